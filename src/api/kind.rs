@@ -1,0 +1,133 @@
+//! Kinds, and the keys that name objects.
+
+use std::fmt;
+
+use super::Str;
+
+macro_rules! kinds {
+    ($($kind:ident $plural:literal $group:literal $scope:ident,)*) => {
+        /// The kinds that the model reads. Any other is stored untouched, as `Other`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind { $($kind,)* Other(Str) }
+
+        impl Kind {
+            pub const MODELLED: &[Self] = &[$(Self::$kind,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$kind => stringify!($kind),)* Self::Other(name) => name.as_str() }
+            }
+
+            /// The resource in request paths, such as `jobs`.
+            pub fn plural(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $plural,)*
+                    Self::Other(name) => pluralise(&name.to_lowercase()).as_str(),
+                }
+            }
+
+            pub fn group(self) -> &'static str {
+                match self { $(Self::$kind => $group,)* Self::Other(_) => "" }
+            }
+
+            pub fn is_namespaced(self) -> bool {
+                match self { $(Self::$kind => matches!(Scope::$scope, Scope::Namespaced),)* Self::Other(_) => true }
+            }
+
+            /// A dense number, below [`Kind::SLOTS`], that all other kinds share.
+            pub fn slot(self) -> usize {
+                #[expect(clippy::upper_case_acronyms, reason = "these are the kinds' names")]
+                enum Slot { $($kind,)* OTHER }
+                match self { $(Self::$kind => Slot::$kind as usize,)* Self::Other(_) => Slot::OTHER as usize }
+            }
+        }
+    };
+}
+
+enum Scope {
+    Cluster,
+    Namespaced,
+}
+
+kinds! {
+    Namespace "namespaces" "" Cluster,
+    PriorityClass "priorityclasses" "scheduling.k8s.io" Cluster,
+    RuntimeClass "runtimeclasses" "node.k8s.io" Cluster,
+    LimitRange "limitranges" "" Namespaced,
+    ResourceFlavor "resourceflavors" "kueue.x-k8s.io" Cluster,
+    AdmissionCheck "admissionchecks" "kueue.x-k8s.io" Cluster,
+    WorkloadPriorityClass "workloadpriorityclasses" "kueue.x-k8s.io" Cluster,
+    Cohort "cohorts" "kueue.x-k8s.io" Cluster,
+    ClusterQueue "clusterqueues" "kueue.x-k8s.io" Cluster,
+    LocalQueue "localqueues" "kueue.x-k8s.io" Namespaced,
+    JobSet "jobsets" "jobset.x-k8s.io" Namespaced,
+    MPIJob "mpijobs" "kubeflow.org" Namespaced,
+    Job "jobs" "batch" Namespaced,
+    Workload "workloads" "kueue.x-k8s.io" Namespaced,
+    Pod "pods" "" Namespaced,
+}
+
+fn pluralise(word: &str) -> Str {
+    match word.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o']) => format!("{stem}ies"),
+        _ if word.ends_with('s') => format!("{word}es"),
+        _ => format!("{word}s"),
+    }
+    .into()
+}
+
+impl Kind {
+    pub const SLOTS: usize = Self::MODELLED.len() + 1;
+
+    /// The kind of a manifest or an owner reference. Another group's `Job` is not ours.
+    pub fn of(api_version: &str, name: Str) -> Self {
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let modelled = Self::MODELLED.iter().find(|kind| name == kind.name() && kind.group() == group);
+        modelled.copied().unwrap_or(Self::Other(name))
+    }
+
+    /// Whether a CustomResourceDefinition serves it, which changes some API machinery.
+    pub fn is_custom(self) -> bool {
+        matches!(self.group(), "kueue.x-k8s.io" | "jobset.x-k8s.io" | "kubeflow.org")
+    }
+
+    /// A name with its group, as errors give it: `jobs.batch`, `Job.batch`, `pods`.
+    pub fn qualify(self, name: &str) -> String {
+        if self.group().is_empty() { name.to_owned() } else { format!("{name}.{}", self.group()) }
+    }
+}
+
+/// Names an object. The namespace of a cluster-scoped one is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl Key {
+    /// Drops the namespace if the kind has none.
+    pub fn new(kind: Kind, namespace: Str, name: Str) -> Self {
+        Self { kind, namespace: if kind.is_namespaced() { namespace } else { Str::EMPTY }, name }
+    }
+
+    /// The key of a cluster-scoped object.
+    pub fn cluster(kind: Kind, name: Str) -> Self {
+        Self { kind, namespace: Str::EMPTY, name }
+    }
+
+    /// `namespace/name`, as upstream's messages give it.
+    pub fn path(self) -> String {
+        if self.namespace.is_empty() { self.name.to_string() } else { format!("{}/{}", self.namespace, self.name) }
+    }
+}
+
+/// As scenarios write it: `job/a`, or `job/team/a` outside the default namespace.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let kind = self.kind.name().to_lowercase();
+        match self.namespace.as_str() {
+            "" | "default" => write!(f, "{kind}/{}", self.name),
+            namespace => write!(f, "{kind}/{namespace}/{}", self.name),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Kueue's quota objects, in the shape of v1beta2.
+
+use super::{Conditions, LabelSelector, Labels, List, Quantity, Str, Taint, Toleration};
+
+/// The label that names a job's LocalQueue.
+pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
+/// The label that makes Pods one group.
+pub const POD_GROUP_NAME: &str = "kueue.x-k8s.io/pod-group-name";
+/// The finalizer of Workloads, ClusterQueues, ResourceFlavors and AdmissionChecks.
+pub const RESOURCE_IN_USE: &str = "kueue.x-k8s.io/resource-in-use";
+
+record! {
+    pub struct ResourceFlavorSpec {
+        node_labels: Labels,
+        node_taints: List<Taint>,
+        tolerations: List<Toleration>,
+    }
+
+    pub struct ClusterQueueSpec {
+        cohort_name: Str,
+        resource_groups: List<ResourceGroup>,
+        queueing_strategy: Str,
+        namespace_selector: Option<LabelSelector>,
+        flavor_fungibility: FlavorFungibility,
+        preemption: Preemption,
+        /// Only in v1beta1.
+        admission_checks: List<Str>,
+        admission_checks_strategy: AdmissionChecksStrategy,
+        stop_policy: Str,
+        fair_sharing: Option<FairSharing>,
+    }
+
+    pub struct ResourceGroup {
+        covered_resources: List<Str>,
+        flavors: List<FlavorQuotas>,
+    }
+
+    pub struct FlavorQuotas {
+        name: Str,
+        resources: List<ResourceQuota>,
+    }
+
+    pub struct ResourceQuota {
+        name: Str,
+        borrowing_limit: Option<Quantity>,
+        lending_limit: Option<Quantity>,
+    } always {
+        nominal_quota: Quantity,
+    }
+
+    pub struct FlavorFungibility {
+        when_can_borrow: Str,
+        when_can_preempt: Str,
+        preference: Str,
+    }
+
+    pub struct Preemption {
+        within_cluster_queue: Str,
+        reclaim_within_cohort: Str,
+        borrow_within_cohort: BorrowWithinCohort,
+    }
+
+    pub struct BorrowWithinCohort {
+        policy: Str,
+        max_priority_threshold: Option<i32>,
+    }
+
+    pub struct AdmissionChecksStrategy {
+        admission_checks: List<AdmissionCheckRule>,
+    }
+
+    pub struct AdmissionCheckRule {
+        name: Str,
+        on_flavors: List<Str>,
+    }
+
+    pub struct FairSharing {
+        weight: Option<Quantity>,
+    }
+
+    /// The status of a ClusterQueue or a LocalQueue.
+    pub struct QueueStatus {
+        conditions: Conditions,
+        flavors_reservation: List<FlavorUsage>,
+        flavors_usage: List<FlavorUsage>,
+        fair_sharing: Option<FairSharingStatus>,
+        pending_workloads: Option<i32>,
+        reserving_workloads: Option<i32>,
+        admitted_workloads: Option<i32>,
+    }
+
+    pub struct FlavorUsage {
+        name: Str,
+        resources: List<ResourceUsage>,
+    }
+
+    pub struct ResourceUsage {
+        name: Str,
+        /// Only in a ClusterQueue.
+        borrowed: Option<Quantity>,
+    } always {
+        total: Quantity,
+    }
+
+    pub struct FairSharingStatus {} always {
+        weighted_share: i64,
+    }
+
+    pub struct LocalQueueSpec {
+        cluster_queue: Str,
+        stop_policy: Str,
+    }
+
+    pub struct CohortSpec {
+        parent_name: Str,
+        resource_groups: List<ResourceGroup>,
+        fair_sharing: Option<FairSharing>,
+    }
+
+    pub struct CohortStatus {
+        fair_sharing: Option<FairSharingStatus>,
+    }
+
+    pub struct AdmissionCheckSpec {
+        controller_name: Str,
+    }
+
+    pub struct AdmissionCheckStatus {
+        conditions: Conditions,
+    }
+}

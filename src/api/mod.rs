@@ -1,0 +1,34 @@
+//! Object types and the values they are made of. Nothing here has behaviour.
+//!
+//! An object has typed fields for what the model reads and keeps every other field in `rest`. All of it is
+//! copy-on-write, so cloning an object and assigning to a field copies only the path to that field.
+
+#[macro_use]
+mod record;
+
+mod batch;
+mod cluster;
+mod collections;
+mod condition;
+mod digest;
+mod jobset;
+mod kind;
+mod kueue;
+mod meta;
+mod mpi;
+mod object;
+mod outline;
+mod pod;
+mod quantity;
+mod selector;
+mod shared;
+mod text;
+mod time;
+mod v1beta1;
+pub mod wire;
+mod workload;
+
+pub use self::{
+    batch::*, cluster::*, collections::*, condition::*, digest::*, jobset::*, kind::*, kueue::*, meta::*, mpi::*,
+    object::*, pod::*, quantity::*, selector::*, shared::*, text::*, time::*, workload::*,
+};

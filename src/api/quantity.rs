@@ -1,0 +1,186 @@
+//! Resource quantities such as `500m` and `2Gi`.
+
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    str::FromStr,
+};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+
+use super::Map;
+
+/// Amounts by resource name.
+pub type ResourceList = Map<Quantity>;
+
+const NANO: i128 = 1_000_000_000;
+/// Kubernetes caps a quantity at 2^63 - 1.
+const MAX: i128 = i64::MAX as i128 * NANO;
+const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+
+/// A `resource.Quantity`. Two are equal when their values are, however they were spelt.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quantity {
+    nanos: i128,
+    binary: bool,
+}
+
+impl Quantity {
+    /// From the integer that Kueue counts this resource in: millicores for CPU, units for the rest.
+    pub fn of(resource: &str, amount: i64) -> Self {
+        let scale = if resource == "cpu" { NANO / 1000 } else { NANO };
+        let binary = matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
+        Self { nanos: i128::from(amount) * scale, binary }
+    }
+
+    /// The inverse of [`Quantity::of`], rounded up.
+    pub fn amount(self, resource: &str) -> i64 {
+        if resource == "cpu" { self.milli() } else { self.in_units_of(NANO) }
+    }
+
+    /// Thousandths, rounded up.
+    pub fn milli(self) -> i64 {
+        self.in_units_of(NANO / 1000)
+    }
+
+    pub fn is_negative(self) -> bool {
+        self.nanos < 0
+    }
+
+    fn in_units_of(self, nanos: i128) -> i64 {
+        let magnitude = self.nanos.unsigned_abs().div_ceil(nanos as u128);
+        i64::try_from(magnitude).unwrap_or(i64::MAX) * self.nanos.signum() as i64
+    }
+}
+
+impl std::ops::Add for Quantity {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { nanos: (self.nanos + other.nanos).clamp(-MAX, MAX), binary: self.binary || other.binary }
+    }
+}
+
+impl FromStr for Quantity {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let invalid = || format!("{text:?} is not a quantity such as 2, 500m or 1Gi");
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let (number, suffix) = unsigned.split_at(end);
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let digits: u128 = format!("{whole}{fraction}").parse().map_err(|_| invalid())?;
+        let (twos, tens) = if let Some(at) = DECIMAL.iter().position(|s| *s == suffix) {
+            (0, 3 * at as i64)
+        } else if let Some(at) = BINARY.iter().position(|s| *s == suffix) {
+            (10 * at, 9)
+        } else {
+            let exponent = suffix.strip_prefix(['e', 'E']).and_then(|e| e.parse::<i32>().ok());
+            (0, 9 + i64::from(exponent.ok_or_else(invalid)?))
+        };
+        let (scaled, tens) = (digits.saturating_mul(1 << twos), tens - fraction.len() as i64);
+        let power = 10u128.saturating_pow(tens.unsigned_abs().min(64) as u32);
+        let nanos = if tens >= 0 { scaled.saturating_mul(power) } else { scaled.div_ceil(power) };
+        let nanos = nanos.min(MAX as u128) as i128;
+        Ok(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, binary: twos > 0 })
+    }
+}
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (mut number, base, suffixes) = match self.nanos {
+            0 => return f.write_str("0"),
+            nanos if self.binary && nanos % (1024 * NANO) == 0 => (nanos / NANO, 1024, &BINARY[..]),
+            nanos => (nanos, 1000, &DECIMAL[..]),
+        };
+        let mut suffix = 0;
+        while number % base == 0 && suffix + 1 < suffixes.len() {
+            (number, suffix) = (number / base, suffix + 1);
+        }
+        write!(f, "{number}{}", suffixes[suffix])
+    }
+}
+
+impl Eq for Quantity {}
+
+impl PartialEq for Quantity {
+    fn eq(&self, other: &Self) -> bool {
+        self.nanos == other.nanos
+    }
+}
+
+impl Ord for Quantity {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.nanos.cmp(&other.nanos)
+    }
+}
+
+impl PartialOrd for Quantity {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Quantity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.nanos.hash(state);
+    }
+}
+
+impl Serialize for Quantity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => text.trim().parse(),
+            other => other.to_string().parse(),
+        }
+        .map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_prints_in_canonical_form() {
+        let cases = [
+            ("0.5", "500m"),
+            (".5", "500m"),
+            ("2.", "2"),
+            ("+1000m", "1"),
+            ("-1.5", "-1500m"),
+            ("1024Mi", "1Gi"),
+            ("1.5Gi", "1536Mi"),
+            ("1e3", "1k"),
+            ("12E-3", "12m"),
+            ("1E", "1E"),
+            ("1e-30", "1n"),
+            ("1e999", "9223372036854775807"),
+        ];
+        for (text, canonical) in cases {
+            assert_eq!(text.parse::<Quantity>().unwrap().to_string(), canonical, "{text}");
+        }
+    }
+
+    #[test]
+    fn malformed_quantities_are_refused() {
+        for text in ["", ".", "1.2.3", "1gi", "1K", "m", "1 Gi", "--1", "1e", "1,5"] {
+            assert!(text.parse::<Quantity>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn amounts_round_up() {
+        assert_eq!("1500u".parse::<Quantity>().unwrap().amount("cpu"), 2);
+        assert_eq!("1500m".parse::<Quantity>().unwrap().amount("memory"), 2);
+    }
+}

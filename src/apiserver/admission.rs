@@ -1,0 +1,36 @@
+//! The seam through which other processes take part in a write.
+
+use super::{Error, Part};
+use crate::api::{Kind, Object};
+
+/// The points of a write at which rules from outside the API server run, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// A CRD's pruning and defaults. These outlive the operator's process.
+    Default,
+    /// Mutating webhooks.
+    Mutate,
+    /// A CRD's schema and CEL rules. These outlive the operator's process too.
+    Schema,
+    /// ValidatingAdmissionPolicies.
+    Policy,
+    /// Validating webhooks.
+    Validate,
+}
+
+/// A write under admission.
+pub struct Review<'a, T = Object> {
+    pub part: Part,
+    /// The stored object. `None` on create.
+    pub old: Option<&'a T>,
+    /// The candidate. A change to it counts only in the stages that default and mutate.
+    pub new: &'a mut T,
+}
+
+pub trait Admission {
+    /// Runs every rule of one stage, and stops at the first that refuses.
+    fn run(&self, stage: Stage, review: &mut Review) -> Result<(), Error>;
+
+    /// The API version in which objects of this kind are stored, and so patched.
+    fn api_version(&self, kind: Kind) -> &'static str;
+}

@@ -1,0 +1,61 @@
+//! The indexes that let a step find related objects without scanning.
+
+use crate::api::{Key, Object, POD_GROUP_NAME, Str, Typed};
+
+/// A set of objects of one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Index {
+    /// Objects with an owner reference to this kind and name, whatever its UID.
+    Owner(Key),
+    /// Pods of this namespace with no controller.
+    Ownerless(Str),
+    /// Pods of a namespace and group name.
+    PodGroup(Str, Str),
+    /// Workloads of a namespace and LocalQueue name.
+    LocalQueue(Str, Str),
+    /// LocalQueues that point to this ClusterQueue, and Workloads with an admission in it.
+    ClusterQueue(Str),
+}
+
+impl Index {
+    /// The sets that an object is in.
+    pub(super) fn of(object: &Object) -> impl Iterator<Item = Self> {
+        let meta = object.meta();
+        let owners = meta.owner_references.iter().map(|owner| Self::Owner(owner.key(meta.namespace)));
+        owners.chain(Self::by_content(object).into_iter().flatten())
+    }
+
+    fn by_content(object: &Object) -> [Option<Self>; 2] {
+        let namespace = object.meta().namespace;
+        match object {
+            Object::Pod(pod) => [
+                pod.meta.controller().is_none().then_some(Self::Ownerless(namespace)),
+                pod.meta.labels.get(POD_GROUP_NAME).map(|group| Self::PodGroup(namespace, *group)),
+            ],
+            Object::Workload(workload) => [
+                Some(Self::LocalQueue(namespace, workload.spec.queue_name)),
+                workload.status.admission.as_ref().map(|admission| Self::ClusterQueue(admission.cluster_queue)),
+            ],
+            Object::LocalQueue(queue) => [Some(Self::ClusterQueue(queue.spec.cluster_queue)), None],
+            _ => [None, None],
+        }
+    }
+
+    pub(super) fn contains(self, object: &Object) -> bool {
+        match self {
+            Self::Owner(key) => object
+                .meta()
+                .owner_references
+                .iter()
+                .any(|owner| owner.name == key.name && owner.kind == key.kind.name()),
+            _ => Self::by_content(object).contains(&Some(self)),
+        }
+    }
+
+    /// Whether two versions are in the same sets, which is true of most writes.
+    pub(super) fn same(old: Option<&Object>, new: Option<&Object>) -> bool {
+        old.zip(new).is_some_and(|(old, new)| {
+            old.meta().owner_references == new.meta().owner_references && Self::by_content(old) == Self::by_content(new)
+        })
+    }
+}

@@ -1,0 +1,26 @@
+//! The API server: the store and its change log, and the order of work in a request.
+//!
+//! It knows the rules of built-in kinds. Webhooks and the schemas of custom kinds reach it through [`Admission`].
+
+mod admission;
+mod deletion;
+mod error;
+mod field;
+mod index;
+mod names;
+mod request;
+mod rules;
+mod server;
+mod store;
+mod table;
+
+pub use self::{
+    admission::{Admission, Review, Stage},
+    error::{Error, Reason},
+    field::FieldErrors,
+    index::Index,
+    request::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Request},
+    server::{Decision, Server},
+    store::{Read, Store},
+    table::{Change, Table},
+};

@@ -1,0 +1,140 @@
+//! The objects of one kind, with enough history to show them as any informer's cache has them.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    hash::{Hash, Hasher},
+};
+
+use rustc_hash::FxHashMap;
+
+use super::Index;
+use crate::api::{Key, Object, Time, digest};
+
+/// A watch event. A create has no `old` and a delete no `new`.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub key: Key,
+    pub old: Option<Object>,
+    pub new: Option<Object>,
+    pub at: Time,
+    /// The step that made the write.
+    pub cause: u32,
+    /// The position of the same key's previous change.
+    previous: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    /// `None` once it is removed, while some cache may still show it.
+    object: Option<Object>,
+    position: u64,
+}
+
+/// Changes are numbered from 1. A cursor is the number of changes that a cache has taken in, so a cache costs one
+/// integer: reading through it walks back from the stored object over the changes it has not seen.
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    entries: FxHashMap<Key, Entry>,
+    /// Holds a key while any retained version of it is in the set, so reads filter it.
+    indexes: FxHashMap<Index, BTreeSet<Key>>,
+    log: VecDeque<Change>,
+    trimmed: u64,
+    /// How many were ever created.
+    pub(super) created: u32,
+}
+
+impl Table {
+    /// The cursor of a cache that has seen everything.
+    pub fn head(&self) -> u64 {
+        self.trimmed + self.log.len() as u64
+    }
+
+    /// The changes that a cache has not seen, oldest first.
+    pub fn after(&self, cursor: u64) -> impl ExactSizeIterator<Item = &Change> {
+        self.log.range((cursor - self.trimmed) as usize..)
+    }
+
+    pub fn retained(&self) -> usize {
+        self.log.len()
+    }
+
+    pub(super) fn get(&self, key: &Key, cursor: u64) -> Option<&Object> {
+        self.entries.get(key).and_then(|entry| self.rewind(entry, cursor))
+    }
+
+    fn change(&self, position: u64) -> &Change {
+        &self.log[(position - self.trimmed - 1) as usize]
+    }
+
+    fn rewind<'a>(&'a self, entry: &'a Entry, cursor: u64) -> Option<&'a Object> {
+        let (mut object, mut position) = (&entry.object, entry.position);
+        while position > cursor {
+            let change = self.change(position);
+            (object, position) = (&change.old, change.previous);
+        }
+        object.as_ref()
+    }
+
+    /// In key order.
+    pub(super) fn list(&self, cursor: u64) -> Vec<&Object> {
+        let mut entries = Vec::from_iter(&self.entries);
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        entries.into_iter().filter_map(|(_, entry)| self.rewind(entry, cursor)).collect()
+    }
+
+    /// In key order.
+    pub(super) fn select(&self, index: Index, cursor: u64) -> impl Iterator<Item = &Object> {
+        let keys = self.indexes.get(&index).into_iter().flatten();
+        keys.filter_map(move |key| self.get(key, cursor)).filter(move |object| index.contains(object))
+    }
+
+    pub(super) fn put(&mut self, key: Key, new: Option<Object>, at: Time, cause: u32) {
+        let entry = Entry { object: new.clone(), position: self.head() + 1 };
+        let (old, previous) = self.entries.insert(key, entry).map_or((None, 0), |old| (old.object, old.position));
+        if !Index::same(old.as_ref(), new.as_ref()) {
+            for index in new.iter().flat_map(Index::of) {
+                self.indexes.entry(index).or_default().insert(key);
+            }
+        }
+        self.log.push_back(Change { key, old, new, at, cause, previous });
+    }
+
+    /// Forgets the changes that every cache has seen.
+    pub(super) fn trim(&mut self, cursor: u64) {
+        while self.trimmed < cursor {
+            let Change { key, old, new, .. } = self.log.pop_front().expect("no cursor is past the head");
+            self.trimmed += 1;
+            if !Index::same(old.as_ref(), new.as_ref()) {
+                old.iter().flat_map(Index::of).for_each(|index| self.unindex(index, key));
+            }
+            if new.is_none() && self.entries[&key].position == self.trimmed {
+                self.entries.remove(&key);
+            }
+        }
+    }
+
+    fn unindex(&mut self, index: Index, key: Key) {
+        let entry = &self.entries[&key];
+        let mut position = entry.position;
+        let earlier = std::iter::from_fn(|| {
+            let change = (position > self.trimmed).then(|| self.change(position))?;
+            position = change.previous;
+            Some(&change.old)
+        });
+        if std::iter::once(&entry.object).chain(earlier).flatten().any(|version| index.contains(version)) {
+            return;
+        }
+        if self.indexes.get_mut(&index).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
+            self.indexes.remove(&index);
+        }
+    }
+}
+
+/// History is left out. Whoever has yet to see a change hashes it.
+impl Hash for Table {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let objects = self.entries.values().filter_map(|entry| entry.object.as_ref());
+        state.write_u128(objects.fold(0, |sum: u128, object| sum.wrapping_add(digest(object))));
+        state.write_u32(self.created);
+    }
+}

@@ -1,0 +1,5 @@
+//! x
+#![allow(dead_code, unused_imports, unused_macros)]
+mod api;
+mod apiserver;
+mod releases;

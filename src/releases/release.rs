@@ -1,0 +1,74 @@
+//! One component at one version, with its switches resolved.
+
+use super::{
+    Behaviour, Component, Gate, Range, Switch, Version,
+    table::{Position, TABLES},
+};
+
+/// What one process does: the table's row for its version, after the scenario's overrides.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Release {
+    pub component: Component,
+    pub version: Version,
+    bits: [u128; TABLES],
+}
+
+fn covers(range: &str, version: Version) -> bool {
+    range.parse::<Range>().expect("the table's ranges are well formed").contains(version)
+}
+
+impl Release {
+    pub fn new(component: Component, version: Version) -> Self {
+        let mut release = Self { component, version, bits: [0; TABLES] };
+        for behaviour in super::behaviours() {
+            release.set_behaviour(behaviour, covers(behaviour.releases, version));
+        }
+        for gate in super::gates(component) {
+            release.set(gate.position, covers(gate.on, version));
+        }
+        release
+    }
+
+    pub fn has(&self, switch: impl Switch) -> bool {
+        self.get(switch.position())
+    }
+
+    pub fn has_behaviour(&self, behaviour: &Behaviour) -> bool {
+        self.get(behaviour.position)
+    }
+
+    pub fn has_gate(&self, gate: &Gate) -> bool {
+        self.get(gate.position)
+    }
+
+    /// Another component's behaviour is passed over.
+    pub fn set_behaviour(&mut self, behaviour: &Behaviour, on: bool) {
+        if behaviour.component == self.component {
+            self.set(behaviour.position, on);
+        }
+    }
+
+    /// Fails where the release lacks the gate, or has locked it to the other value.
+    pub fn set_gate(&mut self, gate: &Gate, on: bool) -> Result<(), String> {
+        let Self { component, version, .. } = *self;
+        if covers(gate.settable, version) {
+            self.set(gate.position, on);
+            return Ok(());
+        }
+        match (covers(gate.on, version), on) {
+            (true, true) => Ok(()),
+            (true, false) => Err(format!("feature gate {} is locked to true in {component} {version}", gate.name)),
+            (false, _) => {
+                Err(format!("{component} {version} has no feature gate {} (releases {})", gate.name, gate.settable))
+            }
+        }
+    }
+
+    fn get(&self, at: Position) -> bool {
+        self.bits[at.table] >> at.bit & 1 == 1
+    }
+
+    fn set(&mut self, at: Position, on: bool) {
+        self.bits[at.table] = self.bits[at.table] & !(1 << at.bit) | u128::from(on) << at.bit;
+    }
+}

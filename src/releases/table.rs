@@ -1,0 +1,114 @@
+//! The rows of the version table, and the macros that declare them.
+
+use super::Component;
+
+/// How many enums of switches there are. Each has one word of a release's bit set.
+pub const TABLES: usize = 9;
+
+/// A behaviour or a feature gate, as model code names it.
+pub trait Switch: Copy {
+    fn position(self) -> Position;
+}
+
+/// Where a switch is kept in a release's bit set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub table: usize,
+    pub bit: u32,
+}
+
+/// A way in which some releases of a component differ from others.
+#[derive(Debug)]
+pub struct Behaviour {
+    pub name: &'static str,
+    pub component: Component,
+    /// The releases that have it, as a [`super::Range`]. Empty for a proposal that never shipped.
+    pub releases: &'static str,
+    /// The upstream change that added or removed it.
+    pub upstream: &'static str,
+    /// A recording of a real control plane that shows it. Empty when it rests on source alone.
+    pub recording: &'static str,
+    pub about: &'static str,
+    pub position: Position,
+}
+
+/// An upstream feature gate.
+#[derive(Debug)]
+pub struct Gate {
+    pub name: &'static str,
+    pub components: &'static [Component],
+    /// The releases in which it can be set either way.
+    pub settable: &'static str,
+    /// The releases in which the feature is on unless it is set.
+    pub on: &'static str,
+    /// Whether the model reads it. Changing one that it does not read gives a warning.
+    pub modelled: bool,
+    pub position: Position,
+}
+
+macro_rules! switches {
+    ($(#[$attr:meta])* $name:ident, $table:literal, $($variant:ident)*) => {
+        $(#[$attr])*
+        #[derive(Clone, Copy, Debug)]
+        pub enum $name { $($variant,)* }
+
+        impl $name {
+            const fn at(self) -> super::table::Position {
+                super::table::Position { table: $table, bit: self as u32 }
+            }
+        }
+
+        impl super::Switch for $name {
+            fn position(self) -> super::table::Position { self.at() }
+        }
+    };
+}
+
+/// Declares one component's behaviours. A row is: name, releases, upstream change, recording; then its meaning.
+macro_rules! behaviours {
+    ($(#[$attr:meta])* enum $name:ident in table $table:literal for $component:ident {
+        $($variant:ident($label:literal, $releases:literal, $upstream:literal, $recording:literal) $about:literal,)*
+    }) => {
+        switches!($(#[$attr])* $name, $table, $($variant)*);
+
+        impl $name {
+            pub(super) const ROWS: &[super::Behaviour] = &[$(super::Behaviour {
+                name: $label,
+                component: super::Component::$component,
+                releases: $releases,
+                upstream: $upstream,
+                recording: $recording,
+                about: $about,
+                position: Self::$variant.at(),
+            },)*];
+        }
+    };
+}
+
+/// Declares feature gates. A row is: where it can be set, and where it is on by default.
+macro_rules! gates {
+    ($(#[$attr:meta])* enum $name:ident in table $table:literal for $components:tt {
+        $($variant:ident($settable:literal, $on:literal),)*
+    } not modelled {
+        $($ignored:ident($ignored_settable:literal, $ignored_on:literal),)*
+    }) => {
+        switches!($(#[$attr])* $name, $table, $($variant)* $($ignored)*);
+
+        impl $name {
+            pub(super) const ROWS: &[super::Gate] = &[
+                $(gates!(@row $variant, $components, $settable, $on, true),)*
+                $(gates!(@row $ignored, $components, $ignored_settable, $ignored_on, false),)*
+            ];
+        }
+    };
+    (@row $variant:ident, [$($component:ident),*], $settable:literal, $on:literal, $modelled:literal) => {
+        super::Gate {
+            name: stringify!($variant),
+            components: &[$(super::Component::$component),*],
+            settable: $settable,
+            on: $on,
+            modelled: $modelled,
+            position: Self::$variant.at(),
+        }
+    };
+}
