@@ -14,6 +14,7 @@ mod digest;
 mod jobset;
 mod kind;
 mod kueue;
+mod kueue_config;
 mod meta;
 mod mpi;
 mod object;
@@ -29,6 +30,6 @@ pub mod wire;
 mod workload;
 
 pub use self::{
-    batch::*, cluster::*, collections::*, condition::*, digest::*, jobset::*, kind::*, kueue::*, meta::*, mpi::*,
-    object::*, pod::*, quantity::*, selector::*, shared::*, text::*, time::*, workload::*,
+    batch::*, cluster::*, collections::*, condition::*, digest::*, jobset::*, kind::*, kueue::*, kueue_config::*,
+    meta::*, mpi::*, object::*, pod::*, quantity::*, selector::*, shared::*, text::*, time::*, workload::*,
 };

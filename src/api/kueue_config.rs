@@ -1,0 +1,104 @@
+//! Kueue's `Configuration` after one release's defaults and feature gates have been applied.
+
+use std::time::Duration;
+
+use super::{Kind, LabelSelector, Labels, ResourceList, Str};
+
+/// What Kueue's controllers run with. A feature that is off, by its field or by its gate, is absent or empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KueueConfig {
+    pub manage_jobs_without_queue_name: bool,
+    /// Absent where the release has no such field, or its gate is off.
+    pub managed_jobs_namespace_selector: Option<LabelSelector>,
+    pub wait_for_pods_ready: Option<WaitForPodsReady>,
+    /// `fairSharing.preemptionStrategies`, in order. Empty exactly when fair sharing is off.
+    pub preemption_strategies: Vec<PreemptionStrategy>,
+    pub integrations: Integrations,
+    pub resources: ResourceRules,
+    pub retention: Retention,
+    /// `controller.groupKindConcurrency`. Read it through [`KueueConfig::workers`].
+    pub concurrency: Vec<(Kind, usize)>,
+    /// `clientConnection.qps`. Negative for no limit.
+    pub qps: f64,
+    pub burst: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitForPodsReady {
+    pub timeout: Duration,
+    pub block_admission: bool,
+    /// Absent when a Workload may wait for recovery without end.
+    pub recovery_timeout: Option<Duration>,
+    /// `requeuingStrategy.timestamp` is `Eviction` rather than `Creation`.
+    pub requeue_by_eviction: bool,
+    pub backoff_limit_count: Option<i32>,
+    pub backoff_base: Duration,
+    pub backoff_max: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+pub enum PreemptionStrategy {
+    LessThanOrEqualToFinalShare,
+    LessThanInitialShare,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Integrations {
+    /// The modelled kinds among `frameworks`: Job, JobSet, MPIJob and Pod.
+    pub frameworks: Vec<Kind>,
+    /// The kind names of the other `frameworks` and of `externalFrameworks`. Kueue leaves their children to them.
+    pub other_owners: Vec<Str>,
+    pub label_keys_to_copy: Vec<Str>,
+    /// `podOptions.namespaceSelector`, which applies to Pods as well as `managedJobsNamespaceSelector`.
+    pub pod_namespace_selector: Option<LabelSelector>,
+    /// `podOptions.podSelector`. The empty selector matches every Pod.
+    pub pod_selector: LabelSelector,
+}
+
+/// How a Pod's requests become the requests that quota is charged for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ResourceRules {
+    pub exclude_prefixes: Vec<Str>,
+    pub transformations: Vec<Transformation>,
+    /// `quotaCheckStrategy: IgnoreUndeclared`: a resource that the ClusterQueue does not cover is free.
+    pub ignore_undeclared: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Transformation {
+    pub input: Str,
+    /// The strategy is `Replace` rather than `Retain`.
+    pub replace: bool,
+    /// A resource whose request multiplies the input's. Empty for none.
+    pub multiply_by: Str,
+    /// What one unit of the input is charged as.
+    pub outputs: ResourceList,
+}
+
+/// `objectRetentionPolicies.workloads`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    pub after_finished: Option<Duration>,
+    pub after_deactivated_by_kueue: Option<Duration>,
+}
+
+impl KueueConfig {
+    pub fn fair_sharing(&self) -> bool {
+        !self.preemption_strategies.is_empty()
+    }
+
+    /// Whether the integration for this kind of job is enabled.
+    pub fn integrates(&self, kind: Kind) -> bool {
+        self.integrations.frameworks.contains(&kind)
+    }
+
+    /// Whether `managedJobsNamespaceSelector`, if there is one, matches a namespace with these labels.
+    pub fn selects_namespace(&self, labels: &Labels) -> bool {
+        self.managed_jobs_namespace_selector.as_ref().is_none_or(|selector| selector.matches(labels))
+    }
+
+    /// How many reconciles of this kind run at once.
+    pub fn workers(&self, kind: Kind) -> usize {
+        self.concurrency.iter().find(|(listed, _)| *listed == kind).map_or(1, |(_, workers)| *workers)
+    }
+}
