@@ -2,6 +2,13 @@
 
 use super::{Conditions, MPIJob, Map, PodTemplate, Stamp, Str};
 
+/// The role of the one Pod that runs `mpirun`.
+pub const MPI_LAUNCHER: &str = "Launcher";
+/// The role of the other Pods.
+pub const MPI_WORKER: &str = "Worker";
+/// The `managedBy` value of the MPI operator itself.
+pub const MPI_CONTROLLER: &str = "kubeflow.org/mpi-operator";
+
 record! {
     pub struct MPIJobSpec {
         /// By role: `Launcher` and `Worker`.
