@@ -3,3 +3,4 @@
 mod api;
 mod apiserver;
 mod releases;
+mod scenario;

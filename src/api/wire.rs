@@ -21,15 +21,45 @@ impl fmt::Display for DecodeError {
     }
 }
 
-/// Reads an object in any API version of its kind.
-pub fn decode(mut value: Value) -> Result<Object, DecodeError> {
-    drop_nulls(&mut value);
-    let text = |field: &str| match value[field].as_str() {
+/// The API versions that a modelled kind has had, newest first. Other kinds have none.
+pub fn versions(kind: Kind) -> &'static [&'static str] {
+    const KUEUE: [&str; 3] = ["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
+    match kind {
+        Kind::Other(_) => &[],
+        Kind::Namespace | Kind::LimitRange | Kind::Pod => &["v1"],
+        Kind::PriorityClass => &["scheduling.k8s.io/v1"],
+        Kind::RuntimeClass => &["node.k8s.io/v1"],
+        Kind::Job => &["batch/v1"],
+        Kind::JobSet => &["jobset.x-k8s.io/v1alpha2", "jobset.x-k8s.io/v1alpha1"],
+        Kind::MPIJob => &["kubeflow.org/v2beta1"],
+        Kind::Cohort => &KUEUE,
+        _ => &KUEUE[..2],
+    }
+}
+
+/// An object's kind and API version. In a version that the model does not know, it is of another kind.
+pub fn identify(object: &Value) -> Result<(Kind, Str), DecodeError> {
+    let text = |field: &str| match object[field].as_str() {
         Some(text) if !text.is_empty() => Ok(Str::from(text)),
         _ => Err(DecodeError { path: field.into(), message: "every object needs this field, as text".into() }),
     };
     let (api_version, name) = (text("apiVersion")?, text("kind")?);
     let kind = Kind::of(&api_version, name);
+    Ok((if versions(kind).contains(&api_version.as_str()) { kind } else { Kind::Other(name) }, api_version))
+}
+
+/// The known name that a misspelt one most likely stands for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase().replace(['_', '-'], "");
+    let known = known.into_iter().filter(|name| name.len().abs_diff(word.len()) <= name.len() / 2);
+    let distances = known.map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name));
+    distances.filter(|(distance, name)| *distance <= name.len().div_ceil(4)).min().map(|(_, name)| name)
+}
+
+/// Reads an object in any API version of its kind.
+pub fn decode(mut value: Value) -> Result<Object, DecodeError> {
+    tidy(&mut value);
+    let (kind, api_version) = identify(&value)?;
     if v1beta1::applies(&api_version) {
         v1beta1::upgrade(kind, &mut value);
     }
@@ -63,18 +93,24 @@ pub fn decode_at<T: DeserializeOwned>(root: &str, value: Value) -> Result<T, Dec
     })
 }
 
-fn has_spec(kind: Kind) -> bool {
+/// Whether the kind keeps its fields under `spec`, and not at the top level.
+pub fn has_spec(kind: Kind) -> bool {
     !matches!(kind, Kind::PriorityClass | Kind::WorkloadPriorityClass | Kind::RuntimeClass | Kind::Other(_))
 }
 
-/// To the API server a null field is an absent one.
-fn drop_nulls(value: &mut Value) {
+/// To the API server a null field is an absent one, and kubectl sends `3.0` as `3`.
+fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            fields.values_mut().for_each(tidy);
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => items.iter_mut().for_each(tidy),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15) {
+                *value = (whole as i64).into();
+            }
+        }
         _ => {}
     }
 }

@@ -1,0 +1,4 @@
+//! The scenario format, and the running of its steps.
+
+pub mod error;
+pub mod manifest;
