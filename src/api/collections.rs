@@ -229,6 +229,11 @@ impl<K: Hash + Eq, V> Lookup<K, V> {
         self.0.is_empty()
     }
 
+    /// Adds up a hash of each entry, which does not depend on their order.
+    pub fn sum(&self, hash: impl Fn(&K, &V) -> u128) -> u128 {
+        self.0.iter().fold(0, |sum, (key, value)| sum.wrapping_add(hash(key, value)))
+    }
+
     /// Every entry in key order. This sorts, so keep it out of the step loop.
     pub fn sorted(&self) -> Vec<(&K, &V)>
     where
@@ -246,8 +251,8 @@ impl<K: Hash + Eq, V: PartialEq> PartialEq for Lookup<K, V> {
     }
 }
 
-impl<K: Hash, V: Hash> Hash for Lookup<K, V> {
+impl<K: Hash + Eq, V: Hash> Hash for Lookup<K, V> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u128(self.0.iter().fold(0, |sum: u128, entry| sum.wrapping_add(digest(&entry))));
+        state.write_u128(self.sum(|key, value| digest(&(key, value))));
     }
 }

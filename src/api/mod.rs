@@ -23,6 +23,7 @@ mod pod;
 mod quantity;
 mod selector;
 mod shared;
+mod testimony;
 mod text;
 mod time;
 mod v1beta1;
@@ -31,5 +32,6 @@ mod workload;
 
 pub use self::{
     batch::*, cluster::*, collections::*, condition::*, digest::*, jobset::*, kind::*, kueue::*, kueue_config::*,
-    meta::*, mpi::*, object::*, pod::*, quantity::*, selector::*, shared::*, text::*, time::*, workload::*,
+    meta::*, mpi::*, object::*, pod::*, quantity::*, selector::*, shared::*, testimony::*, text::*, time::*,
+    workload::*,
 };

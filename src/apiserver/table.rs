@@ -58,7 +58,7 @@ impl Table {
         self.log.len()
     }
 
-    pub(super) fn get(&self, key: &Key, cursor: u64) -> Option<&Object> {
+    pub fn get(&self, key: &Key, cursor: u64) -> Option<&Object> {
         self.entries.get(key).and_then(|entry| self.rewind(entry, cursor))
     }
 
@@ -76,7 +76,7 @@ impl Table {
     }
 
     /// In key order.
-    pub(super) fn list(&self, cursor: u64) -> Vec<&Object> {
+    pub fn list(&self, cursor: u64) -> Vec<&Object> {
         let mut entries = Vec::from_iter(&self.entries);
         entries.sort_unstable_by_key(|(key, _)| *key);
         entries.into_iter().filter_map(|(_, entry)| self.rewind(entry, cursor)).collect()

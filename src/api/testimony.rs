@@ -1,0 +1,31 @@
+//! What controllers say about their own decisions and memory, so that invariants can judge what no request shows.
+
+use super::{Key, Str};
+
+/// A decision, reported in the step in which it is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Note {
+    /// A scheduler cycle took its heads from the queues. One `Head` follows for each.
+    Heads,
+    /// The scheduler took this Workload from this ClusterQueue.
+    Head { workload: Key, queue: Str },
+    /// The cycle took its snapshot of quota and usage.
+    Snapshot,
+    /// The scheduler counted this Workload as admitted in memory. Its write follows.
+    Assumed { workload: Key },
+    /// The scheduler chose a victim. Its write follows.
+    Victim { victim: Key, preemptor: Key },
+}
+
+/// One entry of a process's memory. Amounts are in thousandths for `cpu` and in units otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Belief {
+    /// The quota reserved in a ClusterQueue.
+    Usage { queue: Str, flavor: Str, resource: Str, amount: i64 },
+    /// The nominal quota of a cohort, its members and its descendants together, before lending limits.
+    Capacity { cohort: Str, flavor: Str, resource: Str, amount: i64 },
+    /// A Workload waits in a ClusterQueue, in its heap or parked.
+    Pending { queue: Str, workload: Key, is_parked: bool },
+    /// The process waits for something to happen to an object before it acts on it again.
+    Awaiting { object: Key, what: &'static str },
+}

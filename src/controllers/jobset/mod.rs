@@ -1,0 +1,9 @@
+//! The JobSet controller and its webhooks.
+
+use serde_json::Value;
+
+use crate::{releases::Release, runtime::Program};
+
+pub fn program(release: Release, _config: Option<&Value>, _warnings: &mut Vec<String>) -> Result<Program, String> {
+    Ok(Program::new(release, ()))
+}

@@ -1,0 +1,164 @@
+//! Stands in for kube-scheduler and the kubelets: binds, starts, finishes and terminates Pods after fixed times.
+
+use std::time::Duration;
+
+use crate::{
+    api::{
+        Condition, ContainerState, ContainerStatus, Key, Lookup, Phase, Pod, Running, Stamp, Str, Terminated, Time,
+        Typed,
+    },
+    apiserver::{DeleteOptions, Error, Lock, Part},
+    releases::{Component, Release, Version},
+    runtime::{Ctx, Event, Local, Next, Program},
+};
+
+/// The Pod annotations that override [`Lifecycle`], in the order of its fields.
+pub const ANNOTATIONS: [&str; 3] = ["reconsim/startup", "reconsim/runtime", "reconsim/termination"];
+
+const KILLED: i32 = 143;
+
+/// How long each part of a Pod's life takes. `None` is for ever.
+#[derive(Clone, Copy, Debug)]
+pub struct Lifecycle {
+    pub startup: Option<Duration>,
+    pub runtime: Option<Duration>,
+    pub termination: Option<Duration>,
+}
+
+impl Default for Lifecycle {
+    fn default() -> Self {
+        Self { startup: Some(Duration::from_millis(100)), runtime: None, termination: Some(Duration::from_millis(300)) }
+    }
+}
+
+/// Reads a time such as `1.5s`, or `never`.
+pub fn span(text: &str) -> Result<Option<Duration>, String> {
+    match text.trim() {
+        "never" => Ok(None),
+        time => humantime::parse_duration(time)
+            .map(Some)
+            .map_err(|error| format!("{text:?} is not a time such as \"1.5s\" or \"300ms\": {error}")),
+    }
+}
+
+/// What a Pod is waiting for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    Binding,
+    Start,
+    Finish,
+    Termination,
+}
+
+fn wait(pod: &Pod) -> Option<Wait> {
+    match pod.status.phase {
+        _ if pod.meta.is_deleting() => {
+            pod.meta.deletion_grace_period_seconds.is_some_and(|grace| grace > 0).then_some(Wait::Termination)
+        }
+        _ if pod.spec.node_name.is_empty() => pod.spec.scheduling_gates.is_empty().then_some(Wait::Binding),
+        Phase::Pending => Some(Wait::Start),
+        Phase::Running => Some(Wait::Finish),
+        _ => None,
+    }
+}
+
+fn stage(pod: Option<&Pod>) -> Option<(Str, Wait)> {
+    pod.and_then(|pod| Some((pod.meta.uid, wait(pod)?)))
+}
+
+/// When the wait of each Pod ends. A reconcile before then, or for an earlier wait, does nothing.
+#[derive(Clone, Default, Hash)]
+struct Due(Lookup<Key, Time>);
+
+pub fn program(lifecycle: Lifecycle) -> Program {
+    let mut program = Program::new(Release::new(Component::Kubelet, Version::default()), lifecycle);
+    program
+        .controller("pods", reconcile)
+        .workers(usize::MAX)
+        .watch_if(|_, event: Event<Pod>| stage(event.before()) != stage(event.after()), schedule);
+    program
+}
+
+fn schedule(local: &mut Local, event: Event<Pod>) {
+    let (key, lifecycle) = (event.object().key(), *local.config::<Lifecycle>());
+    let time = |annotation, default| {
+        let own = event.object().meta.annotations.get(annotation).and_then(|text| span(text).ok());
+        own.unwrap_or(default)
+    };
+    let [startup, runtime, termination] = ANNOTATIONS;
+    let wait = event.after().and_then(wait);
+    let delay = wait.and_then(|wait| match wait {
+        Wait::Binding => Some(Duration::ZERO),
+        Wait::Start => time(startup, lifecycle.startup),
+        Wait::Finish => time(runtime, lifecycle.runtime),
+        Wait::Termination => time(termination, lifecycle.termination),
+    });
+    local.own_queue().cancel_timer(key);
+    let Some(delay) = delay else {
+        local.memory::<Due>().0.remove(&key);
+        return;
+    };
+    let due = local.now() + delay;
+    local.memory::<Due>().0.insert(key, due);
+    // A deleted Pod stops in every fair run, so the world is not settled before it has.
+    if wait == Some(Wait::Termination) {
+        local.own_queue().add_soon(key, delay);
+    } else {
+        local.own_queue().add_later(key, delay);
+    }
+}
+
+async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    let due = cx.effect(|local| {
+        let now = local.now();
+        local.memory::<Due>().0.get(&key).is_some_and(|due| *due <= now).then_some(now.stamp())
+    });
+    let (Some(now), Some(pod)) = (due, cx.load::<Pod>(key)) else { return Ok(Next::Done) };
+    let result = match wait(&pod) {
+        Some(Wait::Binding) => {
+            cx.edit(Part::Binding, &pod, Lock::Uid, |pod| pod.spec.node_name = "node".into()).await.map(drop)
+        }
+        Some(Wait::Start) => enter(&cx, &pod, Wait::Start, Phase::Running, now).await,
+        Some(Wait::Finish) => enter(&cx, &pod, Wait::Finish, Phase::Succeeded, now).await,
+        Some(Wait::Termination) => terminate(&cx, &pod, now).await,
+        None => Ok(()),
+    };
+    match result {
+        // The Pod is gone, or another has its name.
+        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+        _ => Ok(Next::Done),
+    }
+}
+
+/// A kubelet knows its own containers, so the phase changes only if the Pod still waits for that.
+async fn enter(cx: &Ctx, pod: &Pod, awaited: Wait, phase: Phase, now: Stamp) -> Result<(), Error> {
+    let change = move |pod: &mut Pod| {
+        if wait(pod) == Some(awaited) && !pod.is_terminal() {
+            set_phase(pod, phase, if phase == Phase::Failed { KILLED } else { 0 }, now);
+        }
+    };
+    cx.edit(Part::Status, pod, Lock::Uid, change).await.map(drop)
+}
+
+async fn terminate(cx: &Ctx, pod: &Pod, now: Stamp) -> Result<(), Error> {
+    if !pod.is_terminal() {
+        enter(cx, pod, Wait::Termination, Phase::Failed, now).await?;
+    }
+    let options = DeleteOptions { grace_seconds: Some(0), uid: Some(pod.meta.uid), ..DeleteOptions::default() };
+    cx.delete(pod.key(), options).await
+}
+
+/// Writes the status of a Pod that has just started running, or has ended with this exit code.
+pub fn set_phase(pod: &mut Pod, phase: Phase, exit_code: i32, now: Stamp) {
+    let ready = phase == Phase::Running;
+    let state = ContainerState {
+        running: ready.then(|| Running { started_at: now, ..Running::default() }),
+        terminated: (!ready).then(|| Terminated { exit_code, finished_at: Some(now), ..Terminated::default() }),
+        ..ContainerState::default()
+    };
+    let status = |name| ContainerStatus { name, state: state.clone(), ready, ..ContainerStatus::default() };
+    pod.status.container_statuses = pod.spec.containers.iter().map(|container| status(container.name)).collect();
+    pod.status.phase = phase;
+    pod.status.conditions.unset("Ready");
+    pod.status.conditions.push(Condition::new("Ready", ready, "", "", now));
+}

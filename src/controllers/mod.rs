@@ -1,0 +1,35 @@
+//! The modelled programs. Each folder is one process, and none knows another.
+
+mod job;
+mod jobset;
+pub mod kubelet;
+mod kueue;
+mod manager;
+mod mpi;
+
+use serde_json::Value;
+
+use crate::{
+    releases::{Component, Release},
+    runtime::Program,
+};
+
+/// Builds what a release of a component runs, from its `config` and the components beside it.
+/// Anything that deserves a warning is added to `warnings`.
+pub fn program(
+    release: Release,
+    config: Option<&Value>,
+    cluster: &[Component],
+    warnings: &mut Vec<String>,
+) -> Result<Program, String> {
+    match release.component {
+        Component::ControllerManager => manager::program(release, config, warnings),
+        Component::Kueue => kueue::program(release, config, cluster, warnings),
+        Component::JobSet => jobset::program(release, config, warnings),
+        Component::MpiOperator => mpi::program(release, config, warnings),
+        component => {
+            warnings.extend(config.map(|_| format!("the config of {component} is not modelled")));
+            Ok(Program::new(release, ()))
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Names for the things that can happen next, which outlive any one run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{Key, Time},
+    apiserver::{Part, Request},
+    releases::Component,
+};
+
+/// A controller in a process. The controller is empty for a user, and for a watch, which controllers share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Actor {
+    pub component: Component,
+    pub controller: &'static str,
+}
+
+impl Actor {
+    pub const USER: Self = Self { component: Component::User, controller: "" };
+}
+
+/// The kinds of scheduling point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum What {
+    /// The scenario's next step begins.
+    Step,
+    /// A watch event reaches an informer's store.
+    Deliver,
+    /// An event handler runs.
+    Handle,
+    /// A worker takes a key, and reconciles up to its first request.
+    Take,
+    /// The API server carries out a request with this verb.
+    Send(&'static str, Part),
+    /// The reply reaches the task, which goes on up to its next request.
+    Reply(&'static str, Part),
+    /// A work queue's timer adds its key.
+    Timer,
+    /// A background task starts, or a sleeping one wakes.
+    Wake,
+}
+
+/// Who does what to which object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Action {
+    pub actor: Actor,
+    pub what: What,
+    pub key: Option<Key>,
+}
+
+/// A way for an action to go wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Fault {
+    /// The request is not applied, and gets a server error.
+    Refuse,
+    /// The request is applied, and gets a server error.
+    LoseReply,
+    /// No webhook answers for this request.
+    WebhookDown,
+    /// The watch breaks, and the informer lists afresh, so that the changes it missed are merged.
+    Relist,
+    /// The process is killed instead, and starts again.
+    Restart,
+}
+
+/// An action that has happened.
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// Counts from 1.
+    pub id: u32,
+    /// The step that made this one possible, or 0.
+    pub cause: u32,
+    pub at: Time,
+    pub action: Action,
+    pub fault: Option<Fault>,
+}
+
+impl What {
+    pub(super) fn send(request: &Request) -> Self {
+        Self::Send(request.verb(), request.part)
+    }
+}
+
+/// Such as `kueue/scheduler`.
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.controller {
+            "" => write!(f, "{}", self.component),
+            controller => write!(f, "{}/{controller}", self.component),
+        }
+    }
+}
+
+/// Such as `kueue/scheduler patch workload/a status`. Witnesses and `Hold` steps store this text, so it is a format.
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (verb, suffix, part) = match self.what {
+            What::Step => ("step", "", Part::Main),
+            What::Deliver => ("watch", "", Part::Main),
+            What::Handle => ("handle", "", Part::Main),
+            What::Take => ("reconcile", "", Part::Main),
+            What::Send(verb, part) => (verb, "", part),
+            What::Reply(verb, part) => (verb, "-reply", part),
+            What::Timer => ("timer", "", Part::Main),
+            What::Wake => ("wake", "", Part::Main),
+        };
+        write!(f, "{} {verb}{suffix}", self.actor)?;
+        if let Some(key) = self.key {
+            write!(f, " {key}")?;
+        }
+        if part == Part::Main { Ok(()) } else { write!(f, " {}", part.name()) }
+    }
+}

@@ -1,0 +1,232 @@
+//! The clock, and everything that is due to happen.
+
+use std::{
+    collections::BTreeMap,
+    hash::{Hash, Hasher},
+    time::Duration,
+};
+
+use crate::{
+    api::{Key, Time},
+    releases::Component,
+};
+
+/// Names a task in its process. A reconcile's tag is the hash of its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId {
+    pub(super) controller: u8,
+    pub(super) tag: u64,
+}
+
+/// A sequence of actions that keeps its order. Holding one back holds the rest of its lane, and nothing else, so
+/// every schedule is one that could really happen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    User,
+    Watch(Component, u8),
+    Handler(Component, u8),
+    /// A controller's timer for the key with this hash.
+    Timer(Component, u8, u64),
+    /// One numbered call of a task: its request and then its reply, or its sleep.
+    Call(Component, TaskId, u32),
+    Worker(Component, u8),
+}
+
+impl Lane {
+    pub fn component(self) -> Component {
+        match self {
+            Self::User => Component::User,
+            Self::Watch(it, _) | Self::Handler(it, _) | Self::Worker(it, _) => it,
+            Self::Timer(it, ..) | Self::Call(it, ..) => it,
+        }
+    }
+}
+
+/// How long each hop takes on the ordinary schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    /// From sending a request until it is stored.
+    pub request: Duration,
+    /// What each webhook call adds to that.
+    pub webhook: Duration,
+    pub reply: Duration,
+    pub watch: Duration,
+    /// From one goroutine to another.
+    pub handoff: Duration,
+    /// Controllers see the clock rounded down to this many nanoseconds.
+    grain: i64,
+}
+
+impl Timing {
+    /// Latencies fitted to the recordings.
+    pub const REAL: Self = Self {
+        request: Duration::from_micros(3_500),
+        webhook: Duration::from_micros(2_500),
+        reply: Duration::from_micros(1_000),
+        watch: Duration::from_micros(1_500),
+        handoff: Duration::from_micros(50),
+        grain: 1,
+    };
+
+    /// Every hop takes one tick that controllers cannot see, so different orders can meet in the same state.
+    pub const INSTANT: Self = Self {
+        request: Duration::from_nanos(1),
+        webhook: Duration::ZERO,
+        reply: Duration::from_nanos(1),
+        watch: Duration::from_nanos(1),
+        handoff: Duration::from_nanos(1),
+        grain: 100_000,
+    };
+}
+
+/// The head of a lane.
+#[derive(Clone, Copy, Debug)]
+pub struct Pending {
+    pub at: Time,
+    pub lane: Lane,
+    /// It is a timer for later, such as a deadline, so the world can be settled while it waits.
+    pub is_later: bool,
+    /// It has been held back once, and may not be again.
+    pub was_held: bool,
+    pub(super) cause: u32,
+    /// The key of a timer.
+    pub(super) key: Option<Key>,
+}
+
+/// Sorts the agenda. At one instant a released action, which is `false` here, goes first.
+type Slot = (Time, bool, Lane);
+
+#[derive(Clone, Debug)]
+pub struct Agenda {
+    pub timing: Timing,
+    /// The step under way, which is the cause of whatever it schedules.
+    pub step: u32,
+    clock: Time,
+    entries: BTreeMap<Slot, Pending>,
+    /// How many entries keep the world from being settled.
+    busy: usize,
+    held: Vec<Slot>,
+}
+
+impl Pending {
+    fn is_busy(&self) -> bool {
+        (!self.is_later || self.was_held) && self.lane != Lane::User
+    }
+}
+
+impl Agenda {
+    pub fn new(clock: Time, timing: Timing) -> Self {
+        Self { timing, step: 0, clock, entries: BTreeMap::new(), busy: 0, held: Vec::new() }
+    }
+
+    /// The time as controllers see it.
+    pub fn now(&self) -> Time {
+        if self.timing.grain == 1 { self.clock } else { Time(self.clock.0 - self.clock.0 % self.timing.grain) }
+    }
+
+    pub fn clock(&self) -> Time {
+        self.clock
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.busy == 0
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Pending> {
+        self.entries.values()
+    }
+
+    pub fn peek(&self) -> Option<&Pending> {
+        self.entries.first_key_value().map(|(_, pending)| pending)
+    }
+
+    /// Schedules the head of a lane one hop from now.
+    pub fn after(&mut self, hop: Duration, lane: Lane) {
+        self.at(self.clock + hop, lane, false, None);
+    }
+
+    /// Returns when it will happen, which is never in the past.
+    pub fn at(&mut self, at: Time, lane: Lane, is_later: bool, key: Option<Key>) -> Time {
+        let at = at.max(self.clock);
+        self.insert(true, Pending { at, lane, is_later, was_held: false, cause: self.step, key });
+        at
+    }
+
+    /// Puts back an entry that waited outside the agenda.
+    pub fn restore(&mut self, pending: Pending) {
+        self.insert(true, Pending { at: self.clock, ..pending });
+    }
+
+    pub fn cancel(&mut self, at: Time, lane: Lane) -> Option<Pending> {
+        self.remove((at, true, lane))
+    }
+
+    /// Takes the next entry, and moves the clock to it.
+    pub fn pop(&mut self) -> Option<Pending> {
+        let (slot, pending) = self.entries.pop_first()?;
+        self.forget(slot, &pending);
+        self.clock = pending.at;
+        Some(pending)
+    }
+
+    /// Moves the next entry to `limit` after it was due.
+    pub fn hold(&mut self, limit: Duration) {
+        if let Some(pending) = self.pop() {
+            let at = pending.at + limit;
+            self.held.push((at, true, pending.lane));
+            self.insert(true, Pending { at, was_held: true, ..pending });
+        }
+    }
+
+    /// Makes a held lane the next to go. Returns whether it was held.
+    pub fn release(&mut self, lane: Lane) -> bool {
+        let slot = self.held.iter().copied().find(|slot| slot.2 == lane);
+        let pending = slot.and_then(|slot| self.remove(slot));
+        pending.inspect(|&pending| self.insert(false, Pending { at: self.clock, ..pending })).is_some()
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = Lane> {
+        self.held.iter().map(|slot| slot.2)
+    }
+
+    pub fn drop_component(&mut self, component: Component) {
+        self.entries.retain(|slot, _| slot.2.component() != component);
+        self.held.retain(|slot| slot.2.component() != component);
+        self.busy = self.entries.values().filter(|pending| pending.is_busy()).count();
+    }
+
+    fn insert(&mut self, in_turn: bool, pending: Pending) {
+        self.busy += usize::from(pending.is_busy());
+        if let Some(replaced) = self.entries.insert((pending.at, in_turn, pending.lane), pending) {
+            self.busy -= usize::from(replaced.is_busy());
+        }
+    }
+
+    fn remove(&mut self, slot: Slot) -> Option<Pending> {
+        self.entries.remove(&slot).inspect(|pending| self.forget(slot, pending))
+    }
+
+    fn forget(&mut self, slot: Slot, pending: &Pending) {
+        self.busy -= usize::from(pending.is_busy());
+        if pending.was_held {
+            self.held.retain(|held| *held != slot);
+        }
+    }
+}
+
+/// Ticks within the clock's grain count from now, so that it does not matter how many have passed.
+impl Hash for Agenda {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let grain = self.timing.grain;
+        self.now().hash(state);
+        for (&(at, in_turn, lane), pending) in &self.entries {
+            let ahead = at.0 - self.clock.0;
+            let due = if ahead < grain / 2 || grain == 1 { ahead } else { at.0 / grain };
+            (due, in_turn, lane, pending.is_later, pending.was_held).hash(state);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The requests that a task can send. Each waits for its client's rate limit, and returns the server's reply.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Ctx, Local, task::Call};
+use crate::{
+    api::{Key, Kind, Object, Typed},
+    apiserver::{Body, DeleteOptions, Edit, Error, Lock, Part, Request},
+};
+
+impl Ctx {
+    /// A read of the API server itself, past the cache.
+    pub async fn fetch<T: Typed>(&self, key: Key) -> Result<T, Error> {
+        self.typed(Request { key, part: Part::Main, body: Body::Get }).await
+    }
+
+    pub async fn create<T: Typed>(&self, object: &T) -> Result<T, Error> {
+        self.typed(Request::create(self.known_part(object.clone().into()))).await
+    }
+
+    /// A PUT, which conflicts unless the object has the stored resource version or none.
+    pub async fn update<T: Typed>(&self, object: &T) -> Result<T, Error> {
+        self.put(Part::Main, object).await
+    }
+
+    pub async fn update_status<T: Typed>(&self, object: &T) -> Result<T, Error> {
+        self.put(Part::Status, object).await
+    }
+
+    /// A patch with an optimistic lock, given as the changed object. Fields that the client does not know survive.
+    pub async fn patch<T: Typed>(&self, part: Part, object: &T) -> Result<T, Error> {
+        self.typed(Request { key: object.key(), part, body: Body::LockedPatch(object.clone().into()) }).await
+    }
+
+    /// A merge patch or a server-side apply, given as what it does to whatever is stored when it lands.
+    pub async fn edit<T: Typed>(
+        &self,
+        part: Part,
+        basis: &T,
+        lock: Lock,
+        change: impl Fn(&mut T) + Send + Sync + 'static,
+    ) -> Result<T, Error> {
+        let apply = Arc::new(move |object: &mut Object| T::cast_mut(object).into_iter().for_each(&change));
+        let body = Body::Edit(Edit { basis: basis.clone().into(), lock, apply });
+        self.typed(Request { key: basis.key(), part, body }).await
+    }
+
+    pub async fn delete(&self, key: Key, options: DeleteOptions) -> Result<(), Error> {
+        self.send(Request { key, part: Part::Main, body: Body::Delete(options) }).await.map(drop)
+    }
+
+    pub async fn send(&self, request: Request) -> Result<Object, Error> {
+        let latency = self.0.world.borrow().latency(&request);
+        let reply = self.call(|local, lane| {
+            let throttled = local.take_token(request.key.kind);
+            local.agenda.after(throttled + latency, lane);
+            Call::Sent { request, throttled, stalled: false }
+        });
+        reply.await.map(|object| object.expect("an accepted request returns its object"))
+    }
+
+    async fn put<T: Typed>(&self, part: Part, object: &T) -> Result<T, Error> {
+        let meant: Object = object.clone().into();
+        let sent = self.known_part(meant.clone());
+        let meant = (sent != meant).then_some(meant);
+        self.typed(Request { key: object.key(), part, body: Body::Update { sent, meant } }).await
+    }
+
+    fn known_part(&self, mut object: Object) -> Object {
+        if let Some(forget) = self.0.program.forget {
+            forget(self.release(), &mut object);
+        }
+        object
+    }
+
+    async fn typed<T: Typed>(&self, request: Request) -> Result<T, Error> {
+        let object = self.send(request).await?;
+        Ok(T::cast(&object).expect("a reply has the kind of its request").clone())
+    }
+}
+
+impl Local<'_> {
+    /// Draws on the controller's client for one request, and returns the wait. Call it for a request that is not
+    /// modelled but uses up the rate limit, such as an Event.
+    pub fn take_token(&mut self, kind: Kind) -> Duration {
+        let program = self.cache.program;
+        let index = program.controllers[usize::from(self.controller)].client;
+        let client = &program.clients[index];
+        if client.qps <= 0.0 {
+            return Duration::ZERO;
+        }
+        let bucket = self.inner.buckets.entry((index as u8, client.bucket_of(kind))).or_default();
+        bucket.reserve(self.cache.now, client.qps, client.burst)
+    }
+}

@@ -1,0 +1,143 @@
+//! A request's way through the API server.
+
+use std::time::Duration;
+
+use super::{Actor, Exchange, Fact, Fault, Lane, Outcome, What, World, agenda::TaskId, task::Call, webhook::Chain};
+use crate::{
+    api::{Object, Typed},
+    apiserver::{Body, Decision, Error, Read, Reason, Request, Server},
+    releases::Component,
+};
+
+/// How long the API server waits for a webhook.
+pub const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The request must first wait for a webhook whose process is paused.
+pub struct Stalled;
+
+fn injected() -> Error {
+    Error::new(Reason::Injected, "etcdserver: request timed out")
+}
+
+impl World {
+    fn webhook_count(&self, request: &Request) -> u32 {
+        if matches!(request.body, Body::Get | Body::Delete(_)) {
+            return 0;
+        }
+        let is_create = matches!(request.body, Body::Create(_));
+        let webhooks = self.processes().flat_map(|(_, process)| &process.program.0.webhooks);
+        webhooks.filter(|it| it.is_remote() && it.covers(request.key.kind, request.part, is_create)).count() as u32
+    }
+
+    /// How long a request takes to land.
+    pub fn latency(&self, request: &Request) -> Duration {
+        self.agenda.timing.request + self.agenda.timing.webhook * self.webhook_count(request)
+    }
+
+    /// Whether [`Fault::WebhookDown`] would make a difference to a request.
+    pub fn calls_webhooks(&self, request: &Request) -> bool {
+        self.webhook_count(request) > 0
+    }
+
+    /// Carries out a user's request now. Unless it `has_waited` for [`WEBHOOK_TIMEOUT`], it may have to.
+    pub fn perform(
+        &mut self,
+        request: Request,
+        fault: Option<Fault>,
+        has_waited: bool,
+    ) -> Result<Result<Object, Error>, Stalled> {
+        self.exchange(Actor::USER, None, request, Duration::ZERO, fault, has_waited)
+    }
+
+    /// Carries out a task's request, and sends the reply on its way.
+    pub(super) fn serve(&mut self, actor: Actor, id: TaskId, number: u32, fault: Option<Fault>) {
+        let lane = Lane::Call(actor.component, id, number);
+        let Some(Call::Sent { request, throttled, stalled }) = self.call(lane).cloned() else { return };
+        let (what, key) = (What::Reply(request.verb(), request.part), request.target());
+        let answered = self.exchange(actor, Some(id), request, throttled, fault, stalled);
+        let task = self.task_mut(actor.component, id);
+        let position = task.position(number).expect("the call was just read");
+        match (answered, &mut task.calls[position].1) {
+            (Err(Stalled), Call::Sent { stalled, .. }) => {
+                *stalled = true;
+                self.agenda.after(WEBHOOK_TIMEOUT, lane);
+            }
+            (answered, call) => {
+                *call = Call::Answered { what, key, reply: answered.unwrap_or_else(|_| Err(injected())).map(Some) };
+                self.agenda.after(self.agenda.timing.reply, lane);
+            }
+        }
+    }
+
+    fn exchange(
+        &mut self,
+        actor: Actor,
+        task: Option<TaskId>,
+        request: Request,
+        throttled: Duration,
+        fault: Option<Fault>,
+        has_waited: bool,
+    ) -> Result<Result<Object, Error>, Stalled> {
+        let chain = Chain::new(self, fault == Some(Fault::WebhookDown));
+        let decision = self.decide(&request, &chain, fault);
+        if chain.stalled.get() && !has_waited {
+            return Err(Stalled);
+        }
+        let (webhook_calls, rewrites) = (chain.calls.get(), chain.rewrites.take());
+        let (key, outcome) = match &decision {
+            Ok(Decision::Keep(_)) if request.is_write() => (request.key, Outcome::Empty),
+            Ok(Decision::Keep(_)) => (request.key, Outcome::Read),
+            Ok(Decision::Store(object)) => (object.key(), Outcome::Stored),
+            Ok(Decision::Remove(_) | Decision::StoreAndRemove(_)) => (request.key, Outcome::Removed),
+            Err(error) => (request.target(), Outcome::Refused(error.clone())),
+        };
+        let task = task.and_then(|id| self.process(actor.component)?.inner.tasks.get(&id));
+        let is_suspect = outcome == Outcome::Empty || decision.as_ref().is_err_and(|error| error.is_denial());
+        let stale = task.filter(|_| is_suspect || self.tracing).map(|task| task.stale(&self.store));
+        let (task, before) = (task.map(|task| task.key), self.store.find(key).cloned());
+        let reply = decision.map(|decision| self.commit(decision));
+        let after = match outcome {
+            Outcome::Stored => reply.clone().ok(),
+            Outcome::Removed => None,
+            _ => before.clone(),
+        };
+        let reply_lost = fault == Some(Fault::LoseReply);
+        self.facts.push(Fact::Exchange(Box::new(Exchange {
+            actor,
+            task,
+            request,
+            key,
+            before,
+            after,
+            outcome,
+            reply_lost,
+            rewrites,
+            webhook_calls,
+            throttled,
+            stale: stale.unwrap_or_default(),
+        })));
+        Ok(if reply_lost { Err(injected()) } else { reply })
+    }
+
+    fn decide(&self, request: &Request, admission: &Chain, fault: Option<Fault>) -> Result<Decision, Error> {
+        if fault == Some(Fault::Refuse) {
+            return Err(injected());
+        }
+        if !self.is_running(Component::ApiServer) {
+            return Err(Error::new(Reason::Internal, "the API server does not answer"));
+        }
+        Server { store: &self.store, release: &self.api_release, admission, now: self.now().stamp() }.decide(request)
+    }
+
+    fn commit(&mut self, decision: Decision) -> Object {
+        let mut store = |object: Object| self.put(object.key(), Some(object)).expect("an object was put");
+        let removed = match decision {
+            Decision::Keep(object) => return object,
+            Decision::Store(object) => return store(object),
+            Decision::StoreAndRemove(object) => store(object),
+            Decision::Remove(object) => object,
+        };
+        self.put(removed.key(), None);
+        removed
+    }
+}

@@ -1,0 +1,254 @@
+//! Informers: a change reaches a process's cache in one step, and each of its handlers in another.
+
+use std::collections::BTreeMap;
+
+use super::{Cache, Lane, State, World, process::Process};
+use crate::{
+    api::{Key, Kind, Object, Typed, Unhashed},
+    apiserver::{Read, Store, Table},
+    releases::Component,
+};
+
+/// What a handler is told.
+#[derive(Debug)]
+pub enum Event<'a, T> {
+    Added(&'a T),
+    /// After a relist the two may have different UIDs.
+    Updated {
+        old: &'a T,
+        new: &'a T,
+    },
+    Deleted(&'a T),
+}
+
+impl<T> Copy for Event<'_, T> {}
+
+impl<T> Clone for Event<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'a, T> Event<'a, T> {
+    /// The newest state that the event shows.
+    pub fn object(self) -> &'a T {
+        match self {
+            Self::Added(object) | Self::Updated { new: object, .. } | Self::Deleted(object) => object,
+        }
+    }
+
+    pub fn before(self) -> Option<&'a T> {
+        match self {
+            Self::Added(_) => None,
+            Self::Updated { old, .. } | Self::Deleted(old) => Some(old),
+        }
+    }
+
+    pub fn after(self) -> Option<&'a T> {
+        match self {
+            Self::Added(new) | Self::Updated { new, .. } => Some(new),
+            Self::Deleted(_) => None,
+        }
+    }
+
+    fn between(old: Option<&'a T>, new: Option<&'a T>) -> Option<Self> {
+        match (old, new) {
+            (Some(old), Some(new)) => Some(Self::Updated { old, new }),
+            (old, new) => old.map(Self::Deleted).or(new.map(Self::Added)),
+        }
+    }
+}
+
+impl<'a> Event<'a, Object> {
+    pub fn cast<T: Typed>(self) -> Option<Event<'a, T>> {
+        Event::between(self.before().and_then(T::cast), self.after().and_then(T::cast))
+    }
+}
+
+/// An event on its way from the cache to a handler.
+#[derive(Clone, Debug, Hash)]
+pub struct Delivery {
+    old: Option<Object>,
+    new: Option<Object>,
+    /// It comes from the list that the process made when it started.
+    is_initial: bool,
+    /// The watch's cursor before this event.
+    cursor: Unhashed<u64>,
+    cause: Unhashed<u32>,
+}
+
+impl Delivery {
+    fn event(&self) -> Option<Event<'_, Object>> {
+        Event::between(self.old.as_ref(), self.new.as_ref())
+    }
+
+    pub fn key(&self) -> Option<Key> {
+        self.event().map(|event| event.object().key())
+    }
+}
+
+impl Process {
+    /// How many changes of a watch all its handlers have started on.
+    fn handled(&self, watch: usize) -> u64 {
+        let inboxes = self.program.0.watches[watch].handlers.iter().map(|at| &self.inner.inboxes[usize::from(*at)]);
+        inboxes.filter_map(|inbox| inbox.front()).map(|next| next.cursor.0).fold(self.cursors[watch], u64::min)
+    }
+
+    fn watches_of(&self, kind: Kind) -> impl Iterator<Item = usize> + use<> {
+        let watches = if self.state == State::Stopped { [None; 2] } else { self.program.0.watch_of[kind.slot()] };
+        watches.into_iter().flatten().map(usize::from)
+    }
+}
+
+/// The objects as every handler of a process has seen them. The table's later changes are those it has not.
+pub struct Handled<'a> {
+    store: &'a Store,
+    process: &'a Process,
+}
+
+impl Handled<'_> {
+    /// Whether its handlers have been through the lists that it made when it started.
+    pub fn is_synced(&self) -> bool {
+        self.process.inner.queues.iter().all(|queue| queue.syncing == 0)
+    }
+}
+
+impl Read for Handled<'_> {
+    fn cursor(&self, kind: Kind) -> (&Table, u64) {
+        let table = self.store.table(kind);
+        (table, self.process.watches_of(kind).next().map_or(table.head(), |watch| self.process.handled(watch)))
+    }
+}
+
+/// A table keeps this many changes before the world looks for some to forget.
+const RETAINED: usize = 8;
+
+impl World {
+    /// `None` for a process that is absent or stopped.
+    pub fn handled(&self, component: Component) -> Option<Handled<'_>> {
+        let process = self.process(component).filter(|process| process.state != State::Stopped)?;
+        Some(Handled { store: &self.store, process })
+    }
+
+    /// Stores or removes an object with no checks, and sends the change down every watch of its kind.
+    pub fn put(&mut self, key: Key, object: Option<Object>) -> Option<Object> {
+        let table = self.store.table(key.kind);
+        let (head, should_trim) = (table.head(), table.retained() >= RETAINED);
+        let mut slowest = head;
+        for process in self.processes.iter().flatten() {
+            for watch in process.watches_of(key.kind) {
+                if process.cursors[watch] == head {
+                    let lane = Lane::Watch(process.program.0.release.component, watch as u8);
+                    self.agenda.after(self.agenda.timing.watch, lane);
+                }
+                if should_trim {
+                    slowest = slowest.min(process.handled(watch));
+                }
+            }
+        }
+        if should_trim {
+            self.store.trim(key.kind, slowest);
+        }
+        self.store.put(key, object, self.agenda.clock(), self.agenda.step)
+    }
+
+    fn watched(&self, component: Component, watch: u8) -> (&Table, u64) {
+        let (process, watch) = (self.process(component).expect("a watch has a process"), usize::from(watch));
+        (self.store.table(process.program.0.watches[watch].kind), process.cursors[watch])
+    }
+
+    /// The object of a watch's next change.
+    pub(super) fn undelivered(&self, component: Component, watch: u8) -> Option<Key> {
+        let (table, cursor) = self.watched(component, watch);
+        table.after(cursor).next().map(|change| change.key)
+    }
+
+    /// Brings one change into the cache. Returns the step that made the change.
+    pub(super) fn deliver(&mut self, component: Component, watch: u8) -> u32 {
+        let (table, cursor) = self.watched(component, watch);
+        let change = table.after(cursor).next().expect("a watch is on the agenda only while it is behind");
+        let (old, new, cause) = (change.old.clone(), change.new.clone(), change.cause);
+        let following = table.after(cursor + 1).next().map(|next| next.at);
+        if let Some(written) = following {
+            let timing = self.agenda.timing;
+            let at = (written + timing.watch).max(self.agenda.clock() + timing.handoff);
+            self.agenda.at(at, Lane::Watch(component, watch), false, None);
+        }
+        self.process_mut(component).cursors[usize::from(watch)] += 1;
+        self.distribute(component, watch, cursor, false, [(old, new)]);
+        cause
+    }
+
+    /// Brings the cache up to date at once. Handlers get one event for each object that differs, deletions last.
+    pub(super) fn relist(&mut self, component: Component, watch: u8) {
+        let (table, cursor) = self.watched(component, watch);
+        let mut merged = BTreeMap::new();
+        for change in table.after(cursor) {
+            merged.entry(change.key).or_insert_with(|| (change.old.clone(), None)).1 = change.new.clone();
+        }
+        let (head, mut events) = (table.head(), Vec::from_iter(merged.into_values()));
+        events.sort_by_key(|(_, new)| new.is_none());
+        self.process_mut(component).cursors[usize::from(watch)] = head;
+        self.distribute(component, watch, cursor, false, events);
+    }
+
+    /// Tells a new process's handlers of everything that exists.
+    pub(super) fn list(&mut self, component: Component, watch: u8) {
+        let (table, cursor) = self.watched(component, watch);
+        let events: Vec<_> = table.list(cursor).into_iter().map(|object| (None, Some(object.clone()))).collect();
+        self.distribute(component, watch, cursor, true, events);
+    }
+
+    fn distribute(
+        &mut self,
+        component: Component,
+        watch: u8,
+        cursor: u64,
+        is_initial: bool,
+        events: impl IntoIterator<Item = (Option<Object>, Option<Object>)>,
+    ) {
+        let process = self.processes[component as usize].as_deref_mut().expect("a watch has a process");
+        let Process { program: Unhashed(program), cursors, inner, .. } = process;
+        let cache = Cache { store: &self.store, program, cursors, now: self.agenda.now() };
+        for (old, new) in events {
+            let (cursor, cause) = (Unhashed(cursor), Unhashed(self.agenda.step));
+            let delivery = Delivery { old, new, is_initial, cursor, cause };
+            let Some(event) = delivery.event() else { continue };
+            for &index in &program.watches[usize::from(watch)].handlers {
+                let handler = &program.handlers[usize::from(index)];
+                if !(handler.filter)(&cache, event) {
+                    continue;
+                }
+                if is_initial {
+                    inner.queues[usize::from(handler.controller)].syncing += 1;
+                }
+                let inbox = &mut inner.inboxes[usize::from(index)];
+                if inbox.is_empty() {
+                    self.agenda.after(self.agenda.timing.handoff, Lane::Handler(component, index));
+                }
+                inbox.push_back(delivery.clone());
+            }
+        }
+    }
+
+    /// Runs a handler on its next event. Returns the step that delivered the event.
+    pub(super) fn handle(&mut self, component: Component, index: u8) -> u32 {
+        let mut local = self.local(component, 0);
+        let handler = &local.cache.program.handlers[usize::from(index)];
+        local.controller = handler.controller;
+        let inbox = &mut local.inner.inboxes[usize::from(index)];
+        let delivery = inbox.pop_front().expect("a handler is on the agenda only while it has an event");
+        if !inbox.is_empty() {
+            local.agenda.after(local.agenda.timing.handoff, Lane::Handler(component, index));
+        }
+        if let Some(event) = delivery.event() {
+            (handler.run)(&mut local, event);
+        }
+        if delivery.is_initial {
+            let mut queue = local.own_queue();
+            queue.queue.syncing -= 1;
+            queue.wake();
+        }
+        delivery.cause.0
+    }
+}

@@ -1,0 +1,67 @@
+//! Rate limits of clients and of work queues.
+
+use std::time::Duration;
+
+use crate::api::{Kind, Time};
+
+/// A rate-limited connection to the API server. Controllers of one process that give the same name share it.
+#[derive(Clone, Copy, Debug)]
+pub struct Client {
+    pub name: &'static str,
+    /// Requests a second. Zero or less is no limit.
+    pub qps: f64,
+    pub burst: u32,
+    pub sharing: Sharing,
+}
+
+/// Which requests of a client draw on one token bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    All,
+    /// Each kind has a bucket, as in a controller-runtime client with no shared limiter.
+    PerKind,
+}
+
+impl Client {
+    pub const UNLIMITED: Self = Self { name: "", qps: 0.0, burst: 0, sharing: Sharing::All };
+
+    pub(super) fn bucket_of(&self, kind: Kind) -> u8 {
+        if self.sharing == Sharing::All { 0 } else { kind.slot() as u8 }
+    }
+}
+
+/// How long a work queue makes a failing key wait: `base * 2^failures`, at most `max`.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    pub base: Duration,
+    pub max: Duration,
+    /// The rate and burst of a token bucket that all keys share. The longer wait wins.
+    pub bucket: Option<(f64, u32)>,
+}
+
+impl Backoff {
+    /// client-go's `DefaultControllerRateLimiter`.
+    pub const CONTROLLER: Self =
+        Self { base: Duration::from_millis(5), max: Duration::from_secs(1000), bucket: Some((10.0, 100)) };
+
+    pub const fn exponential(base: Duration, max: Duration) -> Self {
+        Self { base, max, bucket: None }
+    }
+
+    pub(super) fn delay(&self, failures: u32) -> Duration {
+        self.base.saturating_mul(1 << failures.min(31)).min(self.max)
+    }
+}
+
+/// A token bucket, kept as the time at which it will be full again.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub struct Bucket(Time);
+
+impl Bucket {
+    /// Takes a token, and returns how long to wait for it.
+    pub fn reserve(&mut self, now: Time, qps: f64, burst: u32) -> Duration {
+        let interval = Duration::from_nanos((1e9 / qps) as u64);
+        self.0 = self.0.max(now) + interval;
+        (self.0 - now).saturating_sub(interval.saturating_mul(burst.max(1)))
+    }
+}

@@ -1,0 +1,105 @@
+//! What a handler or an effect can do in one step, inside its own process.
+
+use std::{fmt, hash::Hash, ops::Deref};
+
+use super::{
+    Actor, Cache, Ctx, Fact, Lane, Next,
+    agenda::{Agenda, TaskId},
+    memory::{self, Remembered},
+    process::Inner,
+    queue::QueueHandle,
+    task::{Body, Task},
+};
+use crate::api::{Key, Note, digest};
+
+/// A process's caches, memory and work queues. To read the cache while memory is borrowed, copy `cache` out first.
+pub struct Local<'a> {
+    pub cache: Cache<'a>,
+    pub(super) controller: u8,
+    pub(super) inner: &'a mut Inner,
+    pub(super) agenda: &'a mut Agenda,
+    pub(super) facts: &'a mut Vec<Fact>,
+    pub(super) tracing: bool,
+}
+
+impl<'a> Deref for Local<'a> {
+    type Target = Cache<'a>;
+    fn deref(&self) -> &Cache<'a> {
+        &self.cache
+    }
+}
+
+impl Local<'_> {
+    pub(super) fn actor(&self) -> Actor {
+        self.cache.program.actor(self.controller)
+    }
+
+    /// The process's one value of this type.
+    pub fn memory<M: Remembered>(&mut self) -> &mut M {
+        self.inner.memory.get_mut()
+    }
+
+    /// Lends out the value of one type together with everything else.
+    pub fn with<M: Remembered, R>(&mut self, action: impl FnOnce(&mut M, &mut Self) -> R) -> R {
+        let mut cell = self.inner.memory.lend::<M>();
+        let result = action(memory::open(&mut *cell), self);
+        self.inner.memory.take_back::<M>(cell);
+        result
+    }
+
+    /// The work queue of the controller that is running.
+    pub fn own_queue(&mut self) -> QueueHandle<'_> {
+        self.queue_at(self.controller)
+    }
+
+    /// The work queue of any controller of this process.
+    pub fn queue(&mut self, controller: &str) -> QueueHandle<'_> {
+        let index = self.cache.program.controllers.iter().position(|known| known.name == controller);
+        self.queue_at(index.expect("the program has a controller of this name") as u8)
+    }
+
+    fn queue_at(&mut self, index: u8) -> QueueHandle<'_> {
+        let program = self.cache.program;
+        QueueHandle {
+            queue: &mut self.inner.queues[usize::from(index)],
+            agenda: self.agenda,
+            controller: &program.controllers[usize::from(index)],
+            component: program.release.component,
+            index,
+        }
+    }
+
+    /// Emits an Event. The message is formatted only for a trace.
+    pub fn event(&mut self, object: Key, reason: &'static str, message: impl fmt::Display) {
+        let message = if self.tracing { message.to_string() } else { String::new() };
+        self.facts.push(Fact::Event { actor: self.actor(), object, reason, message });
+    }
+
+    /// Tells the invariants of a decision that no request shows.
+    pub fn note(&mut self, note: Note) {
+        self.facts.push(Fact::Note(note));
+    }
+
+    /// Starts a background task, as `go` does. It is about one object, and all its state is in `argument`.
+    pub fn spawn<A, F>(&mut self, about: Key, argument: A, task: fn(Ctx, A) -> F)
+    where
+        A: Clone + Hash + Send + Sync + 'static,
+        F: Future<Output = ()> + 'static,
+    {
+        let identity = digest(&argument) as u64;
+        let mut id = TaskId { controller: self.controller, tag: digest(&(about, "background")) as u64 };
+        while self.inner.tasks.contains(&id) {
+            id.tag = id.tag.wrapping_add(1);
+        }
+        let start = move |cx| -> super::task::Work {
+            let running = task(cx, argument.clone());
+            Box::pin(async {
+                running.await;
+                Ok(Next::Done)
+            })
+        };
+        let body = Body::Background { identity, start: std::sync::Arc::new(start) };
+        self.inner.tasks.insert(id, Task::new(about, body, self.agenda.step).into());
+        self.agenda.after(self.agenda.timing.handoff, Lane::Call(self.actor().component, id, 0));
+    }
+}

@@ -1,0 +1,45 @@
+//! The engine: virtual time, processes with informers and work queues, and reconcilers that can be interleaved.
+//!
+//! A [`World`] is a plain value. A [`Sim`] steps one, and keeps beside it the live futures of its half-done
+//! reconciles. Nothing here knows any particular controller: each process runs a [`Program`].
+
+mod action;
+mod agenda;
+mod client;
+mod ctx;
+mod exchange;
+mod fact;
+mod informer;
+mod join;
+mod limiter;
+mod local;
+mod memory;
+mod process;
+mod program;
+mod queue;
+mod sim;
+mod task;
+#[cfg(test)]
+mod tests;
+mod view;
+mod webhook;
+mod world;
+
+pub use self::{
+    action::{Action, Actor, Fault, Step, What},
+    agenda::{Lane, Pending, Timing},
+    ctx::{Ctx, Logged},
+    exchange::{Stalled, WEBHOOK_TIMEOUT},
+    fact::{Exchange, Fact, Outcome, Stale},
+    informer::{Event, Handled},
+    limiter::{Backoff, Client, Sharing},
+    local::Local,
+    memory::Remembered,
+    process::State,
+    program::{Builder, Program},
+    queue::{Next, QueueHandle},
+    sim::Sim,
+    view::{Cache, View},
+    webhook::Webhook,
+    world::World,
+};

@@ -1,0 +1,204 @@
+//! What a process runs: its controllers, their watches and handlers, and its webhooks.
+
+use std::{any::Any, sync::Arc};
+
+use super::{Actor, Backoff, Cache, Client, Ctx, Event, Local, Next, View, Webhook, task::Work};
+use crate::{
+    api::{Belief, Key, Kind, Object, OfKind, Typed},
+    apiserver::Error,
+    releases::Release,
+};
+
+/// One release of one component, as code. It holds no state, so every world of a search shares it.
+pub struct Program {
+    pub release: Release,
+    /// Drops the fields that this release's client does not know, from every object that it creates or updates.
+    pub forget: Option<fn(&Release, &mut Object)>,
+    /// Reports what the process's memory holds, for the invariants to check.
+    pub beliefs: Option<fn(&View) -> Vec<Belief>>,
+    pub(super) config: Arc<dyn Any + Send + Sync>,
+    pub(super) controllers: Vec<Controller>,
+    pub(super) clients: Vec<Client>,
+    pub(super) watches: Vec<Watch>,
+    pub(super) handlers: Vec<Handler>,
+    pub(super) webhooks: Vec<Webhook>,
+    pub(super) api_versions: Vec<(Kind, &'static str)>,
+    /// For each kind's slot, its full watch and its metadata watch.
+    pub(super) watch_of: [[Option<u8>; 2]; Kind::SLOTS],
+}
+
+pub struct Controller {
+    pub name: &'static str,
+    pub workers: usize,
+    pub backoff: Backoff,
+    pub client: usize,
+    pub merges_timers: bool,
+    pub reconcile: Box<dyn Fn(Ctx, Key) -> Work + Send + Sync>,
+}
+
+pub struct Watch {
+    pub kind: Kind,
+    pub handlers: Vec<u8>,
+}
+
+type Filter = Box<dyn Fn(&Cache, Event<Object>) -> bool + Send + Sync>;
+type Reaction = Box<dyn Fn(&mut Local, Event<Object>) + Send + Sync>;
+
+pub struct Handler {
+    pub controller: u8,
+    pub filter: Filter,
+    pub run: Reaction,
+}
+
+impl Program {
+    /// `config` is whatever the controllers later ask for with `config::<C>()`.
+    pub fn new(release: Release, config: impl Any + Send + Sync) -> Self {
+        Self {
+            release,
+            forget: None,
+            beliefs: None,
+            config: Arc::new(config),
+            controllers: Vec::new(),
+            clients: vec![Client::UNLIMITED],
+            watches: Vec::new(),
+            handlers: Vec::new(),
+            webhooks: Vec::new(),
+            api_versions: Vec::new(),
+            watch_of: [[None; 2]; Kind::SLOTS],
+        }
+    }
+
+    pub fn config<C: Any>(&self) -> &C {
+        self.config.downcast_ref().expect("a program's controllers ask for the configuration it was built with")
+    }
+
+    /// Adds a controller with one worker, the default backoff and no client limit.
+    pub fn controller<F>(
+        &mut self,
+        name: &'static str,
+        reconcile: impl Fn(Ctx, Key) -> F + Send + Sync + 'static,
+    ) -> Builder<'_>
+    where
+        F: Future<Output = Result<Next, Error>> + 'static,
+    {
+        self.controllers.push(Controller {
+            name,
+            workers: 1,
+            backoff: Backoff::CONTROLLER,
+            client: 0,
+            merges_timers: false,
+            reconcile: Box::new(move |cx, key| Box::pin(reconcile(cx, key))),
+        });
+        Builder { index: self.controllers.len() - 1, program: self }
+    }
+
+    /// Webhooks of one stage run in the order in which they were added.
+    pub fn webhook(&mut self, webhook: Webhook) {
+        self.webhooks.push(webhook);
+    }
+
+    /// Declares the API version in which this program's CRD stores a kind.
+    pub fn stores(&mut self, kind: Kind, api_version: &'static str) {
+        self.api_versions.push((kind, api_version));
+    }
+
+    pub fn has_controller(&self, name: &str) -> bool {
+        self.controllers.iter().any(|controller| controller.name == name)
+    }
+
+    pub(super) fn actor(&self, controller: u8) -> Actor {
+        Actor { component: self.release.component, controller: self.controllers[usize::from(controller)].name }
+    }
+
+    fn watch(&mut self, kind: Kind, metadata: bool) -> &mut Watch {
+        let index = *self.watch_of[kind.slot()][usize::from(metadata)].get_or_insert_with(|| {
+            self.watches.push(Watch { kind, handlers: Vec::new() });
+            self.watches.len() as u8 - 1
+        });
+        &mut self.watches[usize::from(index)]
+    }
+}
+
+/// Configures the controller that was just added.
+pub struct Builder<'p> {
+    program: &'p mut Program,
+    index: usize,
+}
+
+impl Builder<'_> {
+    pub fn workers(self, workers: usize) -> Self {
+        self.program.controllers[self.index].workers = workers.max(1);
+        self
+    }
+
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        self.program.controllers[self.index].backoff = backoff;
+        self
+    }
+
+    /// As in controller-runtime's priority queue, adding a key also cancels its timer.
+    pub fn merges_timers(self, merges: bool) -> Self {
+        self.program.controllers[self.index].merges_timers = merges;
+        self
+    }
+
+    pub fn client(self, client: Client) -> Self {
+        let clients = &mut self.program.clients;
+        let index = clients.iter().position(|known| known.name == client.name).unwrap_or_else(|| {
+            clients.push(client);
+            clients.len() - 1
+        });
+        self.program.controllers[self.index].client = index;
+        self
+    }
+
+    /// Keeps a cache of a kind. A read of a kind that the process does not cache sees the store itself.
+    pub fn reads(self, kind: Kind) -> Self {
+        self.program.watch(kind, false);
+        self
+    }
+
+    /// Keeps a second cache of a kind, with a watch of its own, for [`Ctx::find_metadata`].
+    pub fn reads_metadata(self, kind: Kind) -> Self {
+        self.program.watch(kind, true);
+        self
+    }
+
+    /// Reconciles each object of a kind whenever it changes.
+    pub fn reconciles<T: OfKind>(self) -> Self {
+        self.watch(|local, event: Event<T>| local.own_queue().add(event.object().key()))
+    }
+
+    /// Adds an event handler. It runs as a step of its own, after the change has reached the cache.
+    pub fn watch<T: OfKind>(self, handler: impl Fn(&mut Local, Event<T>) + Send + Sync + 'static) -> Self {
+        self.watch_if(|_, _| true, handler)
+    }
+
+    /// Adds an event handler that is spared the events for which it would do nothing, which saves their steps.
+    /// The filter runs earlier than the handler would, so it must judge by the event and the release alone.
+    pub fn watch_if<T: OfKind>(
+        self,
+        filter: impl Fn(&Cache, Event<T>) -> bool + Send + Sync + 'static,
+        handler: impl Fn(&mut Local, Event<T>) + Send + Sync + 'static,
+    ) -> Self {
+        self.watch_kind(
+            T::KIND,
+            move |cache, event| event.cast().is_some_and(|event| filter(cache, event)),
+            move |local, event| event.cast().into_iter().for_each(|event| handler(local, event)),
+        )
+    }
+
+    /// [`Builder::watch_if`] for a kind known only at run time. All `Other` kinds share one watch.
+    pub fn watch_kind(
+        self,
+        kind: Kind,
+        filter: impl Fn(&Cache, Event<Object>) -> bool + Send + Sync + 'static,
+        handler: impl Fn(&mut Local, Event<Object>) + Send + Sync + 'static,
+    ) -> Self {
+        let index = u8::try_from(self.program.handlers.len()).expect("a program has at most 255 handlers");
+        self.program.watch(kind, false).handlers.push(index);
+        let controller = self.index as u8;
+        self.program.handlers.push(Handler { controller, filter: Box::new(filter), run: Box::new(handler) });
+        self
+    }
+}

@@ -1,0 +1,171 @@
+//! client-go's rate-limited work queue.
+
+use std::{collections::VecDeque, time::Duration};
+
+use super::{Lane, agenda::Agenda, limiter::Bucket, program::Controller};
+use crate::{
+    api::{Key, Lookup, Time, Unhashed, digest},
+    apiserver::Error,
+    releases::Component,
+};
+
+/// What a reconcile that did not fail wants next. An error is a rate-limited retry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Next {
+    /// Forget the key's failures.
+    Done,
+    /// Retry with backoff, as for an error.
+    Requeue,
+    /// Forget, and come back at a deadline. The world can be settled meanwhile.
+    After(Duration),
+    /// Forget, and come back after a short wait that is part of the work. The world is not settled meanwhile.
+    Soon(Duration),
+    /// Leave the failure count as it is.
+    Keep,
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Queue {
+    ready: VecDeque<Key>,
+    /// With the step that added each.
+    dirty: Lookup<Key, Unhashed<u32>>,
+    processing: Lookup<Key, ()>,
+    failures: Lookup<Key, u32>,
+    timers: Lookup<Key, Time>,
+    bucket: Bucket,
+    /// Events of the initial lists that its handlers have yet to see. Workers start only after them.
+    pub syncing: usize,
+    /// Whether a worker's lane is on the agenda.
+    awake: bool,
+}
+
+impl Queue {
+    pub fn next(&self) -> Option<Key> {
+        self.ready.front().copied()
+    }
+}
+
+/// A controller's work queue.
+pub struct QueueHandle<'a> {
+    pub(super) queue: &'a mut Queue,
+    pub(super) agenda: &'a mut Agenda,
+    pub(super) controller: &'a Controller,
+    pub(super) component: Component,
+    pub(super) index: u8,
+}
+
+impl QueueHandle<'_> {
+    /// Any number of adds give one more reconcile.
+    pub fn add(&mut self, key: Key) {
+        if self.controller.merges_timers {
+            self.cancel_timer(key);
+        }
+        if self.queue.dirty.contains(&key) {
+            return;
+        }
+        self.queue.dirty.insert(key, Unhashed(self.agenda.step));
+        if !self.queue.processing.contains(&key) {
+            self.queue.ready.push_back(key);
+            self.wake();
+        }
+    }
+
+    /// `AddAfter`, for a batching delay or a retry. The world is not settled while it waits.
+    pub fn add_soon(&mut self, key: Key, delay: Duration) {
+        self.add_after(key, delay, false);
+    }
+
+    /// `AddAfter`, for a deadline or an earned backoff. The world can be settled while it waits.
+    pub fn add_later(&mut self, key: Key, delay: Duration) {
+        self.add_after(key, delay, true);
+    }
+
+    pub fn add_rate_limited(&mut self, key: Key) {
+        let backoff = self.controller.backoff;
+        let failures = self.queue.failures.entry(key).or_default();
+        let own = backoff.delay(*failures);
+        // Counting stops at the cap, where it no longer matters, so that endless retries revisit a state.
+        *failures += u32::from(own < backoff.max);
+        let shared = backoff.bucket.map(|(qps, burst)| self.queue.bucket.reserve(self.agenda.now(), qps, burst));
+        self.add_soon(key, own.max(shared.unwrap_or_default()));
+    }
+
+    pub fn forget(&mut self, key: Key) {
+        if !self.queue.failures.is_empty() {
+            self.queue.failures.remove(&key);
+        }
+    }
+
+    /// `NumRequeues`.
+    pub fn failures(&self, key: Key) -> u32 {
+        self.queue.failures.get(&key).copied().unwrap_or(0)
+    }
+
+    pub fn cancel_timer(&mut self, key: Key) {
+        if let Some(at) = self.queue.timers.remove(&key) {
+            self.agenda.cancel(at, self.timer_lane(key));
+        }
+    }
+
+    /// A key has one timer, and the earliest wins.
+    fn add_after(&mut self, key: Key, delay: Duration, is_later: bool) {
+        if delay.is_zero() {
+            return self.add(key);
+        }
+        let at = self.agenda.now() + delay;
+        let merged = self.controller.merges_timers && self.queue.dirty.contains(&key);
+        if merged || self.queue.timers.get(&key).is_some_and(|set| *set <= at) {
+            return;
+        }
+        self.cancel_timer(key);
+        let at = self.agenda.at(at, self.timer_lane(key), is_later, Some(key));
+        self.queue.timers.insert(key, at);
+    }
+
+    fn timer_lane(&self, key: Key) -> Lane {
+        Lane::Timer(self.component, self.index, digest(&key) as u64)
+    }
+
+    /// A timer that was cancelled while it was held back does nothing.
+    pub(super) fn fire(&mut self, key: Key) {
+        if self.queue.timers.get(&key).is_some_and(|at| *at <= self.agenda.clock()) {
+            self.queue.timers.remove(&key);
+            self.add(key);
+        }
+    }
+
+    pub(super) fn wake(&mut self) {
+        let queue = &mut *self.queue;
+        let has_work = !queue.ready.is_empty() && queue.processing.len() < self.controller.workers;
+        if has_work && queue.syncing == 0 && !std::mem::replace(&mut queue.awake, true) {
+            self.agenda.after(self.agenda.timing.handoff, Lane::Worker(self.component, self.index));
+        }
+    }
+
+    /// Returns the next key, and the step that added it.
+    pub(super) fn take(&mut self) -> (Key, u32) {
+        let key = self.queue.ready.pop_front().expect("a worker wakes only for a ready key");
+        let cause = self.queue.dirty.remove(&key).unwrap_or_default().0;
+        self.queue.processing.insert(key, ());
+        self.queue.awake = false;
+        self.wake();
+        (key, cause)
+    }
+
+    pub(super) fn done(&mut self, key: Key, result: &Result<Next, Error>) {
+        match *result {
+            Err(_) | Ok(Next::Requeue) => self.add_rate_limited(key),
+            Ok(Next::Done) => self.forget(key),
+            Ok(next @ (Next::After(delay) | Next::Soon(delay))) => {
+                self.forget(key);
+                self.add_after(key, delay, matches!(next, Next::After(_)));
+            }
+            Ok(Next::Keep) => {}
+        }
+        self.queue.processing.remove(&key);
+        if self.queue.dirty.contains(&key) {
+            self.queue.ready.push_back(key);
+        }
+        self.wake();
+    }
+}
