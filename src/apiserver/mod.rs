@@ -6,6 +6,7 @@ mod admission;
 mod deletion;
 mod error;
 mod field;
+pub mod formats;
 mod index;
 mod names;
 mod request;

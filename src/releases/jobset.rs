@@ -39,6 +39,8 @@ behaviours! {
             "A failed creation of a Job emits `JobCreationFailed`.",
         RestartingCondition("jobset-restarting-condition", "0.12..", "jobset#1225", "")
             "A restart sets the condition `RestartingJobSet`, and a condition's reason can change.",
+        PriorityQueue("jobset-priority-queue", "0.12..", "", "")
+            "The work queue is controller-runtime's priority queue, whose retries share no rate limit.",
         FastClient("jobset-fast-client", "0.3..", "", "")
             "The client may send 500 requests a second, where it had 20.",
 

@@ -20,13 +20,19 @@ pub enum Sharing {
     All,
     /// Each kind has a bucket, as in a controller-runtime client with no shared limiter.
     PerKind,
+    /// Built-in kinds share one bucket and custom kinds another, as with two generated clientsets.
+    PerClientset,
 }
 
 impl Client {
     pub const UNLIMITED: Self = Self { name: "", qps: 0.0, burst: 0, sharing: Sharing::All };
 
     pub(super) fn bucket_of(&self, kind: Kind) -> u8 {
-        if self.sharing == Sharing::All { 0 } else { kind.slot() as u8 }
+        match self.sharing {
+            Sharing::All => 0,
+            Sharing::PerKind => kind.slot() as u8,
+            Sharing::PerClientset => kind.is_custom().into(),
+        }
     }
 }
 

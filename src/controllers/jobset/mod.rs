@@ -1,9 +1,151 @@
-//! The JobSet controller and its webhooks.
+//! The JobSet controller, its CustomResourceDefinition and its webhooks.
 
+mod build;
+mod children;
+mod create;
+mod defaults;
+mod draft;
+mod failure;
+mod labels;
+mod reconcile;
+mod schema;
+mod startup;
+mod update;
+
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{releases::Release, runtime::Program};
+use crate::{
+    api::{JobSet, Kind, Object, Pod, Rest, Typed, wire},
+    apiserver::{Error, Reason, Review, Stage},
+    releases::{self, Component, JobSetBehaviour as B, Release},
+    runtime::{Backoff, Cache, Client, Event, Local, Program, Sharing, View, Webhook},
+};
 
-pub fn program(release: Release, _config: Option<&Value>, _warnings: &mut Vec<String>) -> Result<Program, String> {
-    Ok(Program::new(release, ()))
+/// The parts of JobSet's `Configuration` that change what it does.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, expecting = "a mapping")]
+struct Configuration {
+    client_connection: ClientConnection,
+    feature_gates: crate::api::Map<bool>,
+    #[serde(flatten)]
+    rest: Rest,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping")]
+struct ClientConnection {
+    qps: Option<f64>,
+    burst: Option<u32>,
+}
+
+/// Settings that have no bearing on any object.
+const PLUMBING: [&str; 8] =
+    ["apiVersion", "kind", "health", "internalCertManagement", "leaderElection", "metrics", "tls", "webhook"];
+
+pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut Vec<String>) -> Result<Program, String> {
+    let client = configure(&mut release, config, warnings)?;
+    let has_priority_queue = release.has(B::PriorityQueue);
+    let bucket = Backoff::CONTROLLER.bucket.filter(|_| !has_priority_queue);
+    let mut program = Program::new(release, ());
+    program.stores(Kind::JobSet, build::api_version(&program.release));
+    program
+        .controller("jobset", reconcile::reconcile)
+        .client(client)
+        .backoff(Backoff { bucket, ..Backoff::CONTROLLER })
+        .merges_timers(has_priority_queue)
+        .reconciles::<JobSet>()
+        .watch_kind(Kind::Job, is_owned, wake_owner)
+        .watch_kind(Kind::Other("Service".into()), is_owned, wake_owner);
+    add_webhooks(&mut program);
+    Ok(program)
+}
+
+fn configure(release: &mut Release, config: Option<&Value>, warnings: &mut Vec<String>) -> Result<Client, String> {
+    let config = config.map(|value| wire::decode_at::<Configuration>("jobset config", value.clone()));
+    let config = config.transpose().map_err(|error| error.to_string())?.unwrap_or_default();
+    for (name, on) in config.feature_gates.iter() {
+        let gate = releases::gates(Component::JobSet).find(|gate| name == gate.name);
+        let gate = gate.ok_or_else(|| format!("jobset has no feature gate {name}"))?;
+        if !gate.modelled && release.has_gate(gate) != *on {
+            warnings.push(format!("feature gate {name} of jobset is not modelled"));
+        }
+        release.set_gate(gate, *on)?;
+    }
+    if let Some(unknown) = config.rest.keys().find(|key| !PLUMBING.contains(&key.as_str())) {
+        return Err(format!("jobset config: unknown field `{unknown}`"));
+    }
+    let (qps, burst) = if release.has(B::FastClient) { (500.0, 500) } else { (20.0, 30) };
+    let ClientConnection { qps: own_qps, burst: own_burst } = config.client_connection;
+    Ok(Client {
+        name: "jobset",
+        qps: own_qps.unwrap_or(qps),
+        burst: own_burst.unwrap_or(burst),
+        sharing: Sharing::PerKind,
+    })
+}
+
+/// The JobSets that control an object before and after a change.
+fn owners(event: Event<Object>) -> impl Iterator<Item = crate::api::Key> {
+    let versions = [event.before(), event.after()].into_iter().flatten();
+    let watched = versions.filter(|object| matches!(object.kind().name(), "Job" | "Service"));
+    let owned = watched.filter(|object| object.meta().controller().is_some_and(|owner| owner.kind == "JobSet"));
+    owned.filter_map(|object| object.meta().controller_key()).filter(|owner| owner.kind == Kind::JobSet)
+}
+
+fn is_owned(_: &Cache, event: Event<Object>) -> bool {
+    owners(event).next().is_some()
+}
+
+fn wake_owner(local: &mut Local, event: Event<Object>) {
+    owners(event).for_each(|owner| local.own_queue().add(owner));
+}
+
+fn add_webhooks(program: &mut Program) {
+    program.webhook(Webhook::new("jobsets.jobset.x-k8s.io", Stage::Default, |view, review: &mut Review<JobSet>| {
+        *review.new = schema::served(review.new, view.release());
+        Ok(())
+    }));
+    program.webhook(Webhook::new("jobsets.jobset.x-k8s.io", Stage::Schema, |view, review: &mut Review<JobSet>| {
+        schema::validate(review.old, review.new, view.release())
+    }));
+    let mutating = Webhook::new("mjobset.kb.io", Stage::Mutate, |view, review: &mut Review<JobSet>| {
+        defaults::default(review.new, view.release());
+        Ok(())
+    });
+    program.webhook(if program.release.has(B::DefaultsOnUpdate) { mutating } else { mutating.create_only() });
+    program.webhook(Webhook::new("vjobset.kb.io", Stage::Validate, validate));
+    if program.release.has(B::PodWebhooks) {
+        let mutating = Webhook::new("mpod.kb.io", Stage::Mutate, |view, review: &mut Review<Pod>| {
+            defaults::default_pod(review.new, view.release());
+            Ok(())
+        });
+        program.webhook(
+            mutating.create_only().selecting(|view, pod| {
+                view.has(B::PodWebhooksSeeAll) || pod.meta().labels.contains(labels::JOBSET_NAME)
+            }),
+        );
+    }
+}
+
+fn validate(view: &View, review: &mut Review<JobSet>) -> Result<(), Error> {
+    let result = match review.old {
+        None => create::validate(review.new, view),
+        Some(old) => update::validate(old, review.new, view.release()),
+    };
+    result.map_err(|error| match error.reason {
+        Reason::Internal if view.has(B::RecoversPanics) => {
+            Error::new(Reason::Internal, format!("panic: {error} [recovered]"))
+        }
+        Reason::Internal => {
+            let version = build::api_version(view.release()).replace(['.', '/'], "-");
+            let url =
+                format!("https://jobset-webhook-service.jobset-system.svc:443/validate-{version}-jobset?timeout=10s");
+            Error::new(
+                Reason::WebhookDown,
+                format!("failed to call webhook: Post {url:?}: EOF (the server logs \"panic: {error}\")"),
+            )
+        }
+        _ => error,
+    })
 }

@@ -1,0 +1,209 @@
+//! `JobSetReconciler`: the order of work in one reconcile.
+
+use super::{
+    build,
+    children::{Children, parent},
+    draft::Draft,
+    labels::OWN_MANAGER,
+    schema::served,
+};
+use crate::{
+    api::{JOBSET_CONTROLLER, JOBSET_MANAGED_BY_LABEL, Job, JobSet, Key, ReplicatedJobStatus, Typed, seconds},
+    apiserver::{DeleteOptions, Error, Index, Lock, Part, Propagation},
+    releases::{JobSetBehaviour as B, JobSetGate},
+    runtime::{Ctx, Next},
+};
+
+/// How many Jobs are created or deleted at once.
+pub const MAX_PARALLELISM: usize = 50;
+
+/// One reconcile of one JobSet.
+pub struct Pass<'a> {
+    pub cx: &'a Ctx,
+    pub draft: Draft<'a>,
+    pub children: Children,
+    /// In the order of the spec.
+    pub counts: Vec<ReplicatedJobStatus>,
+}
+
+pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    let release = cx.release();
+    let Some(set) = cx.load::<JobSet>(key).map(|set| served(&set, release)) else { return Ok(Next::Done) };
+    if set.meta.is_deleting() && !cx.has(B::ReconcilesDeleted) || is_foreign(&cx, &set) {
+        return Ok(Next::Done);
+    }
+    let children = Children::of(&set, cx.select::<Job>(Index::Owner(key)), release)?;
+    let counts = children.count(&set, release)?;
+    let mut pass = Pass { cx: &cx, draft: Draft::new(set, release, cx.now().stamp()), children, counts };
+    let next = pass.run().await?;
+    match pass.write_status().await {
+        Err(error) if cx.has(B::StatusErrorSwallowed) && !error.is_conflict() => Ok(next),
+        result => result.map(|()| next),
+    }
+}
+
+/// `managedByExternalController`.
+fn is_foreign(cx: &Ctx, set: &JobSet) -> bool {
+    let label = set.meta.labels.get(JOBSET_MANAGED_BY_LABEL).filter(|_| cx.has(B::ManagedByLabel));
+    label.is_some_and(|manager| *manager != OWN_MANAGER)
+        || set.spec.managed_by.is_some_and(|manager| manager != JOBSET_CONTROLLER)
+}
+
+impl Pass<'_> {
+    async fn run(&mut self) -> Result<Next, Error> {
+        let counts_last = self.cx.has(B::V1Alpha1);
+        if !counts_last {
+            self.draft.set_counts(&self.counts);
+            self.checkpoint().await?;
+        }
+        if self.draft.set.is_finished() {
+            return self.clean_up().await;
+        }
+        self.delete(&self.children.previous).await?;
+        if !self.draft.set.is_suspended() && self.all_ready() {
+            self.draft.set_restarting(false, "JobsReady", "all jobs are ready");
+        }
+        if !self.children.failed.is_empty() {
+            self.draft.apply_failure_policy(&self.children.failed)?;
+        } else if self.children.meet_success_policy(&self.draft.set) {
+            self.draft.complete();
+        } else {
+            self.keep_running().await?;
+            if counts_last {
+                self.draft.set_counts(&self.counts);
+            }
+        }
+        Ok(Next::Done)
+    }
+
+    async fn keep_running(&mut self) -> Result<(), Error> {
+        self.create_service(None).await?;
+        self.create_claims().await?;
+        if self.cx.has(JobSetGate::ElasticJobSet) {
+            self.scale().await?;
+        }
+        self.create_jobs().await?;
+        self.checkpoint().await?;
+        if self.draft.set.is_suspended() {
+            self.suspend_jobs().await?;
+        } else {
+            self.resume_jobs().await?;
+        }
+        self.checkpoint().await
+    }
+
+    /// Where releases without a single status write send what has changed so far.
+    async fn checkpoint(&mut self) -> Result<(), Error> {
+        if self.cx.has(B::SingleStatusWrite) { Ok(()) } else { self.write_status().await }
+    }
+
+    /// `updateJobSetStatus`.
+    async fn write_status(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.draft.is_changed) {
+            self.draft.set = served(&self.cx.update_status(&self.draft.set).await?, self.cx.release());
+            for (reason, message) in self.draft.events.drain(..) {
+                self.cx.event(self.draft.set.key(), reason.as_str(), message);
+            }
+        }
+        Ok(())
+    }
+
+    /// `allJobsReady`.
+    fn all_ready(&self) -> bool {
+        let wanted: i64 = self.draft.set.spec.replicated_jobs.iter().map(|it| i64::from(it.count())).sum();
+        wanted == self.counts.iter().map(|counts| i64::from(counts.ready + counts.succeeded)).sum::<i64>()
+    }
+
+    async fn clean_up(&self) -> Result<Next, Error> {
+        if !self.cx.has(B::TtlKeepsActiveJobs) {
+            self.delete(&self.children.unfinished).await?;
+            return self.expire().await;
+        }
+        let next = self.expire().await?;
+        if matches!(next, Next::Done) {
+            self.delete(&self.children.unfinished).await?;
+        }
+        Ok(next)
+    }
+
+    /// `executeTTLAfterFinishedPolicy`.
+    async fn expire(&self) -> Result<Next, Error> {
+        let set = &self.draft.set;
+        let end = ["Completed", "Failed"].into_iter().find_map(|outcome| set.status.conditions.find_true(outcome));
+        let Some((ttl, end)) = set.spec.ttl_seconds_after_finished.zip(end) else { return Ok(Next::Done) };
+        let left = end.last_transition_time.time() + seconds(ttl) - self.cx.now();
+        if !left.is_zero() {
+            return Ok(Next::After(left));
+        }
+        if !set.meta.is_deleting() {
+            self.cx.delete(set.key(), DeleteOptions::propagating(Propagation::Foreground)).await?;
+        }
+        Ok(Next::Done)
+    }
+
+    /// `deleteJobs`. A deletion goes by name alone, so one from a stale cache can hit the next attempt's Job.
+    async fn delete(&self, jobs: &[Job]) -> Result<(), Error> {
+        let waits = self.cx.has(B::ForegroundDeletion);
+        let options = DeleteOptions::propagating(if waits { Propagation::Foreground } else { Propagation::Background });
+        let mut result = Ok(());
+        for batch in jobs.chunks(MAX_PARALLELISM) {
+            let due = batch.iter().filter(|job| !(waits && job.meta.is_deleting()));
+            for reply in self.cx.all(due.map(|job| self.cx.delete(job.key(), options))).await {
+                result = result.and(reply.or_else(Error::ignore_not_found));
+            }
+        }
+        result
+    }
+
+    /// `syncJobScaling`.
+    async fn scale(&mut self) -> Result<(), Error> {
+        let mut result = Ok(());
+        for job in &mut self.children.unfinished {
+            let Some(wanted) = self.draft.set.replicated_job(parent(job)).map(|it| &it.template.spec) else { continue };
+            let size = wanted.parallelism;
+            if size != wanted.completions || (size, size) == (job.spec.parallelism, job.spec.completions) {
+                continue;
+            }
+            let resize = move |job: &mut Job| (job.spec.parallelism, job.spec.completions) = (size, size);
+            let reply = self.cx.edit(Part::Main, job, Lock::None, resize).await;
+            result = result.and(reply.map(|patched| *job = patched));
+        }
+        result
+    }
+
+    /// `suspendJobs`.
+    async fn suspend_jobs(&mut self) -> Result<(), Error> {
+        for job in self.children.unfinished.iter_mut().filter(|job| !job.spec.is_suspended()) {
+            job.spec.suspend = Some(true);
+            self.cx.update(job).await?;
+        }
+        self.draft.set_suspended();
+        Ok(())
+    }
+
+    /// `resumeJobsIfNecessary`.
+    async fn resume_jobs(&mut self) -> Result<(), Error> {
+        let set = self.draft.set.clone();
+        for replicated in self.due(&set) {
+            let jobs = self.children.unfinished.iter().filter(|job| job.spec.is_suspended());
+            for mut job in jobs.filter(|job| parent(job) == replicated.name).cloned() {
+                if job.status.start_time.is_some() && self.cx.has(B::ResumeClearsStartTime) {
+                    job.status.start_time = None;
+                    job = self.cx.update_status(&job).await?;
+                }
+                build::refresh_template(&mut job.spec.template, &replicated.template.spec.template, self.cx.release());
+                job.spec.suspend = Some(false);
+                self.cx.update(&job).await?;
+            }
+            if set.starts_in_order() {
+                self.draft.set_started(false);
+                return Ok(());
+            }
+        }
+        // Before the single status write, the end of an in-order start returns without reporting the resumption.
+        if !set.starts_in_order() || self.cx.has(B::SingleStatusWrite) {
+            self.draft.set_resumed();
+        }
+        Ok(())
+    }
+}

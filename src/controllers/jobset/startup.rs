@@ -1,0 +1,105 @@
+//! Creating what a JobSet lacks, in the order that `startupPolicy` and `dependsOn` allow.
+
+use super::{
+    build,
+    children::{dependencies_met, has_started},
+    labels::job_name,
+    reconcile::{MAX_PARALLELISM, Pass},
+};
+use crate::{
+    api::{JobSet, Key, Kind, ReplicatedJob, Typed},
+    apiserver::{Error, Reason},
+    releases::JobSetBehaviour as B,
+};
+
+impl Pass<'_> {
+    /// The replicated jobs that wait for no other, less those that an in-order start is done with.
+    pub fn due<'s>(&self, set: &'s JobSet) -> Vec<&'s ReplicatedJob> {
+        let is_ordered = set.starts_in_order() && !set.is_suspended();
+        let pairs = set.spec.replicated_jobs.iter().zip(&self.counts);
+        let open = pairs.filter(|(replicated, counts)| !(is_ordered && has_started(replicated, counts)));
+        open.map(|(replicated, _)| replicated).filter(|it| dependencies_met(set, it, &self.counts)).collect()
+    }
+
+    /// `reconcileReplicatedJobs`.
+    pub async fn create_jobs(&mut self) -> Result<(), Error> {
+        let set = self.draft.set.clone();
+        let is_ordered = set.starts_in_order() && !set.is_suspended();
+        let mut deferred = Ok(());
+        for replicated in self.due(&set) {
+            if self.cx.has(B::V1Alpha1) {
+                self.create_service(Some(replicated)).await?;
+            }
+            match self.create_missing(replicated).await {
+                Err(error) if !self.cx.has(B::CreationErrorsDeferred) => {
+                    return Err(self.report(self.cx.has(B::CreationEvent), "JobCreationFailed", error));
+                }
+                result => deferred = deferred.and(result),
+            }
+            if is_ordered {
+                self.draft.set_started(false);
+                return Ok(());
+            }
+        }
+        if is_ordered {
+            self.draft.set_started(true);
+        }
+        deferred
+    }
+
+    /// `constructJobsFromTemplate` and `createJobs`. A name that a Job of an earlier attempt holds has to wait.
+    async fn create_missing(&self, replicated: &ReplicatedJob) -> Result<(), Error> {
+        let (cx, set) = (self.cx, &self.draft.set);
+        let blocks = set.spec.failure_policy.as_ref().is_some_and(|it| it.restart_strategy == "BlockingRecreate");
+        if blocks && !self.children.previous.is_empty() {
+            return Ok(());
+        }
+        let taken = std::collections::BTreeSet::from_iter(self.children.all().map(|job| job.meta.name.as_str()));
+        let missing = (0..replicated.count()).filter(|index| !taken.contains(&*job_name(set, replicated, *index)));
+        let mut jobs = missing.map(|index| build::job(set, replicated, index, cx.release()));
+        let is_parallel = cx.has(B::ParallelCreation);
+        let mut result = Ok(());
+        while is_parallel || result.is_ok() {
+            let batch = Vec::from_iter(jobs.by_ref().take(if is_parallel { MAX_PARALLELISM } else { 1 }));
+            if batch.is_empty() {
+                break;
+            }
+            let replies = cx.all(batch.iter().map(|job| cx.create(job))).await;
+            result = replies.into_iter().fold(result, |result, reply| result.and(reply.map(drop)));
+        }
+        result
+    }
+
+    /// `createHeadlessSvcIfNecessary`. Any Service of that name will do, whoever owns it.
+    pub async fn create_service(&self, replicated: Option<&ReplicatedJob>) -> Result<(), Error> {
+        let (cx, set) = (self.cx, &self.draft.set);
+        let Some(name) = build::service_name(set, replicated) else { return Ok(()) };
+        if cx.has(B::SubdomainDefaulted) && set.spec.network.as_ref().is_some_and(|it| it.subdomain.is_empty()) {
+            return Err(Error::local("a subdomain should be set if dns hostnames are enabled"));
+        }
+        if cx.find(Key::new(Kind::Other("Service".into()), set.meta.namespace, name)).is_none() {
+            let reply = cx.create(&build::service(set, name, replicated, cx.release())).await;
+            reply.map_err(|error| self.report(cx.has(B::PublishNotReady), "HeadlessServiceCreationFailed", error))?;
+        }
+        Ok(())
+    }
+
+    /// `reconcileVolumeClaimPolicies`, which has no cache and so tries to create each claim on every reconcile.
+    pub async fn create_claims(&self) -> Result<(), Error> {
+        let set = &self.draft.set;
+        for (policy, template) in build::claim_templates(set) {
+            let reply = self.cx.create(&build::claim(set, policy, template, self.cx.release())).await;
+            if let Some(error) = reply.err().filter(|error| error.reason != Reason::AlreadyExists) {
+                return Err(self.report(true, "PVCCreationFailed", error));
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, has_event: bool, reason: &'static str, error: Error) -> Error {
+        if has_event {
+            self.cx.event(self.draft.set.key(), reason, &error);
+        }
+        error
+    }
+}
