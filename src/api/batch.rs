@@ -100,6 +100,12 @@ impl JobSpec {
     }
 }
 
+impl UncountedPods {
+    pub fn is_empty(&self) -> bool {
+        self.succeeded.is_empty() && self.failed.is_empty()
+    }
+}
+
 impl Job {
     pub fn is_finished(&self) -> bool {
         self.status.conditions.is_true("Complete") || self.status.conditions.is_true("Failed")

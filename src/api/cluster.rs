@@ -1,11 +1,12 @@
 //! The small built-in kinds that bear on priority and on a Pod's requests.
 
-use super::{List, ResourceList, Str};
+use super::{Labels, List, ResourceList, Str, Toleration};
 
 record! {
     /// The top-level fields of a PriorityClass.
     pub struct PrioritySpec {
         global_default: bool,
+        preemption_policy: Str,
     } always {
         value: i32,
     }
@@ -18,6 +19,12 @@ record! {
     /// The top-level fields of a RuntimeClass.
     pub struct RuntimeClassSpec {
         overhead: Overhead,
+        scheduling: RuntimeScheduling,
+    }
+
+    pub struct RuntimeScheduling {
+        node_selector: Labels,
+        tolerations: List<Toleration>,
     }
 
     pub struct Overhead {
@@ -34,6 +41,7 @@ record! {
         min: ResourceList,
         default: ResourceList,
         default_request: ResourceList,
+        max_limit_request_ratio: ResourceList,
     }
 
     /// A spec or status of which the model reads nothing.

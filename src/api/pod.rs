@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Labels, List, Pod, Requirement, ResourceList, Shared, Stamp, Str, TemplateMeta};
+use super::{Conditions, Labels, List, Pod, Requirement, ResourceList, Rest, Shared, Stamp, Str, TemplateMeta};
 
 record! {
     pub struct PodTemplate {
@@ -29,11 +29,18 @@ record! {
         termination_grace_period_seconds: Option<i64>,
         hostname: Str,
         subdomain: Str,
+        dns_policy: Str,
+        scheduler_name: Str,
+        preemption_policy: Str,
+        security_context: Option<Rest>,
     }
 
     pub struct Container {
         name: Str,
         image: Str,
+        image_pull_policy: Str,
+        termination_message_path: Str,
+        termination_message_policy: Str,
         restart_policy: Str,
     } always {
         resources: Requirements,
@@ -141,6 +148,22 @@ impl Pod {
 impl PodSpec {
     pub fn has_gate(&self, name: &str) -> bool {
         self.scheduling_gates.iter().any(|gate| gate.name == name)
+    }
+
+    /// Containers, then init containers.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
+    pub fn node_affinity(&self) -> Option<&NodeAffinity> {
+        self.affinity.as_ref()?.node_affinity.as_ref()
+    }
+}
+
+impl Container {
+    /// Whether an init container keeps running beside the others.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
     }
 }
 

@@ -21,6 +21,7 @@ pub use self::{
     field::FieldErrors,
     index::Index,
     request::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Request},
+    rules::syntax,
     server::{Decision, Server},
     store::{Read, Store},
     table::{Change, Table},

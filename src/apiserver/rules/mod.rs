@@ -1,30 +1,139 @@
 //! What the API server itself knows about each built-in kind: defaults, admission plugins, strategy and validation.
 
+mod classes;
+mod indexes;
+mod job;
+mod job_policies;
+mod job_spec;
+mod job_status;
+mod job_template;
+mod limit_range;
 mod meta;
+mod pod;
+mod pod_spec;
+mod resources;
+pub mod syntax;
+mod value;
 
-use super::{Error, FieldErrors, Read, Review, Server};
-use crate::api::{Key, Kind, Object, Typed};
+use super::{Error, FieldErrors, Part, Read, Review, Server};
+use crate::{
+    api::{Key, Kind, NewFields, Object, Typed},
+    releases::{Api, K8sGate, Release},
+};
 
-/// Fills in defaults, as decoding does.
-pub fn default(_server: &Server, _object: &mut Object) {}
+/// Drops unknown fields and fills in defaults, as decoding does.
+pub fn default(server: &Server, object: &mut Object) {
+    let unknown = [
+        (Api::Lacks126Fields, NewFields::Of126),
+        (Api::Lacks128Fields, NewFields::Of128),
+        (Api::Lacks130Fields, NewFields::Of130),
+        (Api::Lacks132Fields, NewFields::Of132),
+    ];
+    let unknown = unknown.into_iter().filter(|(lacks, _)| server.release.has(*lacks)).map(|(_, fields)| fields);
+    match object {
+        Object::Job(job) => {
+            unknown.for_each(|fields| fields.drop_from_job(job));
+            job::default(server.release, job);
+        }
+        Object::Pod(pod) => {
+            let mut spec = pod.spec.clone();
+            unknown.for_each(|fields| fields.drop_from_pod(&mut spec, None));
+            pod::default(server.release, &mut spec);
+            if !spec.same(&pod.spec) {
+                pod.spec = spec;
+            }
+        }
+        Object::PriorityClass(class) => classes::default_priority_class(class),
+        Object::LimitRange(range) => limit_range::default(range),
+        _ => {}
+    }
+}
 
 /// The built-in admission plugins that run before webhooks.
 pub fn admit(server: &Server, review: &mut Review) -> Result<(), Error> {
-    let namespace = Key::cluster(Kind::Namespace, review.new.meta().namespace);
-    if review.old.is_none() && review.new.kind().is_namespaced() && server.store.find(namespace).is_none() {
-        return Err(Error::not_found(namespace));
+    if review.old.is_none() {
+        require_namespace(server, review.new)?;
+    }
+    match (review.old.and_then(Typed::cast), &mut *review.new, review.part) {
+        (None, Object::Pod(pod), _) => {
+            limit_range::fill(server.store, pod);
+            classes::resolve_priority(server.store, pod)?;
+            classes::apply_runtime_class(server.store, pod)
+        }
+        (Some(old), Object::Pod(pod), Part::Main) => {
+            classes::keep_priority(old, pod);
+            Ok(())
+        }
+        (Some(old), _, Part::Binding) => pod::check_bindable(old),
+        _ => Ok(()),
+    }
+}
+
+/// The kind's strategy: drops gated fields and generates what the server owns.
+pub fn prepare(server: &Server, review: &mut Review) {
+    match (review.old, &mut *review.new, review.part) {
+        (_, Object::Namespace(namespace), _) => {
+            let name = namespace.meta.name;
+            namespace.meta.labels.insert("kubernetes.io/metadata.name", name);
+        }
+        (old, Object::Job(job), Part::Main) => job::prepare(server.release, old.and_then(Typed::cast), job),
+        (old, Object::Pod(pod), part) => pod::prepare(server, part, old.and_then(Typed::cast), pod),
+        _ => {}
+    }
+}
+
+pub fn validate(server: &Server, review: &Review, errors: &mut FieldErrors) {
+    let (release, old) = (server.release, review.old);
+    meta::validate(review.new.kind(), old.map(Typed::meta), review.new.meta(), errors);
+    match (&*review.new, old, review.part) {
+        (Object::Job(job), Some(Object::Job(old)), Part::Status) => job_status::validate(release, old, job, errors),
+        (Object::Job(job), _, _) => job::validate(release, old.and_then(Typed::cast), job, errors),
+        (Object::Pod(pod), _, Part::Main) => pod::validate(release, old.and_then(Typed::cast), pod, errors),
+        (Object::PriorityClass(class), _, _) => {
+            classes::validate_priority_class(old.and_then(Typed::cast), class, errors);
+        }
+        _ => {}
+    }
+}
+
+/// The built-in admission plugins that run after validation.
+pub fn approve(server: &Server, review: &Review) -> Result<(), Error> {
+    match (review.old, &*review.new) {
+        (None, Object::Pod(pod)) => {
+            limit_range::enforce(server.store, pod)?;
+            classes::check_overhead(server.store, pod)
+        }
+        (_, Object::PriorityClass(class)) => classes::check_single_default(server.store, class),
+        _ => Ok(()),
+    }
+}
+
+/// The NamespaceLifecycle plugin.
+fn require_namespace(server: &Server, object: &Object) -> Result<(), Error> {
+    if !object.kind().is_namespaced() {
+        return Ok(());
+    }
+    let key = Key::cluster(Kind::Namespace, object.meta().namespace);
+    if server.store.find(key).ok_or_else(|| Error::not_found(key))?.meta().is_deleting() {
+        let why = format_args!("unable to create new content in namespace {} because it is being terminated", key.name);
+        return Err(forbidden(object, why));
     }
     Ok(())
 }
 
-/// The kind's strategy: drops gated fields and generates what the server owns.
-pub fn prepare(_server: &Server, review: &mut Review) {
-    if let (None, Object::Namespace(namespace)) = (review.old, &mut *review.new) {
-        let name = namespace.meta.name;
-        namespace.meta.labels.insert("kubernetes.io/metadata.name", name);
-    }
+/// `admission.NewForbidden`, which names an object by its `generateName` until it has a name.
+fn forbidden(object: &impl Typed, why: impl std::fmt::Display) -> Error {
+    let meta = object.meta();
+    let name = if meta.name.is_empty() { meta.generate_name } else { meta.name };
+    Error::forbidden(Key { name, ..object.key() }, why)
 }
 
-pub fn validate(_server: &Server, review: &Review, errors: &mut FieldErrors) {
-    meta::validate(review.old.map(Typed::meta), review.new.meta(), errors);
+/// `dropDisabledFields`: the fields of a Pod's spec whose gates are off.
+fn disabled_pod_fields(release: &Release) -> impl Iterator<Item = NewFields> {
+    let gated = [
+        (K8sGate::PodSchedulingReadiness, NewFields::Of126),
+        (K8sGate::SidecarContainers, NewFields::Of128),
+        (K8sGate::PodLevelResources, NewFields::Of132),
+    ];
+    gated.into_iter().filter(|(gate, _)| !release.has(*gate)).map(|(_, fields)| fields)
 }
