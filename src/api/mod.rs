@@ -18,6 +18,7 @@ mod kueue_config;
 mod meta;
 mod mpi;
 mod object;
+mod older;
 mod other;
 mod outline;
 mod pod;

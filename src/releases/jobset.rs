@@ -41,6 +41,12 @@ behaviours! {
             "A restart sets the condition `RestartingJobSet`, and a condition's reason can change.",
         PriorityQueue("jobset-priority-queue", "0.12..", "", "")
             "The work queue is controller-runtime's priority queue, whose retries share no rate limit.",
+        TypesBefore128("jobset-types-before-1-28", "..0.3", "", "")
+            "Its Kubernetes types lack per-index backoff, the Pod replacement policy and sidecars, and drop them.",
+        TypesBefore130("jobset-types-before-1-30", "..0.6", "", "")
+            "Its Kubernetes types lack a Job's `successPolicy` and `managedBy`, and drop them.",
+        TypesBefore132("jobset-types-before-1-32", "..0.8", "", "")
+            "Its Kubernetes types lack Pod-level resources, and drop them.",
         FastClient("jobset-fast-client", "0.3..", "", "")
             "The client may send 500 requests a second, where it had 20.",
 

@@ -11,6 +11,10 @@ behaviours! {
             "The cached launcher Job is edited in place, so the retry of a failed update finds nothing to do.",
         LauncherReplacement("launcher-replacement", "0.8.1..", "mpi-operator#810", "")
             "The launcher Job has `podReplacementPolicy: Failed`.",
+        TypesBefore126("mpijob-types-before-1-26", "..0.5", "", "")
+            "Its Kubernetes types lack scheduling gates, sidecars and the Pod replacement policy, and drop them.",
+        TypesBefore132("mpijob-types-before-1-32", "..0.7", "", "")
+            "Its Kubernetes types lack Pod-level resources, and drop them.",
         ServicePerRole("mpijob-service-per-role", "..0.5", "mpi-operator#612", "")
             "The workers have a Service of their own, and under Intel MPI so has the launcher.",
         LauncherCreationPolicy("mpijob-launcher-creation-policy", "0.5..", "mpi-operator#484", "")

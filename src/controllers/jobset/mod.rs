@@ -48,6 +48,8 @@ pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut Vec<
     let has_priority_queue = release.has(B::PriorityQueue);
     let bucket = Backoff::CONTROLLER.bucket.filter(|_| !has_priority_queue);
     let mut program = Program::new(release, ());
+    program.forget =
+        Some(|release, object| schema::known_minor(release).into_iter().for_each(|it| object.forget_after(it)));
     program.stores(Kind::JobSet, build::api_version(&program.release));
     program
         .controller("jobset", reconcile::reconcile)

@@ -28,6 +28,12 @@ pub fn served(set: &JobSet, release: &Release) -> JobSet {
     served
 }
 
+/// The newest Kubernetes minor version whose fields this release has, if it lacks any that the model reads.
+pub fn known_minor(release: &Release) -> Option<u16> {
+    let ages = [(B::TypesBefore128, 27), (B::TypesBefore130, 29), (B::TypesBefore132, 31)];
+    ages.into_iter().find(|(age, _)| release.has(*age)).map(|(_, minor)| minor)
+}
+
 /// Drops a field unless the schema has it.
 fn keep<T: Default>(known: bool, field: &mut T) {
     if !known {
@@ -56,6 +62,7 @@ fn prune(spec: &mut JobSetSpec, release: &Release) {
         keep(release.has(B::V1Alpha1), &mut replicated.network);
         keep(release.has(B::DependsOn), &mut replicated.depends_on);
         keep(release.has(B::Groups), &mut replicated.group_name);
+        known_minor(release).into_iter().for_each(|minor| replicated.template.spec.forget_after(minor));
     }
 }
 

@@ -48,6 +48,8 @@ pub fn program(release: Release, config: Option<&Value>, _warnings: &mut Vec<Str
     let (qps, burst) = (flags.kube_api_qps.into(), flags.kube_api_burst);
     let bucket = Some((flags.controller_queue_rate_limit.get().into(), flags.controller_queue_burst));
     let mut program = Program::new(release, ());
+    program.forget =
+        Some(|release, object| schema::known_minor(release).into_iter().for_each(|it| object.forget_after(it)));
     program.stores(Kind::MPIJob, build::API_VERSION);
     program
         .controller("mpijob", sync::sync)

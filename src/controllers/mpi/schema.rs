@@ -6,12 +6,23 @@ use crate::{
     releases::{MpiBehaviour as B, Release},
 };
 
+/// The newest Kubernetes minor version whose fields this release has, if it lacks any that the model reads.
+pub fn known_minor(release: &Release) -> Option<u16> {
+    if release.has(B::TypesBefore126) { Some(25) } else { release.has(B::TypesBefore132).then_some(31) }
+}
+
 /// The object as this release's CRD reads it, from a request or from storage: pruned, then defaulted.
 pub fn served(job: &MPIJob, release: &Release) -> MPIJob {
     let or = |value: Str, default: &str| if value.is_empty() { default.into() } else { value };
     let given = &*job.spec;
     let has_run_policy = given.run_policy != RunPolicy::default();
+    let prune = |(role, spec): (Str, &ReplicaSpec)| {
+        let mut spec = spec.clone();
+        known_minor(release).into_iter().for_each(|minor| spec.template.spec.forget_after(minor));
+        (role, spec)
+    };
     let spec = MPIJobSpec {
+        mpi_replica_specs: given.mpi_replica_specs.iter().map(prune).collect(),
         run_policy: RunPolicy {
             suspend: given.run_policy.suspend.or(has_run_policy.then_some(false)),
             managed_by: given.run_policy.managed_by.filter(|_| release.has(B::ManagedBy)),
