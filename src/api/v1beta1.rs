@@ -20,14 +20,37 @@ pub fn applies(api_version: &str) -> bool {
     matches!(api_version, "kueue.x-k8s.io/v1beta1" | "kueue.x-k8s.io/v1alpha1")
 }
 
+/// The part, old name and new name of each field that the object's API version spells the old way.
+fn renamed(kind: Kind, object: &Value) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> + use<> {
+    // A Cohort's `parent` was renamed between v1alpha1 and v1beta1.
+    let applies = kind != Kind::Cohort || object["apiVersion"] == "kueue.x-k8s.io/v1alpha1";
+    RENAMED.into_iter().filter(move |row| applies && row.0 == kind).map(|(_, part, old, new)| (part, old, new))
+}
+
+/// Drops what only v1beta1 has from a ClusterQueue in v1beta2, as pruning does.
+pub fn prune(queue: &mut Value) {
+    take(queue, "spec", "admissionChecks");
+}
+
+/// Shows in v1beta2 the admission checks of a ClusterQueue that was stored as v1beta1.
+pub fn convert_checks(queue: &mut Value) {
+    if let Some(Value::Array(names)) = take(queue, "spec", "admissionChecks") {
+        let rules: Value = names.into_iter().map(|name| json!({"name": name})).collect();
+        queue["spec"]["admissionChecksStrategy"] = json!({"admissionChecks": rules});
+    }
+}
+
+/// A field in its new spelling is unknown to an old version, and is pruned.
 pub fn upgrade(kind: Kind, object: &mut Value) {
-    for (_, part, old, new) in RENAMED.into_iter().filter(|row| row.0 == kind) {
+    for (part, old, new) in renamed(kind, object) {
+        take(object, part, new);
         rename(object, part, old, new);
     }
     for (pointer, old) in STOP_SEARCH {
         replace(object, pointer, old, "MayStopSearch");
     }
     if kind == Kind::Workload {
+        take(object, "spec", "priorityClassRef");
         let (name, source) = (take(object, "spec", "priorityClassName"), take(object, "spec", "priorityClassSource"));
         let (group, class) = match source.as_ref().and_then(Value::as_str) {
             Some("kueue.x-k8s.io/workloadpriorityclass") => ("kueue.x-k8s.io", "WorkloadPriorityClass"),
@@ -40,9 +63,7 @@ pub fn upgrade(kind: Kind, object: &mut Value) {
 }
 
 pub fn downgrade(kind: Kind, object: &mut Value) {
-    // A Cohort's `parent` was renamed between v1alpha1 and v1beta1.
-    let is_alpha = object["apiVersion"] == "kueue.x-k8s.io/v1alpha1";
-    for (_, part, old, new) in RENAMED.into_iter().filter(|row| row.0 == kind && (kind != Kind::Cohort || is_alpha)) {
+    for (part, old, new) in renamed(kind, object) {
         rename(object, part, new, old);
     }
     for (pointer, old) in STOP_SEARCH {

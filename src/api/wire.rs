@@ -62,6 +62,8 @@ pub fn decode(mut value: Value) -> Result<Object, DecodeError> {
     let (kind, api_version) = identify(&value)?;
     if v1beta1::applies(&api_version) {
         v1beta1::upgrade(kind, &mut value);
+    } else if kind == Kind::ClusterQueue {
+        v1beta1::prune(&mut value);
     }
     let mut take = |field| value.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_else(|| json!({}));
     let (meta, status, _, _) = (take("metadata"), take("status"), take("apiVersion"), take("kind"));
@@ -81,6 +83,8 @@ pub fn encode(object: &Object, api_version: &str) -> Value {
     }
     if v1beta1::applies(api_version) {
         v1beta1::downgrade(kind, &mut value);
+    } else if kind == Kind::ClusterQueue {
+        v1beta1::convert_checks(&mut value);
     }
     value
 }
@@ -99,7 +103,7 @@ pub fn has_spec(kind: Kind) -> bool {
 }
 
 /// To the API server a null field is an absent one, and kubectl sends `3.0` as `3`.
-fn tidy(value: &mut Value) {
+pub fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());

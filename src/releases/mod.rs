@@ -8,6 +8,7 @@ mod table;
 mod component;
 mod jobset;
 mod kubernetes;
+mod kueue_api;
 mod kueue_core;
 mod kueue_gates;
 mod kueue_jobs;
@@ -19,6 +20,7 @@ pub use self::{
     component::Component,
     jobset::{JobSetBehaviour, JobSetGate},
     kubernetes::{Api, K8sGate, Kcm},
+    kueue_api::KueueApi,
     kueue_core::KueueCore,
     kueue_gates::KueueGate,
     kueue_jobs::KueueJobs,
@@ -28,8 +30,8 @@ pub use self::{
     version::{Range, Version},
 };
 
-const BEHAVIOURS: [&[Behaviour]; 6] =
-    [Api::ROWS, Kcm::ROWS, KueueCore::ROWS, KueueJobs::ROWS, JobSetBehaviour::ROWS, MpiBehaviour::ROWS];
+const BEHAVIOURS: [&[Behaviour]; 7] =
+    [Api::ROWS, Kcm::ROWS, KueueApi::ROWS, KueueCore::ROWS, KueueJobs::ROWS, JobSetBehaviour::ROWS, MpiBehaviour::ROWS];
 const GATES: [&[Gate]; 3] = [K8sGate::ROWS, KueueGate::ROWS, JobSetGate::ROWS];
 
 /// Every named behaviour, by component.

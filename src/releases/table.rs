@@ -3,7 +3,7 @@
 use super::Component;
 
 /// How many enums of switches there are. Each has one word of a release's bit set.
-pub const TABLES: usize = 9;
+pub const TABLES: usize = 10;
 
 /// A behaviour or a feature gate, as model code names it.
 pub trait Switch: Copy {

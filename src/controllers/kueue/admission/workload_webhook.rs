@@ -1,0 +1,233 @@
+//! The Workload's webhooks. The validating one also sees every write of `/status`.
+
+use std::fmt::Display;
+
+use super::queue_webhooks::{not_negative, toleration_keys};
+use crate::{
+    api::{PodSet, ReclaimablePods, Requirements, ResourceList, Str, Workload},
+    apiserver::{Error, FieldErrors, Reason, Review, syntax},
+    releases::{KueueApi, KueueGate, Release},
+    runtime::View,
+};
+
+/// `WorkloadWebhook.Default`.
+pub fn mutate(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
+    if !view.has(KueueGate::PartialAdmission) {
+        review.new.spec.pod_sets.iter_mut().for_each(|pod_set| pod_set.min_count = None);
+    }
+    Ok(())
+}
+
+/// `ValidateWorkload` and `ValidateWorkloadUpdate`.
+pub fn validate(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
+    let (release, old, new) = (view.release(), review.old, &*review.new);
+    let lacks_admission = |workload: &Workload| workload.status.admission.is_none() && workload.is_reserved();
+    let mut check = Check { release, new, errors: FieldErrors::default() };
+    if old.is_none_or(|old| old.spec != new.spec || old.meta.annotations != new.meta.annotations) {
+        check.pod_sets();
+    }
+    if lacks_admission(new) && !release.has(KueueApi::ReservationNeedsAdmission) {
+        let panic = "panic: runtime error: invalid memory address or nil pointer dereference [recovered]";
+        return Err(Error::new(Reason::Internal, panic));
+    } else if lacks_admission(new) && !old.is_some_and(lacks_admission) {
+        check.errors.required("status.admission", "must be set while the QuotaReserved condition is true");
+    }
+    check.admission();
+    check.reclaimable(old);
+    check.pod_set_updates();
+    if let Some(old) = old {
+        check.update(old);
+    }
+    check.errors.into_denial()
+}
+
+struct Check<'a> {
+    release: &'a Release,
+    new: &'a Workload,
+    errors: FieldErrors,
+}
+
+impl Check<'_> {
+    fn is_elastic(&self) -> bool {
+        self.release.has(KueueGate::ElasticJobsViaWorkloadSlices)
+            && self.new.meta.annotations.value("kueue.x-k8s.io/elastic-job") == "true"
+    }
+
+    fn count_of(&self, name: Str) -> Option<i32> {
+        self.new.spec.pod_sets.iter().find(|pod_set| pod_set.name == name).map(|pod_set| pod_set.count)
+    }
+
+    fn unknown_pod_set(&mut self, path: impl Display, name: Str) {
+        let known: Vec<_> = self.new.spec.pod_sets.iter().map(|pod_set| pod_set.name.as_str()).collect();
+        self.errors.unsupported(path, name, &known);
+    }
+
+    /// A value that Go would print as a struct is left out of the message.
+    fn immutable(&mut self, path: impl Display) {
+        self.errors.push(path, "Invalid value", "field is immutable");
+    }
+
+    fn pod_sets(&mut self) {
+        let pod_sets = &self.new.spec.pod_sets;
+        for (at, PodSet { template, .. }) in pod_sets.iter().enumerate() {
+            let (path, pod) = (format_args!("spec.podSets[{at}].template"), &template.spec);
+            if self.release.has(KueueGate::WorkloadValidationForPodSetMetadata) {
+                let (path, errors) = (format_args!("{path}.metadata"), &mut self.errors);
+                syntax::check_labels(format_args!("{path}.labels"), &template.meta.labels, errors);
+                syntax::check_annotations(format_args!("{path}.annotations"), &template.meta.annotations, errors);
+            }
+            for (field, containers) in [("initContainers", &pod.init_containers), ("containers", &pod.containers)] {
+                for (at, container) in containers.iter().enumerate() {
+                    self.requirements(format_args!("{path}.spec.{field}[{at}].resources"), &container.resources);
+                }
+            }
+            if let Some(own) = pod.resources.as_ref().filter(|_| self.release.has(KueueApi::WorkloadLimitsValidated)) {
+                self.requirements(format_args!("{path}.spec.resources"), own);
+            }
+        }
+        let variable = pod_sets.iter().filter(|pod_set| pod_set.min_count.is_some()).count();
+        if variable > 1 {
+            self.errors.invalid("spec.podSets", variable, "at most one podSet can use minCount");
+        }
+        if variable > 0 && self.is_elastic() && self.release.has(KueueApi::ElasticMinCountRefused) {
+            self.errors.invalid("spec.podSets", variable, "partial admission and elastic job cannot be used together");
+        }
+    }
+
+    fn requirements(&mut self, path: impl Display, requirements: &Requirements) {
+        self.resource_list(format_args!("{path}.requests"), &requirements.requests);
+        if self.release.has(KueueApi::WorkloadLimitsValidated) {
+            self.resource_list(format_args!("{path}.limits"), &requirements.limits);
+        }
+    }
+
+    /// `validateResourceList`.
+    fn resource_list(&mut self, path: impl Display, list: &ResourceList) {
+        for (name, quantity) in list.iter() {
+            let path = format_args!("{path}[{name}]");
+            if name == "pods" {
+                self.errors.invalid(path, name, "the key is reserved for internal kueue use");
+            }
+            if self.release.has(KueueGate::WorkloadValidateResourcesAreNonNegative) {
+                not_negative(path, *quantity, &mut self.errors);
+            }
+        }
+    }
+
+    /// `validateAdmission`.
+    fn admission(&mut self) {
+        let Some(admission) = self.new.status.admission.as_ref().filter(|_| self.new.is_reserved()) else { return };
+        for (at, assignment) in admission.pod_set_assignments.iter().enumerate() {
+            let (path, name) = (format_args!("status.admission.podSetAssignments[{at}]"), assignment.name);
+            if self.count_of(name).is_none() {
+                self.errors.push(format_args!("{path}.name"), format_args!("Not found: {name:?}"), "");
+            }
+            let count = i64::from(assignment.count.unwrap_or(0));
+            for (resource, usage) in assignment.resource_usage.iter() {
+                if count > 0 && usage.amount(&resource) % count != 0 {
+                    let why = format_args!("is not a multiple of {count}");
+                    self.errors.invalid(format_args!("{path}.resourceUsage[{resource}]"), usage.to_string(), why);
+                }
+            }
+        }
+    }
+
+    /// `validateReclaimablePods`.
+    fn reclaimable(&mut self, old: Option<&Workload>) {
+        for pods @ ReclaimablePods { name, count, .. } in &self.new.status.reclaimable_pods {
+            let path = format_args!("status.reclaimablePods[{name}]");
+            let is_excused = self.release.has(KueueApi::StaleReclaimableKept)
+                && self.is_elastic()
+                && old.is_some_and(|old| old.status.reclaimable_pods.contains(pods));
+            match self.count_of(*name) {
+                None => self.unknown_pod_set(format_args!("{path}.name"), *name),
+                Some(most) if *count > most && !is_excused => {
+                    self.errors.invalid(
+                        format_args!("{path}.count"),
+                        count,
+                        format_args!("should be less or equal to {most}"),
+                    );
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// `validateAdmissionChecks`.
+    fn pod_set_updates(&mut self) {
+        for (at, check) in self.new.status.admission_checks.iter().enumerate() {
+            for (index, update) in check.pod_set_updates.iter().enumerate() {
+                let path = format_args!("status.admissionChecks[{at}].podSetUpdates[{index}]");
+                if self.count_of(update.name).is_none() {
+                    self.unknown_pod_set(format_args!("{path}.name"), update.name);
+                }
+                let errors = &mut self.errors;
+                toleration_keys(format_args!("{path}.tolerations"), &update.tolerations, errors);
+                syntax::check_annotations(format_args!("{path}.annotations"), &update.annotations, errors);
+                syntax::check_labels(format_args!("{path}.nodeSelector"), &update.node_selector, errors);
+                syntax::check_labels(format_args!("{path}.labels"), &update.labels, errors);
+            }
+        }
+    }
+
+    fn update(&mut self, old: &Workload) {
+        let (was, is) = (&old.status, &self.new.status);
+        if old.spec != self.new.spec && old.is_reserved() {
+            self.fixed_pod_sets(&old.spec.pod_sets);
+        }
+        if was.reclaimable_pods != is.reclaimable_pods && old.is_reserved() && self.new.is_reserved() {
+            self.reclaimable_only_grows(&was.reclaimable_pods);
+        }
+        if was.admission.is_some() && is.admission.is_some() && was.admission != is.admission {
+            self.immutable("status.admission");
+        }
+        for (at, was) in was.admission_checks.iter().enumerate().filter(|(_, check)| check.state == "Ready") {
+            let is = is.admission_checks.iter().find(|is| is.name == was.name && is.state == "Ready");
+            if is.is_some_and(|is| is.pod_set_updates != was.pod_set_updates) {
+                self.immutable(format_args!("status.admissionChecks[{at}].podSetUpdates"));
+            }
+        }
+    }
+
+    /// `validateImmutablePodSets`.
+    fn fixed_pod_sets(&mut self, old: &[PodSet]) {
+        let new = &self.new.spec.pod_sets;
+        if old.len() != new.len() || !self.release.has(KueueApi::PodSetsComparedSingly) {
+            return if old != &new[..] {
+                self.immutable("spec.podSets")
+            };
+        }
+        let may_shrink = self.release.has(KueueGate::ElasticJobsViaWorkloadSlices);
+        for (at, (was, is)) in old.iter().zip(new).enumerate() {
+            let count = if may_shrink { is.count.max(was.count) } else { is.count };
+            if *was != (PodSet { count, ..is.clone() }) {
+                self.immutable(format_args!("spec.podSets.{at}"));
+            }
+        }
+    }
+
+    /// `validateReclaimablePodsUpdate`.
+    fn reclaimable_only_grows(&mut self, old: &[ReclaimablePods]) {
+        let status = &self.new.status;
+        let may_shrink = self.release.has(KueueApi::ReclaimableShrinksWithSlice) && self.is_elastic();
+        let than = if self.release.has(KueueApi::ReclaimableTypo) { "then" } else { "than" };
+        for ReclaimablePods { name, count: least, .. } in old {
+            let path = format_args!("status.reclaimablePods[{name}]");
+            let mut assignments = status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
+            if may_shrink && assignments.any(|it| it.name == *name && it.count > self.count_of(*name).or(Some(0))) {
+                continue;
+            }
+            match status.reclaimable_pods.iter().find(|pods| pods.name == *name) {
+                None => self.errors.required(path, "cannot be removed"),
+                Some(pods) if pods.count < *least => {
+                    self.errors.invalid(
+                        format_args!("{path}.count"),
+                        pods.count,
+                        format_args!("cannot be less {than} {least}"),
+                    );
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}
