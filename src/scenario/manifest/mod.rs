@@ -5,6 +5,8 @@ mod limits;
 mod locate;
 mod objects;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod text;
 mod yaml;
 
@@ -16,7 +18,10 @@ use serde_saphyr::DuplicateKeyPolicy;
 
 use self::{objects::Decoder, text::Chunk, yaml::Item};
 use super::error::{InputError, Warning};
-use crate::api::{Kind, Object, Str, Typed};
+use crate::{
+    api::{Kind, Object, Str, Typed},
+    releases::Release,
+};
 
 /// One object of a manifest.
 #[derive(Clone, Debug)]
@@ -65,6 +70,20 @@ pub fn read_value(text: &str, file: &str, first_line: usize) -> Result<Value, In
         [chunk] => yaml::parse(chunk, DuplicateKeyPolicy::Error, PhantomData)
             .map_err(|error| yaml::explain(&error, chunk, file)),
         [_, second, ..] => Err(InputError::new(file, second.content_line(), "expected one value, but a second begins")),
+    }
+}
+
+/// Warns once of each kind that is written in an API version that this release of Kueue does not serve.
+pub fn unserved(documents: &[Document], kueue: &Release, warnings: &mut Vec<Warning>) {
+    let mut said = FxHashSet::default();
+    for Document { object, api_version, file, line } in documents {
+        let (kind, version) = (object.kind(), kueue.version);
+        let Some(stored) = kueue.stored_version(kind) else { continue };
+        if !kueue.served_versions(kind).contains(&api_version.as_str()) && said.insert((kind, api_version)) {
+            let message =
+                format!("Kueue {version} does not serve {} in {api_version}; it is read as {stored}", kind.name());
+            warnings.push(Warning::new(file, Some(*line), message));
+        }
     }
 }
 
