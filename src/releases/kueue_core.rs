@@ -9,5 +9,197 @@ behaviours! {
             "The Cohort API is v1alpha1, which spells `parentName` as `parent`.",
         V1Beta2Storage("v1beta2-storage", "0.16..", "kueue#8020", "mission/job-scale-out-0.19.2")
             "Objects are stored, patched and shown as v1beta2 rather than v1beta1.",
+
+        // The process.
+        PriorityWorkQueues("priority-work-queues", "0.17..", "", "")
+            "Controllers use controller-runtime's priority queue, in which adding a key cancels its timer.",
+        ClientLimitPerKind("client-limit-per-kind", "", "", "")
+            "The client's rate limit applies to each kind apart, as in the manager that upstream's benchmark runs.",
+
+        // Status writes to Workloads.
+        ChecksResetOnEviction("checks-reset-on-eviction", "0.8.3..", "kueue#3323", "kueue/checks-retry-and-reject-0.19.2")
+            "An eviction sets admission checks back to Pending.",
+        ExecutionTimeAccumulated("execution-time-accumulated", "0.9..", "kueue#3200", "")
+            "A Workload records how long it has been admitted, and can have a maximum execution time.",
+        EvictionsCounted("evictions-counted", "0.12..", "kueue#5259", "kueue/preempt-and-resume-0.19.2")
+            "Evictions are counted in `status.schedulingStats`.",
+        FinishedByAdmissionManager("finished-by-admission-manager", "0.15..", "kueue#7582", "kueue/succeed-and-fail-0.19.2")
+            "`Finished` is written with the admission fields and a resource version, so a stale write of those can erase it.",
+        FinishingReleasesReservation("finishing-releases-reservation", "0.15.0..0.15.3", "kueue#7724", "")
+            "A finished Workload loses its admission, `QuotaReserved` and `Admitted`.",
+        AdmissionWriteCarriesPodsReady("admission-write-carries-pods-ready", "0.18..", "", "")
+            "A write of the admission fields also puts back the `PodsReady` condition that its author saw.",
+        LoosePendingWrite("loose-pending-write", "0.14.5..", "kueue#7246", "scheduler/queueing-strategy-0.19.2")
+            "The scheduler's pending status write carries no resource version.",
+        LooseEvictionWrite("loose-eviction-write", "0.14.7..0.15, 0.15.2..", "", "scheduler/preempt-lower-priority-0.19.2")
+            "The write that preempts a Workload carries no resource version.",
+        PendingStatusAlwaysPatched("pending-status-always-patched", "0.9.0..0.10.6, 0.11.0..0.11.5", "kueue#5110", "")
+            "Quantities in `status.resourceRequests` are compared by form, so every failed attempt sends a patch.",
+
+        // Requests.
+        PartialAdmissionOvercharged("partial-admission-overcharged", "0.4..0.8.2", "kueue#3118", "kueue/partial-charge-0.8.1")
+            "A partially admitted Workload is charged for its full size.",
+        ReclaimablePodsGated("reclaimable-pods-gated", "0.13.9..0.14, 0.14.4..", "", "")
+            "Reclaimable Pods lower a Workload's charge only while the gate ReclaimablePods is on.",
+        PodLevelRequests("pod-level-requests", "0.11..", "", "")
+            "A Pod's own `resources.requests` replace those of its containers.",
+        PodLevelLimitsDefaulted("pod-level-limits-defaulted", "0.17.7..0.18, 0.18.3..", "kueue#12334", "")
+            "A Pod's own `resources` get LimitRange defaults, and its limits stand in for missing requests.",
+
+        // The Workload controller.
+        WorkloadFinishedOwnerUnseen("workload-finished-owner-unseen", "0.16.6..0.16.8, 0.17.1..0.17.3", "kueue#11296", "")
+            "The Workload controller finishes a Workload whose owner is not in its metadata-only cache.",
+        OwnerCheckBehindGate("owner-check-behind-gate", "0.16.8..0.16.9, 0.17.3..0.17.4", "kueue#11296", "")
+            "`workload-finished-owner-unseen` applies if the gate FinishOrphanedWorkloads is turned on.",
+        OwnerlessWorkloadFinished("ownerless-workload-finished", "0.16.9..0.17, 0.17.4..", "kueue#11596", "")
+            "A job's Workload that has lost its owner references is finished, and retention drops the finalizer before it deletes.",
+        DeactivationReason("deactivation-reason", "0.10..", "kueue#3593", "kueue/deactivate-0.19.2")
+            "The reason `InactiveWorkload` is spelt `Deactivated`, and a cause follows it after `DueTo`.",
+        RejectionTargetsDeactivation("rejection-targets-deactivation", "0.9.1..", "kueue#3350", "kueue/checks-retry-and-reject-0.19.2")
+            "A rejected check sets `DeactivationTarget` instead of `spec.active`.",
+        CheckEvictionBacksOff("check-eviction-backs-off", "0.9..", "kueue#3375", "kueue/checks-retry-and-reject-0.19.2")
+            "A Workload evicted by a check is requeued after its backoff, and queues by the time of that eviction.",
+        CheckMessagesNamed("check-messages-named", "0.18..", "kueue#10623", "kueue/checks-retry-and-reject-0.19.2")
+            "An eviction by admission checks names them and quotes their messages.",
+        DelayedCheckRetries("delayed-check-retries", "0.15..", "kueue#7620", "")
+            "A check can ask for a delay, and the reconciler rather than a timer queues a Workload when `requeueAt` is due.",
+        CommonChecksApplyEarly("common-checks-apply-early", "0.16.6..0.17, 0.17.1..", "kueue#9359", "")
+            "A pending Workload gets the checks that cover every flavor even when others do not.",
+        PodsReadyRecovery("pods-ready-recovery", "0.11..", "kueue#4301", "kueue/pods-ready-recovery-0.19.2")
+            "A Workload that was ready and no longer is has `recoveryTimeout` rather than `timeout`.",
+        LocalQueueEvictionEvent("local-queue-eviction-event", "0.11.9..0.12, 0.12.5..", "", "kueue/stop-policies-0.19.2")
+            "An eviction by a stopped LocalQueue emits an Event.",
+        AdmittedSyncContinues("admitted-sync-continues", "0.18.5..", "kueue#12510", "kueue/checks-ready-0.19.2")
+            "A reconcile goes on after it has written `Admitted`.",
+        PriorityChangeWakes("priority-change-wakes", "0.15..", "kueue#7289", "")
+            "Changing the priority of a Workload that holds quota retries the parked ones.",
+        PriorityClassValueSynced("priority-class-value-synced", "0.15.3..", "kueue#8442", "")
+            "A changed WorkloadPriorityClass value is copied to the Workloads that use it.",
+
+        // Queues and the cache.
+        RequeueMissedWhileInFlight("requeue-missed-while-in-flight", "..0.3", "kueue#427", "")
+            "Quota freed while the scheduler examines a head does not stop that head from being parked.",
+        FinishedWorkloadRechargedOnRestart("finished-workload-recharged-on-restart", "..0.5.3", "kueue#1689", "")
+            "A ClusterQueue that is added to memory is charged for its finished Workloads.",
+        NoFitHeadPreemptionLoop("nofit-head-preemption-loop", "..0.13.6, 0.14.0..0.14.1", "kueue#7157", "")
+            "A preemptor does not keep its place at the head of a BestEffortFIFO queue while its victims stop.",
+        FinalizerAfterFailedAdmission("clusterqueue-finalizer-after-failed-admission", "..0.16.7, 0.17.0..0.17.2", "kueue#10821", "")
+            "Rolling back a failed admission reconciles no queue, so a deleted ClusterQueue keeps its finalizer.",
+        InactiveWorkloadQueued("inactive-workload-queued", "..0.11.7, 0.12.0..0.12.3", "", "")
+            "A Workload that is inactive when Kueue first sees it, or its LocalQueue, is queued.",
+        InactiveWorkloadCharged("inactive-workload-charged", "..0.15.4, 0.16.0..0.16.1", "kueue#8919", "")
+            "A Workload that is inactive and holds quota when Kueue first sees it is charged.",
+        HeldWorkloadNotQueued("held-workload-not-queued", "0.17.7..0.18, 0.18.3..", "kueue#12233", "kueue/pod-group-evicted-0.19.2")
+            "A Workload that is on hold or waits for replacement Pods is not queued.",
+        DeletionAlwaysWakes("deletion-always-wakes", "0.14.8..0.15, 0.15.3..", "", "")
+            "Deleting any Workload, and not only one with a reservation, drops it from the cache and retries the parked ones.",
+        BatchedRequeue("batched-requeue", "0.15.5..0.16, 0.16.2..", "", "scheduler/quota-raised-and-lowered-0.19.2")
+            "Parked Workloads are retried a second after the cause, once for each cohort tree.",
+        InFlightHeadKeptOut("in-flight-head-kept-out", "0.15.6..0.16, 0.16.3..", "kueue#9661", "scheduler/queueing-strategy-0.19.2")
+            "An update does not put the head under examination back in the heap. A later one retries it if its spec has changed.",
+        RequeueAdjustsResources("requeue-adjusts-resources", "0.15.7..0.16, 0.16.4..", "", "scheduler/effective-requests-0.19.2")
+            "A requeued head gets its LimitRange and RuntimeClass defaults again.",
+        RequeueChecksAdmissible("requeue-checks-admissible", "0.16.8..0.17, 0.17.3..", "", "")
+            "A head that has meanwhile finished or been deactivated is not requeued.",
+        RequeueRecomputesRequests("requeue-recomputes-requests", "0.18.5..", "", "")
+            "A requeued head has the requests of its newest spec.",
+        ShapeParkedOnlyForQuota("shape-parked-only-for-quota", "0.15.6..0.15.7, 0.16.3..0.16.4, 0.18..", "", "load/sixty-jobs")
+            "Only a head that lacks quota, and not one that is invalid, parks the Workloads of its shape.",
+        FlavorEditWakes("flavor-edit-wakes", "0.18.5..0.19, 0.19.1..", "kueue#13790", "")
+            "Editing a ResourceFlavor's labels, taints or tolerations retries the parked Workloads.",
+        InactiveQueueLends("inactive-queue-lends", "0.9..", "", "")
+            "The quota and usage of an inactive ClusterQueue count in its cohort.",
+
+        // Queue statuses.
+        InactiveReasonsDetailed("inactive-reasons-detailed", "0.9..", "kueue#3127", "kueue/missing-queue-objects-0.19.2")
+            "An inactive ClusterQueue names what it misses, and tells a missing check from an inactive one.",
+        TerminatingStatusWritten("terminating-status-written", "0.18.5..0.19, 0.19.1..", "", "kueue/delete-queues-in-use-0.19.2")
+            "A deleted ClusterQueue that still holds Workloads keeps its status up to date.",
+        LocalQueueReadyMessage("local-queue-ready-message", "0.10.5..0.11, 0.11.4..", "", "kueue/succeed-and-fail-0.19.2")
+            "A ready LocalQueue's message ends in `localQueue` rather than `clusterQueue`.",
+        CohortStatusWritten("cohort-status-written", "0.11..", "kueue#4561", "scheduler/cohort-tree-0.19.2")
+            "A Cohort has a status, and is reconciled whenever a ClusterQueue below it changes.",
+        CohortCycleRetried("cohort-cycle-retried", "0.18..", "", "")
+            "The reconcile of a Cohort that is part of a cycle fails and is retried.",
+
+        // Flavor assignment.
+        FlavorTolerationsCount("flavor-tolerations-count", "0.9.2..", "kueue#3722", "scheduler/flavor-taints-0.19.2")
+            "A flavor's own tolerations count against its taints.",
+        AffinityByFlavorKeys("affinity-by-flavor-keys", "0.17.6..0.18, 0.18.2..", "kueue#12449", "scheduler/flavor-affinity-0.19.2")
+            "Node affinity is matched on the label keys of each flavor, and not on those of its whole resource group.",
+        UncoveredZeroRequestIgnored("uncovered-zero-request-ignored", "0.16..", "kueue#8241", "")
+            "A request of zero for a resource that the ClusterQueue does not cover is no obstacle.",
+        ReclaimPreferred("reclaim-preferred", "0.8.1..", "kueue#2811", "")
+            "A flavor whose quota can be reclaimed is preferred to one that needs preemption within the queue.",
+        CapacityCheckedFirst("capacity-checked-first", "0.8.4..0.9, 0.9.1..", "kueue#3536", "scheduler/borrowing-limit-0.19.2")
+            "A request is compared with the most that the queue could ever get, and then with what is free.",
+        PodSetRequestsExplained("podset-requests-explained", "0.13.7..0.14, 0.14.2..", "kueue#7232", "scheduler/borrowing-limit-0.19.2")
+            "The message for a request above capacity tells earlier pod sets from this one.",
+        EveryShortageReported("every-shortage-reported", "0.18.5..0.19, 0.19.1..", "", "scheduler/resource-groups-0.19.2")
+            "A flavor's other resources are still examined after one that cannot fit.",
+        PreemptionSimulated("preemption-simulated", "0.12.3..", "kueue#5529", "scheduler/fungibility-preempt-0.19.2")
+            "A flavor counts as reachable by preemption only if there are victims.",
+        FlavorsRankedByBorrowing("flavors-ranked-by-borrowing", "0.13..", "kueue#6132", "scheduler/fungibility-borrow-0.19.2")
+            "Between flavors that are otherwise equal, the one that borrows less after preemption wins.",
+        FlavorsRankedByDistance("flavors-ranked-by-distance", "0.13.5..", "kueue#7024", "")
+            "Borrowing from a nearer cohort counts as borrowing less.",
+        PreferenceSwapped("fungibility-preference-swapped", "0.15.0..0.16.2", "", "")
+            "The two values of `flavorFungibility.preference` have each other's meaning.",
+        VictimlessFlavorLast("victimless-flavor-last", "0.18.5..0.19, 0.19.1..", "kueue#13896", "")
+            "Under `PreemptionOverBorrowing`, a flavor with no victims loses to one that borrows.",
+        SliceChargedByDifference("slice-charged-by-difference", "0.15.5..0.16, 0.16.2..", "kueue#9322", "kueue/elastic-scale-0.19.2")
+            "The assignment of a replacement slice uses only what it adds to the old one.",
+
+        // The cycle.
+        CohortSameCycleOveradmission("cohort-same-cycle-overadmission", "0.3.0..0.3.2", "kueue#805", "")
+            "A cohort's second head in one cycle is held back only if it borrows itself.",
+        LateAdmissionErasesEviction("late-admission-erases-eviction", "0.15.8..0.16, 0.16.5..0.16.9, 0.17.0..0.17.4", "kueue#11502", "")
+            "An eviction is sent once, even if the victim's late admission write has erased it.",
+        EvictionsExpected("evictions-expected", "0.15.6..0.16, 0.16.3..", "kueue#9437", "scheduler/preempt-lower-priority-0.19.2")
+            "The scheduler remembers each eviction that it has sent, and does not repeat it.",
+        EvictionExpectationEndsInHandler("eviction-expectation-ends-in-handler", "0.15.6..0.15.7, 0.16.3..0.16.4", "kueue#9437", "")
+            "The record of a sent eviction ends as soon as its watch event is handled.",
+        ShortSchedulerBackoff("short-scheduler-backoff", "0.15.6..0.16, 0.16.3..", "kueue#9697", "scheduler/queueing-strategy-0.19.2")
+            "Cycles that admit nothing are at most 10 ms apart, rather than 100 ms.",
+        ReclaimerReservesNothing("reclaimer-reserves-nothing", "0.10.4..0.11, 0.11.2..", "kueue#4813", "")
+            "A head that cannot preempt holds back no quota if its queue may reclaim from anyone.",
+        FitRecheckedWithoutVictims("fit-rechecked-without-victims", "0.11..", "kueue#4449", "scheduler/reclaim-within-cohort-0.19.2")
+            "A later head of a cycle is checked with all victims so far removed, rather than by its net usage.",
+        VictimsRemovedFromOwnQueue("victims-removed-from-own-queue", "0.11..0.13.5", "kueue#7077", "")
+            "Simulating a preemption takes the victims' usage from the preemptor's queue, wherever they run.",
+        FailedPreemptionRetried("failed-preemption-retried", "0.13.10..0.14, 0.14.5..", "kueue#7665", "")
+            "A head whose evictions all failed goes back to the heap.",
+        SliceReplacedAfterAdmission("slice-replaced-after-admission", "0.16.9..0.17, 0.17.4..", "", "kueue/elastic-scale-0.19.2")
+            "The old slice is finished after the new one's admission is stored, and not before.",
+        ValidationErrorsListed("validation-errors-listed", "0.9.4..0.10, 0.10.2..", "", "scheduler/effective-requests-0.19.2")
+            "Invalid requests are reported as field errors.",
+        NamespaceMessageLowerCase("namespace-message-lower-case", "0.18.5..", "kueue#12510", "scheduler/namespace-selector-0.19.2")
+            "The message for a namespace that the ClusterQueue does not select begins in lower case.",
+
+        // Preemption.
+        PartialPreemptsFullSize("partial-preempts-full-size", "..0.8.2", "kueue#2826", "")
+            "Victims for a reduced size are chosen to make room for the full size.",
+        PreemptionIgnoresPodCount("preemption-ignores-pod-count", "0.18..", "", "")
+            "Victims are chosen without regard to the quota for the resource `pods`.",
+        HierarchicalPreemption("hierarchical-preemption", "0.12..", "kueue#4806", "scheduler/borrow-within-cohort-0.19.2")
+            "Classic preemption sorts candidates into classes by the cohort tree, and borrowing has a level.",
+        HierarchicalFairSharing("hierarchical-fair-sharing", "0.11..", "kueue#4572", "scheduler/fair-sharing-preemption-0.19.2")
+            "Fair sharing orders heads by a tournament and picks victims down the cohort tree.",
+        FairSharingHonoursThreshold("fair-sharing-honours-threshold", "..0.9.5, 0.10.0..0.10.3, 0.10.4..0.11", "kueue#4165", "")
+            "Under fair sharing, `borrowWithinCohort` allows victims that the strategies do not.",
+        PreciseShares("precise-shares", "0.13.5..", "kueue#6925", "scheduler/fair-sharing-order-0.19.2")
+            "Fair shares are real numbers rather than truncated integers.",
+        SmallestShareIsOne("smallest-share-is-one", "0.12.8..0.13, 0.13.3..0.13.5", "", "")
+            "A truncated share is at least 1 for a queue that borrows.",
+        ZeroWeightAlwaysInfinite("zero-weight-always-infinite", "..0.11.4", "", "")
+            "A queue of weight zero has an infinite share even when it borrows nothing.",
+        PreemptionNamesJob("preemption-names-job", "0.11..", "", "kueue/preempt-and-resume-0.19.2")
+            "A preemption's message gives the UID of the preemptor's job.",
+        PreemptionNamesPaths("preemption-names-paths", "0.15..", "kueue#7522", "kueue/preempt-and-resume-0.19.2")
+            "A preemption's message gives the place of both queues in the cohort tree.",
+        PreemptionEvictionEvent("preemption-eviction-event", "0.12.7..0.13, 0.13.2..", "", "kueue/preempt-and-resume-0.19.2")
+            "A victim gets the Event `EvictedDueToPreempted` as well as `Preempted`.",
+        PreemptorEvent("preemptor-event", "0.17..", "kueue#9120", "kueue/preempt-and-resume-0.19.2")
+            "A preemptor gets the Event `PreemptedWorkload`.",
     }
 }

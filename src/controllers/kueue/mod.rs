@@ -2,12 +2,17 @@
 
 mod admission;
 mod jobs;
+mod workload;
+
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::{
-    releases::{Component, Release},
-    runtime::Program,
+    api::{Key, Kind, KueueConfig},
+    apiserver::Error,
+    releases::{Component, KueueCore, Release},
+    runtime::{Backoff, Builder, Client, Ctx, Next, Program, Sharing},
 };
 
 pub fn program(
@@ -16,8 +21,27 @@ pub fn program(
     _cluster: &[Component],
     _warnings: &mut Vec<String>,
 ) -> Result<Program, String> {
-    let mut program = Program::new(release, ());
+    let mut program = Program::new(release, KueueConfig::default());
     admission::install(&mut program);
     jobs::install(&mut program);
     Ok(program)
+}
+
+/// Adds a controller as Kueue's manager would: the workers configured for its kind, and the one shared client.
+fn controller<'p, F: Future<Output = Result<Next, Error>> + 'static>(
+    program: &'p mut Program,
+    name: &'static str,
+    kind: Kind,
+    reconcile: impl Fn(Ctx, Key) -> F + Send + Sync + 'static,
+) -> Builder<'p> {
+    let config = program.config::<KueueConfig>();
+    let sharing = if program.release.has(KueueCore::ClientLimitPerKind) { Sharing::PerKind } else { Sharing::All };
+    let client = Client { name: "kueue", qps: config.qps, burst: config.burst, sharing };
+    let (workers, has_priorities) = (config.workers(kind), program.release.has(KueueCore::PriorityWorkQueues));
+    let backoff = if has_priorities {
+        Backoff::exponential(Duration::from_millis(5), Duration::from_secs(1000))
+    } else {
+        Backoff::CONTROLLER
+    };
+    program.controller(name, reconcile).workers(workers).client(client).backoff(backoff).merges_timers(has_priorities)
 }

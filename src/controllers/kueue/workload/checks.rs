@@ -1,0 +1,50 @@
+//! Which admission checks a Workload must pass.
+
+use crate::{
+    api::{AdmissionCheckState, ClusterQueueSpec, Str, Workload},
+    releases::{KueueCore, Release},
+};
+
+/// The Workload's checks that are in one state.
+pub fn checks_in<'a>(workload: &'a Workload, state: &'a str) -> impl Iterator<Item = &'a AdmissionCheckState> {
+    workload.status.admission_checks.iter().filter(move |check| check.state == state)
+}
+
+/// A ClusterQueue's admission checks, in either spelling.
+pub struct CheckRules<'a>(pub &'a ClusterQueueSpec);
+
+impl<'a> CheckRules<'a> {
+    /// Each check with the flavors that it is limited to, if any.
+    fn rules(&self) -> impl Iterator<Item = (Str, &'a [Str])> + use<'a> {
+        let limited = self.0.admission_checks_strategy.admission_checks.iter();
+        let plain = self.0.admission_checks.iter().map(|name| (*name, &[][..]));
+        plain.chain(limited.map(|rule| (rule.name, &rule.on_flavors[..])))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = Str> + use<'a> {
+        self.rules().map(|(name, _)| name)
+    }
+
+    /// `AdmissionChecksForWorkload`, sorted.
+    pub fn required(&self, workload: &Workload, release: &Release) -> Vec<Str> {
+        let applies = |flavors: &[Str]| match &workload.status.admission {
+            _ if flavors.is_empty() => true,
+            Some(admission) => {
+                let mut assigned = admission.pod_set_assignments.iter().flat_map(|pod_set| pod_set.flavors.iter());
+                assigned.any(|(_, flavor)| flavors.contains(flavor))
+            }
+            None => {
+                let mut all = self.0.resource_groups.iter().flat_map(|group| &group.flavors);
+                release.has(KueueCore::DelayedCheckRetries) && all.all(|flavor| flavors.contains(&flavor.name))
+            }
+        };
+        let mut names = Vec::from_iter(self.rules().filter(|(_, flavors)| applies(flavors)).map(|(name, _)| name));
+        let is_undecided = workload.status.admission.is_none() && names.len() < self.rules().count();
+        if is_undecided && !release.has(KueueCore::CommonChecksApplyEarly) {
+            names.clear();
+        }
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}

@@ -1,0 +1,165 @@
+//! A Workload's stage, and the changes to its conditions that make up admission.
+
+use crate::{
+    api::{Admission, Condition, KueueConfig, Stamp, Str, Time, Workload, text},
+    releases::{KueueCore, KueueGate, Release},
+    runtime::{Cache, Ctx},
+};
+
+const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+
+/// `workload.Status`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Pending,
+    QuotaReserved,
+    Admitted,
+    Finished,
+}
+
+/// The reason of an eviction by `spec.active`. One with a cause starts with this.
+pub fn deactivated(release: &Release) -> &'static str {
+    if release.has(KueueCore::DeactivationReason) { "Deactivated" } else { "InactiveWorkload" }
+}
+
+impl Workload {
+    pub fn stage(&self) -> Stage {
+        if self.is_finished() {
+            Stage::Finished
+        } else if self.is_admitted() {
+            Stage::Admitted
+        } else if self.is_reserved() {
+            Stage::QuotaReserved
+        } else {
+            Stage::Pending
+        }
+    }
+
+    /// The ClusterQueue of its admission.
+    pub fn admitted_to(&self) -> Option<Str> {
+        self.status.admission.as_ref().map(|admission| admission.cluster_queue)
+    }
+
+    pub fn requeue_at(&self) -> Option<Stamp> {
+        self.status.requeue_state.as_ref().and_then(|state| state.requeue_at)
+    }
+
+    /// The reason of `Requeued=False`.
+    pub fn held_back_by(&self) -> Option<Str> {
+        self.status.conditions.find("Requeued").filter(|requeued| !requeued.is_true()).map(|requeued| requeued.reason)
+    }
+
+    /// The names in its admission-gate annotation, if the feature is on and there are any.
+    pub fn admission_gates(&self, release: &Release) -> Option<Str> {
+        let gates = self.meta.annotations.value(ADMISSION_GATED_BY);
+        (release.has(KueueGate::AdmissionGatedBy) && !gates.is_empty()).then_some(gates)
+    }
+
+    /// `workload.IsOnHold`.
+    pub fn is_on_hold(&self) -> bool {
+        self.status.conditions.find("QuotaReserved").is_some_and(|it| !it.is_true() && it.reason == "OnHold")
+    }
+
+    /// `workload.IsAdmissible`: whether it belongs in a queue.
+    pub fn is_admissible(&self, release: &Release) -> bool {
+        let is_held = || self.is_on_hold() || self.status.conditions.is_true("WaitingForReplacementPods");
+        (self.is_active() || release.has(KueueCore::InactiveWorkloadQueued))
+            && !self.is_reserved()
+            && !self.is_finished()
+            && self.admission_gates(release).is_none()
+            && !(release.has(KueueCore::HeldWorkloadNotQueued) && is_held())
+    }
+
+    /// `GetQueueOrderTimestamp`.
+    pub fn queued_at(&self, cache: &Cache) -> Time {
+        let conditions = &self.status.conditions;
+        let Some(evicted) = conditions.find_true("Evicted") else { return self.meta.creation_timestamp.time() };
+        let by_eviction = cache.config::<KueueConfig>().wait_for_pods_ready.is_none_or(|it| it.requeue_by_eviction);
+        if evicted.reason == "PodsReadyTimeout" && by_eviction
+            || evicted.reason == "AdmissionCheck" && cache.has(KueueCore::CheckEvictionBacksOff)
+        {
+            return evicted.last_transition_time.time();
+        }
+        // Without priorities in the cohort's order, this keeps the victim behind its preemptor.
+        match conditions.find_true("Preempted").filter(|it| it.reason == "InCohortReclaimWhileBorrowing") {
+            Some(preempted) if !cache.has(KueueGate::PrioritySortingWithinCohort) => {
+                preempted.last_transition_time.time() + std::time::Duration::from_millis(1)
+            }
+            _ => self.meta.creation_timestamp.time(),
+        }
+    }
+}
+
+/// Changes a Workload's status as one release does at one instant. Each method returns whether it changed anything.
+#[derive(Clone, Copy)]
+pub struct Stamper<'a> {
+    pub release: &'a Release,
+    pub now: Stamp,
+}
+
+impl<'a> Stamper<'a> {
+    pub fn of(cx: &'a Ctx) -> Self {
+        Self { release: cx.release(), now: cx.read(|view| view.now().stamp()) }
+    }
+
+    /// Sets any condition, for the Workload's present generation.
+    pub fn set(
+        self,
+        workload: &mut Workload,
+        r#type: &str,
+        status: bool,
+        reason: impl Into<Str>,
+        message: impl Into<Str>,
+    ) -> bool {
+        let condition = Condition::new(r#type, status, reason, message, self.now);
+        let mut conditions = workload.status.conditions.clone();
+        let changed = conditions.set(Condition { observed_generation: workload.meta.generation, ..condition });
+        if changed {
+            workload.status.conditions = conditions;
+        }
+        changed
+    }
+
+    /// `SetQuotaReservation`.
+    pub fn reserve(self, workload: &mut Workload, admission: Admission) {
+        let message = text!("Quota reserved in ClusterQueue {}", admission.cluster_queue);
+        workload.status.admission = Some(admission);
+        self.set(workload, "QuotaReserved", true, "QuotaReserved", message);
+        for r#type in ["Evicted", "Preempted"] {
+            if let Some(previous) = workload.status.conditions.find_true(r#type).map(|it| it.message) {
+                self.set(workload, r#type, false, "QuotaReserved", text!("Previously: {previous}"));
+            }
+        }
+    }
+
+    /// `UnsetQuotaReservationWithCondition`.
+    pub fn unreserve(self, workload: &mut Workload, reason: impl Into<Str>, message: impl Into<Str>) -> bool {
+        let had_admission = workload.status.admission.is_some();
+        if had_admission {
+            workload.status.admission = None;
+        }
+        self.set(workload, "QuotaReserved", false, reason, message) | self.sync_admitted(workload) | had_admission
+    }
+
+    /// `SyncAdmittedCondition`.
+    pub fn sync_admitted(self, workload: &mut Workload) -> bool {
+        let is_ready = workload.status.admission_checks.iter().all(|check| check.state == "Ready");
+        let admitted_at = workload.status.conditions.find_true("Admitted").map(|it| it.last_transition_time);
+        let (admitted, reason, message) = match (workload.is_reserved(), is_ready) {
+            (true, true) => (true, "Admitted", "The workload is admitted"),
+            (true, false) => (false, "UnsatisfiedChecks", "The workload has not all checks ready"),
+            (false, true) => (false, "NoReservation", "The workload has no reservation"),
+            (false, false) => {
+                (false, "NoReservationUnsatisfiedChecks", "The workload has no reservation and not all checks ready")
+            }
+        };
+        if admitted == admitted_at.is_some() {
+            return false;
+        }
+        if let Some(since) = admitted_at.filter(|_| self.release.has(KueueCore::ExecutionTimeAccumulated)) {
+            let past = workload.status.accumulated_past_execution_time_seconds.get_or_insert(0);
+            *past = past.saturating_add((self.now.time() - since.time()).as_secs().try_into().unwrap_or(i32::MAX));
+        }
+        self.set(workload, "Admitted", admitted, reason, message)
+    }
+}

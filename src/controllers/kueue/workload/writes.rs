@@ -1,0 +1,195 @@
+//! The writes that admit, evict, finish and delete a Workload.
+
+use super::{Stamper, deactivated};
+use crate::{
+    api::{AdmissionCheckState, EvictionCount, RESOURCE_IN_USE, Str, Typed, Workload, WorkloadStatus, text},
+    apiserver::{DeleteOptions, Error, Lock, Part},
+    releases::{KueueCore, KueueGate, Release},
+    runtime::Ctx,
+};
+
+/// The conditions that only the field manager `kueue-admission` writes, so that an apply without one removes it.
+const OWNED: [&str; 6] = ["QuotaReserved", "Evicted", "Admitted", "Preempted", "Requeued", "DeactivationTarget"];
+
+/// Which of the optional parts a release's `kueue-admission` applies carry.
+#[derive(Clone, Copy)]
+struct Carried {
+    checks: bool,
+    finished: bool,
+    pods_ready: bool,
+}
+
+impl Carried {
+    fn by(release: &Release) -> Self {
+        Self {
+            checks: release.has(KueueCore::ChecksResetOnEviction),
+            finished: release.has(KueueCore::FinishedByAdmissionManager),
+            pods_ready: release.has(KueueCore::AdmissionWriteCarriesPodsReady),
+        }
+    }
+
+    /// What the API server makes of an apply of `sent`.
+    fn apply(self, sent: &WorkloadStatus, workload: &mut Workload) {
+        // Someone else finishes a Workload that no job owns, and an apply leaves another manager's fields alone.
+        let owns_finished = self.finished && !workload.meta.owner_references.is_empty();
+        let is_owned = |r#type: Str| OWNED.contains(&r#type.as_str()) || owns_finished && r#type == "Finished";
+        let is_carried = |r#type: Str| {
+            is_owned(r#type) || self.finished && r#type == "Finished" || self.pods_ready && r#type == "PodsReady"
+        };
+        let stored = &mut workload.status;
+        stored.conditions.retain(|it| !is_owned(it.r#type) || sent.conditions.find(&it.r#type).is_some());
+        for condition in sent.conditions.iter().filter(|it| is_carried(it.r#type)) {
+            match stored.conditions.iter_mut().find(|it| it.r#type == condition.r#type) {
+                Some(old) => *old = condition.clone(),
+                None => stored.conditions.push(condition.clone()),
+            }
+        }
+        stored.admission.clone_from(&sent.admission);
+        stored.requeue_state = sent.requeue_state.clone().filter(|it| it.count.is_some() || it.requeue_at.is_some());
+        stored.resource_requests =
+            if sent.admission.is_some() { Default::default() } else { sent.resource_requests.clone() };
+        stored.accumulated_past_execution_time_seconds = sent.accumulated_past_execution_time_seconds;
+        stored.scheduling_stats = sent.scheduling_stats.clone();
+        for check in sent.admission_checks.iter().filter(|_| self.checks) {
+            match stored.admission_checks.iter_mut().find(|it| it.name == check.name) {
+                Some(old) => apply_check(check, old),
+                None => stored.admission_checks.push(check.clone()),
+            }
+        }
+    }
+}
+
+/// A check's controller owns its updates and its delay, so they stay when the apply leaves them out.
+fn apply_check(sent: &AdmissionCheckState, stored: &mut AdmissionCheckState) {
+    let old = std::mem::replace(stored, sent.clone());
+    stored.requeue_after_seconds = sent.requeue_after_seconds.or(old.requeue_after_seconds);
+    if sent.pod_set_updates.is_empty() {
+        stored.pod_set_updates = old.pod_set_updates;
+    }
+}
+
+/// `PatchAdmissionStatus`: sends the admission fields as this copy has them. `Lock::Version` is upstream's strict
+/// apply and `Lock::Uid` its loose one, which overwrites whatever the copy has not seen.
+pub async fn apply_admission(cx: &Ctx, workload: &Workload, lock: Lock) -> Result<Workload, Error> {
+    let (carried, sent) = (Carried::by(cx.release()), workload.clone());
+    let lock = if cx.has(KueueGate::WorkloadRequestUseMergePatch) { Lock::Version } else { lock };
+    cx.edit(Part::Status, workload, lock, move |stored| carried.apply(&sent.status, stored)).await
+}
+
+/// Why a Workload is evicted.
+#[derive(Clone, Copy)]
+pub struct Eviction {
+    pub reason: &'static str,
+    /// The underlying cause. Empty for none.
+    pub cause: Str,
+    pub message: Str,
+}
+
+impl Eviction {
+    /// The reason as the condition gives it.
+    fn full_reason(self, release: &Release) -> Str {
+        let link = if release.has(KueueCore::DeactivationReason) { "DueTo" } else { "" };
+        if self.reason == deactivated(release) && !self.cause.is_empty() {
+            text!("{}{link}{}", self.reason, self.cause)
+        } else {
+            self.reason.into()
+        }
+    }
+
+    /// `prepareForEviction` and `workloadEvictionStateInc`.
+    fn mark(self, stamper: Stamper, workload: &mut Workload) {
+        stamper.set(workload, "Evicted", true, self.full_reason(stamper.release), self.message);
+        if stamper.release.has(KueueCore::ChecksResetOnEviction) && !workload.status.admission_checks.is_empty() {
+            for check in workload.status.admission_checks.iter_mut().filter(|check| check.state != "Pending") {
+                let is_counted = check.state == "Retry" && stamper.release.has(KueueCore::DelayedCheckRetries);
+                check.retry_count = is_counted.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
+                check.message = text!("Reset to Pending after eviction. Previously: {}", check.state);
+                (check.state, check.last_transition_time) = ("Pending".into(), stamper.now);
+                check.pod_set_updates = Default::default();
+            }
+        }
+        if stamper.release.has(KueueCore::EvictionsCounted) {
+            let (reason, underlying_cause) = (self.reason.into(), self.cause);
+            let counts = &mut workload.status.scheduling_stats.evictions;
+            match counts.iter_mut().find(|it| (it.reason, it.underlying_cause) == (reason, underlying_cause)) {
+                Some(known) => known.count = known.count.saturating_add(1),
+                None => counts.push(EvictionCount { reason, underlying_cause, count: 1, ..Default::default() }),
+            }
+        }
+    }
+
+    fn is_announced(self, release: &Release) -> bool {
+        match self.reason {
+            "Preempted" => release.has(KueueCore::PreemptionEvictionEvent),
+            "LocalQueueStopped" => release.has(KueueCore::LocalQueueEvictionEvent),
+            _ => true,
+        }
+    }
+}
+
+/// `workload.Evict`. The Workload keeps its quota until its job has stopped.
+pub async fn evict(cx: &Ctx, mut workload: Workload, eviction: Eviction, lock: Lock) -> Result<(), Error> {
+    eviction.mark(Stamper::of(cx), &mut workload);
+    apply_admission(cx, &workload, lock).await?;
+    if workload.status.admission.is_some() && eviction.is_announced(cx.release()) {
+        let reason = text!("EvictedDueTo{}", eviction.full_reason(cx.release()));
+        cx.event(workload.key(), reason.as_str(), eviction.message);
+    }
+    Ok(())
+}
+
+/// `workload.Finish`, which returns the Workload as it is then stored.
+pub async fn finish(cx: &Ctx, workload: &Workload, reason: &str, message: &str) -> Result<Workload, Error> {
+    if workload.is_finished() {
+        return Ok(workload.clone());
+    }
+    let (stamper, mut finished) = (Stamper::of(cx), workload.clone());
+    stamper.set(&mut finished, "Finished", true, reason, message);
+    if cx.has(KueueCore::FinishingReleasesReservation) {
+        let was_admitted = finished.is_admitted();
+        stamper.unreserve(&mut finished, "Finished", "Workload has finished");
+        if was_admitted {
+            stamper.set(&mut finished, "Admitted", false, "Finished", "Workload has finished");
+        }
+    }
+    if cx.has(KueueCore::FinishedByAdmissionManager) {
+        return apply_admission(cx, &finished, Lock::Version).await;
+    }
+    let condition = finished.status.conditions.find("Finished").cloned().unwrap_or_default();
+    cx.edit(Part::Status, workload, Lock::Uid, move |stored| {
+        stored.status.conditions.unset("Finished");
+        stored.status.conditions.push(condition.clone());
+    })
+    .await
+}
+
+/// `workload.RemoveFinalizer`, which sends nothing if the finalizer is absent.
+pub async fn remove_finalizer(cx: &Ctx, workload: &Workload) -> Result<(), Error> {
+    let mut released = workload.clone();
+    if workload.meta.has_finalizer(RESOURCE_IN_USE) {
+        released.meta.remove_finalizer(RESOURCE_IN_USE);
+        cx.update(&released).await?;
+    }
+    Ok(())
+}
+
+/// `FinalizeOrphanedWorkload`.
+pub async fn finalize_orphan(cx: &Ctx, workload: &Workload, can_finish: bool) -> Result<(), Error> {
+    let finalize = async {
+        if can_finish && !workload.meta.is_deleting() {
+            let finished = finish(cx, workload, "OwnerNotFound", "The workload's owner no longer exists").await?;
+            return remove_finalizer(cx, &finished).await;
+        }
+        remove_finalizer(cx, workload).await
+    };
+    finalize.await.or_else(Error::ignore_not_found)
+}
+
+/// `workload.Delete`. Returns whether a deletion was asked for, which it is not if one is under way.
+pub async fn delete(cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
+    remove_finalizer(cx, workload).await?;
+    if !workload.meta.is_deleting() {
+        cx.delete(workload.key(), DeleteOptions::default()).await?;
+    }
+    Ok(!workload.meta.is_deleting())
+}
