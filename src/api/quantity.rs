@@ -72,7 +72,9 @@ impl FromStr for Quantity {
         let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(end);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u128 = format!("{whole}{fraction}").parse().map_err(|_| invalid())?;
+        if fraction.contains('.') || whole.len() + fraction.len() == 0 {
+            return Err(invalid());
+        }
         let (twos, tens) = if let Some(at) = DECIMAL.iter().position(|s| *s == suffix) {
             (0, 3 * at as i64)
         } else if let Some(at) = BINARY.iter().position(|s| *s == suffix) {
@@ -81,12 +83,26 @@ impl FromStr for Quantity {
             let exponent = suffix.strip_prefix(['e', 'E']).and_then(|e| e.parse::<i32>().ok());
             (0, 9 + i64::from(exponent.ok_or_else(invalid)?))
         };
-        let (scaled, tens) = (digits.saturating_mul(1 << twos), tens - fraction.len() as i64);
-        let power = 10u128.saturating_pow(tens.unsigned_abs().min(64) as u32);
-        let nanos = if tens >= 0 { scaled.saturating_mul(power) } else { scaled.div_ceil(power) };
-        let nanos = nanos.min(MAX as u128) as i128;
+        let nanos = scale(whole.bytes().chain(fraction.bytes()), twos, tens - fraction.len() as i64);
         Ok(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, binary: twos > 0 })
     }
+}
+
+/// A numeral of any length, times 2^`twos` and 10^`tens`, rounded up and capped.
+fn scale(numeral: impl DoubleEndedIterator<Item = u8>, twos: usize, mut tens: i64) -> i128 {
+    let (mut total, mut carry, mut is_inexact) = (0i128, 0, false);
+    // The factor is at most 2^60, so its carry has run out 19 places on.
+    for digit in numeral.rev().chain([b'0'; 19]) {
+        let product = (i128::from(digit - b'0') << twos) + carry;
+        carry = product / 10;
+        if tens < 0 {
+            is_inexact |= product % 10 != 0;
+        } else {
+            total = (total + product % 10 * 10i128.pow(tens.min(30) as u32)).min(MAX);
+        }
+        tens += 1;
+    }
+    (total + i128::from(is_inexact)).min(MAX)
 }
 
 impl fmt::Display for Quantity {
@@ -148,6 +164,9 @@ impl<'de> Deserialize<'de> for Quantity {
 
 #[cfg(test)]
 mod tests {
+    use rand::{RngExt, SeedableRng, seq::IndexedRandom};
+    use rand_chacha::ChaCha8Rng;
+
     use super::*;
 
     #[test]
@@ -164,6 +183,9 @@ mod tests {
             ("12E-3", "12m"),
             ("1E", "1E"),
             ("1e-30", "1n"),
+            ("1.000000000000000000000000000000000000000000Ei", "1Ei"),
+            ("0.99999999999999999999999999999999999999999999", "1"),
+            ("0e999", "0"),
             ("1e999", "9223372036854775807"),
         ];
         for (text, canonical) in cases {
@@ -182,5 +204,33 @@ mod tests {
     fn amounts_round_up() {
         assert_eq!("1500u".parse::<Quantity>().unwrap().amount("cpu"), 2);
         assert_eq!("1500m".parse::<Quantity>().unwrap().amount("memory"), 2);
+    }
+
+    #[test]
+    fn a_value_is_the_same_however_its_point_and_suffix_are_placed() {
+        let random = &mut ChaCha8Rng::seed_from_u64(1);
+        let nanos = |text: String| text.parse::<Quantity>().unwrap().nanos;
+        for _ in 0..2000 {
+            let (number, step) = (random.random_range(0..1_000_000i128), random.random_range(0..5));
+            let thousandths = format!("{}.{:03}", number / 1000, number % 1000);
+            assert_eq!(nanos(format!("{thousandths}{}", DECIMAL[step + 1])), number * 1000i128.pow(step as u32));
+            assert_eq!(nanos(format!("-{thousandths}e{step}")), -number * 10i128.pow(6 + step as u32));
+            assert_eq!(nanos(format!("{thousandths}{}", BINARY[step])), (number * 1_000_000) << (10 * step));
+        }
+    }
+
+    #[test]
+    fn any_text_is_refused_or_prints_as_an_equal_quantity() {
+        const PIECES: [&str; 14] =
+            ["0", "1", "7", "1024", "99999999999999999999", ".", "-", "+", "e", "E", "Ki", "Ei", "n", "é"];
+        let (random, mut accepted) = (&mut ChaCha8Rng::seed_from_u64(2), 0);
+        for _ in 0..20_000 {
+            let text: String = (0..random.random_range(1..7)).map(|_| *PIECES.choose(random).unwrap()).collect();
+            let Ok(quantity) = text.parse::<Quantity>() else { continue };
+            accepted += 1;
+            assert_eq!(quantity.to_string().parse(), Ok(quantity), "{text}");
+            assert_eq!((quantity + quantity).milli().signum(), quantity.nanos.signum() as i64, "{text}");
+        }
+        assert!(accepted > 1000);
     }
 }

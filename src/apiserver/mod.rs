@@ -9,6 +9,8 @@ mod field;
 pub mod formats;
 mod index;
 mod names;
+#[cfg(test)]
+mod properties;
 mod request;
 mod rules;
 mod server;

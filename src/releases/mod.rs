@@ -13,6 +13,8 @@ mod kueue_core;
 mod kueue_gates;
 mod kueue_jobs;
 mod mpi;
+#[cfg(test)]
+mod properties;
 mod release;
 mod version;
 

@@ -1,5 +1,7 @@
 //! Resolves a fragment of Kueue's `Configuration`: `SetDefaults_Configuration` and `config.Validate`, by release.
 
+#[cfg(test)]
+mod tests;
 mod written;
 
 use std::time::Duration;
