@@ -1,5 +1,69 @@
-//! The job reconciler and its integrations.
+//! The job reconciler, the job webhooks and the integrations that they serve.
+//!
+//! A kind of job implements [`GenericJob`], and one reconciler does the rest. A Pod group, which is many objects,
+//! implements the wider `Subject` instead.
 
-use crate::runtime::Program;
+mod admitted;
+mod awaited;
+mod batch;
+mod build;
+mod elastic;
+mod ensure;
+mod gates;
+mod generic;
+mod known_fields;
+mod marks;
+mod pod;
+mod podset;
+mod priority;
+mod progress;
+mod reconciler;
+mod scope;
+mod status;
+mod subject;
+mod webhook;
 
-pub fn install(_program: &mut Program) {}
+use self::generic::GenericJob;
+pub use self::{awaited::beliefs, webhook::rules::check_admission_gates};
+use crate::{
+    api::{Job, Kind, KueueConfig, Typed, Workload},
+    apiserver::{Index, Read},
+    runtime::{Cache, Event, Local, Program},
+};
+
+pub fn install(program: &mut Program) {
+    program.forget = Some(known_fields::forget);
+    integrate::<Job>(program);
+    pod::install(program);
+    elastic::install(program);
+}
+
+/// Adds a kind's reconciler and webhooks, if the configuration lists its framework.
+fn integrate<J: GenericJob>(program: &mut Program) {
+    if !program.config::<KueueConfig>().integrates(J::KIND) {
+        return;
+    }
+    webhook::install::<J>(program, webhook::default);
+    let is_relevant = |_: &Cache, event: Event<Workload>| {
+        let mut owners = event.before().into_iter().chain(event.after()).filter_map(|it| it.meta.controller());
+        owners.any(|owner| J::KIND == Kind::Job || owner.kind == J::KIND.name())
+    };
+    super::controller(program, J::CONTROLLER, J::KIND, reconciler::reconcile::<J>)
+        .reconciles::<J>()
+        .watch_if(is_relevant, on_workload::<J>);
+}
+
+/// `Owns(&Workload{})`, and for batch/Job also `parentWorkloadHandler`, which queues the children of the owner.
+fn on_workload<J: GenericJob>(local: &mut Local, event: Event<Workload>) {
+    let [was, is] = [event.before(), event.after()].map(|it| it.and_then(|it| it.meta.controller_key()));
+    for owner in is.into_iter().chain(was.filter(|_| was != is)).filter(|owner| owner.kind == J::KIND) {
+        local.own_queue().add(owner);
+    }
+    let Some(parent) = is.filter(|_| J::KIND == Kind::Job) else { return };
+    let (cache, uid) = (local.cache, event.object().meta.controller().map(|owner| owner.uid));
+    for child in cache.select::<Job>(Index::Owner(parent)) {
+        if child.meta.owner_references.iter().any(|owner| Some(owner.uid) == uid) {
+            local.own_queue().add(child.key());
+        }
+    }
+}

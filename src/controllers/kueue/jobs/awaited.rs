@@ -1,0 +1,79 @@
+//! The Pod writes that a controller has sent and not yet seen in its cache: Kueue's `expectations.Store`.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    api::{Belief, Key, Pod, Str},
+    apiserver::Error,
+    runtime::{Ctx, Local, View},
+};
+
+/// How many Pod requests `parallelize.Until` has in flight.
+const PARALLELISM: usize = 8;
+
+/// Which write is awaited, and so which controller's store it is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Awaited {
+    Finalized,
+    Ungated,
+}
+
+/// Each entry is a write, the key of a Pod group or a chain of slices, and a Pod's UID.
+#[derive(Clone, Default, Hash)]
+struct Expectations(BTreeSet<(Awaited, Key, Str)>);
+
+impl Awaited {
+    pub fn is_satisfied(self, cx: &Ctx, key: Key) -> bool {
+        cx.read(|view| {
+            let first = view.memory::<Expectations>().and_then(|all| all.0.range((self, key, Str::EMPTY)..).next());
+            first.is_none_or(|(write, owner, _)| (*write, *owner) != (self, key))
+        })
+    }
+
+    pub fn observe(self, local: &mut Local, key: Key, pod: &Pod) {
+        local.memory::<Expectations>().0.remove(&(self, key, pod.meta.uid));
+    }
+
+    /// Writes to each Pod and awaits the event, unless `write` fails or answers that it changed nothing.
+    pub async fn write_each(
+        self,
+        cx: &Ctx,
+        key: Key,
+        pods: &[Pod],
+        write: impl AsyncFn(&Pod) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        if pods.is_empty() {
+            return Ok(());
+        }
+        cx.memory(|all: &mut Expectations| all.0.extend(pods.iter().map(|pod| (self, key, pod.meta.uid))));
+        in_parallel(cx, pods, async |pod| {
+            let written = write(pod).await;
+            if written != Ok(true) {
+                cx.effect(|local| self.observe(local, key, pod));
+            }
+            written.map(drop)
+        })
+        .await
+    }
+}
+
+/// `parallelize.Until`: every Pod is tried, and the first error is returned.
+pub async fn in_parallel<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Pod) -> Result<(), E>) -> Result<(), E> {
+    let mut outcome = Ok(());
+    for batch in pods.chunks(PARALLELISM) {
+        let results = cx.all(batch.iter().map(|pod| work(pod))).await;
+        outcome = outcome.and(results.into_iter().collect());
+    }
+    outcome
+}
+
+/// What the Pod reconciler and the elastic ungater are waiting for.
+pub fn beliefs(view: &View) -> impl Iterator<Item = Belief> {
+    view.memory::<Expectations>().into_iter().flat_map(|all| &all.0).map(|&(write, object, _)| {
+        let what = match write {
+            Awaited::Finalized => "the removal of a Pod's finalizer",
+            Awaited::Ungated => "the ungating of a Pod",
+        };
+        Belief::Awaiting { object, what }
+    })
+}

@@ -1,0 +1,173 @@
+//! The Workload that a job should have: its name, metadata, pod sets and priority.
+
+use serde_json::Value;
+
+use super::{
+    known_fields::known_part,
+    marks::{self, ADMISSION_GATED_BY, JOB_UID},
+};
+use crate::{
+    api::{
+        Container, Key, Kind, KueueConfig, Labels, List, Meta, OwnerReference, PodSet, PriorityClass, PriorityClassRef,
+        RESOURCE_IN_USE, Resource, Str, Typed, Workload, WorkloadPriorityClass, WorkloadSpec, text,
+    },
+    apiserver::Error,
+    releases::{KueueGate, KueueJobs, Release},
+    runtime::Ctx,
+};
+
+const PROVISIONING_PREFIX: &str = "provreq.kueue.x-k8s.io/";
+const HASH_LENGTH: usize = 5;
+
+/// `newWorkloadName`. Each slice of an elastic job has a name of its own, from the job's generation.
+pub fn workload_name(kind: Kind, job: &Meta, release: &Release) -> Str {
+    let mut seed = format!("{}\n{}\n{}\n{}", kind.name(), kind.group(), job.name, job.uid);
+    if marks::is_elastic(job, release) {
+        seed = format!("{seed}\n{}", job.generation);
+    }
+    let hash = sha1_smol::Sha1::from(seed).digest().to_string();
+    let longest = if release.has(KueueGate::ShortWorkloadNames) { 63 } else { 253 } - 1 - HASH_LENGTH;
+    text!("{:.longest$}-{hash:.HASH_LENGTH$}", format!("{}-{}", kind.name().to_lowercase(), job.name))
+}
+
+/// `NewWorkload`, with no owner and no priority yet.
+pub fn new_workload(cx: &Ctx, name: Str, job: &Meta, mut pod_sets: Vec<PodSet>) -> Workload {
+    pod_sets.iter_mut().for_each(|pod_set| pod_set.template.spec = known_part(&pod_set.template.spec, cx.release()));
+    let is_provisioning = |(key, _): &(Str, &Str)| key.starts_with(PROVISIONING_PREFIX);
+    let annotations = job.annotations.iter().filter(is_provisioning).map(|(key, value)| (key, *value)).collect();
+    let mut meta = Meta { name, namespace: job.namespace, annotations, ..Meta::default() };
+    meta.labels = copied_labels(cx, job);
+    meta.add_finalizer(RESOURCE_IN_USE);
+    if cx.has(KueueGate::AdmissionGatedBy) {
+        copy_admission_gates(job, &mut meta);
+    }
+    let spec = WorkloadSpec {
+        pod_sets: pod_sets.into(),
+        queue_name: marks::queue_name(job, cx.release()),
+        maximum_execution_time_seconds: marks::max_exec_time(job, cx.release()),
+        ..WorkloadSpec::default()
+    };
+    Resource { meta, spec: spec.into(), status: Default::default() }.into()
+}
+
+/// The job's labels that `integrations.labelKeysToCopy` names.
+pub fn copied_labels(cx: &Ctx, job: &Meta) -> Labels {
+    let keys = cx.config::<KueueConfig>().integrations.label_keys_to_copy.iter();
+    keys.filter_map(|key| Some((*key, *job.labels.get(key)?))).collect()
+}
+
+/// `SetControllerReference`, and the label with the job's UID.
+pub fn set_controller(workload: &mut Workload, owner: OwnerReference) {
+    workload.meta.labels.insert(JOB_UID, owner.uid);
+    set_owner(workload, owner);
+}
+
+/// `SetOwnerReference`, which replaces a reference to an earlier object of the same name.
+pub fn set_owner(workload: &mut Workload, owner: OwnerReference) {
+    let owners = &mut workload.meta.owner_references;
+    match owners.iter().position(|other| (other.kind, other.name) == (owner.kind, owner.name)) {
+        Some(at) => owners[at] = owner,
+        None => owners.push(owner),
+    }
+}
+
+/// `PropagateAdmissionGatedByAnnotation`.
+pub fn copy_admission_gates(job: &Meta, workload: &mut Meta) {
+    match job.annotations.value(ADMISSION_GATED_BY) {
+        gates if gates.is_empty() => drop(workload.annotations.remove(ADMISSION_GATED_BY)),
+        gates => workload.annotations.insert(ADMISSION_GATED_BY, gates),
+    }
+}
+
+/// `JobPodSets`: the pod sets as a Workload holds them.
+pub fn normalise(mut pod_sets: Vec<PodSet>, release: &Release) -> Vec<PodSet> {
+    for pod_set in &mut pod_sets {
+        if !release.has(KueueGate::PartialAdmission) {
+            pod_set.min_count = None;
+        }
+        let spec = &mut pod_set.template.spec;
+        if release.has(KueueGate::SanitizePodSets) {
+            if let Some(containers) = without_repeated_variables(&spec.containers) {
+                spec.containers = containers;
+            }
+            if release.has(KueueJobs::InitContainersSanitized)
+                && let Some(containers) = without_repeated_variables(&spec.init_containers)
+            {
+                spec.init_containers = containers;
+            }
+        }
+    }
+    pod_sets
+}
+
+/// `sanitizeContainer`: a variable keeps its first place and its last value. `None` when nothing repeats.
+fn without_repeated_variables(containers: &List<Container>) -> Option<List<Container>> {
+    let mut sanitized = None;
+    for (at, container) in containers.iter().enumerate() {
+        let Some(Value::Array(variables)) = container.rest.get("env") else { continue };
+        let mut kept: Vec<&Value> = Vec::new();
+        for variable in variables {
+            match kept.iter_mut().find(|earlier| earlier["name"] == variable["name"]) {
+                Some(earlier) => *earlier = variable,
+                None => kept.push(variable),
+            }
+        }
+        if kept.len() < variables.len() {
+            let containers = sanitized.get_or_insert_with(|| containers.clone());
+            containers[at].rest.insert("env", Value::from_iter(kept.into_iter().cloned()));
+        }
+    }
+    sanitized
+}
+
+/// `PrepareWorkloadPriority`. `own_class` is the PriorityClass that the job's kind chooses, if it has a rule for that.
+pub fn set_priority(cx: &Ctx, job: &Meta, own_class: Option<Str>, spec: &mut WorkloadSpec) -> Result<(), Error> {
+    let missing = |kind, name| Error::not_found(Key::cluster(kind, name));
+    let label = marks::priority_class(job);
+    let mut pod_classes = spec.pod_sets.iter().map(|pod_set| pod_set.template.spec.priority_class_name);
+    let pod_class = own_class.or_else(|| pod_classes.find(|name| !name.is_empty())).unwrap_or_default();
+    let class = if !label.is_empty() {
+        let class = cx.named::<WorkloadPriorityClass>(label);
+        class
+            .map(|class| Some((class.key(), class.spec.value)))
+            .ok_or_else(|| missing(Kind::WorkloadPriorityClass, label))?
+    } else if !pod_class.is_empty() {
+        let class = cx.named::<PriorityClass>(pod_class);
+        class
+            .map(|class| Some((class.key(), class.spec.value)))
+            .ok_or_else(|| missing(Kind::PriorityClass, pod_class))?
+    } else {
+        let defaults = cx.list::<PriorityClass>().into_iter().filter(|class| class.spec.global_default);
+        defaults.map(|class| (class.key(), class.spec.value)).min_by_key(|(_, value)| *value)
+    };
+    spec.priority = Some(class.map_or(0, |(_, value)| value));
+    spec.priority_class_ref = class.map(|(key, _)| PriorityClassRef {
+        group: key.kind.group().into(),
+        kind: key.kind.name().into(),
+        name: key.name,
+        ..PriorityClassRef::default()
+    });
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::releases::{Component, Version};
+
+    #[test]
+    fn a_slice_name_equals_the_one_that_real_kueue_gives() {
+        let release = Release::new(Component::Kueue, Version::new(0, 19, 2));
+        let uid = "ca46b959-42e8-4128-a2e7-0f5d2ab3f927".into();
+        let mut job = Meta { name: "a".into(), uid, generation: 1, ..Meta::default() };
+        job.annotations.insert(marks::ELASTIC_JOB, "true");
+        assert_eq!(workload_name(Kind::Job, &job, &release), "job-a-36832");
+    }
+
+    #[test]
+    fn a_long_name_is_cut_before_the_hash() {
+        let release = Release::new(Component::Kueue, Version::new(0, 19, 2));
+        let job = Meta { name: "a".repeat(253).into(), ..Meta::default() };
+        assert_eq!(workload_name(Kind::JobSet, &job, &release).len(), 253);
+    }
+}

@@ -1,0 +1,154 @@
+//! `elasticJobUngater`: lets an elastic Job's Pods be scheduled once a slice has quota for them.
+
+use std::time::Duration;
+
+use super::{
+    super::{
+        super::controller,
+        awaited::Awaited,
+        gates,
+        marks::{self, POD_SET, SLICE_NAME, WORKLOAD},
+    },
+    slices::latest_reserved,
+};
+use crate::{
+    api::{Key, Kind, Pod, Str, Typed, Workload},
+    apiserver::{Error, Index, Part, Read},
+    releases::{KueueGate, KueueJobs, Release},
+    runtime::{Cache, Ctx, Event, Local, Next, Program},
+};
+
+pub const ELASTIC_GATE: &str = "kueue.x-k8s.io/elastic-job";
+/// `UpdatesBatchPeriod`.
+const BATCH_PERIOD: Duration = Duration::from_secs(1);
+
+pub fn install(program: &mut Program) {
+    if program.release.has(KueueGate::ElasticJobsViaWorkloadSlices) && program.release.has(KueueJobs::ElasticUngater) {
+        // Upstream takes in every started Pod, and finds nothing to do for one that was never gated.
+        let is_elastic = |_: &Cache, event: Event<Pod>| {
+            let pod = event.object();
+            pod.meta.annotations.contains(SLICE_NAME) || event.before().unwrap_or(pod).spec.has_gate(ELASTIC_GATE)
+        };
+        controller(program, "elastic-ungater", Kind::Workload, reconcile)
+            .watch_if(|cache, event| event.after().is_some_and(|it| may_ungate(it, cache.release())), on_slice)
+            .watch_if(is_elastic, on_pod);
+    }
+}
+
+/// `StartWorkloadSlicePods`, which the job reconciler ran before this controller existed.
+pub async fn ungate_all(cx: &Ctx, job: Key) -> Result<(), Error> {
+    for pod in cx.select::<Pod>(Index::Owner(job)) {
+        ungate(cx, &pod).await.map_err(|error| error.context("failed to patch pod"))?;
+    }
+    Ok(())
+}
+
+/// Returns whether the Pod had the gate.
+async fn ungate(cx: &Ctx, pod: &Pod) -> Result<bool, Error> {
+    let mut pod = pod.clone();
+    let was_gated = gates::remove(&mut pod.spec, ELASTIC_GATE);
+    if was_gated {
+        cx.patch(Part::Main, &pod).await?;
+    }
+    Ok(was_gated)
+}
+
+/// `shouldUngate`.
+fn may_ungate(slice: &Workload, release: &Release) -> bool {
+    marks::is_elastic(&slice.meta, release)
+        && !(slice.is_finished() && release.has(KueueJobs::UngatingCapped))
+        && (slice.is_admitted() || (slice.is_reserved() && !release.has(KueueJobs::UngatingFollowsAdmittedSlice)))
+}
+
+fn slice_key(namespace: Str, name: Str) -> Key {
+    Key::new(Kind::Workload, namespace, name)
+}
+
+/// `podSliceName`.
+fn chain_of(pod: &Pod) -> Option<Str> {
+    pod.meta.annotations.get(SLICE_NAME).or(pod.meta.annotations.get(WORKLOAD)).copied()
+}
+
+/// `latestActiveSliceForOwner`, among a job's Workloads.
+fn active_slice(workloads: Vec<Workload>, release: &Release) -> Option<Workload> {
+    latest_reserved(workloads, release).filter(|slice| may_ungate(slice, release))
+}
+
+fn cached_active_slice(cache: &Cache, job: Option<Key>) -> Option<Key> {
+    active_slice(cache.select(Index::Owner(job?)).cloned().collect(), cache.release()).map(|slice| slice.key())
+}
+
+fn on_slice(local: &mut Local, event: Event<Workload>) {
+    let slice = event.object();
+    let key = if local.has(KueueJobs::UngatingFollowsAdmittedSlice) {
+        cached_active_slice(local, slice.meta.controller_key())
+    } else if local.has(KueueJobs::UngatingCapped) {
+        Some(slice_key(slice.meta.namespace, marks::slice_name(&slice.meta)))
+    } else {
+        Some(slice.key())
+    };
+    key.into_iter().for_each(|key| local.own_queue().add(key));
+}
+
+fn on_pod(local: &mut Local, event: Event<Pod>) {
+    let pod = event.object();
+    let named =
+        if local.has(KueueJobs::UngatingCapped) { chain_of(pod) } else { pod.meta.annotations.get(WORKLOAD).copied() };
+    let Some(named) = named.map(|name| slice_key(pod.meta.namespace, name)) else { return };
+    if event.after().is_none_or(|pod| !pod.spec.has_gate(ELASTIC_GATE)) {
+        Awaited::Ungated.observe(local, named, pod);
+    }
+    let key = if local.has(KueueJobs::UngatingFollowsAdmittedSlice) {
+        let job = local.find(named).and_then(|slice| slice.meta().controller_key());
+        cached_active_slice(local, job.or(pod.meta.controller_key()))
+    } else {
+        Some(named)
+    };
+    key.into_iter().for_each(|key| local.own_queue().add_soon(key, BATCH_PERIOD));
+}
+
+async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    let Some((slice, job)) = slice_in_force(&cx, key) else { return Ok(Next::Done) };
+    let (is_capped, chain) = (cx.has(KueueJobs::UngatingCapped), marks::slice_name(&slice.meta));
+    let awaited = if is_capped { slice_key(key.namespace, chain) } else { key };
+    if !Awaited::Ungated.is_satisfied(&cx, awaited) {
+        return Err(Error::local("pending elastic ungate operations"));
+    }
+    let mut pods = cx.select::<Pod>(Index::Owner(job));
+    pods.retain(|pod| chain_of(pod) == Some(chain));
+    if is_capped {
+        pods = within_counts(&slice, &pods);
+    } else {
+        pods.retain(|pod| pod.spec.has_gate(ELASTIC_GATE) && pod.meta.annotations.value(WORKLOAD) == key.name);
+    }
+    Awaited::Ungated.write_each(&cx, awaited, &pods, async |pod| ungate(&cx, pod).await).await?;
+    Ok(Next::Done)
+}
+
+/// The slice whose quota the Pods would use, and its job.
+fn slice_in_force(cx: &Ctx, key: Key) -> Option<(Workload, Key)> {
+    let named = cx.load::<Workload>(key)?;
+    let job = named.meta.controller_key()?;
+    let is_usable = may_ungate(&named, cx.release());
+    let latest = || active_slice(cx.select(Index::Owner(job)), cx.release());
+    let slice = if cx.has(KueueJobs::UngatingFollowsAdmittedSlice) {
+        if is_usable && !named.is_evicted() { Some(named) } else { latest().filter(|it| it.meta.name != key.name) }
+    } else if cx.has(KueueJobs::UngatingCapped) {
+        latest()
+    } else {
+        is_usable.then_some(named)
+    };
+    Some((slice?, job))
+}
+
+/// `podsToUngate`: as many gated Pods, by name, as the slice has room for beside those already ungated.
+fn within_counts(slice: &Workload, pods: &[Pod]) -> Vec<Pod> {
+    let mut chosen = Vec::new();
+    for pod_set in &slice.spec.pod_sets {
+        let members = pods.iter().filter(|pod| !pod.is_terminal() && pod.meta.labels.value(POD_SET) == pod_set.name);
+        let (gated, ungated): (Vec<_>, Vec<_>) = members.partition(|pod| pod.spec.has_gate(ELASTIC_GATE));
+        let room = usize::try_from(pod_set.count).unwrap_or(0).saturating_sub(ungated.len());
+        chosen.extend(gated.into_iter().take(room).cloned());
+    }
+    chosen
+}

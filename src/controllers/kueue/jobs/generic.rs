@@ -1,0 +1,97 @@
+//! What the job reconciler and the job webhooks need to know about a kind of job.
+
+use super::podset::{BadPodSets, PodSetInfo};
+use crate::{
+    api::{OfKind, PodSet, ReclaimablePods, Str},
+    apiserver::{Error, FieldErrors, Part},
+    releases::Release,
+    runtime::{Ctx, View},
+};
+
+/// How a job ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub success: bool,
+    pub message: Str,
+}
+
+/// `StopReason`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopReason {
+    WorkloadDeleted,
+    /// With the reason of the `Evicted` condition.
+    Evicted(Str),
+    NoMatchingWorkload,
+    NotAdmitted,
+}
+
+/// An order to stop a job.
+pub struct Stop {
+    pub reason: StopReason,
+    /// The text of the `Stopped` Event.
+    pub message: &'static str,
+    /// What to restore. Empty when there is no Workload.
+    pub infos: Vec<PodSetInfo>,
+}
+
+/// `jobframework.GenericJob`, for a job that is one object with a suspend field. `release` is always Kueue's.
+pub trait GenericJob: OfKind {
+    /// The reconciler's name in churn counts, such as `jobset`.
+    const CONTROLLER: &'static str;
+    /// The names of the mutating and the validating webhook.
+    const WEBHOOKS: [&'static str; 2];
+    /// The API version that Kueue is built with, for owner references.
+    const API_VERSION: &'static str;
+
+    /// Whether Kueue takes the job for stopped.
+    fn suspended(&self) -> bool;
+
+    fn suspend(&mut self);
+
+    /// Whether its status reports active Pods.
+    fn active(&self) -> bool;
+
+    fn outcome(&self) -> Option<Outcome>;
+
+    fn pods_ready(&self, release: &Release) -> bool;
+
+    fn pod_sets(&self, release: &Release) -> Vec<PodSet>;
+
+    /// `RunWithPodSetsInfo`: unsuspends the job and adds the admission to its templates.
+    fn run(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets>;
+
+    /// `RestorePodSetsInfo`.
+    fn restore(&mut self, infos: &[PodSetInfo], release: &Release);
+
+    /// `JobWithReclaimablePods`. `None` for a kind that never reports any.
+    fn reclaimable_pods(&self, _release: &Release) -> Option<Vec<ReclaimablePods>> {
+        None
+    }
+
+    /// `JobWithPriorityClass`. `None` takes the class of the first pod set that names one.
+    fn priority_class(&self) -> Option<Str> {
+        None
+    }
+
+    /// `stopJob`: one patch suspends and restores. Afterwards `self` is the server's last reply.
+    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+        if self.suspended() {
+            return Ok(());
+        }
+        self.suspend();
+        if !stop.infos.is_empty() {
+            self.restore(&stop.infos, cx.release());
+        }
+        *self = cx.patch(Part::Main, self).await?;
+        cx.event(self.key(), "Stopped", stop.message);
+        Ok(())
+    }
+
+    /// `JobWithFinalize`.
+    async fn finalize(&self, _cx: &Ctx) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The validating webhook's rules for this kind alone.
+    fn validate(_view: &View, _old: Option<&Self>, _new: &Self, _errors: &mut FieldErrors) {}
+}

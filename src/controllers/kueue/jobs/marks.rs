@@ -1,0 +1,98 @@
+//! The labels and annotations with which a job of any kind instructs Kueue.
+
+use crate::{
+    api::{Labels, Meta, QUEUE_NAME, Str},
+    releases::{KueueApi, KueueGate, KueueJobs, Release},
+};
+
+pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
+pub const MAX_EXEC_TIME: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+pub const PREBUILT_WORKLOAD: &str = "kueue.x-k8s.io/prebuilt-workload-name";
+pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+pub const ELASTIC_JOB: &str = "kueue.x-k8s.io/elastic-job";
+pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+/// On a started template: the pod set's name.
+pub const POD_SET: &str = "kueue.x-k8s.io/podset";
+/// On a started template: the Workload's name.
+pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
+/// On a slice and its Pods: the name of the job's first slice.
+pub const SLICE_NAME: &str = "kueue.x-k8s.io/workload-slice-name";
+
+/// `QueueNameForObject`. Empty for none.
+pub fn queue_name(meta: &Meta, release: &Release) -> Str {
+    match meta.labels.value(QUEUE_NAME) {
+        label if label.is_empty() && release.has(KueueJobs::QueueAnnotation) => meta.annotations.value(QUEUE_NAME),
+        label => label,
+    }
+}
+
+/// `WorkloadPriorityClassName`. Empty for none.
+pub fn priority_class(meta: &Meta) -> Str {
+    meta.labels.value(PRIORITY_CLASS)
+}
+
+/// `MaximumExecutionTimeSecondsForObject`.
+pub fn max_exec_time(meta: &Meta, release: &Release) -> Option<i32> {
+    let seconds = meta.labels.get(MAX_EXEC_TIME)?.parse().ok()?;
+    (seconds > 0 && release.has(KueueApi::MaximumExecutionTime)).then_some(seconds)
+}
+
+/// `workloadslicing.Enabled`, for a job or a slice.
+pub fn is_elastic(meta: &Meta, release: &Release) -> bool {
+    release.has(KueueGate::ElasticJobsViaWorkloadSlices) && is_true(&meta.annotations, ELASTIC_JOB)
+}
+
+/// `workloadslicing.SliceName`.
+pub fn slice_name(slice: &Meta) -> Str {
+    slice.annotations.get(SLICE_NAME).copied().unwrap_or(slice.name)
+}
+
+pub fn is_true(entries: &Labels, key: &str) -> bool {
+    entries.value(key) == "true"
+}
+
+/// A name that is a label, unless newer releases find it in an annotation of the same key.
+pub struct Identifier<'a> {
+    /// `labels` or `annotations`.
+    pub field: &'static str,
+    pub entries: &'a Labels,
+}
+
+impl<'a> Identifier<'a> {
+    pub fn locate(meta: &'a Meta, key: &str, release: &Release) -> Self {
+        if release.has(KueueGate::WorkloadIdentifierAnnotations) && !meta.annotations.value(key).is_empty() {
+            Self { field: "annotations", entries: &meta.annotations }
+        } else {
+            Self { field: "labels", entries: &meta.labels }
+        }
+    }
+}
+
+/// The value of an [`Identifier`], unless it is absent or empty.
+pub fn identifier(meta: &Meta, key: &str, release: &Release) -> Option<Str> {
+    Some(Identifier::locate(meta, key, release).entries.value(key)).filter(|name| !name.is_empty())
+}
+
+/// `PrebuiltWorkloadNameFor`.
+pub fn prebuilt_workload(meta: &Meta, release: &Release) -> Option<Str> {
+    identifier(meta, PREBUILT_WORKLOAD, release)
+}
+
+/// `strconv.Atoi`, with its error text.
+pub fn parse_int(text: &str) -> Result<i64, String> {
+    use std::num::IntErrorKind::{NegOverflow, PosOverflow};
+    text.parse().map_err(|error: std::num::ParseIntError| {
+        let why =
+            if matches!(error.kind(), PosOverflow | NegOverflow) { "value out of range" } else { "invalid syntax" };
+        format!("strconv.Atoi: parsing {text:?}: {why}")
+    })
+}
+
+/// `strconv.ParseBool`, with its error text.
+pub fn parse_bool(text: &str) -> Result<bool, String> {
+    match text {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Ok(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Ok(false),
+        _ => Err(format!("strconv.ParseBool: parsing {text:?}: invalid syntax")),
+    }
+}

@@ -1,0 +1,333 @@
+//! A group of Pods as one job, whose Workload has the group's name and every member for an owner.
+
+use std::collections::BTreeSet;
+
+use super::{
+    super::{
+        admitted::StartError,
+        awaited::{Awaited, in_parallel},
+        build,
+        generic::{GenericJob, Outcome, Stop, StopReason},
+        marks::{self, is_true},
+        podset::{BadPodSets, PodSetInfo},
+        reconciler,
+        scope::{self, Standing},
+        subject::{Halt, Matching, Subject, announce_start},
+    },
+    ADMISSION_GATE, GROUP_POD_INDEX, IS_GROUP_WORKLOAD, group_name, is_group_workload, is_managed, is_unretriable,
+    members::{Roster, is_runnable, pod_sets_by_role, split_off_excess},
+    role::role,
+    single::{pod_set, remove_finalizer},
+    total_count,
+};
+use crate::{
+    api::{
+        Condition, Key, Kind, Meta, OwnerReference, Phase, Pod, PodSet, ReclaimablePods, Str, Typed, Workload, seconds,
+        text,
+    },
+    apiserver::{DeleteOptions, Error, Index, Part},
+    releases::{KueueApi, KueueGate, KueueJobs},
+    runtime::{Ctx, Next},
+};
+
+const FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
+const SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
+const WAITING_FOR_REPLACEMENT: &str = "WaitingForReplacementPods";
+
+pub struct Group {
+    /// The key of its Workload.
+    key: Key,
+    /// The Pod whose labels and annotations speak for the group.
+    first: Pod,
+    pods: Vec<Pod>,
+    needs_replacement: bool,
+    /// Whether the cache shows every finalizer removal that earlier reconciles sent.
+    is_up_to_date: bool,
+}
+
+fn cached_members(cx: &Ctx, key: Key) -> Vec<Pod> {
+    let mut pods = cx.select::<Pod>(Index::PodGroup(key.namespace, key.name));
+    pods.retain(|pod| group_name(pod, cx.release()) == Some(key.name));
+    pods
+}
+
+fn owner(pod: &Pod) -> OwnerReference {
+    OwnerReference { controller: false, block_owner_deletion: false, ..pod.controller_reference(Pod::API_VERSION) }
+}
+
+impl Group {
+    /// `Pod.Load`, and the head of `ReconcileGenericJob`.
+    pub async fn reconcile(cx: &Ctx, key: Key) -> Result<Next, Error> {
+        let is_up_to_date = Awaited::Finalized.is_satisfied(cx, key);
+        let pods = cached_members(cx, key);
+        let Some(first) = pods.first().cloned() else {
+            let is_foreign = |it: &Workload| Self::is_foreign(cx, it) && it.meta.controller().is_some();
+            reconciler::release_orphans(cx, cx.load(key).filter(|it| !is_foreign(it))).await?;
+            return Ok(Next::Done);
+        };
+        if !is_managed(&first) {
+            return Ok(Next::Done);
+        }
+        match cx.read(|view| scope::standing(view, Kind::Pod, &first.meta)) {
+            Standing::TopLevel => {}
+            Standing::Child { .. } | Standing::Unmanaged => return Ok(Next::Done),
+            Standing::Unknown(error) => return Err(error.into()),
+        }
+        reconciler::manage(cx, &mut Self { key, first, pods, needs_replacement: false, is_up_to_date }).await
+    }
+
+    fn is_foreign(cx: &Ctx, workload: &Workload) -> bool {
+        cx.has(KueueGate::PodIntegrationValidateGroupOwner) && !is_group_workload(workload)
+    }
+
+    fn is_fast(&self, cx: &Ctx) -> bool {
+        let value = self.first.meta.annotations.get(FAST_ADMISSION).filter(|_| cx.has(KueueJobs::FastAdmission));
+        value.is_some_and(|value| *value == "true" || !cx.has(KueueJobs::FastGroupNeedsOnePod))
+    }
+
+    /// Whether the group is marked as serving, in a release for which that has this effect.
+    fn is_serving(&self, cx: &Ctx, effect: KueueJobs) -> bool {
+        cx.has(effect) && is_true(&self.first.meta.annotations, SERVING)
+    }
+
+    /// `finalizePods`.
+    async fn release(&self, cx: &Ctx, pods: &[Pod]) -> Result<(), Error> {
+        Awaited::Finalized.write_each(cx, self.key, pods, async |pod| remove_finalizer(cx, pod).await).await
+    }
+
+    /// `removeExcessPods`.
+    async fn remove_excess(&self, cx: &Ctx, pods: &[Pod]) -> Result<(), Error> {
+        let remove = async |pod: &Pod| {
+            remove_finalizer(cx, pod).await?;
+            if !pod.meta.is_deleting() {
+                cx.delete(pod.key(), DeleteOptions::default()).await?;
+                cx.event(pod.key(), "ExcessPodDeleted", "Excess pod deleted");
+            }
+            Ok(true)
+        };
+        Awaited::Finalized.write_each(cx, self.key, pods, remove).await
+    }
+
+    /// `validatePodGroupMetadata`. Returns the group's total count.
+    fn validate(&self, cx: &Ctx, runnable: usize) -> Result<usize, Halt> {
+        let total = total_count(&self.first).map_err(Error::local)?;
+        if let Some(index) = self.first.meta.labels.get(GROUP_POD_INDEX).filter(|_| cx.has(KueueJobs::PodIndexChecked))
+            && !index.parse::<i64>().is_ok_and(|index| (0..total).contains(&index))
+        {
+            let why = format!("incorrect label value {index:?} for Pod {:?}", self.first.key().path());
+            return Err(Error::local(why).into());
+        }
+        let count = usize::try_from(total).unwrap_or(usize::MAX);
+        if runnable < count && !self.is_fast(cx) {
+            let message = format_args!("'{}' group has fewer runnable pods than expected", self.key.name);
+            cx.event(self.first.key(), "ErrWorkloadCompose", message);
+            return Err(Halt::GiveUp);
+        }
+        let queue = marks::queue_name(&self.first.meta, cx.release());
+        let agrees = |pod: &Pod| marks::queue_name(&pod.meta, cx.release()) == queue && total_count(pod) == Ok(total);
+        let all_agree = self.pods.iter().all(|pod| pod.status.phase == Phase::Failed || agrees(pod));
+        if all_agree { Ok(count) } else { Err(Halt::GiveUp) }
+    }
+
+    /// `equivalentToWorkload`: the Workload has room for these pod sets, which are in its order.
+    fn fits(&self, workload: &Workload, pod_sets: &[PodSet]) -> bool {
+        let mut own = workload.spec.pod_sets.iter();
+        workload.meta.name == self.key.name
+            && pod_sets.iter().all(|pod_set| {
+                let own = own.find(|own| own.name == pod_set.name);
+                own.is_some_and(|own| workload.is_finished() || own.count >= pod_set.count)
+            })
+    }
+
+    fn most_roles(cx: &Ctx) -> usize {
+        match (cx.has(KueueApi::EighteenPodSets), cx.has(KueueApi::TenPodSets)) {
+            (true, _) => 18,
+            (false, true) => 10,
+            (false, false) => 8,
+        }
+    }
+}
+
+impl Subject for Group {
+    fn key(&self) -> Key {
+        self.first.key()
+    }
+
+    fn meta(&self) -> &Meta {
+        &self.first.meta
+    }
+
+    fn members(&self) -> Vec<Key> {
+        self.pods.iter().map(Typed::key).collect()
+    }
+
+    fn suspended(&self) -> bool {
+        self.pods.iter().any(GenericJob::suspended)
+    }
+
+    fn active(&self, cx: &Ctx) -> bool {
+        let is_written_off = |pod: &Pod| {
+            let Some(deadline) = pod.meta.deletion_timestamp else { return false };
+            let is_overdue = |grace| cx.now() > deadline.time() + seconds(grace);
+            cx.has(KueueGate::FastQuotaReleaseInPodIntegration)
+                || (cx.has(KueueJobs::StuckPodNotActive)
+                    && pod.meta.deletion_grace_period_seconds.is_some_and(is_overdue))
+        };
+        self.pods.iter().any(|pod| pod.status.phase == Phase::Running && !is_written_off(pod))
+    }
+
+    /// Upstream calls a group that ends a success, however many of its Pods failed.
+    fn outcome(&self, cx: &Ctx) -> Option<Outcome> {
+        let total =
+            total_count(&self.first).ok().filter(|_| !self.is_serving(cx, KueueJobs::ServingGroupNeverFinishes))?;
+        let succeeded = self.pods.iter().filter(|pod| pod.status.phase == Phase::Succeeded).count() as i64;
+        let is_over =
+            succeeded == total || (self.pods.iter().all(Pod::is_terminal) && self.pods.iter().any(is_unretriable));
+        is_over.then(|| Outcome { success: true, message: text!("Pods succeeded: {succeeded}/{total}.") })
+    }
+
+    fn pods_ready(&self, cx: &Ctx) -> bool {
+        let is_complete = || total_count(&self.first).is_ok_and(|total| self.pods.len() as i64 >= total);
+        self.pods.iter().all(Pod::is_ready) && (cx.has(KueueJobs::PodsReadyOnIncompleteGroup) || is_complete())
+    }
+
+    fn pod_sets(&self, cx: &Ctx) -> Result<Vec<PodSet>, Error> {
+        let pod_sets = if self.is_fast(cx) {
+            let total = total_count(&self.first).map_err(Error::local)?;
+            let model = self.pods.iter().find(|pod| is_runnable(pod));
+            let model = model.ok_or_else(|| Error::local("failed to find a runnable pod in the group"))?;
+            vec![pod_set(model, role(model, cx.release()), total as i32)]
+        } else {
+            pod_sets_by_role(&self.pods, cx.release())
+        };
+        Ok(build::normalise(pod_sets, cx.release()))
+    }
+
+    fn reclaimable_pods(&self, cx: &Ctx) -> Option<Vec<ReclaimablePods>> {
+        let frees_quota = !self.is_serving(cx, KueueJobs::ServingGroups);
+        let succeeded = self.pods.iter().filter(|pod| frees_quota && pod.status.phase == Phase::Succeeded);
+        let by_role = pod_sets_by_role(&Vec::from_iter(succeeded.cloned()), cx.release()).into_iter();
+        Some(by_role.map(|PodSet { name, count, .. }| ReclaimablePods { name, count, ..Default::default() }).collect())
+    }
+
+    fn follows_queue_name(&self, cx: &Ctx) -> bool {
+        !self.is_serving(cx, KueueJobs::ServingGroupKeepsQueue)
+    }
+
+    fn is_equivalent(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
+        Ok(self.fits(workload, &self.pod_sets(cx)?))
+    }
+
+    /// `FindMatchingWorkloads`, which also deletes excess Pods and lets go of replaced ones.
+    async fn find_matching(&mut self, cx: &Ctx) -> Result<Matching, Halt> {
+        let Some(mut workload) = cx.load::<Workload>(self.key) else { return Ok(Matching::default()) };
+        if Self::is_foreign(cx, &workload) {
+            let name = self.key.name;
+            let conflict = "already exists but is not a pod group workload; this pod group cannot be admitted";
+            cx.event(self.first.key(), "WorkloadNameConflict", format_args!("A Workload named {name:?} {conflict}"));
+            self.pods.retain(|pod| !is_runnable(pod));
+            self.release(cx, &self.pods).await?;
+            return Err(Halt::GiveUp);
+        }
+        let roster = Roster::take(&self.pods, &workload.spec.pod_sets, cx.now().stamp(), cx.release());
+        if workload.spec.maximum_execution_time_seconds != marks::max_exec_time(self.meta(), cx.release())
+            || roster.kept.is_empty()
+            || !self.fits(&workload, &pod_sets_by_role(&roster.kept, cx.release()))
+        {
+            return Ok(Matching { matched: None, surplus: vec![workload] });
+        }
+        if !self.is_up_to_date {
+            return Err(Halt::GiveUp);
+        }
+        let needs_one = self.is_fast(cx) && cx.has(KueueJobs::FastGroupNeedsOnePod);
+        self.needs_replacement = if needs_one { roster.lacks_role } else { roster.is_short };
+        self.pods = roster.kept;
+        self.adopt(cx, &mut workload).await?;
+        self.remove_excess(cx, &roster.excess).await?;
+        self.release(cx, &roster.replaced).await?;
+        Ok(Matching { matched: Some(workload), surplus: Vec::new() })
+    }
+
+    /// `ConstructComposableWorkload`.
+    async fn construct(&mut self, cx: &Ctx) -> Result<Workload, Halt> {
+        let (mut runnable, failed): (Vec<_>, Vec<_>) = self.pods.iter().cloned().partition(is_runnable);
+        self.release(cx, &failed).await?;
+        let total = self.validate(cx, runnable.len())?;
+        let excess = split_off_excess(&mut runnable, total);
+        if !excess.is_empty() {
+            self.remove_excess(cx, &excess).await?;
+            self.pods = runnable;
+        }
+        let pod_sets = self.pod_sets(cx)?;
+        if pod_sets.len() > Self::most_roles(cx) {
+            return Err(Halt::GiveUp);
+        }
+        let mut workload = build::new_workload(cx, self.key.name, self.meta(), pod_sets);
+        workload.meta.annotations.insert(IS_GROUP_WORKLOAD, "true");
+        workload.meta.owner_references = self.pods.iter().map(owner).collect();
+        for labels in self.pods.iter().map(|pod| build::copied_labels(cx, &pod.meta)) {
+            if labels.iter().any(|(key, value)| workload.meta.labels.get(&key).is_some_and(|other| other != value)) {
+                return Err(Error::local("constructing workload: pods have different label values").into());
+            }
+            workload.meta.labels.merge(&labels);
+        }
+        Ok(workload)
+    }
+
+    /// `EnsureWorkloadOwnedByAllMembers`. A Pod that took an earlier one's name replaces it without a write.
+    async fn adopt(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error> {
+        let before = workload.meta.owner_references.len();
+        let known: BTreeSet<Str> = workload.meta.owner_references.iter().map(|owner| owner.uid).collect();
+        for pod in self.pods.iter().filter(|pod| !known.contains(&pod.meta.uid)) {
+            build::set_owner(workload, owner(pod));
+        }
+        let added = workload.meta.owner_references.len() - before;
+        if added > 0 {
+            *workload = cx.update(workload).await?;
+            cx.event(self.key, "OwnerReferencesAdded", format_args!("Added {added} owner reference(s)"));
+        }
+        Ok(())
+    }
+
+    /// `Pod.Run`.
+    async fn start(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError> {
+        let gated: Vec<_> = self.pods.iter().filter(|pod| pod.spec.has_gate(ADMISSION_GATE)).cloned().collect();
+        in_parallel(cx, &gated, async |pod| {
+            let (mut pod, name) = (pod.clone(), role(pod, cx.release()));
+            let missing =
+                || BadPodSets(format!("invalid podset infos: podSetInfo with the name '{name}' is not found"));
+            let info = infos.iter().find(|info| info.name == name).ok_or_else(missing)?;
+            pod.run(std::slice::from_ref(info), cx.release())?;
+            cx.patch(Part::Main, &pod).await?;
+            announce_start(cx, pod.key(), queue);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+        for pod in &mut self.pods {
+            pod.stop(cx, stop).await?;
+        }
+        if stop.reason == StopReason::WorkloadDeleted { self.finalize(cx).await } else { Ok(()) }
+    }
+
+    async fn finalize(&self, cx: &Ctx) -> Result<(), Error> {
+        in_parallel(cx, &cached_members(cx, self.key), async |pod| pod.finalize(cx).await).await
+    }
+
+    /// `waitingForReplacementPodsCondition`.
+    fn own_condition(&self, cx: &Ctx, workload: &Workload) -> Option<Condition> {
+        let stored = workload.status.conditions.find(WAITING_FOR_REPLACEMENT);
+        let is_waiting = stored.is_some_and(Condition::is_true);
+        let (reason, message) = match (self.needs_replacement, workload.status.conditions.find_true("Evicted")) {
+            (true, Some(eviction)) => (eviction.reason, eviction.message),
+            (true, None) if !is_waiting => ("PodsFailed".into(), "Some Failed pods need replacement".into()),
+            (false, _) if is_waiting => ("PodsReady".into(), "No pods need replacement".into()),
+            _ => return None,
+        };
+        let is_shown = is_waiting && stored.is_some_and(|stored| (stored.reason, stored.message) == (reason, message));
+        (!is_shown)
+            .then(|| Condition::new(WAITING_FOR_REPLACEMENT, self.needs_replacement, reason, message, cx.now().stamp()))
+    }
+}

@@ -1,0 +1,123 @@
+//! The `pod` integration. A Pod cannot be suspended, so it is gated to wait and deleted to stop.
+
+mod group;
+mod members;
+mod role;
+mod single;
+mod webhook;
+
+use self::group::Group;
+use super::{
+    super::controller,
+    awaited::Awaited,
+    generic::GenericJob,
+    marks::{self, is_true},
+    reconciler,
+};
+use crate::{
+    api::{Key, Kind, KueueConfig, POD_GROUP_NAME, Pod, Str, Typed, Workload},
+    apiserver::Error,
+    releases::{KueueGate, KueueJobs, Release},
+    runtime::{Cache, Ctx, Event, Local, Next, Program},
+};
+
+/// Both the label that marks a Pod as Kueue's, and Kueue's finalizer on it.
+const MANAGED: &str = "kueue.x-k8s.io/managed";
+const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
+const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
+const GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
+const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
+const GROUP_POD_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
+const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
+
+pub fn install(program: &mut Program) {
+    if !program.config::<KueueConfig>().integrates(Kind::Pod) {
+        return;
+    }
+    super::webhook::install::<Pod>(program, webhook::default);
+    // Upstream also queues every other Pod, and skips it at once.
+    let is_ours = |cache: &Cache, event: Event<Pod>| {
+        let mut versions = event.before().into_iter().chain(event.after());
+        versions.any(|pod| is_managed(pod) || group_name(pod, cache.release()).is_some())
+    };
+    controller(program, Pod::CONTROLLER, Kind::Pod, reconcile)
+        .watch_if(is_ours, on_pod)
+        .watch_if(|cache, event| woken_by(cache, event).is_some(), on_workload);
+}
+
+fn is_managed(pod: &Pod) -> bool {
+    is_true(&pod.meta.labels, MANAGED)
+}
+
+/// `GetPodGroupName`.
+fn group_name(pod: &Pod, release: &Release) -> Option<Str> {
+    marks::identifier(&pod.meta, POD_GROUP_NAME, release)
+}
+
+/// A group's key in the work queue is that of its Workload, which has its name.
+fn group_key(pod: &Pod, release: &Release) -> Option<Key> {
+    group_name(pod, release).map(|name| Key::new(Kind::Workload, pod.meta.namespace, name))
+}
+
+/// `groupTotalCount`.
+fn total_count(pod: &Pod) -> Result<i64, String> {
+    let text = pod.meta.annotations.get(GROUP_TOTAL_COUNT);
+    let text = text.ok_or_else(|| format!("failed to extract '{GROUP_TOTAL_COUNT}' annotation"))?;
+    match marks::parse_int(text)? {
+        ..=0 => Err(format!(
+            "incorrect annotation value '{GROUP_TOTAL_COUNT}={text}': group total count should be greater than zero"
+        )),
+        count => Ok(count),
+    }
+}
+
+fn is_unretriable(pod: &Pod) -> bool {
+    pod.meta.annotations.value(RETRIABLE_IN_GROUP) == "false"
+}
+
+fn is_group_workload(workload: &Workload) -> bool {
+    is_true(&workload.meta.annotations, IS_GROUP_WORKLOAD)
+}
+
+/// `podEventHandler`.
+fn on_pod(local: &mut Local, event: Event<Pod>) {
+    let pod = event.object();
+    let group = group_key(pod, local.release());
+    if let Some(group) = group.filter(|_| event.after().is_none_or(|pod| !pod.meta.has_finalizer(MANAGED))) {
+        Awaited::Finalized.observe(local, group, pod);
+    }
+    local.own_queue().add(group.unwrap_or(pod.key()));
+}
+
+fn on_workload(local: &mut Local, event: Event<Workload>) {
+    if let Some(key) = woken_by(local, event) {
+        local.own_queue().add(key);
+    }
+}
+
+/// `workloadHandler`.
+fn woken_by(cache: &Cache, event: Event<Workload>) -> Option<Key> {
+    let (workload, is_removed) = (event.object(), event.after().is_none());
+    if is_removed && !cache.has(KueueJobs::WorkloadDeletionWakesPods) {
+        return None;
+    }
+    if is_group_workload(workload) {
+        return (!workload.meta.owner_references.is_empty()).then(|| workload.key());
+    }
+    // A Workload that is not a group's may have been blocking a group of its name.
+    let blocked = (is_removed && cache.has(KueueGate::PodIntegrationValidateGroupOwner)).then(|| workload.key());
+    workload.meta.controller_key().filter(|owner| owner.kind == Kind::Pod).or(blocked)
+}
+
+async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    if key.kind == Kind::Workload {
+        return Group::reconcile(&cx, key).await;
+    }
+    match cx.load::<Pod>(key) {
+        Some(pod) if group_name(&pod, cx.release()).is_some() => {
+            Err(Error::local("event handler error: got a single pod reconcile request for a pod group"))
+        }
+        Some(pod) if !is_managed(&pod) => Ok(Next::Done),
+        pod => reconciler::reconcile_loaded(&cx, key, pod).await,
+    }
+}

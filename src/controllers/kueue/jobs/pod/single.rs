@@ -1,0 +1,129 @@
+//! One Pod as a job, and the writes that a group makes to each of its members.
+
+use std::time::Duration;
+
+use super::{
+    super::{
+        batch::MAIN_POD_SET,
+        gates,
+        generic::{GenericJob, Outcome, Stop, StopReason},
+        podset::{BadPodSets, PodSetInfo},
+    },
+    ADMISSION_GATE, MANAGED, TOPOLOGY_GATE, webhook,
+};
+use crate::{
+    api::{Condition, Phase, Pod, PodSet, PodTemplate, Resource, Str, Typed, text},
+    apiserver::{DeleteOptions, Error, FieldErrors, Lock, Part},
+    releases::{KueueGate, KueueJobs, Release},
+    runtime::{Ctx, View},
+};
+
+/// client-go's `retry.DefaultRetry`.
+const CONFLICT_TRIES: u32 = 5;
+const CONFLICT_PAUSE: Duration = Duration::from_millis(10);
+
+impl GenericJob for Pod {
+    const CONTROLLER: &'static str = "pod";
+    const WEBHOOKS: [&'static str; 2] = ["mpod.kb.io", "vpod.kb.io"];
+    const API_VERSION: &'static str = "v1";
+
+    fn suspended(&self) -> bool {
+        self.is_terminal() || self.spec.has_gate(ADMISSION_GATE)
+    }
+
+    fn suspend(&mut self) {}
+
+    /// Upstream looks only at a group's members, so a lone Pod gives up its quota while it is still stopping.
+    fn active(&self) -> bool {
+        false
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        let message = self.status.rest.get("message").and_then(|message| message.as_str()).unwrap_or_default();
+        self.is_terminal().then(|| Outcome { success: self.status.phase == Phase::Succeeded, message: message.into() })
+    }
+
+    fn pods_ready(&self, _: &Release) -> bool {
+        self.is_ready()
+    }
+
+    fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
+        vec![pod_set(self, MAIN_POD_SET.into(), 1)]
+    }
+
+    /// `prepare`.
+    fn run(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
+        BadPodSets::check_len(1, infos)?;
+        let Resource { meta, spec, .. } = &mut **self;
+        infos[0].merge_into_parts(&mut meta.labels, &mut meta.annotations, spec)?;
+        gates::remove(spec, ADMISSION_GATE);
+        if release.has(KueueJobs::PodsGatedForTopology) {
+            gates::remove(spec, TOPOLOGY_GATE);
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, _: &[PodSetInfo], _: &Release) {}
+
+    /// Says why on the Pod, then deletes it. A gated Pod is spared unless its Workload is being deleted.
+    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+        if self.meta.is_deleting() || (stop.reason != StopReason::WorkloadDeleted && self.suspended()) {
+            return Ok(());
+        }
+        let reason = match stop.reason {
+            StopReason::WorkloadDeleted => "WorkloadDeleted".into(),
+            StopReason::Evicted(why) => text!("WorkloadEvictedDueTo{why}"),
+            StopReason::NoMatchingWorkload => "NoMatchingWorkload".into(),
+            StopReason::NotAdmitted => "NotAdmitted".into(),
+        };
+        let target = Condition::new("TerminationTarget", true, reason, stop.message, cx.now().stamp());
+        let marked = cx.edit(Part::Status, self, Lock::Uid, move |pod| pod.status.conditions.apply(&target)).await;
+        let is_found = marked.is_ok();
+        marked.map(drop).or_else(Error::ignore_not_found)?;
+        if is_found || !cx.has(KueueJobs::MissingPodNotDeleted) {
+            cx.delete(self.key(), DeleteOptions::default()).await.or_else(Error::ignore_not_found)?;
+        }
+        cx.event(self.key(), "Stopped", stop.message);
+        Ok(())
+    }
+
+    async fn finalize(&self, cx: &Ctx) -> Result<(), Error> {
+        remove_finalizer(cx, self).await.map(drop)
+    }
+
+    fn validate(view: &View, old: Option<&Self>, new: &Self, errors: &mut FieldErrors) {
+        webhook::validate(view.release(), old, new, errors);
+    }
+}
+
+/// `constructPodSet`.
+pub fn pod_set(pod: &Pod, name: Str, count: i32) -> PodSet {
+    PodSet { name, count, template: PodTemplate { spec: pod.spec.clone(), ..Default::default() }, ..Default::default() }
+}
+
+/// `removePodFinalizers`. Returns whether the Pod had the finalizer.
+pub async fn remove_finalizer(cx: &Ctx, pod: &Pod) -> Result<bool, Error> {
+    let is_loose = cx.has(KueueJobs::PodFinalizerPatchDropsOthers)
+        || (cx.has(KueueJobs::PodFinalizerPatchGated) && !cx.has(KueueGate::RemoveFinalizersWithStrictPatch));
+    let (mut pod, mut tries) = (pod.clone(), 0);
+    while pod.meta.has_finalizer(MANAGED) {
+        let mut released = pod.clone();
+        released.meta.remove_finalizer(MANAGED);
+        let patched = if is_loose {
+            // A merge patch replaces a list whole.
+            cx.edit(Part::Main, &pod, Lock::None, move |stored| {
+                stored.meta.finalizers = released.meta.finalizers.clone()
+            })
+            .await
+        } else {
+            cx.patch(Part::Main, &released).await
+        };
+        tries += 1;
+        match patched {
+            Err(error) if error.is_conflict() && !is_loose && tries < CONFLICT_TRIES => cx.sleep(CONFLICT_PAUSE).await,
+            patched => return patched.map(|_| true),
+        }
+        pod = cx.load(pod.key()).ok_or_else(|| Error::not_found(pod.key()))?;
+    }
+    Ok(false)
+}

@@ -1,0 +1,238 @@
+//! `JobReconciler.ReconcileGenericJob`: the steps that keep a job and its Workload in line, in upstream's order.
+
+use std::time::Duration;
+
+use super::{
+    super::workload::{Stamper, apply_admission, finalize_orphan, finish, remove_finalizer},
+    admitted::{self, StartError},
+    elastic, ensure,
+    generic::{GenericJob, Stop, StopReason},
+    marks,
+    podset::PodSetInfo,
+    priority, progress,
+    scope::{self, AncestorError, Standing},
+    status,
+    subject::{Halt, Single, Subject},
+};
+use crate::{
+    api::{Condition, Key, Kind, KueueConfig, Typed, Workload},
+    apiserver::{DeleteOptions, Error, Index, Lock, Part, Propagation, Reason},
+    releases::{KueueCore, KueueGate, KueueJobs},
+    runtime::{Ctx, Next},
+};
+
+/// The reconciler of every kind of job that is one object.
+pub async fn reconcile<J: GenericJob>(cx: Ctx, key: Key) -> Result<Next, Error> {
+    reconcile_loaded(&cx, key, cx.load::<J>(key)).await
+}
+
+pub async fn reconcile_loaded<J: GenericJob>(cx: &Ctx, key: Key, job: Option<J>) -> Result<Next, Error> {
+    let mut job = match job {
+        Some(job) if !job.meta().is_deleting() => job,
+        gone => {
+            release_orphans(cx, cx.select::<Workload>(Index::Owner(key))).await?;
+            if let Some(job) = gone {
+                job.finalize(cx).await.or_else(Error::ignore_not_found)?;
+            }
+            return Ok(Next::Done);
+        }
+    };
+    match cx.read(|view| scope::standing(view, J::KIND, job.meta())) {
+        Standing::TopLevel => return manage(cx, &mut Single(job)).await,
+        Standing::Child { may_run: false } if job.outcome().is_none() && !job.suspended() => {
+            job.suspend();
+            cx.patch(Part::Main, &job).await?;
+            cx.event(key, "Suspended", "Kueue managed child job suspended");
+        }
+        Standing::Child { .. } | Standing::Unmanaged => {}
+        Standing::Unknown(error) => {
+            if matches!(error, AncestorError::TooDeep) {
+                cx.event(key, "JobNestingTooDeep", scope::too_deep_message());
+            }
+            return Err(error.into());
+        }
+    }
+    Ok(Next::Done)
+}
+
+/// `finalizeWorkloads`, for a job that is gone or being deleted. Deleting them is the garbage collector's work.
+pub async fn release_orphans(cx: &Ctx, workloads: impl IntoIterator<Item = Workload>) -> Result<(), Error> {
+    let finishes = cx.has(KueueJobs::JobFinishesOrphans) && cx.has(KueueGate::FinishOrphanedWorkloads);
+    for workload in workloads {
+        finalize_orphan(cx, &workload, finishes && workload.meta.controller().is_some()).await?;
+    }
+    Ok(())
+}
+
+/// Everything that follows for a job that Kueue manages and that has no ancestor.
+pub async fn manage(cx: &Ctx, job: &mut impl Subject) -> Result<Next, Error> {
+    let steps = async {
+        match ensure::one_workload(cx, job).await? {
+            Some(workload) => with_workload(cx, job, workload).await,
+            None if job.outcome(cx).is_some() => Ok(job.finalize(cx).await.map(|()| Next::Done)?),
+            None => without_workload(cx, job).await,
+        }
+    };
+    match steps.await {
+        Ok(next) => Ok(next),
+        Err(Halt::GiveUp) => Ok(Next::Done),
+        Err(Halt::Retry(error)) => Err(error),
+    }
+}
+
+/// `stopJob`.
+pub async fn stop(
+    cx: &Ctx,
+    job: &mut impl Subject,
+    workload: Option<&Workload>,
+    reason: StopReason,
+    message: &'static str,
+) -> Result<(), Error> {
+    let pod_sets = workload.into_iter().flat_map(|workload| &workload.spec.pod_sets);
+    let infos = pod_sets.map(|pod_set| PodSetInfo::of(pod_set, cx.release())).collect();
+    job.stop(cx, &Stop { reason, message, infos }).await
+}
+
+/// `handleJobWithNoWorkload`.
+async fn without_workload(cx: &Ctx, job: &mut impl Subject) -> Result<Next, Halt> {
+    let is_prebuilt = marks::prebuilt_workload(job.meta(), cx.release()).is_some();
+    if is_prebuilt {
+        stop(cx, job, None, StopReason::NoMatchingWorkload, "missing workload").await?;
+    }
+    if job.active(cx) && !marks::is_elastic(job.meta(), cx.release()) {
+        return Ok(Next::Done);
+    }
+    if is_prebuilt {
+        let retries = cx.has(KueueJobs::MissingPrebuiltRetried);
+        return if retries { Err(Error::local("prebuilt workload not found").into()) } else { Ok(Next::Done) };
+    }
+    let workload = ensure::prepare(cx, job).await?;
+    match cx.create(&workload).await {
+        Err(error) if error.reason == Reason::AlreadyExists && cx.has(KueueJobs::CreateRetriedAtOnce) => {
+            return Ok(Next::Soon(Duration::from_nanos(1)));
+        }
+        created => drop(created?),
+    }
+    let (namespace, name) = (workload.meta.namespace, workload.meta.name);
+    cx.event(job.key(), "CreatedWorkload", format_args!("Created Workload: {namespace}/{name}"));
+    Ok(Next::Done)
+}
+
+async fn with_workload(cx: &Ctx, job: &mut impl Subject, mut workload: Workload) -> Result<Next, Halt> {
+    let workload = &mut workload;
+    if let Some(condition) = job.own_condition(cx, workload) {
+        status::apply_condition(cx, workload, condition).await?;
+    } else if workload.is_finished() {
+        job.finalize(cx).await?;
+        announce_finish(cx, job, workload);
+        remove_finalizer(cx, workload).await?;
+    } else if workload.meta.is_deleting() {
+        stop(cx, job, Some(workload), StopReason::WorkloadDeleted, "Workload is deleted").await?;
+        remove_finalizer(cx, workload).await?;
+    } else if let Some(outcome) = job.outcome(cx) {
+        let reason = if outcome.success { "Succeeded" } else { "Failed" };
+        finish(cx, workload, reason, &outcome.message).await.map(drop).or_else(Error::ignore_not_found)?;
+        announce_finish(cx, job, workload);
+        job.finalize(cx).await?;
+    } else if progress::report(cx, job, workload).await?.is_break() {
+        // The write's own event brings the next reconcile.
+    } else if let Some(eviction) = workload.status.conditions.find_true("Evicted").cloned() {
+        return Ok(evict(cx, job, workload, &eviction).await?);
+    } else {
+        follow_admission(cx, job, workload).await?;
+    }
+    Ok(Next::Done)
+}
+
+fn announce_finish(cx: &Ctx, job: &impl Subject, workload: &Workload) {
+    let (namespace, name) = (workload.meta.namespace, workload.meta.name);
+    cx.event(job.key(), "FinishedWorkload", format_args!("Workload '{namespace}/{name}' is declared finished"));
+}
+
+/// Stops the job of an evicted Workload, and gives up the quota once no Pod is active.
+async fn evict(cx: &Ctx, job: &mut impl Subject, workload: &mut Workload, eviction: &Condition) -> Result<Next, Error> {
+    stop(cx, job, Some(workload), StopReason::Evicted(eviction.reason), eviction.message.as_str()).await?;
+    if workload.is_reserved() && !job.active(cx) {
+        let is_single_pod = workload.meta.controller_key().is_some_and(|owner| owner.kind == Kind::Pod);
+        let requeues = match eviction.reason.as_str() {
+            _ if is_single_pod && cx.has(KueueGate::SkipReassignmentForPodOwnedWorkloads) => false,
+            "AdmissionCheck" => !cx.has(KueueCore::CheckEvictionBacksOff),
+            reason => reason == "Preempted",
+        };
+        let stamper = Stamper::of(cx);
+        stamper.set(workload, "Requeued", requeues, eviction.reason, eviction.message);
+        stamper.unreserve(workload, "Pending", eviction.message);
+        apply_admission(cx, workload, Lock::Version).await.map_err(|error| error.context("clearing admission"))?;
+    }
+    delete_after_retention(cx, job, workload, eviction).await
+}
+
+/// `handleWorkloadAfterDeactivatedPolicy`.
+async fn delete_after_retention(
+    cx: &Ctx,
+    job: &impl Subject,
+    workload: &Workload,
+    eviction: &Condition,
+) -> Result<Next, Error> {
+    let is_kueues_doing = !workload.is_active() && eviction.reason.starts_with("DeactivatedDueTo");
+    let retention = cx.config::<KueueConfig>().retention.after_deactivated_by_kueue;
+    let Some(retention) = retention.filter(|_| is_kueues_doing) else { return Ok(Next::Done) };
+    let left = eviction.last_transition_time.time() + retention - cx.now();
+    if !left.is_zero() {
+        return Ok(Next::After(left));
+    }
+    match cx.delete(job.key(), DeleteOptions::propagating(Propagation::Background)).await {
+        Ok(()) => {
+            cx.event(job.key(), "Deleted", "Deleted job: deactivation retention period expired");
+            job.finalize(cx).await?;
+        }
+        Err(error) => error.ignore_not_found()?,
+    }
+    Ok(Next::Done)
+}
+
+/// Makes the job run exactly when its Workload is admitted.
+async fn follow_admission(cx: &Ctx, job: &mut impl Subject, workload: &mut Workload) -> Result<(), Halt> {
+    let is_elastic = marks::is_elastic(job.meta(), cx.release());
+    match (job.suspended(), workload.is_admitted()) {
+        (true, true) => start(cx, job, workload).await?,
+        (true, false) => keep_waiting(cx, job, workload).await?,
+        (false, false) if !is_elastic => {
+            stop(cx, job, Some(workload), StopReason::NotAdmitted, "Not admitted by cluster queue").await?;
+        }
+        (false, true) if is_elastic && !cx.has(KueueJobs::ElasticUngater) => elastic::ungate_all(cx, job.key()).await?,
+        (false, _) => {}
+    }
+    Ok(())
+}
+
+/// `startJob`. A refusal by a webhook is retried without end, while the Workload keeps its quota.
+async fn start(cx: &Ctx, job: &mut impl Subject, workload: &Workload) -> Result<(), Error> {
+    let queue = workload.admitted_to().unwrap_or_default();
+    let started = match cx.read(|view| admitted::infos(view, workload)) {
+        Ok(infos) => job.start(cx, &infos, queue).await,
+        Err(error) => Err(error),
+    };
+    match started {
+        Ok(()) => Ok(()),
+        Err(StartError::Retry(error)) => Err(error),
+        Err(StartError::Permanent(why)) => finish(cx, workload, "FailedToStart", &why.0).await.map(drop),
+    }
+}
+
+async fn keep_waiting(cx: &Ctx, job: &mut impl Subject, workload: &mut Workload) -> Result<(), Halt> {
+    let checks = workload.status.admission_checks.iter().filter(|_| workload.is_reserved());
+    let pending = checks.filter(|check| check.state == "Pending" && !check.message.is_empty());
+    let notes: Vec<_> = pending.map(|check| format!("{}: {}", check.name, check.message)).collect();
+    if !notes.is_empty() {
+        job.members().into_iter().for_each(|member| cx.event(member, "UpdatedAdmissionCheck", notes.join("; ")));
+    }
+    let queue = marks::queue_name(job.meta(), cx.release());
+    if workload.spec.queue_name != queue && job.follows_queue_name(cx) {
+        workload.spec.queue_name = queue;
+        cx.update(workload).await?;
+    } else if priority::needs_rebuild(cx, job.meta(), workload) {
+        ensure::update_in_place(cx, job, workload).await?;
+    }
+    Ok(())
+}
