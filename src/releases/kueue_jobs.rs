@@ -170,5 +170,7 @@ behaviours! {
             "The Pod reconciler runs when a Workload is removed, so the Workload is created again.",
         MissingPodNotDeleted("missing-pod-not-deleted", "0.18..", "kueue#10749", "")
             "A stop sends no delete for a Pod that its status write did not find.",
+        RestoreNeedsSameRoles("restore-needs-same-roles", "0.17.8..0.18, 0.18.4..", "kueue#13104", "")
+            "A stop restores nothing in an MPIJob that has gained or lost a role since its Workload was made.",
     }
 }

@@ -11,8 +11,10 @@ mod elastic;
 mod ensure;
 mod gates;
 mod generic;
+mod jobset;
 mod known_fields;
 mod marks;
+mod mpijob;
 mod pod;
 mod podset;
 mod priority;
@@ -26,7 +28,7 @@ mod webhook;
 use self::generic::GenericJob;
 pub use self::{awaited::beliefs, webhook::rules::check_admission_gates};
 use crate::{
-    api::{Job, Kind, KueueConfig, Typed, Workload},
+    api::{Job, JobSet, Kind, KueueConfig, MPIJob, Typed, Workload},
     apiserver::{Index, Read},
     runtime::{Cache, Event, Local, Program},
 };
@@ -34,6 +36,8 @@ use crate::{
 pub fn install(program: &mut Program) {
     program.forget = Some(known_fields::forget);
     integrate::<Job>(program);
+    integrate::<JobSet>(program);
+    integrate::<MPIJob>(program);
     pod::install(program);
     elastic::install(program);
 }

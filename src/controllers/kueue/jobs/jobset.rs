@@ -1,0 +1,106 @@
+//! The JobSet integration: Kueue's `jobs/jobset` package.
+
+use super::{
+    generic::{GenericJob, Outcome},
+    known_fields,
+    podset::{BadPodSets, PodSetInfo},
+};
+use crate::{
+    api::{JobSet, List, Object, PodSet, ReclaimablePods, ReplicatedJob, Str},
+    releases::Release,
+};
+
+impl GenericJob for JobSet {
+    const CONTROLLER: &'static str = "jobset";
+    const WEBHOOKS: [&'static str; 2] = ["mjobset.kb.io", "vjobset.kb.io"];
+    const API_VERSION: &'static str = "jobset.x-k8s.io/v1alpha2";
+
+    fn suspended(&self) -> bool {
+        self.is_suspended()
+    }
+
+    fn suspend(&mut self) {
+        self.spec.suspend = Some(true);
+    }
+
+    fn active(&self) -> bool {
+        self.status.replicated_jobs_status.iter().any(|counts| counts.active > 0)
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        let end = ["Completed", "Failed"].into_iter().find_map(|outcome| self.status.conditions.find_true(outcome))?;
+        Some(Outcome { success: end.r#type == "Completed", message: end.message })
+    }
+
+    fn pods_ready(&self, _: &Release) -> bool {
+        let counts = self.status.replicated_jobs_status.iter();
+        let ready: i64 = counts.map(|counts| i64::from(counts.ready) + i64::from(counts.succeeded)).sum();
+        ready == self.spec.replicated_jobs.iter().map(|replicated| i64::from(replicated.count())).sum::<i64>()
+    }
+
+    fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
+        let pod_set = |replicated: &ReplicatedJob| PodSet {
+            name: pod_set_name(replicated),
+            template: replicated.template.spec.template.clone(),
+            count: pods_of(replicated, replicated.count()),
+            ..PodSet::default()
+        };
+        self.spec.replicated_jobs.iter().map(pod_set).collect()
+    }
+
+    fn run(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
+        BadPodSets::check_len(self.spec.replicated_jobs.len(), infos)?;
+        let mut edited = self.spec.replicated_jobs.clone();
+        for (replicated, info) in edited.iter_mut().zip(infos) {
+            info.merge_into(&mut replicated.template.spec.template)?;
+        }
+        replace_replicated_jobs(self, edited, release);
+        self.spec.suspend = Some(false);
+        Ok(())
+    }
+
+    fn restore(&mut self, infos: &[PodSetInfo], release: &Release) {
+        if infos.len() == self.spec.replicated_jobs.len() {
+            let mut edited = self.spec.replicated_jobs.clone();
+            for (replicated, info) in edited.iter_mut().zip(infos) {
+                info.restore_into(&mut replicated.template.spec.template);
+            }
+            replace_replicated_jobs(self, edited, release);
+        }
+    }
+
+    fn reclaimable_pods(&self, _: &Release) -> Option<Vec<ReclaimablePods>> {
+        let reclaimable = |replicated: &ReplicatedJob| {
+            let counts = self.status.replicated_jobs_status.iter().find(|counts| counts.name == replicated.name)?;
+            let (name, count) = (pod_set_name(replicated), pods_of(replicated, counts.succeeded));
+            (1..=replicated.count()).contains(&counts.succeeded).then(|| ReclaimablePods {
+                name,
+                count,
+                ..Default::default()
+            })
+        };
+        Some(self.spec.replicated_jobs.iter().filter_map(reclaimable).collect())
+    }
+}
+
+/// `NewPodSetReference`.
+fn pod_set_name(replicated: &ReplicatedJob) -> Str {
+    if replicated.name.contains(char::is_uppercase) { replicated.name.to_lowercase().into() } else { replicated.name }
+}
+
+fn pods_of(replicated: &ReplicatedJob, jobs: i32) -> i32 {
+    jobs.saturating_mul(replicated.template.spec.pod_count())
+}
+
+/// A merge patch sends a changed list whole, so its items lose the fields that Kueue's JobSet types lack.
+fn replace_replicated_jobs(set: &mut JobSet, edited: List<ReplicatedJob>, release: &Release) {
+    if edited == set.spec.replicated_jobs {
+        return;
+    }
+    set.spec.replicated_jobs = edited;
+    let mut known = Object::from(set.clone());
+    known_fields::forget(release, &mut known);
+    if let Object::JobSet(known) = known {
+        set.spec.replicated_jobs = known.spec.replicated_jobs.clone();
+    }
+}

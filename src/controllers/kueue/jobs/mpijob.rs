@@ -1,0 +1,81 @@
+//! The MPIJob integration: Kueue's `jobs/mpijob` package.
+
+use super::{
+    generic::{GenericJob, Outcome},
+    podset::{BadPodSets, PodSetInfo},
+};
+use crate::{
+    api::{MPI_LAUNCHER, MPI_WORKER, MPIJob, PodSet, ReplicaSpec, Str},
+    releases::{KueueJobs, Release},
+};
+
+/// `orderedReplicaTypes`: the roles that the job has, each with its spec.
+fn roles(job: &MPIJob) -> Vec<(&'static str, ReplicaSpec)> {
+    let with_spec = |role| job.spec.mpi_replica_specs.get(role).map(|spec| (role, spec.clone()));
+    [MPI_LAUNCHER, MPI_WORKER].into_iter().filter_map(with_spec).collect()
+}
+
+impl GenericJob for MPIJob {
+    const CONTROLLER: &'static str = "mpijob";
+    const WEBHOOKS: [&'static str; 2] = ["mmpijob.kb.io", "vmpijob.kb.io"];
+    const API_VERSION: &'static str = "kubeflow.org/v2beta1";
+
+    fn suspended(&self) -> bool {
+        self.is_suspended()
+    }
+
+    fn suspend(&mut self) {
+        self.spec.run_policy.suspend = Some(true);
+    }
+
+    fn active(&self) -> bool {
+        self.status.replica_statuses.iter().any(|(_, counts)| counts.active != 0)
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        let mut conditions = self.status.conditions.iter().filter(|condition| condition.is_true());
+        let end = conditions.find(|condition| matches!(condition.r#type.as_str(), "Succeeded" | "Failed"))?;
+        Some(Outcome { success: end.r#type == "Succeeded", message: end.message })
+    }
+
+    fn pods_ready(&self, _: &Release) -> bool {
+        self.status.conditions.is_true("Running")
+    }
+
+    fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
+        let pod_set = |(role, spec): (&str, ReplicaSpec)| PodSet {
+            name: role.to_lowercase().into(),
+            template: spec.template,
+            count: spec.replicas.unwrap_or(1),
+            ..PodSet::default()
+        };
+        roles(self).into_iter().map(pod_set).collect()
+    }
+
+    fn run(&mut self, infos: &[PodSetInfo], _: &Release) -> Result<(), BadPodSets> {
+        let roles = roles(self);
+        BadPodSets::check_len(roles.len(), infos)?;
+        for ((role, mut spec), info) in roles.into_iter().zip(infos) {
+            info.merge_into(&mut spec.template)?;
+            self.spec.mpi_replica_specs.insert(role, spec);
+        }
+        self.spec.run_policy.suspend = Some(false);
+        Ok(())
+    }
+
+    fn restore(&mut self, infos: &[PodSetInfo], release: &Release) {
+        let roles = roles(self);
+        if roles.len() != infos.len() && release.has(KueueJobs::RestoreNeedsSameRoles) {
+            return;
+        }
+        for ((role, mut spec), info) in roles.into_iter().zip(infos) {
+            info.restore_into(&mut spec.template);
+            self.spec.mpi_replica_specs.insert(role, spec);
+        }
+    }
+
+    fn priority_class(&self) -> Option<Str> {
+        let policy = self.spec.run_policy.scheduling_policy.as_ref();
+        policy.map(|policy| policy.priority_class).filter(|class| !class.is_empty())
+    }
+}
