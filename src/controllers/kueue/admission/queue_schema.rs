@@ -40,6 +40,9 @@ pub fn cluster_queue(schema: &mut Schema, old: Option<&ClusterQueue>, new: &Clus
     }
     for (at, check) in checks.iter().enumerate() {
         schema.required(format_args!("{path}[{at}].name"), !check.name.is_empty());
+        if schema.release.has(KueueCore::V1Beta2Storage) {
+            schema.unique(format_args!("{path}[{at}].onFlavors"), "", &check.on_flavors, |flavor| *flavor);
+        }
         for (index, flavor) in check.on_flavors.iter().enumerate() {
             schema.reference(format_args!("{path}[{at}].onFlavors[{index}]"), *flavor);
         }
@@ -138,13 +141,14 @@ pub fn cohort(schema: &mut Schema, old: Option<&Cohort>, new: &Cohort) {
 pub fn flavor(schema: &mut Schema, _: Option<&ResourceFlavor>, new: &ResourceFlavor) {
     let spec = &new.spec;
     let has_nodes = !spec.rest.contains("topologyName") || !spec.node_labels.is_empty();
-    schema.rule("spec", "object", has_nodes, "at least one nodeLabel is required when topology is set");
+    schema.rule(
+        "spec",
+        "object",
+        has_nodes,
+        "no such key: nodeLabels evaluating rule: at least one nodeLabel is required when topology is set",
+    );
     schema.size("spec.nodeLabels", spec.node_labels.len(), 0..=8);
     schema.size("spec.nodeTaints", spec.node_taints.len(), 0..=8);
-    for (at, taint) in spec.node_taints.iter().enumerate() {
-        schema.required(format_args!("spec.nodeTaints[{at}].effect"), !taint.effect.is_empty());
-        schema.required(format_args!("spec.nodeTaints[{at}].key"), !taint.key.is_empty());
-    }
     schema.effects("spec.nodeTaints", spec.node_taints.iter().map(|taint| taint.effect));
     schema.tolerations("spec.tolerations", &spec.tolerations);
 }

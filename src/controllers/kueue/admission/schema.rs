@@ -2,6 +2,8 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
+use serde_json::json;
+
 use crate::{
     api::{Conditions, Key, Stamp, Str, Toleration},
     apiserver::{Error, FieldErrors, syntax},
@@ -31,7 +33,7 @@ impl<'a> Schema<'a> {
         if self.is_malformed {
             let why = "some validation rules were not checked because the object was invalid; \
                        correct the existing errors to complete validation";
-            self.errors.invalid("<nil>", "null", why);
+            self.errors.invalid("<nil>", format_args!("null"), why);
         } else {
             self.broken_rules.iter().for_each(|(path, shape, message)| self.errors.invalid(path, shape, message));
         }
@@ -80,12 +82,13 @@ impl<'a> Schema<'a> {
         }
     }
 
-    /// A list that is a map by one field of its items.
+    /// A list that is a map by one field of its items, or a set if the field is empty.
     pub fn unique<T>(&mut self, path: impl Display, field: &str, items: &[T], key: impl Fn(&T) -> Str) {
         // A longer list has failed its size already, and would take long to compare.
         for (at, item) in items.iter().enumerate().take(256) {
             if items[..at].iter().any(|earlier| key(earlier) == key(item)) {
-                self.errors.duplicate(format_args!("{path}[{at}]"), format_args!("{{{field:?}:{:?}}}", key(item)));
+                let value = if field.is_empty() { json!(key(item)) } else { json!({field: key(item)}) };
+                self.errors.duplicate(format_args!("{path}[{at}]"), format_args!("{value}"));
             }
         }
     }
@@ -135,7 +138,7 @@ impl<'a> Schema<'a> {
     }
 
     pub fn effects(&mut self, path: impl Display, mut effects: impl Iterator<Item = Str>) {
-        self.rule(path, "array", effects.all(|it| it.is_empty() || EFFECTS.contains(&it.as_str())), UNKNOWN_EFFECT);
+        self.rule(path, "array", effects.all(|it| EFFECTS.contains(&it.as_str())), UNKNOWN_EFFECT);
     }
 
     pub fn tolerations(&mut self, path: impl Display, tolerations: &[Toleration]) {
@@ -159,6 +162,6 @@ impl<'a> Schema<'a> {
         for (holds, message) in RULES {
             self.rule(&path, "array", tolerations.iter().all(holds), message);
         }
-        self.effects(path, tolerations.iter().map(|toleration| toleration.effect));
+        self.effects(path, tolerations.iter().map(|toleration| toleration.effect).filter(|effect| !effect.is_empty()));
     }
 }
