@@ -29,12 +29,11 @@ mod testimony;
 mod text;
 mod time;
 mod v1beta1;
-mod vintage;
 pub mod wire;
 mod workload;
 
 pub use self::{
     batch::*, cluster::*, collections::*, condition::*, digest::*, jobset::*, kind::*, kueue::*, kueue_config::*,
     meta::*, mpi::*, object::*, pod::*, quantity::*, selector::*, shared::*, testimony::*, text::*, time::*,
-    vintage::*, workload::*,
+    workload::*,
 };

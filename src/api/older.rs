@@ -56,6 +56,9 @@ fn remove(value: &mut Value, path: &str) -> bool {
     }
 }
 
+/// The last minor release to add a field that the model reads.
+const NEWEST_FIELDS: u16 = 32;
+
 /// Applies an edit, but keeps the value shared if it changes nothing.
 fn edit<T: Clone + PartialEq>(shared: &mut Shared<T>, change: impl FnOnce(&mut T)) {
     let mut value = T::clone(shared);
@@ -113,6 +116,7 @@ impl Object {
     /// Drops the fields of a Job or a Pod that Kubernetes 1.`minor` does not have.
     pub fn forget_after(&mut self, minor: u16) {
         match self {
+            _ if minor >= NEWEST_FIELDS => {}
             Self::Job(job) => edit(job, |job| {
                 job.spec.forget_after(minor);
                 if minor < 28 {

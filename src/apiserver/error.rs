@@ -19,6 +19,7 @@ pub enum Reason {
     AlreadyExists,
     Conflict,
     Invalid,
+    UnsupportedMediaType,
     /// The server or a webhook crashed on this request.
     Internal,
     /// A webhook's process did not answer.
@@ -78,6 +79,7 @@ impl Error {
             Reason::Forbidden => 403,
             Reason::NotFound => 404,
             Reason::AlreadyExists | Reason::Conflict => 409,
+            Reason::UnsupportedMediaType => 415,
             Reason::Invalid => 422,
             Reason::Internal | Reason::WebhookDown | Reason::Injected | Reason::Local => 500,
         }

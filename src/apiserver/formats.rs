@@ -49,3 +49,45 @@ pub fn domain_prefixed_path(text: &str) -> Vec<(&str, String)> {
     }
     problems
 }
+
+/// `IsDNS1123Label`.
+pub fn dns_label(text: &str) -> Vec<String> {
+    let rule = "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', and must start and \
+        end with an alphanumeric character (e.g. 'my-name',  or '123-abc', regex used for validation is \
+        '[a-z0-9]([-a-z0-9]*[a-z0-9])?')";
+    let is_subdomain = text.contains('.') && text.split('.').all(is_dns_label);
+    complaints(text, 63, is_dns_label(text), if is_subdomain { "must not contain dots" } else { rule })
+}
+
+/// `IsQualifiedName`: the key of a label, for one.
+pub fn qualified_name(text: &str) -> Vec<String> {
+    let rule = "must consist of alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric \
+        character (e.g. 'MyName',  or 'my.name',  or '123-abc', regex used for validation is \
+        '([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]')";
+    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    if name.contains('/') {
+        let form = "with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
+        return vec![format!("a qualified name {rule} {form}")];
+    }
+    let in_prefix = prefix.map(dns_subdomain).into_iter().flatten().map(|problem| format!("prefix part {problem}"));
+    let in_name = complaints(name, 63, is_word(name, |letter| letter.is_ascii_alphanumeric(), "-_."), rule);
+    in_prefix.chain(in_name.into_iter().map(|problem| format!("name part {problem}"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_qualified_name_has_at_most_one_lower_case_prefix() {
+        let accepted = |text| qualified_name(text).is_empty();
+        assert!(["a", "My_name.1", "example.com/A"].map(accepted).iter().all(|accepted| *accepted));
+        assert!(!["", "-a", "a/", "/a", "a/b/c", "Example.com/a", "a..b/c", "é"].map(accepted).contains(&true));
+    }
+
+    #[test]
+    fn a_long_and_malformed_label_has_both_faults() {
+        assert_eq!(dns_label(&"a".repeat(63)).len(), 0);
+        assert_eq!(dns_label(&"A".repeat(64)).len(), 2);
+    }
+}

@@ -56,6 +56,8 @@ pub struct Edit {
 pub enum Lock {
     None,
     Uid,
+    /// As `Uid`, in a strategic merge patch, which only built-in kinds accept.
+    StrategicUid,
     Version,
 }
 

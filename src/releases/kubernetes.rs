@@ -41,14 +41,10 @@ behaviours! {
         StartTimeRequiredWording("job-starttime-required-wording", "..1.36", "kubernetes#136585", "api/status-changes-1.34.3")
             "Any change of an unsuspended Job's startTime is refused as a removal.",
 
-        Lacks126Fields("apiserver-lacks-1.26-fields", "..1.26", "", "api/spec-changes-1.25.3")
-            "The API server drops schedulingGates on decoding.",
-        Lacks128Fields("apiserver-lacks-1.28-fields", "..1.28", "kubernetes#119294", "")
-            "The API server drops per-index limits, podReplacementPolicy, their status and a container's restartPolicy.",
-        Lacks130Fields("apiserver-lacks-1.30-fields", "..1.30", "", "api/spec-changes-1.25.3")
-            "The API server drops managedBy and successPolicy, and has no rules for SuccessCriteriaMet.",
-        Lacks132Fields("apiserver-lacks-1.32-fields", "..1.32", "", "")
-            "The API server drops Pod-level resources on decoding.",
+        FailIndexUnknown("job-fail-index-unknown", "..1.28", "kubernetes#119294", "")
+            "FailIndex is an unsupported action of a podFailurePolicy, and not one that a gate drops.",
+        SuccessCriteriaUnchecked("job-success-criteria-unchecked", "..1.30", "", "")
+            "Status validation has no rules for SuccessCriteriaMet.",
     }
 }
 
@@ -104,13 +100,6 @@ behaviours! {
             "A failed finalizer removal among the Pods of a finished or deleted Job is not retried.",
         CollectorIgnoresVersion("collector-ignores-version", "..1.34", "kubernetes#132632", "")
             "The garbage collector's delete has no resourceVersion precondition, so it races with a change of owners.",
-
-        Lacks126Fields("controller-manager-lacks-1.26-fields", "..1.26", "", "")
-            "The Job controller leaves schedulingGates out of the Pods it creates.",
-        Lacks128Fields("controller-manager-lacks-1.28-fields", "..1.28", "kubernetes#119294", "")
-            "The Job controller erases status.terminating and failedIndexes, and drops a container's restartPolicy.",
-        Lacks132Fields("controller-manager-lacks-1.32-fields", "..1.32", "", "")
-            "The Job controller leaves Pod-level resources out of the Pods it creates.",
     }
 }
 

@@ -22,6 +22,8 @@ pub enum Next {
     Soon(Duration),
     /// Leave the failure count as it is.
     Keep,
+    /// As `Done`, from an early return that upstream's own metric does not count as a reconcile.
+    Skipped,
 }
 
 #[derive(Clone, Debug, Default, Hash)]
@@ -155,7 +157,7 @@ impl QueueHandle<'_> {
     pub(super) fn done(&mut self, key: Key, result: &Result<Next, Error>) {
         match *result {
             Err(_) | Ok(Next::Requeue) => self.add_rate_limited(key),
-            Ok(Next::Done) => self.forget(key),
+            Ok(Next::Done | Next::Skipped) => self.forget(key),
             Ok(next @ (Next::After(delay) | Next::Soon(delay))) => {
                 self.forget(key);
                 self.add_after(key, delay, matches!(next, Next::After(_)));

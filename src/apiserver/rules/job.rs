@@ -1,7 +1,7 @@
 //! The Job strategy: defaults, gated fields, the generated selector, and what an update may change.
 
 use super::{
-    disabled_pod_fields, job_spec, job_template, pod_spec, syntax,
+    job_spec, job_template, pod_spec, syntax,
     value::{Json, unchanged},
 };
 use crate::{
@@ -55,7 +55,7 @@ pub fn prepare(release: &Release, old: Option<&Job>, job: &mut Job) {
     }
     if old.is_none_or(|old| old.spec != job.spec) {
         drop_gated_fields(release, old.map(|old| &*old.spec), &mut job.spec);
-        disabled_pod_fields(release).for_each(|fields| fields.drop_from_template(job, old));
+        pod_spec::drop_gated_fields(release, old.map(|old| &*old.spec.template.spec), &mut job.spec.template.spec);
     }
     if release.has(Api::TrackingAnnotation) {
         let enabled = release.has(K8sGate::JobTrackingWithFinalizers);
@@ -120,7 +120,7 @@ fn drop_gated_fields(release: &Release, old: Option<&JobSpec>, spec: &mut JobSpe
     if drops(K8sGate::JobManagedBy, |_| true) {
         spec.managed_by = None;
     }
-    if drops(K8sGate::JobBackoffLimitPerIndex, |_| true) && !release.has(Api::Lacks128Fields) {
+    if drops(K8sGate::JobBackoffLimitPerIndex, |_| true) && !release.has(Api::FailIndexUnknown) {
         spec.pod_failure_policy.iter_mut().for_each(|policy| policy.rules.retain(|rule| rule.action != "FailIndex"));
     }
 }

@@ -50,7 +50,7 @@ fn validate_action(
     rule: &PodFailureRule,
     errors: &mut FieldErrors,
 ) {
-    if release.has(Api::Lacks128Fields) {
+    if release.has(Api::FailIndexUnknown) {
         required_one_of(path, &rule.action, &["Count", "FailJob", "Ignore"], errors);
     } else if rule.action == "FailIndex" && spec.backoff_limit_per_index.is_none() {
         errors.invalid(path, rule.action, "requires the backoffLimitPerIndex to be set");

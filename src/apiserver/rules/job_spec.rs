@@ -4,7 +4,11 @@ use super::{
     job_policies, pod_spec, syntax,
     value::{Json, non_negative, one_of, too_long},
 };
-use crate::{api::JobSpec, apiserver::FieldErrors, releases::Release};
+use crate::{
+    api::JobSpec,
+    apiserver::{FieldErrors, formats},
+    releases::Release,
+};
 
 const LARGEST_INDEXED: i32 = 100_000;
 /// With per-index limits and more completions than [`LARGEST_INDEXED`], the index lists must stay short.
@@ -48,20 +52,11 @@ fn report_mismatch(spec: &JobSpec, errors: &mut FieldErrors) {
 /// `IsDomainPrefixedPath`.
 fn validate_manager(manager: &str, errors: &mut FieldErrors) {
     let path = "spec.managedBy";
-    let is_path_character = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c);
-    match manager.split_once('/').filter(|(host, rest)| !host.is_empty() && !rest.is_empty()) {
-        None if manager.is_empty() => errors.required(path, ""),
-        None => errors.invalid(path, manager, "must be a domain-prefixed path (such as \"acme.io/foo\")"),
-        Some((host, rest)) => {
-            syntax::check(path, host, syntax::dns_subdomain, errors);
-            if !rest.chars().all(is_path_character) {
-                errors.invalid(
-                    path,
-                    rest,
-                    "Invalid path (regex used for validation is '[A-Za-z0-9/\\-._~%!$&'()*+,;=:]+')",
-                );
-            }
-        }
+    if manager.is_empty() {
+        return errors.required(path, "");
+    }
+    for (part, problem) in formats::domain_prefixed_path(manager) {
+        errors.invalid(path, part, problem);
     }
     if manager.len() > LONGEST_MANAGER {
         too_long(path, LONGEST_MANAGER, errors);

@@ -38,7 +38,7 @@ pub fn validate(release: &Release, old: &Job, new: &Job, errors: &mut FieldError
         write.check_progress(errors);
         write.check_start_time(errors);
     }
-    if !release.has(Api::Lacks130Fields) {
+    if !release.has(Api::SuccessCriteriaUnchecked) {
         write.check_success_criteria(errors);
     }
 }

@@ -16,28 +16,15 @@ pub mod syntax;
 mod value;
 
 use super::{Error, FieldErrors, Part, Read, Review, Server};
-use crate::{
-    api::{Key, Kind, NewFields, Object, Typed},
-    releases::{Api, K8sGate, Release},
-};
+use crate::api::{Key, Kind, Object, Typed};
 
 /// Drops unknown fields and fills in defaults, as decoding does.
 pub fn default(server: &Server, object: &mut Object) {
-    let unknown = [
-        (Api::Lacks126Fields, NewFields::Of126),
-        (Api::Lacks128Fields, NewFields::Of128),
-        (Api::Lacks130Fields, NewFields::Of130),
-        (Api::Lacks132Fields, NewFields::Of132),
-    ];
-    let unknown = unknown.into_iter().filter(|(lacks, _)| server.release.has(*lacks)).map(|(_, fields)| fields);
+    object.forget_after(server.release.version.minor);
     match object {
-        Object::Job(job) => {
-            unknown.for_each(|fields| fields.drop_from_job(job));
-            job::default(server.release, job);
-        }
+        Object::Job(job) => job::default(server.release, job),
         Object::Pod(pod) => {
             let mut spec = pod.spec.clone();
-            unknown.for_each(|fields| fields.drop_from_pod(&mut spec, None));
             pod::default(server.release, &mut spec);
             if !spec.same(&pod.spec) {
                 pod.spec = spec;
@@ -126,14 +113,4 @@ fn forbidden(object: &impl Typed, why: impl std::fmt::Display) -> Error {
     let meta = object.meta();
     let name = if meta.name.is_empty() { meta.generate_name } else { meta.name };
     Error::forbidden(Key { name, ..object.key() }, why)
-}
-
-/// `dropDisabledFields`: the fields of a Pod's spec whose gates are off.
-fn disabled_pod_fields(release: &Release) -> impl Iterator<Item = NewFields> {
-    let gated = [
-        (K8sGate::PodSchedulingReadiness, NewFields::Of126),
-        (K8sGate::SidecarContainers, NewFields::Of128),
-        (K8sGate::PodLevelResources, NewFields::Of132),
-    ];
-    gated.into_iter().filter(|(gate, _)| !release.has(*gate)).map(|(_, fields)| fields)
 }

@@ -1,7 +1,7 @@
 //! The Pod strategy: defaults, binding, and what an update may change.
 
 use super::{
-    disabled_pod_fields, pod_spec, resources,
+    pod_spec, resources,
     value::{Json, difference},
 };
 use crate::{
@@ -57,9 +57,7 @@ pub fn prepare(server: &Server, part: Part, old: Option<&Pod>, pod: &mut Pod) {
             share_spec_with_sibling(server, pod);
         }
         _ => {
-            for fields in disabled_pod_fields(server.release) {
-                fields.drop_from_pod(&mut pod.spec, old.map(|old| &*old.spec));
-            }
+            pod_spec::drop_gated_fields(server.release, old.map(|old| &*old.spec), &mut pod.spec);
             if old.is_none() && !pod.spec.scheduling_gates.is_empty() {
                 let message = "Scheduling is blocked due to non-empty scheduling gates";
                 pod.status.conditions.set(Condition::new(

@@ -8,6 +8,7 @@ use super::{resources, syntax, value::one_of};
 use crate::{
     api::{Affinity, Container, NodeAffinity, PodSpec, Requirement, Rest, Shared, Str, Toleration},
     apiserver::FieldErrors,
+    releases::{K8sGate, Release},
 };
 
 pub fn has_defaults(spec: &PodSpec) -> bool {
@@ -59,6 +60,22 @@ fn ports(container: &Container) -> impl Iterator<Item = &Value> {
 pub fn containers_mut(spec: &mut PodSpec) -> impl Iterator<Item = &mut Container> {
     let lists = [&mut spec.containers, &mut spec.init_containers];
     lists.into_iter().filter(|list| !list.is_empty()).flat_map(|list| list.iter_mut())
+}
+
+/// `dropDisabledFields`: a field whose gate is off is dropped, unless the stored spec has it.
+pub fn drop_gated_fields(release: &Release, old: Option<&PodSpec>, spec: &mut Shared<PodSpec>) {
+    let drops = |gate: K8sGate, spec: &PodSpec, has: fn(&PodSpec) -> bool| {
+        !release.has(gate) && has(spec) && !old.is_some_and(has)
+    };
+    if drops(K8sGate::PodSchedulingReadiness, spec, |spec| !spec.scheduling_gates.is_empty()) {
+        spec.scheduling_gates.clear();
+    }
+    if drops(K8sGate::SidecarContainers, spec, |spec| spec.init_containers.iter().any(Container::is_sidecar)) {
+        spec.init_containers.iter_mut().for_each(|container| container.restart_policy = Str::EMPTY);
+    }
+    if drops(K8sGate::PodLevelResources, spec, |spec| spec.resources.is_some()) {
+        spec.resources = None;
+    }
 }
 
 /// The affinity of `spec` with the node affinity of `source`, so that comparing the two ignores node affinity.
