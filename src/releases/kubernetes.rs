@@ -70,7 +70,7 @@ behaviours! {
             "Failed and Complete do not wait for terminating Pods, and ready and terminating lag a sync behind deletions.",
         FinishesBeforeCounting("job-finishes-before-counting", "..1.25.12, 1.26.0..1.26.7, 1.27.0..1.27.4", "kubernetes#119159", "")
             "A Job can finish with over 500 Pods uncounted, and backoffLimit fires only on a new failure with Pods missing.",
-        TerminatingNotFlushed("job-terminating-not-flushed", "1.28", "kubernetes#121342", "")
+        TerminatingNotFlushed("job-terminating-not-flushed", "..1.29", "kubernetes#121342", "")
             "A change of status.terminating alone is not written.",
         IndexesOnlyOnSuccess("job-indexes-only-on-success", "..1.25.7, 1.26.0..1.26.2", "kubernetes#115349", "")
             "completedIndexes is rewritten only when another index succeeds.",

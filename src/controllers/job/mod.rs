@@ -1,1 +1,58 @@
-//! The Job controller.
+//! The Job controller, from `pkg/controller/job`.
+//!
+//! `handlers` turn watch events into queued keys. One `sync` then claims Pods, looks for an `outcome`, lets `manage`
+//! create or delete Pods, and has `tracking` count finished ones into the status.
+
+mod backoff;
+mod claim;
+mod events;
+mod failure_policy;
+mod handlers;
+mod indexed;
+mod intervals;
+mod legacy;
+mod manage;
+mod member;
+mod memory;
+mod orphans;
+mod outcome;
+mod pod_control;
+mod sync;
+mod tracking;
+
+use std::time::Duration;
+
+use crate::{
+    releases::Kcm,
+    runtime::{Backoff, Client, Program},
+};
+
+const JOBS: &str = "job";
+const ORPHANS: &str = "job-orphan";
+/// Events within this time of the first give one sync.
+const BATCH_PERIOD: Duration = Duration::from_secs(1);
+const API_BACKOFF: Backoff = Backoff::exponential(Duration::from_secs(1), Duration::from_secs(60));
+/// What serves both API errors and Pod failures under [`Kcm::SharedBackoff`].
+const SHARED_BACKOFF: Backoff = Backoff::exponential(Duration::from_secs(10), Duration::from_secs(360));
+
+/// The configuration of a program that runs this controller.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub client: Client,
+    pub workers: usize,
+}
+
+/// Adds the controller's two work queues, which share one client.
+pub fn register(program: &mut Program) {
+    let Settings { client, workers } = *program.config();
+    let backoff = if program.release.has(Kcm::SharedBackoff) { SHARED_BACKOFF } else { API_BACKOFF };
+    let orphan_workers = if program.release.has(Kcm::OrphansByName) { 1 } else { workers };
+    program
+        .controller(JOBS, sync::reconcile)
+        .workers(workers)
+        .backoff(backoff)
+        .client(client)
+        .watch(handlers::on_job)
+        .watch(handlers::on_pod);
+    program.controller(ORPHANS, orphans::reconcile).workers(orphan_workers).backoff(backoff).client(client);
+}

@@ -1,9 +1,33 @@
-//! kube-controller-manager.
+//! kube-controller-manager: the Job controller, the garbage collector and the TTL controller, each with its own client.
+
+mod collector;
+mod config;
+mod graph;
+mod ttl;
 
 use serde_json::Value;
 
-use crate::{releases::Release, runtime::Program};
+use self::config::Config;
+use super::job;
+use crate::{
+    releases::Release,
+    runtime::{Client, Program, Sharing},
+};
 
-pub fn program(release: Release, _config: Option<&Value>, _warnings: &mut Vec<String>) -> Result<Program, String> {
-    Ok(Program::new(release, ()))
+pub fn program(release: Release, config: Option<&Value>, warnings: &mut Vec<String>) -> Result<Program, String> {
+    let config = Config::read(config, warnings)?;
+    let client = |name, qps| Client { name, qps, burst: config.burst, sharing: Sharing::All };
+    let mut program =
+        Program::new(release, job::Settings { client: client("job", config.qps), workers: config.job_workers });
+    program.forget = Some(|release, object| object.forget_after(release.version.minor));
+    job::register(&mut program);
+    // A deletion takes the collector two requests, so it gets twice the rate.
+    let collector = program.controller("garbage-collector", collector::reconcile).workers(config.collector_workers);
+    graph::watch(collector.client(client("garbage-collector", 2.0 * config.qps)));
+    program
+        .controller("ttl", ttl::reconcile)
+        .workers(config.ttl_workers)
+        .client(client("ttl", config.qps))
+        .watch_if(|_, event| event.after().and_then(ttl::expiry).is_some(), ttl::on_job);
+    Ok(program)
 }
