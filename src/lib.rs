@@ -3,8 +3,13 @@
 
 mod api;
 mod apiserver;
+mod cli;
 mod controllers;
+mod explore;
 mod invariants;
 mod releases;
+mod report;
 mod runtime;
 mod scenario;
+
+pub use cli::main;

@@ -1,2 +1,8 @@
-//! x
-fn main() {}
+//! The `reconsim` program.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    reconsim::main()
+}

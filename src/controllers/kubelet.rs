@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::{
     api::{
-        Condition, ContainerState, ContainerStatus, Key, Lookup, Phase, Pod, Running, Stamp, Str, Terminated, Time,
-        Typed,
+        Condition, ContainerState, ContainerStatus, Job, Key, Lookup, Object, Phase, Pod, Running, Stamp, Str,
+        Terminated, Time, Typed,
     },
     apiserver::{DeleteOptions, Error, Lock, Part},
     releases::{Component, Release, Version},
@@ -39,6 +39,15 @@ pub fn span(text: &str) -> Result<Option<Duration>, String> {
             .map(Some)
             .map_err(|error| format!("{text:?} is not a time such as \"1.5s\" or \"300ms\": {error}")),
     }
+}
+
+/// Checks the annotations of a Pod, or of the Pod template of a Job.
+pub fn check_annotations(object: &Object) -> Result<(), String> {
+    let annotations = object.to::<Job>().map_or(&object.meta().annotations, |job| &job.spec.template.meta.annotations);
+    for (name, value) in annotations.iter().filter(|(name, _)| ANNOTATIONS.contains(&name.as_str())) {
+        span(value).map_err(|message| format!("annotation {name}: {message}"))?;
+    }
+    Ok(())
 }
 
 /// What a Pod is waiting for.

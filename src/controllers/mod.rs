@@ -10,9 +10,15 @@ mod mpi;
 use serde_json::Value;
 
 use crate::{
+    api::Str,
     releases::{Component, Release},
     runtime::Program,
 };
+
+/// The feature gates that a component's `config` sets.
+pub fn configured_gates(component: Component, config: Option<&Value>) -> Result<Vec<(Str, bool)>, String> {
+    if component == Component::Kueue { kueue::configured_gates(config) } else { Ok(Vec::new()) }
+}
 
 /// Builds what a release of a component runs, from its `config` and the components beside it.
 /// Anything that deserves a warning is added to `warnings`.

@@ -78,6 +78,20 @@ pub struct Step {
 }
 
 impl What {
+    /// Its verb, what follows the verb, and its subresource.
+    pub fn words(self) -> (&'static str, &'static str, Part) {
+        match self {
+            Self::Step => ("step", "", Part::Main),
+            Self::Deliver => ("watch", "", Part::Main),
+            Self::Handle => ("handle", "", Part::Main),
+            Self::Take => ("reconcile", "", Part::Main),
+            Self::Send(verb, part) => (verb, "", part),
+            Self::Reply(verb, part) => (verb, "-reply", part),
+            Self::Timer => ("timer", "", Part::Main),
+            Self::Wake => ("wake", "", Part::Main),
+        }
+    }
+
     pub(super) fn send(request: &Request) -> Self {
         Self::Send(request.verb(), request.part)
     }
@@ -96,16 +110,7 @@ impl fmt::Display for Actor {
 /// Such as `kueue/scheduler patch workload/a status`. Witnesses and `Hold` steps store this text, so it is a format.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (verb, suffix, part) = match self.what {
-            What::Step => ("step", "", Part::Main),
-            What::Deliver => ("watch", "", Part::Main),
-            What::Handle => ("handle", "", Part::Main),
-            What::Take => ("reconcile", "", Part::Main),
-            What::Send(verb, part) => (verb, "", part),
-            What::Reply(verb, part) => (verb, "-reply", part),
-            What::Timer => ("timer", "", Part::Main),
-            What::Wake => ("wake", "", Part::Main),
-        };
+        let (verb, suffix, part) = self.what.words();
         write!(f, "{} {verb}{suffix}", self.actor)?;
         if let Some(key) = self.key {
             write!(f, " {key}")?;

@@ -42,11 +42,12 @@ impl World {
     /// Carries out a user's request now. Unless it `has_waited` for [`WEBHOOK_TIMEOUT`], it may have to.
     pub fn perform(
         &mut self,
+        actor: Actor,
         request: Request,
         fault: Option<Fault>,
         has_waited: bool,
     ) -> Result<Result<Object, Error>, Stalled> {
-        self.exchange(Actor::USER, None, request, Duration::ZERO, fault, has_waited)
+        self.exchange(actor, None, request, Duration::ZERO, fault, has_waited)
     }
 
     /// Carries out a task's request, and sends the reply on its way.

@@ -1,5 +1,32 @@
 //! The scenario format, and the running of its steps.
+//!
+//! A file becomes a [`Scenario`], which with [`Settings`] becomes a [`Plan`], of which each [`Run`] is one schedule.
 
-pub mod dump;
+mod ask;
+mod cluster;
+mod dump;
 pub mod error;
+mod field;
+pub mod format;
+mod holds;
+pub mod limits;
+mod load;
 pub mod manifest;
+mod outcome;
+mod plan;
+mod run;
+mod script;
+pub mod settings;
+pub mod source;
+mod target;
+mod user;
+
+pub use self::{
+    error::{InputError, Warning},
+    load::Scenario,
+    outcome::{End, Outcome, Response, Snapshot, Verdict},
+    plan::{EXPECTATION, Plan, operator_of},
+    run::{Offer, Run, Setup},
+    settings::Settings,
+    target::suggestion,
+};

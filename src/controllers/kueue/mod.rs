@@ -6,6 +6,7 @@ mod workload;
 
 use std::time::Duration;
 
+pub use admission::configured_gates;
 use serde_json::Value;
 
 use crate::{

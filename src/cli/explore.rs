@@ -1,0 +1,99 @@
+//! `reconsim explore`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::{
+    Failure, Status, inputs,
+    options::{Overrides, Work},
+    output::{self, Format},
+};
+use crate::{
+    api::digest,
+    explore::{self, Bounds, Exploration, Finding, Sampling, Shard, Witness},
+    report::search::{Asked, SearchReport, Witnessed},
+    scenario::Plan,
+};
+
+const DEFAULT_RUNS: u64 = 1000;
+
+/// Search a scenario's schedules for races, and save the smallest witness of each
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reconsim explore scenarios/bugs/late-admission-erases-eviction.ron --runs 10000
+  reconsim explore my.ron --faults 1 --time 5m
+  reconsim explore my.ron --exhaustive --delays 1")]
+pub struct Args {
+    /// A scenario file
+    file: PathBuf,
+    /// Schedules to sample [default: 1000, or as many as --time allows]
+    #[arg(long, value_name = "N", conflicts_with = "exhaustive", value_parser = clap::value_parser!(u64).range(1..))]
+    runs: Option<u64>,
+    /// Chooses the sample
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// The most faults in one schedule
+    #[arg(long, value_name = "F", default_value_t = 0)]
+    faults: u8,
+    /// Visit every schedule within --delays and --faults, on one thread
+    #[arg(long, conflicts_with = "shard")]
+    exhaustive: bool,
+    /// The most delays in one schedule of an exhaustive search [default: 1]
+    #[arg(long, value_name = "D", requires = "exhaustive")]
+    delays: Option<u8>,
+    /// End an exhaustive search as inconclusive once it keeps this many states
+    #[arg(long, value_name = "N", default_value_t = Bounds::DEFAULT_STATES)]
+    max_states: u64,
+    /// Stop at the first finding that the scenario does not accept
+    #[arg(long, conflicts_with = "shard")]
+    first: bool,
+    /// Where to write witnesses
+    #[arg(long, value_name = "DIR", default_value = "witnesses")]
+    out: PathBuf,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    work: Work,
+}
+
+fn search(args: &Args, plan: &Arc<Plan>) -> Result<(Asked, Exploration), Failure> {
+    let Args { seed, faults, first, .. } = *args;
+    if args.exhaustive {
+        let delays = args.delays.unwrap_or(1);
+        let bounds = Bounds { states: args.max_states, first, ..Bounds::new(delays, faults) };
+        let exploration = args.work.supervise(None, "states", |control| explore::exhaust(plan, &bounds, control))?;
+        return Ok((Asked::Exhaustive { delays, faults }, exploration));
+    }
+    let runs = args.runs.or(args.work.time.is_none().then_some(DEFAULT_RUNS));
+    let shard = args.work.shard.unwrap_or(Shard::WHOLE);
+    let sampling = Sampling { runs: runs.unwrap_or(u64::MAX), seed, faults: faults.into(), shard, first };
+    let exploration = args.work.supervise(runs.map(|runs| shard.count_of(runs)), "schedules", |control| {
+        explore::sample(plan, &sampling, control).map(|mut exploration| {
+            // With no count to reach, using up the time is doing all that was asked.
+            exploration.cut_short.take_if(|_| runs.is_none() && !control.is_interrupted());
+            exploration
+        })
+    })?;
+    Ok((Asked::Sampled { runs: runs.unwrap_or(0), seed, faults: faults.into() }, exploration))
+}
+
+/// A witness's name follows from its content, so that one search never overwrites another's.
+fn witnessed(args: &Args, plan: &Arc<Plan>, finding: &Finding) -> Result<Witnessed, Failure> {
+    let text = Witness::new(plan, &finding.violation, &finding.schedule).to_ron();
+    let (scenario, invariant) = (output::slug(plan.scenario.name()), output::slug(finding.violation.invariant));
+    let path = args.out.join(format!("{scenario}-{invariant}-{:08x}.ron", digest(&text) as u32));
+    output::save(&path, &text)?;
+    Ok(Witnessed::new(plan, finding, path.display().to_string()))
+}
+
+pub fn main(args: &Args) -> Result<Status, Failure> {
+    let plan = inputs::plan(&args.file, &args.overrides.settings()?)?;
+    let (asked, mut exploration) = search(args, &plan)?;
+    exploration.shrink(&plan, args.work.threads());
+    let violations = exploration.findings.iter().map(|finding| witnessed(args, &plan, finding));
+    let mut report = SearchReport::new(&plan, asked, &exploration, violations.collect::<Result<_, _>>()?);
+    report.shard = args.work.shard;
+    output::print(&if args.format == Format::Json { output::json(&report) } else { report.text() })?;
+    Ok(Status::of(report.verdict, report.as_expected))
+}

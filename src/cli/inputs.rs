@@ -1,0 +1,57 @@
+//! Finds and opens the scenarios that the command line names.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{Failure, output};
+use crate::{
+    explore::Witness,
+    scenario::{
+        InputError, Plan, Scenario, Settings, manifest,
+        source::{self, Files, Source},
+    },
+};
+
+pub fn source(path: &Path) -> Result<Source, InputError> {
+    Ok(Source::new(&path.display().to_string(), &manifest::read_file(path)?))
+}
+
+/// The files themselves, and the scenarios under the folders. Witnesses in a folder are passed over.
+pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let mut found = source::walk(path, &["ron"])?;
+        found.retain(|path| !source(path).is_ok_and(|source| Witness::is_in(&source)));
+        if found.is_empty() {
+            return Err(format!("{} has no scenario (.ron) in it", path.display()).into());
+        }
+        files.append(&mut found);
+    }
+    Ok(files)
+}
+
+/// One scenario: a file, or a folder with just one.
+pub fn scenario(path: &Path) -> Result<Arc<Scenario>, Failure> {
+    let files = expand(&[path.to_owned()])?;
+    let [path] = &files[..] else {
+        return Err(format!("{} has {} scenarios; name one", path.display(), files.len()).into());
+    };
+    let source = source(path)?;
+    if Witness::is_in(&source) {
+        return Err(format!("{0} is a witness; use `reconsim replay {0}`", path.display()).into());
+    }
+    Ok(Scenario::read(source, &Files::Beside(path.parent().unwrap_or(path).to_owned()))?)
+}
+
+/// Opens one scenario under some settings, and prints its warnings.
+pub fn plan(path: &Path, settings: &Settings) -> Result<Arc<Plan>, Failure> {
+    let plan = Plan::new(&scenario(path)?, settings)?;
+    output::warn(&plan.warnings);
+    Ok(plan)
+}

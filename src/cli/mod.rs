@@ -1,0 +1,84 @@
+//! The command line: arguments, files, threads and progress. It has no model logic.
+
+mod explore;
+mod inputs;
+mod options;
+mod output;
+mod replay;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::scenario::{InputError, Verdict};
+
+/// A deterministic simulator of the Kubernetes batch control plane: the Job controller, Kueue, JobSet and MPIJob.
+#[derive(Parser)]
+#[command(name = "reconsim", version, max_term_width = 110)]
+#[command(after_help = "Exit status: 0 as the scenario expects, 1 not as it expects, 2 bad input, 3 inconclusive.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Explore(explore::Args),
+    Replay(replay::Args),
+}
+
+/// How a command ended. Of several, the greatest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Expected,
+    Inconclusive,
+    Unexpected,
+    BadInput,
+}
+
+impl Status {
+    fn of(verdict: Verdict, as_expected: bool) -> Self {
+        match (verdict, as_expected) {
+            (_, true) => Self::Expected,
+            (Verdict::Inconclusive, false) => Self::Inconclusive,
+            (_, false) => Self::Unexpected,
+        }
+    }
+}
+
+/// Bad input or usage, as the user is told of it.
+#[derive(Debug)]
+pub struct Failure(String);
+
+impl From<InputError> for Failure {
+    fn from(error: InputError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self(message)
+    }
+}
+
+/// Runs the `reconsim` program on the process's arguments.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::main(&args),
+        Command::Explore(args) => explore::main(&args),
+        Command::Replay(args) => replay::main(&args),
+    };
+    let status = result.unwrap_or_else(|Failure(message)| {
+        output::complain("error", message);
+        Status::BadInput
+    });
+    ExitCode::from(match status {
+        Status::Expected => 0,
+        Status::Unexpected => 1,
+        Status::BadInput => 2,
+        Status::Inconclusive => 3,
+    })
+}

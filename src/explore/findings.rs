@@ -1,0 +1,109 @@
+//! What a search has found: each distinct violation once, with the simplest schedule that showed it.
+
+use std::sync::Arc;
+
+use super::{Control, Schedule, in_order, shrink};
+use crate::{
+    invariants::Violation,
+    scenario::{End, Outcome, Plan, Verdict},
+};
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub violation: Violation,
+    pub schedule: Schedule,
+    /// The first schedule that showed it, by number.
+    pub first: u64,
+    /// Orders the schedules that showed it, before shrinking: the size and number of the simplest.
+    pub rank: ((usize, usize, bool), u64),
+    /// How many schedules showed it.
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Exploration {
+    /// In the order in which they were first seen.
+    pub findings: Vec<Finding>,
+    pub schedules: u64,
+    /// Schedules in which a step could not be carried out.
+    pub skipped: u64,
+    pub steps: u64,
+    /// Distinct states, for an exhaustive search.
+    pub states: Option<u64>,
+    pub exhausted: bool,
+    /// Why it did less than it was asked to.
+    pub cut_short: Option<String>,
+    /// Schedules that met a limit, and the first such limit.
+    pub limited: u64,
+    pub limit: Option<String>,
+}
+
+pub fn is_same(a: &Violation, b: &Violation) -> bool {
+    a.invariant == b.invariant && a.signature == b.signature
+}
+
+impl Exploration {
+    /// Takes in one whole schedule.
+    pub fn add(&mut self, number: u64, outcome: &Outcome, schedule: &Schedule) {
+        self.steps += u64::from(outcome.steps);
+        self.add_end(&outcome.end);
+        for (at, violation) in outcome.violations.iter().enumerate() {
+            if !outcome.violations[..at].iter().any(|earlier| is_same(earlier, violation)) {
+                self.add_violation(number, violation, schedule);
+            }
+        }
+    }
+
+    pub(super) fn add_end(&mut self, end: &End) {
+        self.schedules += 1;
+        match end {
+            End::Judged => {}
+            End::Skipped(_) => self.skipped += 1,
+            End::Limit(limit) => {
+                self.limited += 1;
+                self.limit.get_or_insert_with(|| limit.to_string());
+            }
+        }
+    }
+
+    pub(super) fn add_violation(&mut self, number: u64, violation: &Violation, schedule: &Schedule) {
+        let rank = (schedule.size(), number);
+        let found =
+            |first, count| Finding { violation: violation.clone(), schedule: schedule.clone(), first, rank, count };
+        match self.findings.iter_mut().find(|known| is_same(&known.violation, violation)) {
+            Some(known) if rank < known.rank => *known = found(known.first, known.count + 1),
+            Some(known) => known.count += 1,
+            None => self.findings.push(found(number, 1)),
+        }
+    }
+
+    pub fn has_unaccepted(&self, plan: &Plan) -> bool {
+        self.findings.iter().any(|finding| plan.acceptance(&finding.violation).is_none())
+    }
+
+    /// The verdict, and whether it is what the scenario expects.
+    pub fn verdict(&self, plan: &Plan) -> (Verdict, bool) {
+        let is_complete = self.cut_short.is_none() && self.limited == 0;
+        plan.verdict(self.findings.iter().map(|finding| &finding.violation), is_complete)
+    }
+
+    /// Shrinks every finding's schedule.
+    pub fn shrink(&mut self, plan: &Arc<Plan>, threads: usize) {
+        let found = std::mem::take(&mut self.findings);
+        let work = |(): &mut (), at| {
+            let finding: &Finding = &found[at as usize];
+            let (violation, schedule) = shrink(plan, &finding.violation, &finding.schedule);
+            Finding { violation, schedule, ..*finding }
+        };
+        in_order(
+            &Control::threads(threads),
+            found.len() as u64,
+            || (),
+            work,
+            |_, finding| {
+                self.findings.push(finding);
+                true
+            },
+        );
+    }
+}

@@ -1,0 +1,29 @@
+//! Searches a plan's schedules, shrinks what it finds, and saves it as witnesses. It knows no controller.
+//!
+//! Every strategy is a [`driver::Policy`], and whatever a policy does is recorded as named [`Decision`]s, so that
+//! one replayer and one shrinker serve them all.
+
+mod driver;
+mod exhaustive;
+mod faults;
+mod findings;
+mod follow;
+mod play;
+mod pool;
+mod sample;
+mod schedule;
+mod shrink;
+mod strategy;
+mod witness;
+
+pub use self::{
+    exhaustive::{Bounds, exhaust},
+    findings::{Exploration, Finding},
+    follow::{Replayed, follow},
+    play::{Watcher, play},
+    pool::{Control, Shard, in_order},
+    sample::{Sampler, Sampling, sample},
+    schedule::{Decision, Point, Schedule, Until},
+    shrink::shrink,
+    witness::Witness,
+};

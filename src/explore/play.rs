@@ -1,0 +1,86 @@
+//! Plays one schedule that needs no search: the ordinary one, or a seeded perturbation of it.
+
+use std::{sync::Arc, time::Duration};
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::strategy;
+use crate::{
+    runtime::{Action, Step},
+    scenario::{Outcome, Plan, Run, Setup},
+};
+
+/// Looks on while a schedule is played. `()` sees nothing.
+pub trait Watcher {
+    /// Whether it needs Event messages and stale reads, which take time to work out.
+    fn is_tracing(&self) -> bool {
+        false
+    }
+
+    /// The step's facts are in [`Run::facts`].
+    fn stepped(&mut self, _run: &Run, _step: &Step, _was_held: bool) {}
+
+    /// The schedule has just delayed this action.
+    fn held(&mut self, _run: &Run, _action: &Action) {}
+}
+
+impl Watcher for () {}
+
+impl<A: Watcher, B: Watcher> Watcher for (A, B) {
+    fn is_tracing(&self) -> bool {
+        self.0.is_tracing() || self.1.is_tracing()
+    }
+
+    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
+        self.0.stepped(run, step, was_held);
+        self.1.stepped(run, step, was_held);
+    }
+
+    fn held(&mut self, run: &Run, action: &Action) {
+        self.0.held(run, action);
+        self.1.held(run, action);
+    }
+}
+
+impl<W: Watcher> Watcher for Option<W> {
+    fn is_tracing(&self) -> bool {
+        self.as_ref().is_some_and(W::is_tracing)
+    }
+
+    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
+        self.iter_mut().for_each(|watcher| watcher.stepped(run, step, was_held));
+    }
+
+    fn held(&mut self, run: &Run, action: &Action) {
+        self.iter_mut().for_each(|watcher| watcher.held(run, action));
+    }
+}
+
+/// With a seed, one action in this many is late.
+const JITTER_ODDS: u32 = 8;
+const JITTER_MICROS: u64 = 20_000;
+
+/// With a seed, ties and `AnyOrder` blocks are shuffled and some actions are up to 20 ms late, as on a busy machine.
+pub fn play(plan: &Arc<Plan>, seed: Option<u64>, watcher: &mut impl Watcher) -> Outcome {
+    let mut rng = seed.map(ChaCha8Rng::seed_from_u64);
+    let mut run = Run::new(plan, &rng.as_mut().map_or_else(Setup::default, |rng| strategy::setup(plan, rng)));
+    run.record(watcher.is_tracing());
+    if seed.is_some() {
+        run.perturb();
+    }
+    let mut tail = 0;
+    while let Some(offer) = run.offer() {
+        // A loop can be judged only in a run that is fair, so the jitter dies away after the last step.
+        tail += u32::from(run.is_in_tail());
+        if let Some(rng) = rng.as_mut().filter(|_| offer.can_wait && tail < plan.step_limit / 1000)
+            && rng.random_ratio(1, JITTER_ODDS)
+        {
+            run.hold(Duration::from_micros(rng.random_range(1..JITTER_MICROS)));
+        } else {
+            let step = run.take(&offer, None);
+            watcher.stepped(&run, &step, offer.pending.was_held && seed.is_none());
+        }
+    }
+    run.outcome()
+}

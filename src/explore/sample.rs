@@ -1,0 +1,222 @@
+//! Samples schedules. Run number `n` follows from the seed and `n` alone, so threads and shards change nothing.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use rand::{
+    RngExt, SeedableRng,
+    seq::{IndexedRandom, SliceRandom},
+};
+use rand_chacha::ChaCha8Rng;
+
+use super::{
+    Control, Exploration, Point, Schedule, Shard,
+    driver::{Choice, Driver},
+    faults, in_order,
+    strategy::{self, Background, End, HORIZONS, Strategy},
+};
+use crate::{
+    runtime::{Action, Fault},
+    scenario::{self, InputError, Outcome, Plan, Setup},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    pub runs: u64,
+    pub seed: u64,
+    /// The most faults in one schedule.
+    pub faults: u32,
+    pub shard: Shard,
+    /// Stop at the first finding that the scenario does not accept.
+    pub first: bool,
+}
+
+/// How many actions of the ordinary schedule can be targets, and at how many places a run can branch off it.
+const MOST_SPOTS: usize = 200_000;
+const MOST_CHECKPOINTS: usize = 24;
+
+/// An action of the ordinary schedule.
+#[derive(Clone, Copy)]
+struct Spot {
+    point: Point,
+    action: Action,
+    faults: &'static [Fault],
+    /// The last checkpoint before it.
+    checkpoint: usize,
+}
+
+/// One departure, and the horizon of its delay.
+type Single = (usize, Option<Fault>, usize);
+
+/// Plays sampled schedules on one thread. It has been through the ordinary one, and branches off copies of that.
+pub struct Sampler {
+    plan: Arc<Plan>,
+    seed: u64,
+    faults: u32,
+    pub ordinary: Outcome,
+    spots: Vec<Spot>,
+    /// Each with the number of spots before it.
+    checkpoints: Vec<(Driver, usize)>,
+    /// The spots by class, so that a rare kind of action is a target as often as a common one.
+    classes: Vec<Vec<usize>>,
+    /// Every single delay and fault, in a seeded order.
+    sweep: Vec<Single>,
+}
+
+impl Sampler {
+    pub fn new(plan: &Arc<Plan>, seed: u64, faults: u32) -> Self {
+        let mut driver = Driver::new(plan, &Setup::default());
+        let (mut spots, mut checkpoints) = (Vec::<Spot>::new(), vec![(driver.clone(), 0)]);
+        loop {
+            let is_fresh = spots.last().is_some_and(|spot| spot.checkpoint + 1 == checkpoints.len());
+            if is_fresh && checkpoints.len() < MOST_CHECKPOINTS && driver.run.is_between_steps() {
+                checkpoints.push((driver.clone(), spots.len()));
+            }
+            let Some(offer) = driver.run.offer() else { break };
+            let point = driver.identify(&offer);
+            if offer.can_wait && spots.len() < MOST_SPOTS {
+                let faults = if faults > 0 { faults::possible(&offer, &driver.run) } else { &[] };
+                let checkpoint = checkpoints.len() - 1;
+                spots.push(Spot { point, action: offer.action, faults, checkpoint });
+            }
+            driver.apply(&offer, point, Choice::Go);
+        }
+        checkpoints.retain(|(_, before)| *before < spots.len().max(1));
+        let mut classes = BTreeMap::<_, Vec<_>>::new();
+        spots
+            .iter()
+            .enumerate()
+            .for_each(|(at, spot)| classes.entry(strategy::class(&spot.action)).or_default().push(at));
+        let classes: Vec<_> = classes.into_values().collect();
+        let sweep = sweep(&spots, &classes, &mut ChaCha8Rng::seed_from_u64(seed));
+        Self { plan: plan.clone(), seed, faults, ordinary: driver.run.outcome(), spots, checkpoints, classes, sweep }
+    }
+
+    /// Plays run number `number`. Run 0 is the ordinary schedule.
+    pub fn play(&self, number: u64) -> (Outcome, Schedule) {
+        if number == 0 || self.spots.is_empty() {
+            return (self.ordinary.clone(), Schedule::default());
+        }
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        rng.set_stream(number);
+        let single = self.sweep.get((number / 3) as usize).filter(|_| number % 3 == 1);
+        let (mut driver, mut strategy) = match single {
+            Some(single) => self.single(*single, rng),
+            None => self.mixed(rng),
+        };
+        // A schedule that is far longer than the ordinary one is stuck in something that the judge cannot see.
+        driver.run.step_limit =
+            self.plan.step_limit.min(self.ordinary.steps.saturating_mul(50).saturating_add(2_000_000));
+        driver.finish(&mut strategy, &mut ());
+        (driver.run.outcome(), driver.schedule)
+    }
+
+    fn single(&self, (spot, fault, horizon): Single, rng: ChaCha8Rng) -> (Driver, Strategy) {
+        let (spot, mut strategy) = (self.spots[spot], Strategy::new(rng, Background::Nothing));
+        strategy.horizon = HORIZONS[horizon];
+        target(&mut strategy, &spot, fault, End::Idle);
+        (self.checkpoints[spot.checkpoint].0.clone(), strategy)
+    }
+
+    fn mixed(&self, mut rng: ChaCha8Rng) -> (Driver, Strategy) {
+        let has_blocks = self.plan.block_sizes().next().is_some();
+        let is_reshuffled = rng.random_ratio(if has_blocks { 3 } else { 1 }, 6);
+        let (checkpoint, first) = self.checkpoints.choose(&mut rng).expect("the start is a checkpoint");
+        let (driver, first) = match is_reshuffled {
+            true => (Driver::new(&self.plan, &strategy::setup(&self.plan, &mut rng)), 0),
+            false => (checkpoint.clone(), *first),
+        };
+        let ahead = (self.spots.len() - first) as f64;
+        let (background, targets) = match rng.random_range(0..10) {
+            0..5 => {
+                let (slow, change) = (rng.random_range(0.04..0.3), [0.0, 0.2, 0.6][rng.random_range(0..3)]);
+                (Background::Priorities { slow, by_object: rng.random(), change }, 0)
+            }
+            5..7 => (Background::Random(2f64.powf(rng.random_range(1.0..4.5)) / ahead), 0),
+            7 => (Background::Random(2.0 / ahead), 1),
+            _ => (Background::Nothing, rng.random_range(1..4)),
+        };
+        let mut strategy = Strategy::new(rng, background);
+        for _ in 0..targets {
+            if let Some(spot) = self.pick(&mut strategy.rng, first, |_| true) {
+                let end = End::random(&mut strategy.rng);
+                target(&mut strategy, spot, None, end);
+            }
+        }
+        for _ in 0..self.faults.min(64) {
+            match (strategy.rng.random_range(0..4), self.pick(&mut strategy.rng, first, |spot| !spot.faults.is_empty()))
+            {
+                (0, _) => {}
+                (1, _) | (_, None) => strategy.random_faults = (strategy.random_faults.0 + 1, 4.0 / ahead),
+                (_, Some(spot)) => {
+                    let fault = spot.faults.choose(&mut strategy.rng).copied();
+                    target(&mut strategy, spot, fault, End::Idle);
+                }
+            }
+        }
+        (driver, strategy)
+    }
+
+    /// A spot from `first` on, of a class chosen by weight.
+    fn pick(&self, rng: &mut ChaCha8Rng, first: usize, suits: impl Fn(&Spot) -> bool) -> Option<&Spot> {
+        (0..16).find_map(|_| {
+            let class =
+                self.classes.choose_weighted(rng, |class| strategy::weight(&self.spots[class[0]].action)).ok()?;
+            let later = &class[class.partition_point(|at| *at < first)..];
+            later.choose(rng).map(|at| &self.spots[*at]).filter(|spot| suits(spot))
+        })
+    }
+}
+
+/// A relist merges only what has piled up, so it comes after a delay.
+fn target(strategy: &mut Strategy, spot: &Spot, fault: Option<Fault>, end: End) {
+    strategy.fail_at.extend(fault.map(|fault| (spot.point, fault)));
+    if fault.is_none_or(|fault| fault == Fault::Relist) {
+        strategy.delay_at.push((spot.point, end));
+    }
+}
+
+/// Takes one from each class in turn, so that a short search still touches every kind of action.
+fn sweep(spots: &[Spot], classes: &[Vec<usize>], rng: &mut ChaCha8Rng) -> Vec<Single> {
+    let mut ranked = Vec::new();
+    for class in classes {
+        let weight = strategy::weight(&spots[class[0]].action);
+        let faults = class.iter().flat_map(|at| spots[*at].faults.iter().map(|fault| (*at, Some(*fault), 2)));
+        let delays = class.iter().flat_map(|at| [(*at, None, 0), (*at, None, 2)]);
+        for (mut singles, weight) in [(Vec::from_iter(faults), 3.0), (Vec::from_iter(delays), weight)] {
+            singles.shuffle(rng);
+            ranked.extend(
+                singles
+                    .into_iter()
+                    .zip(0..)
+                    .map(|(single, turn)| ((f64::from(turn) + rng.random::<f64>()) / weight, single)),
+            );
+        }
+    }
+    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranked.into_iter().map(|(_, single)| single).collect()
+}
+
+/// Samples a shard's runs. The findings are not shrunk yet.
+pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Result<Exploration, InputError> {
+    let mut exploration = Exploration::default();
+    let mut error = None;
+    let is_complete = in_order(
+        control,
+        sampling.shard.count_of(sampling.runs),
+        || Sampler::new(plan, sampling.seed, sampling.faults),
+        |sampler, turn| match &sampler.ordinary.end {
+            scenario::End::Skipped(error) => Err(error.clone()),
+            _ => Ok(sampler.play(sampling.shard.number(turn))),
+        },
+        |turn, played| {
+            match played {
+                Ok((outcome, schedule)) => exploration.add(sampling.shard.number(turn), &outcome, &schedule),
+                Err(failure) => error = Some(failure),
+            }
+            control.report(exploration.schedules, exploration.findings.len());
+            error.is_none() && !(sampling.first && exploration.has_unaccepted(plan))
+        },
+    );
+    exploration.cut_short = (!is_complete).then(|| control.reason()).flatten();
+    error.map_or(Ok(exploration), Err)
+}

@@ -1,0 +1,124 @@
+//! A schedule: the ordinary one, and the named decisions by which it departs from that.
+
+use std::{cell::RefCell, fmt, time::Duration};
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{Str, text},
+    runtime::{Action, Fault},
+    scenario::Setup,
+};
+
+/// How long one delay lasts at most.
+pub const LONGEST_DELAY: Duration = Duration::from_secs(30);
+
+/// The n-th time, from 1, that an action comes up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Point(pub Str, pub u32);
+
+/// What ends a delay, if [`LONGEST_DELAY`] does not first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Until {
+    /// This has happened.
+    After(Point),
+    /// This has come up, whether it happened or was itself delayed.
+    Reached(Point),
+    Micros(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Decision {
+    Delay(Point, Until),
+    Fault(Point, Fault),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub setup: Setup,
+    pub decisions: Vec<Decision>,
+}
+
+thread_local! {
+    static NAMES: RefCell<FxHashMap<Action, Str>> = RefCell::default();
+}
+
+/// An action's text. Every schedule of a search meets the same few, so each is formatted once.
+pub fn name(action: &Action) -> Str {
+    NAMES.with_borrow_mut(|names| *names.entry(*action).or_insert_with(|| text!("{action}")))
+}
+
+impl Until {
+    pub const LONGEST: Self = Self::Micros(LONGEST_DELAY.as_micros() as u64);
+
+    pub fn limit(self) -> Duration {
+        if let Self::Micros(micros) = self { Duration::from_micros(micros).min(LONGEST_DELAY) } else { LONGEST_DELAY }
+    }
+}
+
+impl Decision {
+    pub fn point(self) -> Point {
+        match self {
+            Self::Delay(point, _) | Self::Fault(point, _) => point,
+        }
+    }
+}
+
+impl Schedule {
+    pub fn faults(&self) -> usize {
+        self.decisions.iter().filter(|decision| matches!(decision, Decision::Fault(..))).count()
+    }
+
+    pub fn delays(&self) -> usize {
+        self.decisions.len() - self.faults()
+    }
+
+    /// Smaller is simpler. One that needs no fault comes before any that does.
+    pub fn size(&self) -> (usize, usize, bool) {
+        (self.faults(), self.decisions.len(), self.setup != Setup::default())
+    }
+
+    /// How it differs from the ordinary schedule, in words.
+    pub fn departures(&self) -> Vec<String> {
+        let Setup { instant, ties, phase, orders } = &self.setup;
+        let is_shuffled = orders.iter().any(|order| !order.is_sorted());
+        let setup = [
+            instant.then(|| "let requests and events take no time".to_owned()),
+            (*ties != 0).then(|| "shuffle UIDs, which break ties".to_owned()),
+            (*phase != 0).then(|| format!("begin {phase} ms into a second")),
+            is_shuffled.then(|| format!("play AnyOrder steps in the order {orders:?}")),
+        ];
+        setup.into_iter().flatten().chain(self.decisions.iter().map(Decision::to_string)).collect()
+    }
+
+    /// What a finding on this schedule needs: `nothing`, `delays` or `fault`.
+    pub fn needs(&self) -> &'static str {
+        match self.size() {
+            (0, 0, false) => "nothing",
+            (0, ..) => "delays",
+            _ => "fault",
+        }
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.1 == 1 { write!(f, "`{}`", self.0) } else { write!(f, "`{}` (#{})", self.0, self.1) }
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Delay(point, Until::After(other)) => write!(f, "delay {point} until after {other}"),
+            Self::Delay(point, Until::Reached(other)) => write!(f, "delay {point} until {other} comes up"),
+            Self::Delay(point, until) => write!(f, "delay {point} by {:?}", until.limit()),
+            Self::Fault(point, Fault::Refuse) => write!(f, "refuse {point} with a server error"),
+            Self::Fault(point, Fault::LoseReply) => write!(f, "apply {point}, but lose its reply"),
+            Self::Fault(point, Fault::WebhookDown) => write!(f, "let no webhook answer for {point}"),
+            Self::Fault(point, Fault::Relist) => write!(f, "break the watch at {point}, so that it lists again"),
+            Self::Fault(point, Fault::Restart) => write!(f, "restart the process just before {point}"),
+        }
+    }
+}

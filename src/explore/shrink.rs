@@ -1,0 +1,108 @@
+//! Shrinks a schedule to the fewest departures that still give the same finding.
+
+use std::sync::Arc;
+
+use super::{Decision, Schedule, Until, driver::Driver, findings::is_same, follow};
+use crate::{
+    invariants::Violation,
+    scenario::{Plan, Setup},
+};
+
+/// Shrinking stops after this many steps of simulation, so that a huge scenario still gets an answer.
+const EFFORT: u64 = 4_000_000;
+
+/// Above this many decisions, trading their ends in pairs costs too much.
+const FEW: usize = 10;
+
+struct Shrinker<'a> {
+    plan: &'a Arc<Plan>,
+    violation: Violation,
+    best: Schedule,
+    effort: u64,
+}
+
+/// Returns the finding as the smaller schedule shows it, and that schedule.
+pub fn shrink(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule) -> (Violation, Schedule) {
+    let mut shrinker = Shrinker { plan, violation: violation.clone(), best: schedule.clone(), effort: 0 };
+    if *schedule != Schedule::default() && !shrinker.attempt(Schedule::default()) {
+        while shrinker.simplify_setup() | shrinker.drop_decisions() || shrinker.merge_delays() {}
+    }
+    (shrinker.violation, shrinker.best)
+}
+
+impl Shrinker<'_> {
+    /// Keeps what the candidate really did, if that shows the finding and is no larger.
+    fn attempt(&mut self, candidate: Schedule) -> bool {
+        if self.effort > EFFORT {
+            return false;
+        }
+        let replayed = follow::finish(Driver::new(self.plan, &candidate.setup), &candidate, &mut ());
+        self.effort += u64::from(replayed.outcome.steps);
+        let shown = replayed.outcome.violations.into_iter().find(|it| is_same(it, &self.violation));
+        shown.map(|violation| (self.violation, self.best) = (violation, replayed.schedule)).is_some()
+    }
+
+    fn attempt_decisions(&mut self, decisions: Vec<Decision>) -> bool {
+        self.attempt(Schedule { setup: self.best.setup.clone(), decisions })
+    }
+
+    fn simplify_setup(&mut self) -> bool {
+        let simplifications: [fn(&mut Setup); 4] =
+            [|it| it.orders.clear(), |it| it.phase = 0, |it| it.ties = 0, |it| it.instant = false];
+        simplifications.into_iter().fold(false, |any, simplify| {
+            let mut candidate = self.best.clone();
+            simplify(&mut candidate.setup);
+            (candidate != self.best && self.attempt(candidate)) | any
+        })
+    }
+
+    /// Delta debugging: drops halves, then quarters, down to single decisions.
+    fn drop_decisions(&mut self) -> bool {
+        let before = self.best.decisions.len();
+        let mut size = before.div_ceil(2);
+        while size > 0 {
+            let mut end = self.best.decisions.len();
+            while end > 0 {
+                let start = end.saturating_sub(size);
+                self.attempt_decisions(without(&self.best.decisions, start..end));
+                end = start.min(self.best.decisions.len());
+            }
+            size /= 2;
+        }
+        self.best.decisions.len() < before
+    }
+
+    /// Two delays are often one longer one: drops a decision, and gives another its end, or the longest.
+    fn merge_delays(&mut self) -> bool {
+        let decisions = self.best.decisions.clone();
+        let pairs = (0..decisions.len()).flat_map(|dropped| (0..decisions.len()).map(move |kept| (dropped, kept)));
+        decisions.len() <= FEW
+            && pairs.filter(|(dropped, kept)| dropped != kept).any(|(dropped, kept)| {
+                let (Decision::Delay(_, inherited), Decision::Delay(point, _)) = (decisions[dropped], decisions[kept])
+                else {
+                    return false;
+                };
+                [inherited, Until::Micros(200_000), Until::Micros(2_000_000), Until::LONGEST].into_iter().any(|until| {
+                    let mut candidate = decisions.clone();
+                    candidate[kept] = Decision::Delay(point, until);
+                    candidate.remove(dropped);
+                    self.attempt_decisions(candidate)
+                })
+            })
+    }
+}
+
+/// A delay that lasted until a dropped one ended now lasts until what that one waited for.
+fn without(decisions: &[Decision], dropped: std::ops::Range<usize>) -> Vec<Decision> {
+    let mut kept = [&decisions[..dropped.start], &decisions[dropped.end..]].concat();
+    for decision in &mut kept {
+        for gone in decisions[dropped.clone()].iter().rev() {
+            if let (Decision::Delay(_, until), Decision::Delay(point, end)) = (&mut *decision, gone)
+                && *until == Until::After(*point)
+            {
+                *until = *end;
+            }
+        }
+    }
+    kept
+}

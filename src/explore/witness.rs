@@ -1,0 +1,78 @@
+//! The witness: one file with everything that is needed to repeat a schedule.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ron::ser::PrettyConfig;
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, Schedule};
+use crate::{
+    invariants::Violation,
+    scenario::{
+        InputError, Plan, Scenario, Settings, Setup,
+        format::is_default,
+        source::{Files, Source},
+    },
+};
+
+/// The newest version of the format.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Witness {
+    pub format: u32,
+    /// What the schedule showed when it was saved.
+    pub invariant: String,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: Settings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub setup: Setup,
+    pub decisions: Vec<Decision>,
+    /// The text of the scenario, and of each file that it names.
+    pub scenario: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: BTreeMap<String, String>,
+}
+
+impl Witness {
+    pub fn new(plan: &Plan, violation: &Violation, schedule: &Schedule) -> Self {
+        Self {
+            format: FORMAT,
+            invariant: violation.invariant.into(),
+            message: violation.message.clone(),
+            settings: plan.settings.clone(),
+            setup: schedule.setup.clone(),
+            decisions: schedule.decisions.clone(),
+            scenario: plan.scenario.source.text.clone(),
+            files: plan.scenario.files.clone(),
+        }
+    }
+
+    /// Whether a RON file is a witness rather than a scenario.
+    pub fn is_in(source: &Source) -> bool {
+        source.body().starts_with("Witness")
+    }
+
+    pub fn read(source: &Source) -> Result<Self, InputError> {
+        source.parse(FORMAT)
+    }
+
+    pub fn to_ron(&self) -> String {
+        let pretty = PrettyConfig::new().depth_limit(2).escape_strings(false).new_line("\n");
+        let fields = ron::ser::to_string_pretty(self, pretty).expect("a witness has only text, numbers and lists");
+        format!("// Repeat this schedule with `reconsim replay FILE`.\nWitness{fields}\n")
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        Schedule { setup: self.setup.clone(), decisions: self.decisions.clone() }
+    }
+
+    /// The plan that it was found under, with these settings on top.
+    pub fn plan(&self, path: &str, settings: &Settings) -> Result<Arc<Plan>, InputError> {
+        let source = Source::new(&format!("{path} (scenario)"), &self.scenario);
+        let scenario = Scenario::read(source, &Files::Held(self.files.clone()))?;
+        Plan::new(&scenario, &self.settings.clone().merged(settings))
+    }
+}

@@ -1,0 +1,68 @@
+//! The fields in which two versions of an object differ.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::api::{Object, wire};
+
+/// A field that was added, changed or removed. An absent one is null.
+#[derive(Clone, Debug, Serialize)]
+pub struct Difference {
+    /// Such as `status.conditions[Evicted].status`.
+    pub path: String,
+    pub before: Value,
+    pub after: Value,
+}
+
+/// The differences, leaving out what changes with every write.
+pub fn between(before: &Object, after: &Object) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    compare(String::new(), &wire::encode(before, ""), &wire::encode(after, ""), &mut differences);
+    differences
+}
+
+const BOOKKEEPING: [&str; 6] =
+    ["resourceVersion", "generation", "observedGeneration", "lastTransitionTime", "lastProbeTime", "lastUpdateTime"];
+
+/// A mapping's fields, or a list's items by their `type` or `name`.
+fn children(value: &Value) -> Option<Vec<(String, &Value)>> {
+    match value {
+        Value::Null => Some(Vec::new()),
+        Value::Object(fields) => {
+            let kept = fields.iter().filter(|(name, _)| !BOOKKEEPING.contains(&name.as_str()));
+            Some(
+                kept.map(|(name, value)| {
+                    (if name.contains('.') { format!("[{name}]") } else { format!(".{name}") }, value)
+                })
+                .collect(),
+            )
+        }
+        Value::Array(items) => items
+            .iter()
+            .map(|item| Some((format!("[{}]", item["type"].as_str().or(item["name"].as_str())?), item)))
+            .collect(),
+        _ => None,
+    }
+}
+
+fn compare(path: String, before: &Value, after: &Value, differences: &mut Vec<Difference>) {
+    if before == after {
+        return;
+    }
+    let Some((old, new)) = children(before).zip(children(after)).filter(|_| !after.is_null()) else {
+        let is_label = [".type", ".name"].iter().any(|field| path.ends_with(&format!("]{field}")));
+        let path = path.trim_start_matches('.').to_owned();
+        return differences.extend((!is_label).then(|| Difference {
+            path,
+            before: before.clone(),
+            after: after.clone(),
+        }));
+    };
+    for (name, value) in &new {
+        let earlier = old.iter().find(|(own, _)| own == name).map_or(&Value::Null, |(_, value)| value);
+        compare(format!("{path}{name}"), earlier, value, differences);
+    }
+    for (name, value) in old.iter().filter(|(name, _)| new.iter().all(|(own, _)| own != name)) {
+        compare(format!("{path}{name}"), value, &Value::Null, differences);
+    }
+}

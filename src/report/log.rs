@@ -1,0 +1,58 @@
+//! One line for each write, with the fields that it changed.
+
+use std::fmt::Write;
+
+use super::diff;
+use crate::{
+    explore::Watcher,
+    runtime::{Exchange, Fact, Outcome, Step},
+    scenario::Run,
+};
+
+/// With `is_full`, every action gets a line.
+pub struct Log<F> {
+    pub is_full: bool,
+    pub print: F,
+}
+
+fn result(exchange: &Exchange) -> String {
+    match (&exchange.outcome, &exchange.before, &exchange.after) {
+        (Outcome::Refused(error), ..) => format!("{} {error}", error.code()),
+        (Outcome::Empty, ..) => "no-op".into(),
+        (Outcome::Removed, ..) => "removed".into(),
+        (Outcome::Read, ..) => "read".into(),
+        (Outcome::Stored, Some(before), Some(after)) => {
+            diff::between(before, after).iter().fold("200".into(), |mut text, it| {
+                let _ = write!(text, " {}={}", it.path, it.after);
+                text
+            })
+        }
+        (Outcome::Stored, ..) => format!("201 {}", exchange.key.name),
+    }
+}
+
+impl<F: FnMut(&str)> Watcher for Log<F> {
+    fn is_tracing(&self) -> bool {
+        self.is_full
+    }
+
+    fn stepped(&mut self, run: &Run, step: &Step, _: bool) {
+        let mut print =
+            |text: &str| (self.print)(&format!("{:9.4} {text}", (step.at - run.world().began()).as_secs_f64()));
+        if self.is_full && !run.facts().iter().any(|fact| fact.exchange().is_some()) {
+            print(&format!("  {}", step.action));
+        }
+        for fact in run.facts() {
+            match fact {
+                Fact::Exchange(it) => print(&format!("{} {} {}", it.actor, it.request, result(it))),
+                Fact::Process(component, state) if step.id > 1 => print(&format!("-- {component} is {state:?}")),
+                Fact::Event { object, reason, message, .. } if self.is_full => {
+                    print(&format!("    Event {reason} on {object}: {message}"))
+                }
+                Fact::Ended { result, .. } if self.is_full => print(&format!("    returns {result:?}")),
+                Fact::Note(note) if self.is_full => print(&format!("    {note:?}")),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Results as tables and as JSON. It does not know how a run is scheduled.
+
+pub mod churn;
+pub mod diff;
+pub mod log;
+pub mod run;
+pub mod search;
+pub mod story;
+pub mod table;

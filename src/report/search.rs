@@ -1,0 +1,122 @@
+//! The result of a search.
+
+use serde::{Deserialize, Serialize};
+
+use super::run::{Found, Subject};
+use crate::{
+    explore::{Exploration, Finding, Shard},
+    scenario::{Plan, Verdict, format::is_default},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Witnessed {
+    #[serde(flatten)]
+    pub found: Found,
+    /// The path of the witness file.
+    pub witness: String,
+    /// `nothing` when the ordinary schedule shows it, `delays`, or `fault`.
+    pub needs: String,
+    /// The departures from the ordinary schedule, after shrinking.
+    pub decisions: Vec<String>,
+    /// How many schedules showed it, and the number of the first.
+    pub count: u64,
+    pub first: u64,
+    /// What `merge` needs to tell findings apart and to choose between their witnesses.
+    pub signature: String,
+    pub rank: ((usize, usize, bool), u64),
+}
+
+/// What was asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Asked {
+    Sampled { runs: u64, seed: u64, faults: u32 },
+    Exhaustive { delays: u8, faults: u8 },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SearchReport {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub search: Asked,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard: Option<Shard>,
+    pub verdict: Verdict,
+    pub as_expected: bool,
+    /// Why the search, or some schedule of it, ended early.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit: Option<String>,
+    pub violations: Vec<Witnessed>,
+    pub exhausted: bool,
+    pub schedules: u64,
+    pub skipped: u64,
+    pub states: u64,
+    pub steps: u64,
+}
+
+impl Witnessed {
+    pub fn new(plan: &Plan, finding: &Finding, witness: String) -> Self {
+        Self {
+            found: Found::new(plan, &finding.violation),
+            witness,
+            needs: finding.schedule.needs().into(),
+            decisions: finding.schedule.departures(),
+            count: finding.count,
+            first: finding.first,
+            signature: finding.violation.signature.clone(),
+            rank: finding.rank,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let needs = match self.needs.as_str() {
+            "nothing" => "It shows on the ordinary schedule.",
+            "delays" => "It needs no fault:",
+            _ => "It needs a fault:",
+        };
+        let decisions: String = self.decisions.iter().map(|decision| format!("    - {decision}\n")).collect();
+        let (found, count, witness) = (self.found.text(), self.count, &self.witness);
+        format!("{found}  {needs}\n{decisions}  Seen in {count} schedules. Repeat it with: reconsim replay {witness}\n")
+    }
+}
+
+impl SearchReport {
+    pub fn new(plan: &Plan, search: Asked, exploration: &Exploration, violations: Vec<Witnessed>) -> Self {
+        let (verdict, as_expected) = exploration.verdict(plan);
+        Self {
+            subject: Subject::new(plan),
+            search,
+            shard: None,
+            verdict,
+            as_expected,
+            limit: exploration.cut_short.clone().or(exploration.limit.clone()),
+            violations,
+            exhausted: exploration.exhausted,
+            schedules: exploration.schedules,
+            skipped: exploration.skipped,
+            states: exploration.states.unwrap_or(0),
+            steps: exploration.steps,
+        }
+    }
+
+    /// How much was searched, in a sentence or two.
+    pub fn extent(&self) -> String {
+        let Self { schedules, skipped, states, steps, .. } = self;
+        let extent = match self.search {
+            Asked::Sampled { seed, faults, .. } => {
+                format!("Sampled {schedules} schedules with seed {seed} and at most {faults} faults")
+            }
+            Asked::Exhaustive { delays, faults } => {
+                let how = if self.exhausted { "Exhausted within these bounds" } else { "Not exhausted" };
+                format!("{how}: {delays} delays and {faults} faults, {states} states")
+            }
+        };
+        let limit = self.limit.as_ref().map(|limit| format!(" Cut short: {limit}.")).unwrap_or_default();
+        format!("{extent} ({steps} steps, {skipped} schedules skipped).{limit}")
+    }
+
+    pub fn text(&self) -> String {
+        let findings: String = self.violations.iter().map(Witnessed::text).collect();
+        format!("{}{findings}\n{}\n", self.subject.headline(self.verdict, self.as_expected), self.extent())
+    }
+}

@@ -1,0 +1,79 @@
+//! Assertions on one field of an object.
+
+use serde_json::Value;
+
+use super::target::Target;
+use crate::{
+    api::{Typed, wire},
+    runtime::World,
+};
+
+/// A field of an object and the value that it should have.
+#[derive(Clone, Debug)]
+pub struct FieldTest {
+    target: Target,
+    path: String,
+    wanted: Value,
+}
+
+/// Splits `a.b[c].d` into its parts. What stands in brackets may have dots, as a label's name does.
+fn parts(path: &str) -> impl Iterator<Item = &str> {
+    path.split_inclusive(']').flat_map(|piece| {
+        let (dotted, bracketed) = piece.split_once('[').unwrap_or((piece, ""));
+        dotted.split('.').chain([bracketed.trim_end_matches(']')]).filter(|part| !part.is_empty())
+    })
+}
+
+/// An item of a list is chosen by position, or by its `type` or `name`.
+fn child<'a>(value: &'a Value, part: &str) -> &'a Value {
+    match (value, part.parse::<usize>()) {
+        (Value::Array(_), Ok(position)) => &value[position],
+        (Value::Array(items), Err(_)) => {
+            items.iter().find(|item| item["type"] == part || item["name"] == part).unwrap_or(&Value::Null)
+        }
+        _ => &value[part],
+    }
+}
+
+/// Go leaves a zero out of its JSON, so an absent field equals any zero.
+fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+    }
+}
+
+impl FieldTest {
+    /// The value is JSON, or else bare text.
+    pub fn new(target: Target, path: &str, value: &str) -> Result<Self, String> {
+        let roots = ["metadata", "spec", "status", "conditions"];
+        if path.matches('[').count() != path.matches(']').count() {
+            return Err(format!("the brackets of {path:?} do not match"));
+        }
+        let path = if path.starts_with(roots[3]) { format!("status.{path}") } else { path.to_owned() };
+        let is_rootless = target.plain_key().is_some_and(|key| !wire::has_spec(key.kind));
+        if !is_rootless && parts(&path).next().is_some_and(|root| !roots.contains(&root)) {
+            return Err(format!("{path:?} does not start with metadata, spec, status or conditions"));
+        }
+        Ok(Self { target, path, wanted: serde_json::from_str(value).unwrap_or_else(|_| value.into()) })
+    }
+
+    /// What is the matter, if anything is. An object that does not exist has only null fields.
+    pub fn failure(&self, world: &World) -> Option<String> {
+        let Self { target, path, wanted } = self;
+        let Some(object) = target.find(&world.store) else {
+            return (!wanted.is_null()).then(|| format!("{target} does not exist, but {path} should be {wanted}"));
+        };
+        let json = wire::encode(object, world.api_version(object.kind()));
+        let found = parts(path).fold(&json, child);
+        // A quantity is text in JSON, and a number in most people's minds.
+        let is_equal = found == wanted
+            || found.is_null() && is_zero(wanted)
+            || wanted.is_number() && found.as_str() == Some(&wanted.to_string());
+        (!is_equal).then(|| format!("{target} has {path} = {found}, but it should be {wanted}"))
+    }
+}

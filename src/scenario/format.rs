@@ -1,0 +1,143 @@
+//! The scenario file, as it is written. `docs/scenario-reference.md` describes each field.
+
+use std::collections::BTreeMap;
+
+use ron::{Options, extensions::Extensions};
+use serde::{Deserialize, Serialize};
+
+use crate::apiserver::Propagation;
+
+/// The newest version of the format. A file that names none is version 1.
+pub const FORMAT: u32 = 1;
+
+/// How deep steps and values may nest in a RON file.
+const NESTING: usize = 64;
+
+/// The RON dialect of scenarios and witnesses, in which optional fields are written bare.
+pub fn dialect() -> Options {
+    Options::default().with_default_extension(Extensions::IMPLICIT_SOME).with_recursion_limit(NESTING)
+}
+
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename = "Scenario", deny_unknown_fields)]
+pub struct File {
+    pub format: Option<u32>,
+    pub name: String,
+    #[serde(default)]
+    pub about: String,
+    pub cluster: BTreeMap<String, Member>,
+    #[serde(default)]
+    pub pods: Pods,
+    #[serde(default)]
+    pub with: Vec<String>,
+    #[serde(default)]
+    pub without: Vec<String>,
+    /// Dumps whose objects are stored, as they are, before any controller starts.
+    #[serde(default)]
+    pub state: Vec<String>,
+    pub steps: Vec<Step>,
+    #[serde(default)]
+    pub expect: Vec<Expected>,
+    #[serde(default)]
+    pub accept: Vec<Accepted>,
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+/// One component of the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Member {
+    pub version: String,
+    #[serde(default)]
+    pub gates: BTreeMap<String, bool>,
+    pub config: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pods {
+    pub startup: Option<String>,
+    pub termination: Option<String>,
+    pub runtime: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    pub steps: Option<u32>,
+}
+
+/// Components with a range of releases, and `with` or `without` with behaviours. All must match.
+pub type When = BTreeMap<String, String>;
+
+/// The invariants that break under some settings.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Expected {
+    #[serde(default)]
+    pub when: When,
+    pub violates: Vec<String>,
+}
+
+/// A known finding, which is listed but does not decide the verdict.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accepted {
+    pub invariant: String,
+    #[serde(default)]
+    pub containing: String,
+    #[serde(default)]
+    pub why: String,
+    #[serde(default)]
+    pub when: When,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub enum Step {
+    Create(String),
+    Apply(String),
+    Patch(String, String),
+    PatchStatus(String, String),
+    JsonPatch(String, String),
+    JsonPatchStatus(String, String),
+    Delete(String, #[serde(default)] Option<String>),
+    FinishPods(String, u32, Exit),
+    Try(String, Box<Step>),
+    Refused(String, Box<Step>),
+    Wait(String),
+    Settle,
+    Snapshot(String),
+    Stop(String),
+    Start(String),
+    Pause(String),
+    Resume(String),
+    Upgrade(String, String),
+    Expect(String, String, String),
+    ExpectPods(String, u32),
+    Until(String, String, String),
+    Hold(String),
+    Release(String),
+    When(When, Vec<Step>),
+    AnyOrder(Vec<Step>),
+}
+
+/// Reads the second argument of `Delete`.
+pub fn propagation(text: Option<&str>) -> Result<Propagation, String> {
+    match text {
+        None | Some("Background") => Ok(Propagation::Background),
+        Some("Foreground") => Ok(Propagation::Foreground),
+        Some("Orphan") => Ok(Propagation::Orphan),
+        Some(other) => Err(format!("unknown propagation {other:?}; use \"Background\", \"Foreground\" or \"Orphan\"")),
+    }
+}

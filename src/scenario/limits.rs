@@ -1,0 +1,33 @@
+//! The limits on a run, set well above real use. A run that meets one is inconclusive.
+
+use std::{fmt, time::Duration};
+
+/// Steps in any run, and more for each object that the scenario creates. `limits: (steps: N)` replaces both.
+pub const STEPS: u32 = 20_000_000;
+pub const STEPS_PER_OBJECT: u32 = 2_000;
+pub const OBJECTS: usize = 2_000_000;
+/// Upstream's limit for an Indexed Job.
+pub const PODS_PER_JOB: i32 = 100_000;
+pub const SIMULATED_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    Steps(u32),
+    Objects,
+    Pods,
+    Time,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("over the limit on ")?;
+        match self {
+            Self::Steps(steps) => {
+                write!(f, "steps: the run had not ended after {steps}; raise it with `limits: (steps: N)`")
+            }
+            Self::Objects => write!(f, "objects: a cluster may store {OBJECTS}"),
+            Self::Pods => write!(f, "Pods: one job may run {PODS_PER_JOB} at once"),
+            Self::Time => write!(f, "simulated time: a run may last 100 years"),
+        }
+    }
+}
