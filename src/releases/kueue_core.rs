@@ -55,6 +55,8 @@ behaviours! {
             "A job's Workload that has lost its owner references is finished, and retention drops the finalizer before it deletes.",
         DeactivationReason("deactivation-reason", "0.10..", "kueue#3593", "kueue/deactivate-0.19.2")
             "The reason `InactiveWorkload` is spelt `Deactivated`, and a cause follows it after `DueTo`.",
+        OldDeactivationReasonRead("old-deactivation-reason-read", "0.10..0.12", "kueue#3593", "")
+            "A Workload that an older release evicted as `InactiveWorkload` can still be reactivated.",
         RejectionTargetsDeactivation("rejection-targets-deactivation", "0.9.1..", "kueue#3350", "kueue/checks-retry-and-reject-0.19.2")
             "A rejected check sets `DeactivationTarget` instead of `spec.active`.",
         CheckEvictionBacksOff("check-eviction-backs-off", "0.9..", "kueue#3375", "kueue/checks-retry-and-reject-0.19.2")
@@ -117,6 +119,10 @@ behaviours! {
             "A deleted ClusterQueue that still holds Workloads keeps its status up to date.",
         LocalQueueReadyMessage("local-queue-ready-message", "0.10.5..0.11, 0.11.4..", "", "kueue/succeed-and-fail-0.19.2")
             "A ready LocalQueue's message ends in `localQueue` rather than `clusterQueue`.",
+        LostQueueUsageCleared("lost-queue-usage-cleared", "0.18.5..0.19, 0.19.1..", "kueue#13835", "")
+            "A LocalQueue shows no usage as soon as the informer lacks its ClusterQueue.",
+        CohortsGated("cohorts-gated", "0.11.4..", "", "")
+            "Cohort objects take effect only while the gate HierarchicalCohorts is on.",
         CohortStatusWritten("cohort-status-written", "0.11..", "kueue#4561", "scheduler/cohort-tree-0.19.2")
             "A Cohort has a status, and is reconciled whenever a ClusterQueue below it changes.",
         CohortCycleRetried("cohort-cycle-retried", "0.18..", "", "")
@@ -157,7 +163,7 @@ behaviours! {
             "An eviction is sent once, even if the victim's late admission write has erased it.",
         EvictionsExpected("evictions-expected", "0.15.6..0.16, 0.16.3..", "kueue#9437", "scheduler/preempt-lower-priority-0.19.2")
             "The scheduler remembers each eviction that it has sent, and does not repeat it.",
-        EvictionExpectationEndsInHandler("eviction-expectation-ends-in-handler", "0.15.6..0.15.7, 0.16.3..0.16.4", "kueue#9437", "")
+        EvictionExpectationEndsInHandler("eviction-expectation-ends-in-handler", "0.15.6..0.15.8, 0.16.3..0.16.5", "kueue#9437", "")
             "The record of a sent eviction ends as soon as its watch event is handled.",
         ShortSchedulerBackoff("short-scheduler-backoff", "0.15.6..0.16, 0.16.3..", "kueue#9697", "scheduler/queueing-strategy-0.19.2")
             "Cycles that admit nothing are at most 10 ms apart, rather than 100 ms.",

@@ -1,7 +1,12 @@
-//! Kueue.
+//! Kueue: its core controllers and scheduler, which share one [`state::State`], its job reconcilers, and its webhooks.
 
 mod admission;
+mod cache;
+mod core;
 mod jobs;
+mod queue;
+mod scheduler;
+mod state;
 mod workload;
 
 use std::time::Duration;
@@ -9,6 +14,7 @@ use std::time::Duration;
 pub use admission::configured_gates;
 use serde_json::Value;
 
+use self::state::has_local_queue;
 use crate::{
     api::{Key, Kind, KueueConfig},
     apiserver::Error,
@@ -16,14 +22,20 @@ use crate::{
     runtime::{Backoff, Builder, Client, Ctx, Next, Program, Sharing},
 };
 
+/// What `cmd/kueue` sets up, for a release and a fragment of its `Configuration`.
 pub fn program(
     release: Release,
-    _config: Option<&Value>,
-    _cluster: &[Component],
-    _warnings: &mut Vec<String>,
+    config: Option<&Value>,
+    cluster: &[Component],
+    warnings: &mut Vec<String>,
 ) -> Result<Program, String> {
-    let mut program = Program::new(release, KueueConfig::default());
+    let (config, remarks) = admission::configure(&release, config, cluster)?;
+    warnings.extend(remarks);
+    let mut program = Program::new(release, config);
+    program.beliefs = Some(state::beliefs);
     admission::install(&mut program);
+    core::install(&mut program);
+    scheduler::install(&mut program);
     jobs::install(&mut program);
     Ok(program)
 }

@@ -6,7 +6,10 @@ use crate::{
     runtime::{Cache, Ctx},
 };
 
-const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+/// The annotation that keeps a job and its Workload out of the queues.
+pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+/// The label that ties a Workload to one incarnation of its job.
+pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 
 /// `workload.Status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +41,10 @@ impl Workload {
     /// The ClusterQueue of its admission.
     pub fn admitted_to(&self) -> Option<Str> {
         self.status.admission.as_ref().map(|admission| admission.cluster_queue)
+    }
+
+    pub fn job_uid(&self) -> Option<&'static str> {
+        self.meta.labels.get(JOB_UID).map(|uid| uid.as_str()).filter(|uid| !uid.is_empty())
     }
 
     pub fn requeue_at(&self) -> Option<Stamp> {

@@ -12,8 +12,13 @@ use crate::{
 /// Millicores for CPU and units for the rest. One request is at most `i64::MAX`, so no sum overflows.
 pub type Amount = i128;
 
+/// The nearest amount that upstream's integers can hold.
+pub fn clamp(amount: Amount) -> i64 {
+    amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
 pub fn quantity(resource: Str, amount: Amount) -> Quantity {
-    Quantity::of(&resource, amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+    Quantity::of(&resource, clamp(amount))
 }
 
 /// One resource of one flavor.
@@ -135,6 +140,19 @@ impl Info {
             }
         }
         state.finish()
+    }
+
+    /// Whether the Workload's status already has its [`Info::resource_requests`].
+    pub fn shows_requests(&self) -> bool {
+        let shown = &self.workload.status.resource_requests;
+        let agree = |(shown, own): (&PodSetRequest, &PodSetResources)| {
+            (shown.name, shown.resources.len()) == (own.name, own.requests.len())
+                && own
+                    .requests
+                    .iter()
+                    .all(|&(name, amount)| shown.resources.get(&name) == Some(&quantity(name, amount)))
+        };
+        shown.len() == self.pod_sets.len() && shown.iter().zip(&self.pod_sets).all(agree)
     }
 
     /// What `PropagateResourceRequests` shows in the status.

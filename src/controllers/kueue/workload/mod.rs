@@ -10,7 +10,8 @@ mod writes;
 pub use self::{
     checks::{CheckRules, checks_in},
     conditions::{Stage, Stamper, deactivated},
-    info::{Amount, Fr, Info, PodSetResources, Usage, quantity},
+    info::{Amount, Fr, Info, PodSetResources, Usage, clamp, quantity},
     limits::{adjust_resources, validate_resources},
+    requests::accumulate,
     writes::{Eviction, apply_admission, delete, evict, finalize_orphan, finish, remove_finalizer},
 };

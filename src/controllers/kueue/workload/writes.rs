@@ -128,14 +128,14 @@ impl Eviction {
 }
 
 /// `workload.Evict`. The Workload keeps its quota until its job has stopped.
-pub async fn evict(cx: &Ctx, mut workload: Workload, eviction: Eviction, lock: Lock) -> Result<(), Error> {
+pub async fn evict(cx: &Ctx, mut workload: Workload, eviction: Eviction, lock: Lock) -> Result<Workload, Error> {
     eviction.mark(Stamper::of(cx), &mut workload);
-    apply_admission(cx, &workload, lock).await?;
+    let stored = apply_admission(cx, &workload, lock).await?;
     if workload.status.admission.is_some() && eviction.is_announced(cx.release()) {
         let reason = text!("EvictedDueTo{}", eviction.full_reason(cx.release()));
         cx.event(workload.key(), reason.as_str(), eviction.message);
     }
-    Ok(())
+    Ok(stored)
 }
 
 /// `workload.Finish`, which returns the Workload as it is then stored.

@@ -1,0 +1,279 @@
+//! The scheduler's cache: the quota objects, and the Workloads that hold quota.
+
+mod holders;
+mod ledger;
+mod readiness;
+mod tree;
+
+use std::collections::BTreeMap;
+
+use self::tree::{Source, Tree};
+pub use self::{
+    holders::{Holder, Holders, Totals},
+    ledger::{Ledger, Share},
+    tree::{NodeId, quotas},
+};
+use super::workload::{CheckRules, Info, Usage};
+use crate::{
+    api::{
+        ClusterQueue, ClusterQueueSpec, CohortSpec, Key, Kind, Lookup, ResourceFlavorSpec, Shared, Str, Typed,
+        Unhashed, Workload,
+    },
+    apiserver::{Index, Read},
+    releases::{KueueCore, KueueGate, Release},
+    runtime::Cache,
+};
+
+#[derive(Clone, Debug, Default, Hash)]
+pub struct CachedQueue {
+    pub spec: Shared<ClusterQueueSpec>,
+    pub holders: Holders,
+    pub is_active: bool,
+    pub is_terminating: bool,
+    /// How often a holder has left or changed.
+    releases: Unhashed<u64>,
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub struct QuotaCache {
+    queues: Lookup<Str, Shared<CachedQueue>>,
+    cohorts: BTreeMap<Str, Shared<CohortSpec>>,
+    flavors: Lookup<Str, Shared<ResourceFlavorSpec>>,
+    /// Whether each AdmissionCheck is active.
+    checks: Lookup<Str, bool>,
+    holders: Unhashed<Lookup<Key, Shared<Holder>>>,
+    /// How many holders lack `PodsReady=True`.
+    unready: usize,
+    /// Built when it is next needed after a change of quota.
+    ledger: Unhashed<Option<Ledger>>,
+    /// How often quota has changed.
+    epoch: Unhashed<u64>,
+    /// Something changed that could change the outcome of a scheduling cycle.
+    pub is_stirred: bool,
+}
+
+impl QuotaCache {
+    pub fn queue(&self, name: Str) -> Option<&CachedQueue> {
+        self.queues.get(&name).map(|queue| &**queue)
+    }
+
+    /// Every ClusterQueue, by name. This sorts, so it is for events of quota objects only.
+    pub fn queues(&self) -> impl Iterator<Item = (Str, &CachedQueue)> {
+        self.queues.sorted().into_iter().map(|(name, queue)| (*name, &**queue))
+    }
+
+    pub fn is_active(&self, name: Str) -> bool {
+        self.queue(name).is_some_and(|queue| queue.is_active)
+    }
+
+    pub fn flavor(&self, name: Str) -> Option<&ResourceFlavorSpec> {
+        self.flavors.get(&name).map(|flavor| &**flavor)
+    }
+
+    pub fn holder(&self, key: Key) -> Option<&Shared<Holder>> {
+        self.holders.0.get(&key)
+    }
+
+    /// `PodsReadyForAllAdmittedWorkloads`.
+    pub fn all_pods_ready(&self) -> bool {
+        self.unready == 0
+    }
+
+    /// `AllocatableResourceGeneration`, which rises whenever a queue may have gained room.
+    pub fn generation(&self, queue: &CachedQueue) -> u64 {
+        self.epoch.0 + queue.releases.0
+    }
+
+    /// `ClusterQueuesUsingFlavor` or `ClusterQueuesUsingAdmissionCheck`.
+    pub fn users(&self, used: Key) -> Vec<Str> {
+        self.queues().filter(|(_, queue)| dependencies(&queue.spec).any(|it| it == used)).map(|it| it.0).collect()
+    }
+
+    /// A cohort and its ancestors, nearest first. `None` if they form a cycle.
+    pub fn lineage(&self, cohort: Str) -> Option<Vec<Str>> {
+        let parent = |name: &Str| self.cohorts.get(name).map(|cohort| cohort.parent_name);
+        let names = std::iter::successors(Some(cohort), parent).take_while(|name| !name.is_empty());
+        Some(Vec::from_iter(names.take(self.cohorts.len() + 2))).filter(|names| names.len() <= self.cohorts.len() + 1)
+    }
+
+    /// The nominal quota of each cohort together with everything under it.
+    pub fn capacities(&self) -> BTreeMap<Str, Usage> {
+        let queues = self.queues().map(|(_, queue)| (queue.spec.cohort_name, &queue.spec.resource_groups));
+        let cohorts = self.cohorts.iter().map(|(name, cohort)| (*name, &cohort.resource_groups));
+        let mut capacities = BTreeMap::<Str, Usage>::new();
+        for (lowest, groups) in queues.chain(cohorts) {
+            for cohort in self.lineage(lowest).unwrap_or_default() {
+                let capacity = capacities.entry(cohort).or_default();
+                quotas(groups)
+                    .for_each(|(fr, quota)| capacity.add(fr, quota.nominal_quota.amount(&fr.resource).into()));
+            }
+        }
+        capacities
+    }
+
+    pub fn ledger(&mut self, release: &Release) -> &Ledger {
+        let ledger = self.ledger.0.take().unwrap_or_else(|| self.build_ledger(release));
+        self.ledger.0.insert(ledger)
+    }
+
+    fn build_ledger(&self, release: &Release) -> Ledger {
+        let queues = self.queues().map(|(name, queue)| Source {
+            name,
+            parent: queue.spec.cohort_name,
+            groups: &queue.spec.resource_groups,
+            sharing: &queue.spec.fair_sharing,
+            usage: Some(&queue.holders.totals().reserved),
+            is_active: queue.is_active,
+            contributes: queue.is_active || release.has(KueueCore::InactiveQueueLends),
+        });
+        let cohorts = self.cohorts.iter().map(|(name, cohort)| Source {
+            name: *name,
+            parent: cohort.parent_name,
+            groups: &cohort.resource_groups,
+            sharing: &cohort.fair_sharing,
+            usage: None,
+            is_active: true,
+            contributes: true,
+        });
+        let sources = Vec::from_iter(queues.chain(cohorts));
+        let mut ledger = Ledger::new(Tree::new(&sources, release.has(KueueGate::LendingLimit)));
+        for (node, usage) in sources.iter().enumerate().filter_map(|(node, source)| Some((node, source.usage?))) {
+            ledger.add(node, usage);
+        }
+        ledger
+    }
+
+    fn quota_changed(&mut self) {
+        (self.ledger.0, self.is_stirred) = (None, true);
+        self.epoch.0 += 1;
+    }
+
+    /// `AddClusterQueue`, which charges it for the reservations that the informer shows.
+    pub fn add_queue(&mut self, cache: &Cache, queue: &ClusterQueue) {
+        self.queues.insert(queue.meta.name, Shared::default());
+        self.update_queue(queue);
+        for workload in cache.select::<Workload>(Index::ClusterQueue(queue.meta.name)) {
+            if !workload.is_finished() || cache.has(KueueCore::FinishedWorkloadRechargedOnRestart) {
+                self.put_workload(cache, workload.clone());
+            }
+        }
+    }
+
+    pub fn update_queue(&mut self, queue: &ClusterQueue) {
+        if let Some(cached) = self.queues.get_mut(&queue.meta.name) {
+            cached.spec = queue.spec.clone();
+            self.refresh_activity(queue.meta.name);
+            self.quota_changed();
+        }
+    }
+
+    pub fn terminate_queue(&mut self, name: Str) {
+        if let Some(queue) = self.queues.get_mut(&name).filter(|queue| !queue.is_terminating) {
+            queue.is_terminating = true;
+            self.refresh_activity(name);
+        }
+    }
+
+    pub fn delete_queue(&mut self, name: Str) {
+        for holder in self.queues.remove(&name).iter().flat_map(|queue| queue.holders.iter()) {
+            self.holders.0.remove(&holder.workload().key());
+            self.unready -= usize::from(!holder.is_ready);
+        }
+        self.quota_changed();
+    }
+
+    pub fn set_cohort(&mut self, name: Str, spec: Option<Shared<CohortSpec>>) {
+        // Upstream recomputes the tree on every reconcile, which makes each Workload start its flavor search again.
+        self.epoch.0 += 1;
+        if self.cohorts.get(&name) != spec.as_ref() {
+            self.cohorts.remove(&name);
+            self.cohorts.extend(spec.map(|spec| (name, spec)));
+            self.quota_changed();
+        }
+    }
+
+    /// Returns the ClusterQueues that this makes active.
+    pub fn set_flavor(&mut self, name: Str, spec: Option<Shared<ResourceFlavorSpec>>) -> Vec<Str> {
+        match spec {
+            Some(spec) => self.flavors.insert(name, spec),
+            None => self.flavors.remove(&name),
+        };
+        self.is_stirred = true;
+        self.refresh_users(Key::cluster(Kind::ResourceFlavor, name))
+    }
+
+    /// Returns the ClusterQueues that this makes active.
+    pub fn set_check(&mut self, name: Str, is_active: Option<bool>) -> Vec<Str> {
+        match is_active {
+            Some(is_active) => self.checks.insert(name, is_active),
+            None => self.checks.remove(&name),
+        };
+        self.refresh_users(Key::cluster(Kind::AdmissionCheck, name))
+    }
+
+    fn refresh_users(&mut self, used: Key) -> Vec<Str> {
+        self.users(used).into_iter().filter(|name| self.refresh_activity(*name)).collect()
+    }
+
+    /// `updateQueueStatus`. Returns whether the queue became active.
+    fn refresh_activity(&mut self, name: Str) -> bool {
+        let is_active = self.queue(name).is_some_and(|it| !it.is_terminating && self.impediments(&it.spec).is_empty());
+        let Some(queue) = self.queues.get_mut(&name).filter(|queue| queue.is_active != is_active) else { return false };
+        queue.is_active = is_active;
+        self.quota_changed();
+        is_active
+    }
+
+    /// `AddOrUpdateWorkload`. Returns whether the Workload now holds quota here.
+    pub fn put_workload(&mut self, cache: &Cache, workload: Workload) -> bool {
+        let key = workload.key();
+        let holds = workload.is_reserved() && (workload.is_active() || cache.has(KueueCore::InactiveWorkloadCharged));
+        let Some(name) = workload.admitted_to().filter(|name| holds && self.queues.contains(name)) else {
+            self.delete_workload(key);
+            return false;
+        };
+        let holder = Shared::new(Holder::new(Info::new(cache, workload), name));
+        let was_stirred = self.is_stirred;
+        let old = self.delete_workload(key);
+        let is_alike = old.is_some_and(|old| (old.queue, old.rank, &old.usage) == (name, holder.rank, &holder.usage));
+        self.is_stirred = was_stirred || !is_alike;
+        if let Some(ledger) = &mut self.ledger.0 {
+            let node = ledger.tree.queues.get(&name).copied();
+            match node.filter(|node| holder.usage.iter().all(|(fr, _)| ledger.tree.cell(*node, fr).is_some())) {
+                Some(node) => ledger.add(node, &holder.usage),
+                None => self.ledger.0 = None,
+            }
+        }
+        self.unready += usize::from(!holder.is_ready);
+        self.queues.get_mut(&name).into_iter().for_each(|queue| queue.holders.insert(holder.clone()));
+        self.holders.0.insert(key, holder);
+        true
+    }
+
+    pub fn delete_workload(&mut self, key: Key) -> Option<Shared<Holder>> {
+        let holder = self.holders.0.remove(&key)?;
+        let queue = self.queues.get_mut(&holder.queue)?;
+        queue.holders.remove(&holder);
+        queue.releases.0 += 1;
+        if let Some(ledger) = &mut self.ledger.0
+            && let Some(&node) = ledger.tree.queues.get(&holder.queue)
+        {
+            ledger.remove(node, &holder.usage);
+        }
+        self.unready -= usize::from(!holder.is_ready);
+        self.is_stirred = true;
+        Some(holder)
+    }
+}
+
+/// The ResourceFlavors and AdmissionChecks that a ClusterQueue names.
+pub fn dependencies(spec: &ClusterQueueSpec) -> impl Iterator<Item = Key> {
+    let flavors = spec.resource_groups.iter().flat_map(|group| &group.flavors);
+    let flavors = flavors.map(|flavor| Key::cluster(Kind::ResourceFlavor, flavor.name));
+    flavors.chain(CheckRules(spec).names().map(|name| Key::cluster(Kind::AdmissionCheck, name)))
+}
+
+/// Whether a `stopPolicy` stops admission.
+pub fn is_stopped(policy: Str) -> bool {
+    !matches!(policy.as_str(), "" | "None")
+}

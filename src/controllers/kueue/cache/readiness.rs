@@ -1,0 +1,74 @@
+//! Why a ClusterQueue cannot admit Workloads.
+
+use super::{CachedQueue, QuotaCache, dependencies, is_stopped};
+use crate::{
+    api::{ClusterQueueSpec, Kind, Str, text},
+    releases::{KueueCore, Release},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Impediment {
+    Stopped,
+    FlavorNotFound,
+    CheckNotFound,
+    CheckInactive,
+}
+
+impl Impediment {
+    fn reason(self, is_detailed: bool) -> &'static str {
+        match self {
+            Self::Stopped => "Stopped",
+            Self::FlavorNotFound => "FlavorNotFound",
+            _ if !is_detailed => "CheckNotFoundOrInactive",
+            Self::CheckNotFound => "AdmissionCheckNotFound",
+            Self::CheckInactive => "AdmissionCheckInactive",
+        }
+    }
+
+    fn describe(self, names: &str) -> String {
+        match self {
+            Self::Stopped => "is stopped".to_owned(),
+            Self::FlavorNotFound => format!("references missing ResourceFlavor(s): {names}"),
+            Self::CheckNotFound => format!("references missing AdmissionCheck(s): {names}"),
+            Self::CheckInactive => format!("references inactive AdmissionCheck(s): {names}"),
+        }
+    }
+}
+
+impl QuotaCache {
+    /// Each with the name of the object concerned, in the order in which the condition lists them.
+    pub(super) fn impediments(&self, spec: &ClusterQueueSpec) -> Vec<(Impediment, Str)> {
+        let mut found = Vec::from_iter(is_stopped(spec.stop_policy).then_some((Impediment::Stopped, Str::EMPTY)));
+        for used in dependencies(spec) {
+            let impediment = match (used.kind, self.checks.get(&used.name)) {
+                (Kind::ResourceFlavor, _) => self.flavor(used.name).is_none().then_some(Impediment::FlavorNotFound),
+                (_, None) => Some(Impediment::CheckNotFound),
+                (_, Some(is_active)) => (!is_active).then_some(Impediment::CheckInactive),
+            };
+            found.extend(impediment.map(|impediment| (impediment, used.name)));
+        }
+        found
+            .sort_by_key(|&(impediment, name)| (impediment, (impediment > Impediment::FlavorNotFound).then_some(name)));
+        found
+    }
+
+    /// `ClusterQueueReadiness`: the reason and message of the condition `Active`.
+    pub fn readiness(&self, queue: &CachedQueue, release: &Release) -> (&'static str, Str) {
+        if queue.is_active {
+            return ("Ready", "Can admit new workloads".into());
+        }
+        let found = self.impediments(&queue.spec);
+        let Some((first, _)) = found.first().filter(|_| !queue.is_terminating) else {
+            return ("Terminating", "Can't admit new workloads; clusterQueue is terminating".into());
+        };
+        let is_detailed = release.has(KueueCore::InactiveReasonsDetailed);
+        let part = |alike: &[(Impediment, Str)]| {
+            let names = Vec::from_iter(alike.iter().map(|(_, name)| name.as_str())).join(",");
+            if is_detailed { alike[0].0.describe(&names) } else { alike[0].0.reason(false).to_owned() }
+        };
+        let mut parts = Vec::from_iter(found.chunk_by(|a, b| a.0 == b.0).map(part));
+        parts.dedup();
+        let stop = if is_detailed { "." } else { "" };
+        (first.reason(is_detailed), text!("Can't admit new workloads: {}{stop}", parts.join(", ")))
+    }
+}

@@ -1,0 +1,116 @@
+//! The ClusterQueue controller.
+
+use super::{Report, cohort, conclude, dependencies, requeuer::wake_queue};
+use crate::{
+    api::{ClusterQueue, Condition, FairSharingStatus, Key, Kind, KueueConfig, Namespace, RESOURCE_IN_USE, Str, Typed},
+    apiserver::Error,
+    controllers::kueue::{
+        controller,
+        queue::selects,
+        state::{self, State},
+    },
+    releases::KueueCore,
+    runtime::{Cache, Ctx, Event, Local, Next, Program},
+};
+
+pub const NAME: &str = "clusterqueue";
+
+pub fn install(program: &mut Program) {
+    controller(program, NAME, Kind::ClusterQueue, reconcile)
+        .watch(|local, event| state::change(local, |state, local| on_event(state, local, event)))
+        .watch_if(
+            |_, event| matches!(event, Event::Updated { .. }),
+            |local, event| state::change(local, |state, local| on_namespace(state, local, event)),
+        );
+}
+
+fn on_event(state: &mut State, local: &mut Local, event: Event<ClusterQueue>) {
+    let name = event.object().meta.name;
+    local.own_queue().add(event.object().key());
+    match event {
+        Event::Added(queue) => {
+            state.quota.add_queue(local, queue);
+            state.queues.add_cluster_queue(local, queue);
+            wake_queue(state, local, name);
+        }
+        Event::Updated { new, .. } if new.meta.is_deleting() => return,
+        Event::Updated { old, new } => {
+            if old.spec != new.spec {
+                state.quota.update_queue(new);
+                state.queues.update_cluster_queue(new);
+                wake_queue(state, local, name);
+            }
+            state.queues.is_signalled |=
+                !old.status.conditions.is_true("Active") && new.status.conditions.is_true("Active");
+        }
+        Event::Deleted(_) => {
+            state.quota.delete_queue(name);
+            state.queues.delete_cluster_queue(name);
+        }
+    }
+    dependencies::on_cluster_queue(state, local, event);
+    cohort::on_cluster_queue(state, local, event.object());
+}
+
+/// `cqNamespaceHandler`: retries the queues that have come to select a namespace.
+fn on_namespace(state: &mut State, local: &mut Local, event: Event<Namespace>) {
+    let Event::Updated { old, new } = event else { return };
+    let gained = state.quota.queues().filter(|(_, queue)| selects(&queue.spec, new) && !selects(&queue.spec, old));
+    for name in Vec::from_iter(gained.map(|(name, _)| name)) {
+        wake_queue(state, local, name);
+    }
+    state.quota.is_stirred = true;
+}
+
+async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    let Some(mut queue) = cx.load::<ClusterQueue>(key) else { return Ok(Next::Done) };
+    let is_held = queue.meta.has_finalizer(RESOURCE_IN_USE);
+    if queue.meta.is_deleting() {
+        let is_empty = state::effect(&cx, |state, _| {
+            state.quota.terminate_queue(key.name);
+            state.quota.queue(key.name).is_none_or(|cached| cached.holders.totals().reserving_count == 0)
+        });
+        if is_held && is_empty {
+            queue.meta.remove_finalizer(RESOURCE_IN_USE);
+            return conclude(cx.update(&queue).await);
+        }
+        if is_held && !cx.has(KueueCore::TerminatingStatusWritten) {
+            return Ok(Next::Done);
+        }
+    } else if !is_held {
+        queue.meta.add_finalizer(RESOURCE_IN_USE);
+        match cx.update(&queue).await {
+            Ok(stored) => queue = stored,
+            failed => return conclude(failed),
+        }
+    }
+    let updated = state::effect(&cx, |state, local| with_status(state, local, &queue));
+    // Upstream's check for a change compares a pointer with a value, so it always writes.
+    conclude(cx.update_status(&updated.ok_or_else(|| Error::local("clusterQueue doesn't exist"))?).await)
+}
+
+/// `updateCqStatusIfChanged`.
+fn with_status(state: &mut State, cache: &Cache, queue: &ClusterQueue) -> Option<ClusterQueue> {
+    let (name, mut updated) = (queue.meta.name, queue.clone());
+    updated.status.fair_sharing = weighted_share(state, cache, Kind::ClusterQueue, name);
+    let cached = state.quota.queue(name)?;
+    let (reason, message) = state.quota.readiness(cached, cache.release());
+    let report = Report {
+        active: Condition::new("Active", cached.is_active, reason, message, cache.now().stamp()),
+        pending: state.queues.pending_in_cluster_queue(name)?,
+        usage: Some((&cached.spec, cached.holders.totals())),
+        shows_borrowing: true,
+    };
+    report.write(&mut updated.status, queue.meta.generation);
+    Some(updated)
+}
+
+/// The `status.fairSharing` of a ClusterQueue or a Cohort.
+pub fn weighted_share(state: &mut State, cache: &Cache, kind: Kind, name: Str) -> Option<FairSharingStatus> {
+    cache.config::<KueueConfig>().fair_sharing().then(|| {
+        let ledger = state.quota.ledger(cache.release());
+        let node = if kind == Kind::Cohort { &ledger.tree.cohorts } else { &ledger.tree.queues }.get(&name);
+        let weighted_share = node.map_or(0, |node| ledger.share(*node, cache.release()).rounded());
+        FairSharingStatus { weighted_share, ..FairSharingStatus::default() }
+    })
+}

@@ -1,0 +1,93 @@
+//! The ResourceFlavor and AdmissionCheck controllers, which keep each object until no ClusterQueue names it.
+
+use super::{BATCH_PERIOD, cluster_queue, conclude, requeuer::wake_queue};
+use crate::{
+    api::{AdmissionCheck, ClusterQueue, Key, Kind, RESOURCE_IN_USE, ResourceFlavor, Str, Typed},
+    apiserver::Error,
+    controllers::kueue::{
+        cache::dependencies,
+        controller,
+        state::{self, State},
+    },
+    releases::KueueCore,
+    runtime::{Ctx, Event, Local, Next, Program},
+};
+
+const FLAVORS: &str = "resourceflavor";
+const CHECKS: &str = "admissioncheck";
+
+pub fn install(program: &mut Program) {
+    controller(program, FLAVORS, Kind::ResourceFlavor, reconcile)
+        .watch(|local, event| state::change(local, |state, local| on_flavor(state, local, event)));
+    controller(program, CHECKS, Kind::AdmissionCheck, reconcile)
+        .watch(|local, event| state::change(local, |state, local| on_check(state, local, event)));
+}
+
+/// An object that is being deleted stays in memory as it was.
+fn is_terminating<T: Typed>(event: Event<T>) -> bool {
+    matches!(event, Event::Updated { new, .. } if new.meta().is_deleting())
+}
+
+fn on_flavor(state: &mut State, local: &mut Local, event: Event<ResourceFlavor>) {
+    let key = event.object().key();
+    if is_terminating(event) {
+        return local.own_queue().add(key);
+    }
+    let mut woken = state.quota.set_flavor(key.name, event.after().map(|flavor| flavor.spec.clone()));
+    match event {
+        Event::Added(_) => {
+            state.queues.is_signalled |= !woken.is_empty();
+            local.own_queue().add(key);
+        }
+        Event::Updated { old, new } if old.spec != new.spec && local.has(KueueCore::FlavorEditWakes) => {
+            woken = state.quota.users(key);
+        }
+        _ => {}
+    }
+    if !matches!(event, Event::Updated { .. }) {
+        notify_users(state, local, key);
+    }
+    wake_all(state, local, woken);
+}
+
+fn on_check(state: &mut State, local: &mut Local, event: Event<AdmissionCheck>) {
+    let key = event.object().key();
+    if !is_terminating(event) {
+        let woken =
+            state.quota.set_check(key.name, event.after().map(|check| check.status.conditions.is_true("Active")));
+        wake_all(state, local, woken);
+    }
+    if is_terminating(event) || matches!(event, Event::Added(_)) {
+        local.own_queue().add(key);
+    }
+    notify_users(state, local, key);
+}
+
+fn wake_all(state: &mut State, local: &mut Local, queues: Vec<Str>) {
+    queues.into_iter().for_each(|name| wake_queue(state, local, name));
+}
+
+fn notify_users(state: &State, local: &mut Local, used: Key) {
+    for name in state.quota.users(used) {
+        local.queue(cluster_queue::NAME).add_soon(Key::cluster(Kind::ClusterQueue, name), BATCH_PERIOD);
+    }
+}
+
+/// `NotifyClusterQueueUpdate`: reconciles what a ClusterQueue was the last to name.
+pub fn on_cluster_queue(state: &State, local: &mut Local, event: Event<ClusterQueue>) {
+    let Some(old) = event.before().filter(|old| event.after().is_none_or(|new| new.spec != old.spec)) else { return };
+    for used in dependencies(&old.spec).filter(|used| state.quota.users(*used).is_empty()) {
+        local.queue(if used.kind == Kind::ResourceFlavor { FLAVORS } else { CHECKS }).add(used);
+    }
+}
+
+async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    let Some(mut object) = cx.find(key) else { return Ok(Next::Done) };
+    let is_changed = if object.meta().is_deleting() {
+        state::read(&cx, |state, _| state.quota.users(key).is_empty())
+            && object.meta_mut().remove_finalizer(RESOURCE_IN_USE)
+    } else {
+        object.meta_mut().add_finalizer(RESOURCE_IN_USE)
+    };
+    if is_changed { conclude(cx.update(&object).await) } else { Ok(Next::Done) }
+}

@@ -1,0 +1,39 @@
+//! The WorkloadPriorityClass controller, which copies a class's value to its Workloads.
+
+use crate::{
+    api::{Key, Kind, Typed, Workload, WorkloadPriorityClass},
+    apiserver::{Error, Read},
+    controllers::kueue::controller,
+    releases::KueueCore,
+    runtime::{Cache, Ctx, Event, Next, Program},
+};
+
+pub fn install(program: &mut Program) {
+    if program.release.has(KueueCore::PriorityClassValueSynced) {
+        controller(program, "workloadpriorityclass", Kind::WorkloadPriorityClass, reconcile)
+            .watch_if(has_new_value, |local, event| local.own_queue().add(event.object().key()));
+    }
+}
+
+fn has_new_value(_: &Cache, event: Event<WorkloadPriorityClass>) -> bool {
+    event.after().is_some_and(|new| event.before().is_none_or(|old| old.spec.value != new.spec.value))
+}
+
+async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    let Some(value) = cx.load::<WorkloadPriorityClass>(key).map(|class| class.spec.value) else {
+        return Ok(Next::Done);
+    };
+    let is_outdated = |workload: &&Workload| {
+        let class = workload.spec.priority_class_ref.as_ref();
+        class.is_some_and(|class| class.name == key.name && class.kind == key.kind.name())
+            && workload.spec.priority != Some(value)
+    };
+    // Classes seldom change, so this scan does not earn an index that every write would pay for.
+    let outdated: Vec<Workload> = cx.read(|view| view.list().filter(is_outdated).cloned().collect());
+    let mut result = Ok(Next::Done);
+    for mut workload in outdated {
+        workload.spec.priority = Some(value);
+        result = result.and(super::conclude(cx.update(&workload).await));
+    }
+    result
+}

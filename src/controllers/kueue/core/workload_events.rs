@@ -1,0 +1,181 @@
+//! The Workload controller's event handlers, which keep the queues and the cache in step with stored Workloads.
+
+use super::{notify_queues, requeuer::wake_queue};
+use crate::{
+    api::{ClusterQueue, Key, Kind, LimitRange, LocalQueue, RuntimeClass, Typed, Workload},
+    apiserver::{Error, Index, Read},
+    controllers::kueue::{
+        state::{self, State},
+        workload::{Stage, adjust_resources},
+    },
+    releases::{KueueCore, KueueGate},
+    runtime::{Builder, Cache, Ctx, Event, Local, Next},
+};
+
+/// The controller whose timers stand for upstream's `time.AfterFunc` at the end of a requeue backoff.
+pub const BACKOFF_TIMERS: &str = "workload-backoff";
+
+pub fn watch(builder: Builder) -> Builder {
+    builder
+        .watch(|local, event| state::change(local, |state, local| on_workload(state, local, event)))
+        .watch_if(alters_cluster_queue, on_cluster_queue)
+        .watch_if(alters_local_queue, |local, event| reconcile_members(local, event.object()))
+        .watch(|local, event: Event<LimitRange>| {
+            readjust(local, |it| it.meta.namespace == event.object().meta.namespace)
+        })
+        .watch(|local, event: Event<RuntimeClass>| {
+            let name = event.object().meta.name;
+            readjust(local, |it| {
+                it.spec.pod_sets.iter().any(|pod_set| pod_set.template.spec.runtime_class_name == name)
+            });
+        })
+}
+
+fn on_workload(state: &mut State, local: &mut Local, event: Event<Workload>) {
+    match event {
+        Event::Added(workload) if workload.is_finished() => {}
+        Event::Added(workload) if workload.is_reserved() => charge(state, local, workload),
+        Event::Added(workload) => enqueue(state, local, workload),
+        Event::Updated { old, new } => on_update(state, local, old, new),
+        Event::Deleted(workload) => {
+            state.forget_eviction(workload);
+            if workload.is_reserved() || local.has(KueueCore::DeletionAlwaysWakes) {
+                release(state, local, workload);
+            }
+            state.queues.delete_workload(workload);
+        }
+    }
+    notify_queues(state, local, event.before().unwrap_or(event.object()));
+    if let Event::Updated { old, new } = event
+        && old.spec.queue_name != new.spec.queue_name
+    {
+        notify_queues(state, local, new);
+    }
+    local.own_queue().add(event.object().key());
+}
+
+fn on_update(state: &mut State, local: &mut Local, old: &Workload, new: &Workload) {
+    if local.has(KueueCore::EvictionExpectationEndsInHandler) && new.is_evicted() && !old.is_evicted() {
+        state.forget_eviction(new);
+    }
+    if old.spec.queue_name != new.spec.queue_name {
+        state.queues.delete_workload(old);
+    }
+    match (old.stage(), new.stage()) {
+        // A deactivated Workload's quota is free at once, while its job is still running.
+        (_, stage) if stage == Stage::Finished || !new.is_active() => {
+            state.queues.delete_workload(new);
+            release(state, local, new);
+        }
+        (Stage::Pending, Stage::Pending) if new.is_on_hold() && local.has(KueueCore::HeldWorkloadNotQueued) => {
+            state.queues.delete_workload(new);
+        }
+        (Stage::Pending, Stage::Pending) => enqueue(state, local, new),
+        (Stage::Pending, _) => {
+            state.queues.delete_workload(new);
+            charge(state, local, new);
+        }
+        (Stage::QuotaReserved | Stage::Admitted, Stage::Pending) => {
+            state.quota.delete_workload(new.key());
+            match new.requeue_at().map(|at| at.time() - local.now()).filter(|backoff| !backoff.is_zero()) {
+                None => enqueue(state, local, new),
+                Some(_) if local.has(KueueCore::DelayedCheckRetries) => {}
+                Some(backoff) => local.queue(BACKOFF_TIMERS).add_later(new.key(), backoff),
+            }
+            wake(state, local, new);
+        }
+        _ => {
+            charge(state, local, new);
+            if may_make_room(local, old, new) {
+                wake(state, local, new);
+            }
+        }
+    }
+}
+
+/// Whether an update of a Workload that holds quota may let a parked one in.
+fn may_make_room(cache: &Cache, old: &Workload, new: &Workload) -> bool {
+    let counts = || old.spec.pod_sets.iter().zip(&new.spec.pod_sets).map(|(old, new)| new.count.cmp(&old.count));
+    let is_scaled_down = || counts().any(|change| change.is_lt()) && !counts().any(|change| change.is_gt());
+    let class_is =
+        |it: &Workload, kind: Kind| it.spec.priority_class_ref.as_ref().is_some_and(|it| it.kind == kind.name());
+    let is_reprioritised = || {
+        (old.priority(), &old.spec.priority_class_ref) != (new.priority(), &new.spec.priority_class_ref)
+            && !class_is(old, Kind::PriorityClass)
+            && class_is(new, Kind::WorkloadPriorityClass)
+    };
+    old.is_admitted() && new.is_admitted() && old.status.reclaimable_pods != new.status.reclaimable_pods
+        || cache.has(KueueGate::ElasticJobsViaWorkloadSlices) && is_scaled_down()
+        || cache.has(KueueCore::PriorityChangeWakes) && is_reprioritised()
+}
+
+fn enqueue(state: &mut State, cache: &Cache, workload: &Workload) {
+    enqueue_as_is(state, cache, adjust_resources(cache, workload));
+}
+
+/// `AddOrUpdateWorkload` of the queue manager.
+pub fn enqueue_as_is(state: &mut State, cache: &Cache, workload: Workload) {
+    if state.queues.put_workload(cache, workload.clone()) {
+        state.forget_eviction(&workload);
+    }
+}
+
+/// The charge follows from the admission, so the copy needs no defaults.
+fn charge(state: &mut State, cache: &Cache, workload: &Workload) {
+    state.quota.put_workload(cache, workload.clone());
+}
+
+fn release(state: &mut State, local: &mut Local, workload: &Workload) {
+    state.quota.delete_workload(workload.key());
+    wake(state, local, workload);
+}
+
+/// `QueueAssociatedInadmissibleWorkloadsAfter`. It finds the cohort through the LocalQueue, so one that is stopped
+/// or gone wakes nothing.
+fn wake(state: &mut State, local: &mut Local, workload: &Workload) {
+    if let Some(name) = state.queues.cluster_queue_for(workload) {
+        wake_queue(state, local, name);
+    }
+}
+
+/// Queues a Workload whose requeue backoff has run out.
+pub async fn end_backoff(cx: Ctx, key: Key) -> Result<Next, Error> {
+    if let Some(workload) = cx.load::<Workload>(key).filter(|workload| workload.stage() == Stage::Pending) {
+        state::effect(&cx, |state, local| enqueue(state, local, &workload));
+    }
+    Ok(Next::Done)
+}
+
+/// `resourceUpdatesHandler`: gives pending Workloads the defaults that now apply. Such changes are rare, so it scans.
+fn readjust(local: &mut Local, is_concerned: impl Fn(&Workload) -> bool) {
+    let cache = local.cache;
+    state::change(local, |state, _| {
+        for workload in cache.list::<Workload>().filter(|it| !it.is_reserved() && is_concerned(it)) {
+            enqueue(state, &cache, workload);
+        }
+    });
+}
+
+fn alters_cluster_queue(_: &Cache, event: Event<ClusterQueue>) -> bool {
+    let Event::Updated { old, new } = event else { return true };
+    new.meta.is_deleting()
+        || old.spec.stop_policy != new.spec.stop_policy
+        || old.spec.admission_checks != new.spec.admission_checks
+        || old.spec.admission_checks_strategy != new.spec.admission_checks_strategy
+}
+
+fn alters_local_queue(_: &Cache, event: Event<LocalQueue>) -> bool {
+    !matches!(event, Event::Updated { old, new } if !new.meta.is_deleting() && old.spec.stop_policy == new.spec.stop_policy)
+}
+
+fn on_cluster_queue(local: &mut Local, event: Event<ClusterQueue>) {
+    let cache = local.cache;
+    cache.select(Index::ClusterQueue(event.object().meta.name)).for_each(|queue| reconcile_members(local, queue));
+}
+
+fn reconcile_members(local: &mut Local, queue: &LocalQueue) {
+    let cache = local.cache;
+    for workload in cache.select::<Workload>(Index::LocalQueue(queue.meta.namespace, queue.meta.name)) {
+        local.own_queue().add(workload.key());
+    }
+}

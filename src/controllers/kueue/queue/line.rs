@@ -1,0 +1,278 @@
+//! The pending Workloads of one ClusterQueue: its heap, its inadmissible set, and the head in flight.
+//!
+//! Workloads of one shape and namespace are parked and woken together, so they are kept together, and moving them
+//! costs no more than the smaller of the two sets involved.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use super::{Queued, Requeue};
+use crate::{
+    api::{ClusterQueueSpec, Key, Kind, Lookup, Namespace, Shared, Stamp, Str, Time, Typed, Workload},
+    apiserver::Read,
+    releases::{KueueCore, KueueGate},
+    runtime::Cache,
+};
+
+/// `baseCompareFunc`, but for the sticky Workload. Releases that leave ties to the heap's layout get the UID too,
+/// whose order a search varies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Rank {
+    priority: Reverse<i32>,
+    queued_at: Time,
+    uid: Str,
+    namespace: Str,
+    name: Str,
+}
+
+impl Rank {
+    fn of(queued: &Queued) -> Self {
+        let (workload, queued_at) = (queued.workload(), queued.info.queued_at);
+        let crate::api::Meta { uid, namespace, name, .. } = workload.meta;
+        Self { priority: Reverse(workload.priority()), queued_at, uid, namespace, name }
+    }
+
+    fn key(self) -> Key {
+        Key { kind: Kind::Workload, namespace: self.namespace, name: self.name }
+    }
+}
+
+/// A shape and a namespace.
+type GroupId = (u64, Str);
+
+fn group_of(queued: &Queued) -> GroupId {
+    (queued.shape, queued.workload().meta.namespace)
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+struct Group {
+    heap: BTreeSet<Rank>,
+    parked: BTreeSet<Rank>,
+}
+
+fn pour(from: &mut BTreeSet<Rank>, into: &mut BTreeSet<Rank>) {
+    if from.len() > into.len() {
+        std::mem::swap(from, into);
+    }
+    into.extend(std::mem::take(from));
+}
+
+/// The opposite of `backoffWaitingTimeExpired`.
+fn is_backing_off(workload: &Workload, now: Time) -> bool {
+    workload.held_back_by().is_some() || workload.requeue_at().is_some_and(|at| at.time() > now)
+}
+
+/// Whether `PushOrUpdate` takes an update of a parked Workload for a reason to try it again.
+fn deserves_retry(old: &Queued, new: &Workload) -> bool {
+    let (evaluated, old) = (old.evaluated_generation, old.workload());
+    let differs = |r#type| old.status.conditions.find(r#type) != new.status.conditions.find(r#type);
+    evaluated.is_some_and(|generation| generation != new.meta.generation)
+        || old.spec != new.spec
+        || old.status.reclaimable_pods != new.status.reclaimable_pods
+        || differs("Evicted")
+        || differs("Requeued")
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Line {
+    pub spec: Shared<ClusterQueueSpec>,
+    /// All but the head in flight. One that is in no group is in backoff.
+    entries: Lookup<Key, Shared<Queued>>,
+    groups: BTreeMap<GroupId, Group>,
+    /// The first of each group's heap.
+    fronts: BTreeSet<Rank>,
+    /// The groups that have parked Workloads.
+    parked_groups: BTreeSet<GroupId>,
+    /// Those whose backoff ends with time alone.
+    timed: BTreeSet<(Stamp, Rank)>,
+    /// The shapes whose later arrivals are parked too, until the next wake.
+    parked_shapes: BTreeSet<u64>,
+    in_flight: Option<Shared<Queued>>,
+    /// The preemptor that stays at the head while its victims stop.
+    sticky: Option<Key>,
+    is_woken_since_pop: bool,
+}
+
+impl Line {
+    pub fn pending(&self) -> usize {
+        self.entries.len() + usize::from(self.in_flight.is_some())
+    }
+
+    pub fn has_head(&self) -> bool {
+        !self.fronts.is_empty()
+    }
+
+    /// Whether a pop would do anything.
+    pub fn is_live(&self) -> bool {
+        self.has_head() || self.in_flight.is_some()
+    }
+
+    pub fn head(&self) -> Option<&Shared<Queued>> {
+        let sticky = self.sticky.and_then(|key| self.entries.get(&key)).filter(|queued| self.is_in_heap(queued));
+        sticky.or_else(|| self.entries.get(&self.fronts.first()?.key()))
+    }
+
+    /// `trackedInfo`.
+    pub fn tracked(&self, key: Key) -> Option<&Shared<Queued>> {
+        self.entries.get(&key).or(self.in_flight.as_ref().filter(|head| head.key() == key))
+    }
+
+    /// Every Workload, and whether it is inadmissible.
+    pub fn census(&self) -> impl Iterator<Item = (Key, bool)> {
+        let waiting = self.entries.sorted().into_iter().map(|(key, queued)| (*key, !self.is_in_heap(queued)));
+        waiting.chain(self.in_flight.iter().map(|head| (head.key(), false)))
+    }
+
+    pub fn pop(&mut self) -> Option<Shared<Queued>> {
+        self.is_woken_since_pop = false;
+        self.in_flight = self.head().map(|head| head.key()).and_then(|key| self.take(key));
+        self.in_flight.clone()
+    }
+
+    /// `PushOrUpdate`.
+    pub fn push(&mut self, cache: &Cache, queued: Shared<Queued>) {
+        let key = queued.key();
+        if self.in_flight.as_ref().is_some_and(|head| head.key() == key) {
+            if cache.has(KueueCore::InFlightHeadKeptOut) {
+                return;
+            }
+            self.in_flight = None;
+        }
+        let was_in_heap = self.entries.get(&key).is_some_and(|old| self.is_in_heap(old));
+        let stays_parked = self.take(key).is_some_and(|old| !deserves_retry(&old, queued.workload()));
+        let is_doomed = !self.is_strict() && self.parked_shapes.contains(&queued.shape);
+        if !was_in_heap && (stays_parked || is_doomed || is_backing_off(queued.workload(), cache.now())) {
+            self.park(queued, cache.now());
+        } else {
+            self.heap(queued);
+        }
+    }
+
+    /// `AddFromLocalQueue`, for one Workload. It takes no notice of backoff.
+    pub fn adopt(&mut self, queued: Shared<Queued>) {
+        if self.tracked(queued.key()).is_none() {
+            self.heap(queued);
+        }
+    }
+
+    /// `RequeueIfNotPresent`. Returns whether the Workload is in the heap afterwards.
+    pub fn requeue(&mut self, cache: &Cache, queued: Shared<Queued>, reason: Requeue) -> bool {
+        let (key, shape) = (queued.key(), queued.shape);
+        if reason == Requeue::PendingPreemption && !self.is_strict() && !cache.has(KueueCore::NoFitHeadPreemptionLoop) {
+            self.sticky = Some(key);
+        }
+        self.in_flight.take_if(|head| head.key() == key);
+        let is_immediate = match reason {
+            Requeue::NamespaceMismatch => false,
+            Requeue::Invalid | Requeue::NoQuota => self.is_strict(),
+            Requeue::Retry | Requeue::PendingPreemption => true,
+        };
+        let has_news = self.is_woken_since_pop && !cache.has(KueueCore::RequeueMissedWhileInFlight);
+        if (is_immediate || has_news || queued.progress.is_some()) && !is_backing_off(queued.workload(), cache.now()) {
+            let newest = self.take(key).unwrap_or(queued);
+            self.heap(newest);
+            return true;
+        }
+        if let Some(present) = self.entries.get(&key) {
+            return self.is_in_heap(present);
+        }
+        self.park(queued, cache.now());
+        let speaks_for_shape =
+            reason == Requeue::NoQuota || !is_immediate && !cache.has(KueueCore::ShapeParkedOnlyForQuota);
+        if speaks_for_shape && cache.has(KueueGate::SchedulingEquivalenceHashing) && !self.is_strict() {
+            self.park_shape(shape);
+        }
+        false
+    }
+
+    pub fn delete(&mut self, key: Key) {
+        self.take(key);
+        self.in_flight.take_if(|head| head.key() == key);
+        self.sticky.take_if(|sticky| *sticky == key);
+    }
+
+    /// `queueInadmissibleWorkloads`. Returns whether any Workload moved to the heap.
+    pub fn wake(&mut self, cache: &Cache) -> bool {
+        self.is_woken_since_pop = true;
+        self.parked_shapes.clear();
+        while let Some(&(_, rank)) = self.timed.first().filter(|(at, _)| at.time() <= cache.now()) {
+            self.timed.pop_first();
+            self.take(rank.key()).into_iter().for_each(|queued| self.park(queued, cache.now()));
+        }
+        let is_selected = |id: &GroupId| cache.named::<Namespace>(id.1).is_some_and(|it| selects(&self.spec, it));
+        let woken = Vec::from_iter(self.parked_groups.iter().copied().filter(is_selected));
+        for &id in &woken {
+            self.regroup(id, |group| pour(&mut group.parked, &mut group.heap));
+        }
+        !woken.is_empty()
+    }
+
+    /// `handleInadmissibleHash`.
+    fn park_shape(&mut self, shape: u64) {
+        self.parked_shapes.insert(shape);
+        let alike = self.groups.range((shape, Str::EMPTY)..).take_while(|(id, _)| id.0 == shape);
+        for id in Vec::from_iter(alike.filter(|(_, group)| !group.heap.is_empty()).map(|(id, _)| *id)) {
+            self.regroup(id, |group| pour(&mut group.heap, &mut group.parked));
+        }
+    }
+
+    fn is_strict(&self) -> bool {
+        self.spec.queueing_strategy == "StrictFIFO"
+    }
+
+    fn is_in_heap(&self, queued: &Queued) -> bool {
+        self.groups.get(&group_of(queued)).is_some_and(|group| group.heap.contains(&Rank::of(queued)))
+    }
+
+    fn heap(&mut self, queued: Shared<Queued>) {
+        self.regroup(group_of(&queued), |group| group.heap.insert(Rank::of(&queued)));
+        self.entries.insert(queued.key(), queued);
+    }
+
+    fn park(&mut self, queued: Shared<Queued>, now: Time) {
+        let (workload, rank) = (queued.workload(), Rank::of(&queued));
+        if !is_backing_off(workload, now) {
+            self.regroup(group_of(&queued), |group| group.parked.insert(rank));
+        } else if workload.held_back_by().is_none() {
+            self.timed.extend(workload.requeue_at().map(|at| (at, rank)));
+        }
+        self.entries.insert(workload.key(), queued);
+    }
+
+    fn take(&mut self, key: Key) -> Option<Shared<Queued>> {
+        let queued = self.entries.remove(&key)?;
+        let rank = Rank::of(&queued);
+        self.regroup(group_of(&queued), |group| group.heap.remove(&rank) || group.parked.remove(&rank));
+        if let Some(at) = queued.workload().requeue_at() {
+            self.timed.remove(&(at, rank));
+        }
+        Some(queued)
+    }
+
+    /// Changes a group, and keeps the sets that index the groups in step.
+    fn regroup<R>(&mut self, id: GroupId, change: impl FnOnce(&mut Group) -> R) {
+        let group = self.groups.entry(id).or_default();
+        let (old_front, had_parked) = (group.heap.first().copied(), !group.parked.is_empty());
+        change(group);
+        let (front, has_parked) = (group.heap.first().copied(), !group.parked.is_empty());
+        if front != old_front {
+            old_front.inspect(|old| _ = self.fronts.remove(old));
+            self.fronts.extend(front);
+        }
+        if has_parked && !had_parked {
+            self.parked_groups.insert(id);
+        } else if had_parked && !has_parked {
+            self.parked_groups.remove(&id);
+        }
+        if front.is_none() && !has_parked {
+            self.groups.remove(&id);
+        }
+    }
+}
+
+/// Whether a ClusterQueue takes Workloads from a namespace. With no selector it takes none.
+pub fn selects(queue: &ClusterQueueSpec, namespace: &Namespace) -> bool {
+    queue.namespace_selector.as_ref().is_some_and(|selector| selector.matches(&namespace.meta.labels))
+}

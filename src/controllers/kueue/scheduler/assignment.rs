@@ -1,0 +1,159 @@
+//! The flavors chosen for a Workload, and what stood in the way of others.
+
+use std::fmt;
+
+use crate::{
+    api::{Admission, PodSetAssignment, Str, Taint},
+    controllers::kueue::workload::{Amount, Fr, PodSetResources, Usage, quantity},
+};
+
+/// `FlavorAssignmentMode`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    NoFit,
+    Preempt,
+    Fit,
+}
+
+/// `FlavorAssignment`.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    pub fr: Fr,
+    pub mode: Mode,
+    pub borrow_level: u32,
+    /// The flavor at which the next attempt goes on. Zero once all have been tried.
+    pub next_flavor: usize,
+}
+
+/// Why a flavor could not simply be used. Most are never shown, so they are formatted late.
+#[derive(Clone, Copy, Debug)]
+pub enum Obstacle<'a> {
+    Uncovered(Str),
+    FlavorMissing(Str),
+    Taint(Str, &'a Taint),
+    Affinity(Str),
+    SliceFlavor {
+        flavor: Str,
+        original: Str,
+    },
+    /// The earlier pod sets' use, where the message tells it apart; the request; and the capacity.
+    AboveCapacity(Fr, Option<Amount>, Amount, Amount),
+    Shortage(Fr, Amount),
+    ShortageInCohort(Fr, Amount),
+    AboveNominal(Fr),
+    BorrowingLimit(Fr),
+}
+
+impl fmt::Display for Obstacle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let of = |fr: Fr| format!("for {} in flavor {}", fr.resource, fr.flavor);
+        let shown = |fr: Fr, amount| quantity(fr.resource, amount);
+        match *self {
+            Self::Uncovered(resource) => write!(f, "resource {resource} unavailable in ClusterQueue"),
+            Self::FlavorMissing(flavor) => write!(f, "flavor {flavor} not found"),
+            Self::Taint(flavor, Taint { key, value, effect, .. }) => {
+                write!(f, "untolerated taint {{{key} {value} {effect} <nil>}} in flavor {flavor}")
+            }
+            Self::Affinity(flavor) => write!(f, "flavor {flavor} doesn't match node affinity"),
+            Self::SliceFlavor { flavor, original } => {
+                write!(f, "could not assign {flavor} flavor since the original workload is assigned: {original}")
+            }
+            Self::AboveCapacity(fr, earlier, request, most) => {
+                let (request, most) = (shown(fr, request), shown(fr, most));
+                write!(f, "insufficient quota {}, ", of(fr))?;
+                match earlier.map(|earlier| shown(fr, earlier)) {
+                    None => write!(f, "request > maximum capacity ({request} > {most})"),
+                    Some(earlier) => write!(
+                        f,
+                        "previously considered podsets requests ({earlier}) + current podset request ({request}) > \
+                         maximum capacity ({most})"
+                    ),
+                }
+            }
+            Self::Shortage(fr, lack) => {
+                write!(f, "insufficient unused quota {}, {} more needed", of(fr), shown(fr, lack))
+            }
+            Self::ShortageInCohort(fr, lack) => {
+                write!(f, "insufficient unused quota in cohort {}, {} more needed", of(fr), shown(fr, lack))
+            }
+            Self::AboveNominal(fr) => write!(f, "insufficient quota {} in ClusterQueue", of(fr)),
+            Self::BorrowingLimit(fr) => write!(f, "borrowing limit {} exceeded", of(fr)),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct PodSetPlan<'a> {
+    pub resources: PodSetResources,
+    pub choices: Vec<Choice>,
+    /// Empty if it fits.
+    pub obstacles: Vec<Obstacle<'a>>,
+}
+
+impl PodSetPlan<'_> {
+    fn mode(&self) -> Mode {
+        let worst = || self.choices.iter().map(|choice| choice.mode).min().unwrap_or(Mode::NoFit);
+        if self.obstacles.is_empty() { Mode::Fit } else { worst() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Assignment<'a> {
+    /// It stops at the first pod set that gets no flavors.
+    pub pod_sets: Vec<PodSetPlan<'a>>,
+    pub usage: Usage,
+}
+
+impl Assignment<'_> {
+    /// `RepresentativeMode`.
+    pub fn mode(&self) -> Mode {
+        self.pod_sets.iter().map(PodSetPlan::mode).min().unwrap_or(Mode::NoFit)
+    }
+
+    fn choices(&self) -> impl Iterator<Item = &Choice> {
+        self.pod_sets.iter().flat_map(|pod_set| &pod_set.choices)
+    }
+
+    pub fn borrow_level(&self) -> u32 {
+        self.choices().map(|choice| choice.borrow_level).max().unwrap_or(0)
+    }
+
+    /// `flavorResourcesNeedPreemption`.
+    pub fn needing_preemption(&self) -> Vec<Fr> {
+        self.choices().filter(|choice| choice.mode == Mode::Preempt).map(|choice| choice.fr).collect()
+    }
+
+    /// `LastTriedFlavorIdx`, for the searches that stopped before the last flavor.
+    pub fn next_flavors(&self) -> Vec<(usize, Str, usize)> {
+        let choices = self.pod_sets.iter().enumerate().flat_map(|(at, it)| it.choices.iter().map(move |it| (at, it)));
+        choices.filter(|(_, it)| it.next_flavor > 0).map(|(at, it)| (at, it.fr.resource, it.next_flavor)).collect()
+    }
+
+    pub fn message(&self) -> String {
+        let explain = |pod_set: &PodSetPlan| {
+            let mut reasons = Vec::from_iter(pod_set.obstacles.iter().map(ToString::to_string));
+            reasons.sort_unstable();
+            format!("couldn't assign flavors to pod set {}: {}", pod_set.resources.name, reasons.join(", "))
+        };
+        Vec::from_iter(self.pod_sets.iter().filter(|it| !it.obstacles.is_empty()).map(explain)).join("; ")
+    }
+
+    /// `ToAPI`.
+    pub fn admission(&self, cluster_queue: Str) -> Admission {
+        let assigned = |PodSetPlan { resources, choices, .. }: &PodSetPlan| {
+            let used = |name| (name, quantity(name, resources.request(name)));
+            PodSetAssignment {
+                name: resources.name,
+                flavors: choices.iter().map(|choice| (choice.fr.resource, choice.fr.flavor)).collect(),
+                resource_usage: choices.iter().map(|choice| used(choice.fr.resource)).collect(),
+                count: Some(resources.count),
+                ..PodSetAssignment::default()
+            }
+        };
+        Admission {
+            cluster_queue,
+            pod_set_assignments: self.pod_sets.iter().map(assigned).collect(),
+            ..Default::default()
+        }
+    }
+}
