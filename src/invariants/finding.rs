@@ -1,0 +1,115 @@
+//! What a checker reports, and the list that keeps a few reports of each kind.
+
+use std::time::Duration;
+
+use crate::{api::Key, runtime::World};
+
+macro_rules! invariants {
+    ($($constant:ident $name:literal,)*) => {
+        $(pub(super) const $constant: &str = $name;)*
+
+        /// The name of every built-in invariant.
+        pub const NAMES: [&str; 20] = [$($constant,)*];
+    };
+}
+
+invariants! {
+    QUOTA_RESPECTED "quota-respected",
+    RUNS_ONLY_WHEN_ADMITTED "runs-only-when-admitted",
+    TEMPLATE_FOLLOWS_ADMISSION "template-follows-admission",
+    LEDGER_AGREES "ledger-agrees",
+    QUEUE_ORDER "queue-order",
+    PODS_COUNTED_ONCE "pods-counted-once",
+    FINISHED_IS_TRUE_AND_FINAL "finished-is-true-and-final",
+    NO_LOST_UPDATE "no-lost-update",
+    IDENTITY_ISOLATION "identity-isolation",
+    STATUS_IS_TRUTHFUL "status-is-truthful",
+    FITTING_WORK_IS_ADMITTED "fitting-work-is-admitted",
+    ADMITTED_WORK_RUNS "admitted-work-runs",
+    EVICTION_COMPLETES "eviction-completes",
+    FINALIZERS_DRAIN "finalizers-drain",
+    STATUS_CONVERGES "status-converges",
+    TIMERS_FIRE "timers-fire",
+    OWN_WRITES_ACCEPTED "own-writes-accepted",
+    NO_EMPTY_WRITES "no-empty-writes",
+    SETTLES "settles",
+    BOUNDED_EVICTIONS "bounded-evictions",
+}
+
+/// How many objects are listed for one signature.
+const EXAMPLES: usize = 3;
+
+/// One finding.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    /// One of [`NAMES`].
+    pub invariant: &'static str,
+    /// The object that is affected.
+    pub object: Key,
+    /// What is wrong, since when, and what blocks it.
+    pub message: String,
+    /// Equal for the same finding in different schedules, and free of object names, times and UIDs.
+    pub signature: String,
+    /// The step at which it was seen.
+    pub step: u32,
+    /// The time from the start of the run.
+    pub at: Duration,
+}
+
+/// A finding that is not yet a violation, because a loop may still show it to be a transient.
+#[derive(Clone, Debug)]
+pub(super) struct Finding {
+    pub invariant: &'static str,
+    pub object: Key,
+    pub message: String,
+    pub signature: String,
+    /// A request that keeps being refused stands in its way.
+    pub is_refused: bool,
+}
+
+impl Finding {
+    /// `rule` tells apart the ways in which one invariant can break.
+    pub fn new(invariant: &'static str, rule: &str, object: Key, message: String) -> Self {
+        let signature = format!("{invariant}: {}: {rule}", object.kind.name());
+        Self { invariant, object, message, signature, is_refused: false }
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.object == other.object && self.signature == other.signature
+    }
+
+    /// Lists it, unless it is listed already or its signature has enough examples.
+    pub fn record(self, world: &World, violations: &mut Vec<Violation>) {
+        let Self { invariant, object, message, signature, .. } = self;
+        let mut alike = violations.iter().filter(|known| known.signature == signature);
+        if alike.clone().count() < EXAMPLES && alike.all(|known| known.object != object) {
+            let (step, at) = (world.steps(), world.now() - world.began());
+            violations.push(Violation { invariant, object, message, signature, step, at });
+        }
+    }
+}
+
+/// The shape of an error text: its first words, without the names and values that differ between objects.
+pub(super) fn gist(message: &str) -> String {
+    let unquoted: String = message.split('"').step_by(2).collect();
+    let before_value = unquoted.split(['{', '\n']).next().unwrap_or_default();
+    let words = before_value.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()));
+    words.take(20).collect::<Vec<_>>().join(" ")
+}
+
+/// Cuts an error that prints a whole object down to its two ends, which name the field and the rule.
+pub(super) fn abridge(message: &str) -> String {
+    const HEAD: usize = 260;
+    const TAIL: usize = 100;
+    let letters: Vec<char> = message.chars().collect();
+    if letters.len() <= HEAD + TAIL {
+        return message.to_owned();
+    }
+    format!("{} ... {}", String::from_iter(&letters[..HEAD]), String::from_iter(&letters[letters.len() - TAIL..]))
+}
+
+/// Such as `1 Pod` and `3 Pods`.
+pub(super) fn several(count: impl TryInto<i64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(i64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,125 @@
+//! What the checkers remember of a run, because the store no longer shows it. It is part of a state's fingerprint.
+
+use super::{books, family, refusals::Refusals, tally::Tallies, template::Requested};
+use crate::{
+    api::{Key, Kind, Lookup, Object, Shared, Str, Typed, Workload},
+    releases::Component,
+    runtime::{Exchange, World},
+};
+
+#[derive(Clone, Default, Hash)]
+pub struct History {
+    pub recent: Shared<Recent>,
+    pub tallies: Shared<Tallies>,
+    pub requested: Shared<Requested>,
+    pub refusals: Shared<Refusals>,
+    /// The types of the conditions that others than Kueue have set, by the Workload's UID.
+    outside_conditions: Shared<Lookup<Str, Vec<Str>>>,
+}
+
+/// What has happened since the world was last settled, and so may not have reached every controller.
+#[derive(Clone, Default, Hash, PartialEq)]
+pub struct Recent {
+    /// Quota may have shrunk, or usage grown, other than by Kueue's doing.
+    pub quota_moved: bool,
+    /// Something that decides who may be admitted or preempted has changed, other than a Workload.
+    pub rules_moved: bool,
+    /// Workloads that ceased to be admitted, and their owners.
+    pub unadmitted: Lookup<Key, ()>,
+    /// Jobs and Pods that went from reporting nothing active to reporting something.
+    pub activated: Lookup<Key, ()>,
+    /// Workloads whose priority or pod sets changed.
+    pub respecified: Lookup<Key, ()>,
+}
+
+impl History {
+    /// Takes in a write that changed the store, after the checkers have seen it.
+    pub fn enter(&mut self, world: &World, exchange: &Exchange) {
+        match exchange.key.kind {
+            Kind::Workload => self.enter_workload(exchange),
+            Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod => self.enter_job(world, exchange),
+            Kind::Other(_) => {}
+            _ => self.enter_rules(exchange),
+        }
+    }
+
+    /// Every process has now seen everything.
+    pub fn settle(&mut self) {
+        if *self.recent != Recent::default() {
+            self.recent = Shared::default();
+        }
+    }
+
+    pub fn is_set_from_outside(&self, workload: &Workload, condition: &str) -> bool {
+        self.outside_conditions.get(&workload.meta.uid).is_some_and(|types| types.iter().any(|it| *it == condition))
+    }
+
+    fn enter_job(&mut self, world: &World, exchange: &Exchange) {
+        Tallies::enter(&mut self.tallies, world, exchange);
+        if world.state(Component::Kueue).is_none() {
+            return;
+        }
+        let is_pod = exchange.key.kind == Kind::Pod;
+        if !is_pod {
+            Requested::enter(&mut self.requested, exchange);
+        }
+        if let Some((old, new)) = exchange.updated::<Object>()
+            && family::reports_active(new)
+            && !family::reports_active(old)
+            && (!is_pod || new.meta().labels.contains(family::MANAGED))
+        {
+            self.recent.activated.insert(exchange.key, ());
+        }
+    }
+
+    fn enter_workload(&mut self, exchange: &Exchange) {
+        let (old, new) = (exchange.old::<Workload>(), exchange.new_version::<Workload>());
+        let is_admitted = |workload: &&Workload| workload.is_admitted();
+        if let Some(old) = old.filter(is_admitted).filter(|_| new.filter(is_admitted).is_none()) {
+            let owners = old.meta.owner_references.iter().map(|owner| owner.key(old.meta.namespace));
+            for key in owners.chain([exchange.key]) {
+                self.recent.unadmitted.insert(key, ());
+            }
+        }
+        if old
+            .zip(new)
+            .is_some_and(|(old, new)| (old.priority(), &old.spec.pod_sets) != (new.priority(), &new.spec.pod_sets))
+        {
+            self.recent.respecified.insert(exchange.key, ());
+        }
+        match (old, new) {
+            (Some(old), Some(new)) if !exchange.is_by(Component::Kueue) => self.enter_outside_write(old, new),
+            (Some(old), None) if self.outside_conditions.contains(&old.meta.uid) => {
+                self.outside_conditions.remove(&old.meta.uid);
+            }
+            _ => {}
+        }
+        if let (Some(old), None, true) = (old, new, exchange.is_by(Component::User)) {
+            // With its Workload gone, nothing holds the template that a job is to get back.
+            old.meta.controller().into_iter().for_each(|owner| self.requested.forget(owner.uid));
+        }
+    }
+
+    fn enter_outside_write(&mut self, old: &Workload, new: &Workload) {
+        if books::is_charged(new) && !books::is_charged(old) {
+            self.recent.quota_moved = true;
+        }
+        for condition in new.status.conditions.iter().filter(|it| old.status.conditions.find(&it.r#type) != Some(it)) {
+            if !self.is_set_from_outside(new, &condition.r#type) {
+                self.outside_conditions.entry(new.meta.uid).or_default().push(condition.r#type);
+            }
+        }
+    }
+
+    fn enter_rules(&mut self, exchange: &Exchange) {
+        if exchange.is_by(Component::Kueue) && exchange.after.is_some() {
+            return;
+        }
+        self.recent.rules_moved = true;
+        // A new ClusterQueue only adds quota, but a new Cohort can bring limits.
+        let kind = exchange.key.kind;
+        if kind == Kind::Cohort || kind == Kind::ClusterQueue && exchange.before.is_some() {
+            self.recent.quota_moved = true;
+        }
+    }
+}

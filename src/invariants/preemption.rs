@@ -1,0 +1,153 @@
+//! `bounded-evictions`: preemption makes progress, and does not go round in circles.
+
+use std::collections::BTreeMap;
+
+use super::{books, finding::BOUNDED_EVICTIONS, scene::Scene};
+use crate::api::{Key, Lookup, Shared, Str, Time, Typed, Unhashed, Workload, digest};
+
+/// How often one Workload may be preempted again for a preemptor that stays pending.
+const REPEATS: u8 = 2;
+/// How many whole turns make a cycle. Fewer could be an accident of timing.
+const TURNS: u32 = 3;
+const MOVES_SHOWN: usize = 16;
+
+#[derive(Clone, Default, Hash)]
+pub struct Preemptions {
+    /// The preemptor for each victim whose eviction is on its way.
+    chosen: Shared<Lookup<Key, Key>>,
+    /// By preemptor and victim.
+    counts: Shared<BTreeMap<(Key, Key), u8>>,
+    /// A cycle is found whenever the watch for it begins, so this cannot change a verdict.
+    trail: Unhashed<Option<Shared<Trail>>>,
+}
+
+/// The admissions and preemptions since the first preemption that followed the last sign of progress.
+#[derive(Clone, Default)]
+struct Trail {
+    /// Stands for who holds which quota.
+    holders: u64,
+    moves: Vec<Move>,
+    /// How often each victim was chosen with these holders, and the last such move.
+    seen: Lookup<(u64, Key), (u32, usize)>,
+    is_cycle: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Move {
+    at: Time,
+    /// The job, or the Workload if it has none.
+    job: Key,
+    queue: Str,
+    /// The preemptor's job and the reason. `None` for an admission.
+    preempted: Option<(Key, Str)>,
+}
+
+impl Preemptions {
+    pub fn is_looping(&self) -> bool {
+        self.trail.0.as_ref().is_some_and(|trail| trail.is_cycle)
+    }
+
+    /// A user, a fault or a delay has given the scheduler reason to decide afresh.
+    pub fn reset(&mut self) {
+        self.trail.0 = None;
+        if !self.counts.is_empty() {
+            self.counts = Shared::default();
+        }
+    }
+
+    pub fn choose(&mut self, victim: Key, preemptor: Key) {
+        self.chosen.insert(victim, preemptor);
+    }
+
+    /// Takes in a write by Kueue. For a preemption it returns the preemptor.
+    pub fn check(&mut self, scene: &Scene, old: &Workload, new: &Workload) -> Option<Key> {
+        let (held, holds) = (books::holds_quota(old), books::holds_quota(new));
+        if held != holds {
+            self.shift(scene, if holds { new } else { old }, holds);
+        }
+        if new.is_finished() {
+            self.trail.0 = None;
+        }
+        let evicted = new.status.conditions.find_true("Evicted").filter(|_| !old.is_evicted())?;
+        if evicted.reason != "Preempted" {
+            // The user configured this eviction, and with it any cycle that it drives.
+            self.reset();
+            return None;
+        }
+        let preemptor = self.chosen.remove(&new.key())?;
+        self.preempt(scene, new, preemptor);
+        Some(preemptor)
+    }
+
+    fn shift(&mut self, scene: &Scene, workload: &Workload, is_admission: bool) {
+        let key = workload.key();
+        if is_admission && self.counts.keys().any(|(preemptor, _)| *preemptor == key) {
+            self.counts.retain(|(preemptor, _), _| *preemptor != key);
+        }
+        if let Some(trail) = &mut self.trail.0 {
+            trail.holders ^= digest(&(key, &workload.status.admission)) as u64;
+            if is_admission {
+                trail.moves.push(Move::of(scene, workload, None));
+            }
+        }
+    }
+
+    fn preempt(&mut self, scene: &Scene, victim: &Workload, preemptor: Key) {
+        let trail = &mut **self.trail.0.get_or_insert_default();
+        if trail.is_cycle {
+            trail.moves.clear();
+            return;
+        }
+        let reason = victim.status.conditions.find("Preempted").map(|it| it.reason).unwrap_or_default();
+        let (this, position) = (Move::of(scene, victim, Some((job_of(scene, preemptor), reason))), trail.moves.len());
+        trail.moves.push(this);
+        let seen = trail.seen.entry((trail.holders, victim.key())).or_insert((0, position));
+        let (turns, previous) = std::mem::replace(seen, (seen.0 + 1, position));
+        let count = self.counts.entry((preemptor, victim.key())).or_default();
+        *count = count.saturating_add(1);
+        trail.is_cycle = turns >= TURNS;
+        if trail.is_cycle {
+            let (since, turn) = (super::scene::clock(scene.world, trail.moves[0].at), &trail.moves[previous..position]);
+            let message = format!(
+                "Workloads have been preempting each other since {since} with no new user action, and the same quota \
+                 holders have come round {TURNS} times. One turn: {}.",
+                describe(scene, turn)
+            );
+            scene.flag(BOUNDED_EVICTIONS, "preempted without end", victim.key(), message);
+        } else if *count > REPEATS + 1 {
+            let last = trail.moves[..position].iter().rposition(|it| it.job == this.job && it.preempted.is_some());
+            let message = format!(
+                "{} has been preempted {count} times for {preemptor}, which has stayed pending. One turn: {}.",
+                victim.key(),
+                describe(scene, &trail.moves[last.unwrap_or(position)..])
+            );
+            scene.flag(BOUNDED_EVICTIONS, "preempted without end", victim.key(), message);
+        }
+    }
+}
+
+impl Move {
+    fn of(scene: &Scene, workload: &Workload, preempted: Option<(Key, Str)>) -> Self {
+        let job = workload.meta.controller_key().unwrap_or(workload.key());
+        Self { at: scene.world.now(), job, queue: books::queue_of(workload), preempted }
+    }
+}
+
+fn job_of(scene: &Scene, workload: Key) -> Key {
+    super::family::root(scene.store, workload)
+}
+
+fn describe(scene: &Scene, moves: &[Move]) -> String {
+    let tell = |Move { at, job, queue, preempted }: &Move| {
+        let at = super::scene::clock(scene.world, *at);
+        match preempted {
+            Some((preemptor, reason)) => format!("at {at} {preemptor} preempts {job} in {queue} ({reason})"),
+            None => format!("at {at} {job} is admitted in {queue}"),
+        }
+    };
+    let mut told: Vec<_> = moves.iter().take(MOVES_SHOWN).map(tell).collect();
+    if moves.len() > MOVES_SHOWN {
+        told.push(format!("and {} more", moves.len() - MOVES_SHOWN));
+    }
+    told.join("; ")
+}

@@ -1,0 +1,50 @@
+//! `quota-respected`: a new reservation fits beside all the others.
+
+use super::{
+    books::{self, Amount, Slot},
+    finding::QUOTA_RESPECTED,
+    scene::Scene,
+};
+use crate::{
+    api::{Str, Typed, Workload},
+    apiserver::{Index, Read},
+    runtime::Exchange,
+};
+
+/// Names the slice of an elastic job whose quota this one takes over.
+pub const REPLACES: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
+
+/// Judges a write by Kueue, which the books have already taken in.
+pub fn check_reservation(scene: &Scene, exchange: &Exchange, old: &Workload, new: &Workload) {
+    if books::holds_quota(old) || !books::is_charged(new) || scene.past.recent.quota_moved {
+        return;
+    }
+    let queue = books::queue_of(new);
+    for (slot, _) in books::charges(new) {
+        let charge = books::charge(new, slot);
+        let room = |replaced: &dyn Fn(Str) -> Amount| {
+            let others = |name| scene.books.usage(name, slot) - replaced(name) - if name == queue { charge } else { 0 };
+            scene.tree().headroom(queue, slot, &others).map(|room| room.max(0)).filter(|room| *room < charge)
+        };
+        if let Some(room) = room(&|_| 0).and_then(|_| room(&|name| replaced_slices(scene, name, slot))) {
+            let message = format!(
+                "{}, which reserved {} in clusterqueue/{queue} when only {} was left to it, borrowing included. The \
+                 queue now uses {} against a nominal quota of {}.",
+                scene.sent(exchange),
+                slot.describe(charge),
+                slot.quantity(room),
+                slot.quantity(scene.books.usage(queue, slot)),
+                slot.quantity(scene.tree().nominal(queue, slot)),
+            );
+            return scene.flag(QUOTA_RESPECTED, "reserved more than was free", new.key(), message);
+        }
+    }
+}
+
+/// An old slice is finished only after its successor is admitted, and their Pods are the same.
+fn replaced_slices(scene: &Scene, queue: Str, slot: Slot) -> Amount {
+    let holders = || scene.store.select::<Workload>(Index::ClusterQueue(queue));
+    let replaced: Vec<Str> = holders().filter_map(|it| it.meta.annotations.get(REPLACES).copied()).collect();
+    let is_replaced = |holder: &&Workload| replaced.iter().any(|path| *path == *holder.key().path());
+    holders().filter(|it| books::is_charged(it)).filter(is_replaced).map(|it| books::charge(it, slot)).sum()
+}
