@@ -15,7 +15,7 @@ const PLACEMENT: &str = "placement of Pods on nodes";
 const GANG: &str = "gang scheduling";
 
 /// Type, field and feature.
-const FIELDS: [(&str, &str, &str); 15] = [
+const FIELDS: [(&str, &str, &str); 14] = [
     ("ResourceFlavorSpec", "topologyName", TAS),
     ("PodSet", "topologyRequest", TAS),
     ("ClusterQueueSpec", "admissionScope", ADMISSION_FAIRNESS),
@@ -28,7 +28,6 @@ const FIELDS: [(&str, &str, &str); 15] = [
     ("PodSpec", "readinessGates", "readiness gates"),
     ("Container", "restartPolicyRules", "container restart rules"),
     ("RuntimeClass", "scheduling", "a RuntimeClass's node selector and tolerations"),
-    ("JobSetSpec", "volumeClaimPolicies", "JobSet's volume claims"),
     ("SchedulingPolicy", "minAvailable", GANG),
     ("SchedulingPolicy", "queue", GANG),
 ];

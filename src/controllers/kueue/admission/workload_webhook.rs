@@ -6,6 +6,7 @@ use super::queue_webhooks::{not_negative, toleration_keys};
 use crate::{
     api::{PodSet, ReclaimablePods, Requirements, ResourceList, Str, Workload},
     apiserver::{Error, FieldErrors, Reason, Review, syntax},
+    controllers::kueue::jobs::check_admission_gates,
     releases::{KueueApi, KueueGate, Release},
     runtime::View,
 };
@@ -25,6 +26,7 @@ pub fn validate(view: &View, review: &mut Review<Workload>) -> Result<(), Error>
     let mut check = Check { release, new, errors: FieldErrors::default() };
     if old.is_none_or(|old| old.spec != new.spec || old.meta.annotations != new.meta.annotations) {
         check.pod_sets();
+        check_admission_gates(release, old.map(|old| &old.meta), &new.meta, &mut check.errors);
     }
     if lacks_admission(new) && !release.has(KueueApi::ReservationNeedsAdmission) {
         let panic = "panic: runtime error: invalid memory address or nil pointer dereference [recovered]";
