@@ -29,6 +29,8 @@ mod scene;
 mod survey;
 mod tally;
 mod template;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod tree;
 mod writes;

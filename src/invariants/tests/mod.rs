@@ -1,0 +1,8 @@
+//! Each invariant against a store that is fed by hand: what makes it fire, and each transient that must not.
+
+mod churn;
+mod jobs;
+mod quota;
+mod stage;
+mod status;
+mod time;
