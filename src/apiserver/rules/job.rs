@@ -116,6 +116,9 @@ fn drop_gated_fields(release: &Release, old: Option<&JobSpec>, spec: &mut JobSpe
     if drops(K8sGate::JobBackoffLimitPerIndex, |old| old.max_failed_indexes.is_some()) {
         spec.max_failed_indexes = None;
     }
+    if drops(K8sGate::WorkloadWithJob, |old| old.rest.contains("scheduling")) {
+        spec.rest.remove("scheduling");
+    }
     // These two are dropped only on create. Afterwards they are immutable instead.
     if drops(K8sGate::JobManagedBy, |_| true) {
         spec.managed_by = None;

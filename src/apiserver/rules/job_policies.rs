@@ -1,10 +1,10 @@
-//! Validation of a Job's failure, success and replacement policies.
+//! Validation of a Job's failure, success, replacement and scheduling policies.
 
 use std::fmt::Display;
 
 use super::{
     indexes, syntax,
-    value::{Json, at_most, non_negative, one_of, too_long},
+    value::{Json, at_most, non_negative, one_of, too_long, unchanged},
 };
 use crate::{
     api::{JobSpec, OnExitCodes, PodFailureRule, SuccessPolicy, SuccessRule},
@@ -32,6 +32,23 @@ pub fn validate(release: &Release, spec: &JobSpec, errors: &mut FieldErrors) {
         let supported: &[&str] =
             if spec.pod_failure_policy.is_some() { &["Failed"] } else { &["Failed", "TerminatingOrFailed"] };
         one_of("spec.podReplacementPolicy", &policy, supported, errors);
+    }
+}
+
+/// Of `spec.scheduling` only a gang's `minCount` may change, and it may not exceed `parallelism`.
+pub fn validate_scheduling(old: Option<&JobSpec>, spec: &JobSpec, errors: &mut FieldErrors) {
+    let split = |spec: &JobSpec| {
+        let mut scheduling = spec.rest.get("scheduling").cloned();
+        let gang = scheduling.as_mut().and_then(|it| it.pointer_mut("/schedulingPolicy/gang")?.as_object_mut());
+        (gang.and_then(|gang| gang.remove("minCount")?.as_i64()), scheduling)
+    };
+    let ((least, fixed), parallelism) = (split(spec), spec.parallelism.unwrap_or(1));
+    if let Some(least) = least.filter(|least| *least > parallelism.into()) {
+        let detail = format_args!("must not be greater than parallelism ({parallelism})");
+        errors.invalid("spec.scheduling.schedulingPolicy.gang.minCount", least, detail);
+    }
+    if let Some(old) = old {
+        unchanged("spec.scheduling", &split(old).1, &fixed, errors);
     }
 }
 

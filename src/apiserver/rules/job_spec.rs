@@ -31,6 +31,7 @@ pub fn validate(release: &Release, old: Option<&JobSpec>, spec: &JobSpec, errors
     }
     validate_completion_mode(spec, errors);
     job_policies::validate(release, spec, errors);
+    job_policies::validate_scheduling(old, spec, errors);
     validate_template(old, spec, errors);
     let Some(selector) = &spec.selector else {
         errors.required("spec.selector", "");

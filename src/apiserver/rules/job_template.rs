@@ -75,3 +75,50 @@ fn copy_resources(old: &mut List<Container>, new: &[Container]) {
         was.resources = is.resources.clone();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        api::{Condition, Stamp},
+        releases::{Component, behaviours},
+    };
+
+    /// Suspended Jobs: whether each has a `startTime`, whether it has `Suspended=True`, and its active Pods.
+    const STATES: [(bool, bool, i32); 6] =
+        [(false, false, 0), (false, true, 0), (true, false, 1), (false, false, 1), (true, true, 0), (true, true, 1)];
+
+    /// For each state, `d` if directives are open and `r` if resources are.
+    fn table(version: &str, rule: &str) -> String {
+        let mut release = Release::new(Component::ApiServer, Component::ApiServer.version(version).unwrap());
+        behaviours().filter(|it| it.name == rule).for_each(|it| release.set_behaviour(it, true));
+        let cell = |(started, condition, active): (bool, bool, i32)| {
+            let mut job = Job::default();
+            (job.spec.suspend, job.status.active) = (Some(true), active);
+            job.status.start_time = started.then_some(Stamp(1));
+            job.status.conditions.set(Condition::new("Suspended", condition, "", "", Stamp(1)));
+            let open = open_parts(&release, &job);
+            format!("{}{}", if open.directives { 'd' } else { '-' }, if open.resources { 'r' } else { '-' })
+        };
+        STATES.map(cell).join(" ")
+    }
+
+    #[test]
+    fn the_legacy_rule_looks_only_at_start_time() {
+        for (version, rule) in [("1.25", ""), ("1.35", ""), ("1.37", "template-rule-legacy")] {
+            assert_eq!(table(version, rule), "d- d- -- d- -- --", "{version}");
+        }
+    }
+
+    #[test]
+    fn the_gates_replace_the_legacy_rule() {
+        assert_eq!(table("1.36.1", ""), "-- dr -- -- dr --");
+        assert_eq!(table("1.37", "template-rule-one-gate"), "-- dr -- -- dr --");
+    }
+
+    #[test]
+    fn the_repair_is_still_stricter_than_legacy_or_new() {
+        assert_eq!(table("1.36.2", ""), "dr dr -- -- dr --");
+        assert_eq!(table("1.36.2", "template-rule-legacy-or-new"), "dr dr -- dr dr --");
+    }
+}

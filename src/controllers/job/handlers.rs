@@ -40,10 +40,12 @@ pub fn on_job(local: &mut Local, event: Event<Job>) {
 fn job_updated(local: &mut Local, old: &Job, new: &Job) {
     let key = new.key();
     if new.is_finished() {
-        // A cache never goes back, so what guards against a stale one is of no more use.
-        memory::with(local, key, |record| {
-            *record = Record { expected: record.expected, failures: record.failures, ..Record::default() };
-        });
+        // A cache never goes back, so what guards against a stale one is of no more use, unless the name is reused.
+        if local.find(key).is_some_and(|cached| cached.meta().uid == new.meta.uid) {
+            memory::with(local, key, |record| {
+                *record = Record { expected: record.expected, failures: record.failures, ..Record::default() };
+            });
+        }
         if !local.has(Kcm::FinishKeepsFinalizers) {
             orphans::enqueue_pods_of(local, new);
         }
@@ -71,6 +73,7 @@ fn job_deleted(local: &mut Local, job: &Job) {
     }
     memory::with(local, key, |record| {
         record.finished.take_if(|uid| *uid == job.meta.uid);
+        record.wrote.take_if(|wrote| wrote.uid == job.meta.uid);
         if !release.has(Kcm::RecreateInheritsBackoff) {
             record.failures = Default::default();
         }

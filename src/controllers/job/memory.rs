@@ -23,7 +23,7 @@ pub struct Record {
     /// The UID of a Job that this process has finished, until the cache shows that.
     pub finished: Option<Str>,
     /// The last writes, which the caches must show before the next sync.
-    pub wrote: Wrote,
+    pub wrote: Option<Wrote>,
     /// How many Events the spam filter has let through.
     pub events: Unhashed<u8>,
 }
@@ -39,6 +39,7 @@ pub struct Expectations {
 /// The `ConsistencyStore` entry of one Job.
 #[derive(Clone, Copy, Default, Hash)]
 pub struct Wrote {
+    pub uid: Str,
     pub job: ResourceVersion,
     pub pod: ResourceVersion,
 }
@@ -59,12 +60,19 @@ impl Record {
         self.expected.is_none_or(|expected| now - expected.since > EXPECTATIONS_EXPIRE)
     }
 
+    /// The writes for the Job with this UID. Those for an earlier Job of its name are dropped.
+    pub fn wrote_for(&mut self, uid: Str) -> &mut Wrote {
+        self.wrote.take_if(|wrote| wrote.uid != uid);
+        self.wrote.get_or_insert(Wrote { uid, ..Wrote::default() })
+    }
+
     fn is_empty(&self) -> bool {
         self.expected.is_none()
             && self.releasing.is_empty()
             && self.failures == Failures::default()
             && self.finished.is_none()
-            && (self.wrote.job.0, self.wrote.pod.0, self.events.0) == (0, 0, 0)
+            && self.wrote.is_none()
+            && self.events.0 == 0
     }
 }
 

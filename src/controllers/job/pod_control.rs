@@ -2,7 +2,7 @@
 
 use super::{events, memory};
 use crate::{
-    api::{JOB_TRACKING_FINALIZER, Key, Kind, Pod, Typed},
+    api::{JOB_TRACKING_FINALIZER, Key, Pod, Typed},
     apiserver::{DeleteOptions, Error, Lock, Part},
     releases::K8sGate,
     runtime::Ctx,
@@ -48,7 +48,10 @@ fn note_write(cx: &Ctx, pod: &Pod) {
     if !cx.has(K8sGate::StaleControllerConsistencyJob) {
         return;
     }
-    if let Some(job) = pod.meta.controller_key().filter(|owner| owner.kind == Kind::Job) {
-        memory::update(cx, job, |record| record.wrote.pod = record.wrote.pod.max(pod.meta.resource_version));
+    if let Some(owner) = pod.meta.controller() {
+        memory::update(cx, owner.key(pod.meta.namespace), |record| {
+            let wrote = record.wrote_for(owner.uid);
+            wrote.pod = wrote.pod.max(pod.meta.resource_version);
+        });
     }
 }

@@ -50,7 +50,9 @@ struct Recalled {
 }
 
 pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
-    let is_behind = |local: &mut Local| !memory::with(local, key, |record| record.wrote).is_cached(local);
+    let is_behind = |local: &mut Local| {
+        memory::with(local, key, |record| record.wrote).is_some_and(|wrote| !wrote.is_cached(local))
+    };
     if cx.has(K8sGate::StaleControllerConsistencyJob) && cx.effect(is_behind) {
         return Ok(Next::Requeue);
     }

@@ -63,7 +63,9 @@ impl Sync {
     pub async fn write_status(&mut self) -> Result<(), Error> {
         self.job = self.cx.update_status(&self.job).await?;
         if self.cx.has(K8sGate::StaleControllerConsistencyJob) {
-            memory::update(&self.cx, self.job.key(), |record| record.wrote.job = self.job.meta.resource_version);
+            memory::update(&self.cx, self.job.key(), |record| {
+                record.wrote_for(self.job.meta.uid).job = self.job.meta.resource_version
+            });
         }
         Ok(())
     }

@@ -69,7 +69,7 @@ async fn collect(cx: &Ctx, item: &Object, absent: &[Str]) -> Result<Next, Error>
             edit_owners(cx, item, move |owners| owners.retain(|owner| !lost.contains(&owner.uid))).await?;
         }
         // An owner that the cache has yet to show could come and go within one relist, so it is checked again.
-        let solid = owners.iter().filter(|(it, owner)| *owner == Owner::Solid && is_served(it, meta.namespace));
+        let solid = owners.iter().filter(|(it, owner)| *owner == Owner::Solid && is_resolvable(it, meta.namespace));
         let is_unseen = cx.read(|view| solid.clone().any(|(it, _)| cached_owner(view, meta, it).is_none()));
         return Ok(if is_unseen { Next::Requeue } else { Next::Done });
     }
@@ -88,10 +88,11 @@ async fn collect(cx: &Ctx, item: &Object, absent: &[Str]) -> Result<Next, Error>
     delete(cx, item, propagation).await.map(|()| Next::Done)
 }
 
-/// Whether the cluster is known to serve the owner's kind. Nothing can be concluded about one of an unknown CRD.
-fn is_served(reference: &OwnerReference, namespace: Str) -> bool {
-    let group = reference.api_version.rsplit_once('/').map_or("", |(group, _)| group);
-    !matches!(reference.key(namespace).kind, Kind::Other(_)) || !group.contains('.') || group.ends_with(".k8s.io")
+/// Whether not finding an owner proves that it is gone. Scenarios and dumps often leave out one of a kind that is not
+/// modelled, such as a CronJob, and upstream never resolves a namespaced owner of a cluster-scoped object.
+fn is_resolvable(reference: &OwnerReference, namespace: Str) -> bool {
+    let kind = reference.key(namespace).kind;
+    !(matches!(kind, Kind::Other(_)) || kind.is_namespaced() && namespace.is_empty())
 }
 
 /// `isDangling` and `classifyReferences`.
@@ -102,7 +103,7 @@ async fn classify(cx: &Ctx, item: &Object, reference: &OwnerReference, absent: &
     let namespace = item.meta().namespace;
     Ok(match fetch(cx, reference.key(namespace), reference.uid).await? {
         Some(owner) if awaits(owner.meta(), FOREGROUND) => Owner::Waiting,
-        None if is_served(reference, namespace) => Owner::Dangling,
+        None if is_resolvable(reference, namespace) => Owner::Dangling,
         _ => Owner::Solid,
     })
 }
