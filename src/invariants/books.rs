@@ -8,7 +8,7 @@ use std::{
 
 use super::tree::Tree;
 use crate::{
-    api::{Key, Lookup, Object, PodSet, Quantity, Shared, Stamp, Str, Typed, Workload},
+    api::{Key, Lookup, Object, PodSet, Quantity, Shared, Stamp, Str, Time, Typed, Workload},
     runtime::World,
 };
 
@@ -32,6 +32,7 @@ pub struct Books {
     /// By the namespace and name of the LocalQueue.
     waiting: Shared<Lookup<(Str, Str), BTreeSet<Place>>>,
     tree: Arc<OnceLock<Tree>>,
+    pub last_change: Time,
 }
 
 impl Books {

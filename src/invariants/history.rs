@@ -35,6 +35,9 @@ pub struct Recent {
 impl History {
     /// Takes in a write that changed the store, after the checkers have seen it.
     pub fn enter(&mut self, world: &World, exchange: &Exchange) {
+        if exchange.after.is_none() {
+            Refusals::forget(&mut self.refusals, exchange.key);
+        }
         match exchange.key.kind {
             Kind::Workload => self.enter_workload(exchange),
             Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod => self.enter_job(world, exchange),

@@ -1,6 +1,6 @@
 //! `settles`: notices that a fair run has stopped reaching new states, and judges one turn of its loop.
 
-use std::{hash::Hash, time::Duration};
+use std::{hash::Hash, mem::discriminant, time::Duration};
 
 use super::{
     family,
@@ -95,7 +95,7 @@ impl Orbit {
         }
         let object = exchange.before.as_ref().or(exchange.after.as_ref());
         let target = object.map_or_else(|| digest(&exchange.key) as u64, Object::outline);
-        watch.visit(scene, (exchange.actor, target, exchange.request.part, exchange.changed_store()));
+        watch.visit(scene, (exchange.actor, target, exchange.request.part, discriminant(&exchange.outcome)));
     }
 
     /// Takes in a reconcile that asked to be run again. A loop may have no request in it at all.
@@ -192,7 +192,7 @@ fn repeated_write(scene: &Scene, exchange: &Exchange, since: Time) -> Finding {
     };
     let message = format!(
         "The run never settles. It has reached no new state since {}, and {} keeps sending \"{}\", which {result}",
-        clock(scene.world, since),
+        clock(scene.world, since.min(scene.books.last_change)),
         exchange.actor,
         exchange.request,
     );

@@ -43,7 +43,7 @@ use self::{
     refusals::Refusals, scene::Scene, timers::Due, writes::EmptyWrites,
 };
 use crate::{
-    api::{Note, Object, Shared, Time, Unhashed},
+    api::{Note, Object, Shared, Unhashed},
     releases::Component,
     runtime::{Exchange, Fact, Next, State, Step, World},
 };
@@ -80,7 +80,7 @@ struct Bookkeeping {
     next_due: Option<Due>,
     /// The world is settled, and no timer will fire in time for that limit.
     will_oversleep: bool,
-    last_change: Time,
+
     writes: usize,
     visits: usize,
 }
@@ -173,10 +173,10 @@ impl Judge {
         if exchange.changed_store() {
             let rest = &mut self.rest.0;
             rest.books.enter(exchange.before.as_ref(), exchange.after.as_ref());
-            (rest.is_surveyed, rest.next_due, rest.last_change) = (false, None, world.now());
+            (rest.is_surveyed, rest.next_due, rest.books.last_change) = (false, None, world.now());
             rest.writes += 1;
         }
-        let (is_refused, is_quiet) = (exchange.error().is_some(), world.now() - self.rest.0.last_change >= STALL);
+        let (is_refused, is_quiet) = (exchange.error().is_some(), world.now() - self.rest.0.books.last_change >= STALL);
         if is_refused && exchange.is_by_controller() {
             Refusals::enter(&mut self.past.refusals, world, exchange);
         }

@@ -8,7 +8,7 @@ use std::{
 use super::{family, finding::abridge, scene::clock};
 use crate::{
     api::{Key, Lookup, Shared, Time},
-    apiserver::{Error, Part, Reason},
+    apiserver::{Error, Part, Read, Reason},
     runtime::{Actor, Exchange, World},
 };
 
@@ -45,7 +45,9 @@ impl Refusals {
         }
         let (subject, sender) = (subject(world, exchange), sender(exchange));
         let earlier = this.find(world, exchange).cloned();
-        if earlier.is_none() && error.is_none() {
+        // One reconcile can repeat an empty write before the refused one, and that is no success.
+        let is_beside_the_point = |it: &Refusal| it.is_denial() && !exchange.changed_store();
+        if error.is_none() && earlier.as_ref().is_none_or(is_beside_the_point) {
             return;
         }
         let mut refusals = this.0.remove(&subject).unwrap_or_default();
@@ -62,13 +64,27 @@ impl Refusals {
         self.0.get(&subject(world, exchange))?.iter().find(|refusal| refusal.sender == sender)
     }
 
+    /// The last denial, or else the last failure of any kind.
     pub fn latest(&self, root: Key) -> Option<&Refusal> {
-        self.0.get(&root)?.last()
+        self.0.get(&root)?.iter().max_by_key(|refusal| refusal.is_denial())
+    }
+
+    /// Whether a write of this very object is being denied.
+    pub fn denies(&self, world: &World, key: Key) -> bool {
+        let mut refusals = self.0.get(&family::root(&world.store, key)).into_iter().flatten();
+        refusals.any(|refusal| refusal.is_denial() && refusal.sender.1 == key)
+    }
+
+    /// An object that takes the name later starts afresh.
+    pub fn forget(this: &mut Shared<Self>, removed: Key) {
+        if this.0.contains(&removed) {
+            this.0.remove(&removed);
+        }
     }
 }
 
 fn subject(world: &World, exchange: &Exchange) -> Key {
-    family::root(&world.store, exchange.task.filter(|task| !task.name.is_empty()).unwrap_or(exchange.key))
+    family::root(&world.store, exchange.task.filter(|task| world.store.find(*task).is_some()).unwrap_or(exchange.key))
 }
 
 fn sender(exchange: &Exchange) -> (Actor, Key, Part) {

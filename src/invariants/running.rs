@@ -73,6 +73,10 @@ fn check_pod_count(scene: &Scene, family: &Family, job: &Job) {
     }
     let tally = scene.past.tallies.of(&job.meta);
     if active < fewest {
+        // The status that the controller cannot store may be an outcome, and then no Pods are wanted.
+        if scene.past.refusals.denies(scene.world, job.key()) {
+            return;
+        }
         match tally.map(|tally| tally.backoff_ends()) {
             // The failures of a Job from before the run are not known.
             None if job.status.failed > 0 || job.spec.pod_failure_policy.is_some() => return,
