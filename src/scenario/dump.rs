@@ -117,3 +117,24 @@ pub fn review(documents: &[Document], warnings: &mut Vec<Warning>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::manifest;
+
+    #[test]
+    fn each_gap_in_a_dump_is_named() {
+        let text = include_str!("../../tests/scenarios/kueue-api/dump.yaml");
+        let whole = manifest::read(text, "dump.yaml", 1, &mut Vec::new()).unwrap();
+        let without = |kind| {
+            let (part, mut said) = (whole.iter().filter(|it| it.object.kind() != kind), Vec::new());
+            review(&Vec::from_iter(part.cloned()), &mut said);
+            String::from_iter(said.into_iter().map(|warning| warning.message))
+        };
+        assert_eq!(without(Kind::Namespace), "");
+        assert!(without(Kind::Pod).contains("its Pods are not in the state"));
+        assert!(without(Kind::Workload).contains("no Workload is in the state"));
+        assert!(without(Kind::Job).contains("the garbage collector will delete it"));
+    }
+}

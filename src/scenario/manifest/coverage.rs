@@ -15,9 +15,12 @@ const PLACEMENT: &str = "placement of Pods on nodes";
 const GANG: &str = "gang scheduling";
 
 /// Type, field and feature.
-const FIELDS: [(&str, &str, &str); 14] = [
+const FIELDS: [(&str, &str, &str); 17] = [
     ("ResourceFlavorSpec", "topologyName", TAS),
-    ("PodSet", "topologyRequest", TAS),
+    ("PodSetTopologyRequest", "required", TAS),
+    ("PodSetTopologyRequest", "preferred", TAS),
+    ("PodSetTopologyRequest", "unconstrained", TAS),
+    ("PodSetTopologyRequest", "podSetSliceRequiredTopology", TAS),
     ("ClusterQueueSpec", "admissionScope", ADMISSION_FAIRNESS),
     ("LocalQueueSpec", "fairSharing", ADMISSION_FAIRNESS),
     ("ClusterQueueSpec", "concurrentAdmissionPolicy", CONCURRENT),
@@ -158,6 +161,8 @@ pub fn of_kind(object: &Other) -> Option<Remark> {
         format!("{name} ({api_version}) is not modelled: nothing runs for it")
     } else if api_version.starts_with("config.kueue.x-k8s.io/") || object.meta.name == "kueue-manager-config" {
         "Kueue's Configuration is not read from a manifest; put it in the `config` of the scenario's \"kueue\"".into()
+    } else if api_version.starts_with("kueue.x-k8s.io/") {
+        format!("{name} ({api_version}) is not modelled")
     } else {
         return Some(Remark {
             is_note: true,

@@ -15,6 +15,10 @@ struct Field {
     shape: &'static str,
 }
 
+/// The type and field of each amount that is surely not meant to be left out.
+const AMOUNTS: [(&str, &str); 3] =
+    [("ResourceQuota", "nominalQuota"), ("WorkloadPriorityClass", "value"), ("PriorityClass", "value")];
+
 static TYPES: LazyLock<FxHashMap<&str, Vec<Field>>> = LazyLock::new(|| {
     let (mut types, mut current) = (FxHashMap::<_, Vec<_>>::default(), "");
     for line in include_str!("fields.txt").lines().filter(|line| !line.starts_with('#')) {
@@ -84,6 +88,9 @@ impl Walk<'_> {
         // The alpha version of a kind spells its fields as v1beta1 does.
         let spelling = if api_version.ends_with("v1alpha1") { "v1beta1" } else { api_version };
         let served = || TYPES[name].iter().filter(|field| field.version.is_none_or(|only| spelling.ends_with(only)));
+        for (_, field) in AMOUNTS.iter().filter(|it| it.0 == name && fields.get(it.1).is_none_or(Value::is_null)) {
+            self.within(format_args!(".{field}"), |walk| walk.remark("is missing, and counts as 0"));
+        }
         for (key, value) in fields {
             self.within(format_args!(".{key}"), |walk| match served().find(|field| field.name == key) {
                 Some(field) => {

@@ -146,6 +146,7 @@ fn an_error_names_the_line_of_its_field() {
         ("kind: Job\n", "", "1: kind: every object needs this field"),
         ("worker", "{{ .Values.image }}", "14: this looks like a template"),
         ("image: worker", "image: *missing", "14: "),
+        ("apiVersion: ", "apiVersion:\u{a0}", "1: this line has a no-break space"),
         ("  template:", " template:", "9: "),
     ];
     for (from, to, expected) in cases {
@@ -166,6 +167,7 @@ fn a_slip_gets_a_warning_with_the_likely_fix() {
         (JOB, "queue-name", "queuename", ":6:", "did you mean kueue.x-k8s.io/queue-name?"),
         (JOB, "queue-name", "job-min-parallelism", ":6:", "is read only among the annotations"),
         (JOB, "  template:", "  parallelism: 4\n  template:", ":9:", "the last one counts, as with kubectl"),
+        (QUEUE, "cohort: all", "resourceGroups: [{flavors: [{resources: [{}]}]}]", ":5:", "counts as 0"),
         (QUEUE, "v1beta1", "v1beta2", ":5:", "only in v1beta1; did you mean cohortName?"),
     ];
     for (text, from, to, start, end) in cases {

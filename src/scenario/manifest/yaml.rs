@@ -61,6 +61,7 @@ pub fn explain(error: &Error, chunk: Chunk, file: &str) -> InputError {
                 _ if source.contains("{{") => {
                     "this looks like a template; render it first, as `helm template` does".into()
                 }
+                _ if source.contains('\u{a0}') => "this line has a no-break space, which is not a space to YAML".into(),
                 message => message.into_owned(),
             }
         }

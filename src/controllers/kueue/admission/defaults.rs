@@ -2,8 +2,8 @@
 
 use crate::{
     api::{
-        AdmissionCheck, AdmissionCheckRule, ClusterQueue, Cohort, FairSharing, List, LocalQueue, Quantity, Resource,
-        ResourceFlavor, ResourceGroup, Rest, Shared, Str, Workload,
+        AdmissionCheck, AdmissionCheckRule, ClusterQueue, Cohort, FairSharing, FlavorQuotas, List, LocalQueue,
+        Quantity, Resource, ResourceFlavor, ResourceGroup, Rest, Shared, Str, Workload,
     },
     releases::{KueueApi, KueueCore, Release},
 };
@@ -31,13 +31,17 @@ fn prune(rest: &mut Rest, declared: &[&str]) {
 }
 
 fn prune_groups(groups: &mut List<ResourceGroup>) {
-    let has_unknown = |group: &ResourceGroup| {
-        let mut quotas = group.flavors.iter().flat_map(|flavor| &flavor.resources);
-        quotas.any(|quota| !quota.rest.is_empty())
-    };
-    if groups.iter().any(has_unknown) {
-        let flavors = groups.iter_mut().flat_map(|group| group.flavors.iter_mut());
-        flavors.flat_map(|flavor| flavor.resources.iter_mut()).for_each(|quota| quota.rest = Rest::default());
+    let is_clean =
+        |flavor: &FlavorQuotas| flavor.rest.is_empty() && flavor.resources.iter().all(|it| it.rest.is_empty());
+    if groups.iter().all(|group| group.rest.is_empty() && group.flavors.iter().all(is_clean)) {
+        return;
+    }
+    for group in groups.iter_mut() {
+        prune(&mut group.rest, &[]);
+        for flavor in group.flavors.iter_mut() {
+            prune(&mut flavor.rest, &[]);
+            flavor.resources.iter_mut().for_each(|quota| prune(&mut quota.rest, &[]));
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod holders;
 mod ledger;
+#[cfg(test)]
+mod properties;
 mod readiness;
 mod tree;
 
