@@ -20,7 +20,7 @@ behaviours! {
             "A stop restores the template's scheduling gates too.",
         TolerationsComparedByValue("tolerations-compared-by-value", "0.16.9..0.17, 0.17.4..", "kueue#11147", "")
             "A start leaves out a toleration that the template already has in another spelling or with other seconds.",
-        PodsReadyErrorRetried("pods-ready-error-retried", "0.15..", "", "")
+        PodsReadyErrorRetried("pods-ready-error-retried", "0.15..", "kueue#7364", "")
             "A failed write of `PodsReady` is retried, not just logged.",
         PodsReadyCountsUncounted("pods-ready-counts-uncounted", "0.11..", "kueue#4294", "")
             "A Job's succeeded Pods count as ready before the Job controller has counted them.",
