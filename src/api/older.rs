@@ -11,9 +11,7 @@ const POD_FIELDS: Added = &[
     (26, "resourceClaims"),
     (31, "resourceClaims.resourceClaimName"),
     (31, "resourceClaims.resourceClaimTemplateName"),
-    (31, "securityContext.supplementalGroupsPolicy"),
     (31, "volumes.image"),
-    (32, "securityContext.seLinuxChangePolicy"),
     (34, "hostnameOverride"),
     (34, "volumes.projected.sources.podCertificate"),
     (35, "workloadRef"),
@@ -23,6 +21,8 @@ const POD_FIELDS: Added = &[
     (37, "volumes.emptyDir.mode"),
     (37, "volumes.secret.defaultUser"),
 ];
+
+const SECURITY_FIELDS: Added = &[(31, "supplementalGroupsPolicy"), (32, "seLinuxChangePolicy")];
 
 const CONTAINER_FIELDS: Added = &[
     (33, "lifecycle.stopSignal"),
@@ -79,6 +79,9 @@ impl Shared<PodSpec> {
         }
         if minor < 32 && self.resources.is_some() {
             self.resources = None;
+        }
+        if let Some(known) = self.security_context.as_ref().and_then(|it| without(it, SECURITY_FIELDS, minor)) {
+            self.security_context = Some(known);
         }
         if let Some(rest) = without(&self.rest, POD_FIELDS, minor) {
             self.rest = rest;

@@ -1,7 +1,7 @@
 //! The fields that are newer than the Go types a Kueue release was built with, and so are lost when it decodes.
 
 use crate::{
-    api::{JobSetSpec, List, Object, PodSpec, Shared},
+    api::{JobSetSpec, List, Object, PodSpec, Shared, Str},
     releases::{KueueJobs, Release},
 };
 
@@ -43,7 +43,9 @@ pub fn forget(release: &Release, object: &mut Object) {
                 }
             }
         }
-        _ => object.forget_after(known_minor(release)),
+        Object::Job(job) => job.spec.forget_after(known_minor(release)),
+        Object::Pod(pod) => pod.spec.forget_after(known_minor(release)),
+        _ => {}
     }
 }
 
@@ -53,10 +55,23 @@ fn forget_in_jobset(spec: &mut JobSetSpec, release: &Release) {
         if !release.has(KueueJobs::Types132) {
             job.depends_on = List::default();
         }
+        if !release.has(KueueJobs::Types134) {
+            reset(&mut job.group_name, "default");
+        }
     }
     if !release.has(KueueJobs::Types131) {
-        spec.rest.remove("coordinator");
+        spec.coordinator = None;
         spec.network.iter_mut().for_each(|network| network.publish_not_ready_addresses = None);
-        spec.failure_policy.iter_mut().for_each(|policy| policy.rules = List::default());
+        if let Some(policy) = &mut spec.failure_policy {
+            policy.rules = List::default();
+            reset(&mut policy.restart_strategy, "Recreate");
+        }
+    }
+}
+
+/// Loses a field to which the CRD, if it has the field at all, gives a default again.
+fn reset(field: &mut Str, default: &str) {
+    if !field.is_empty() {
+        *field = default.into();
     }
 }

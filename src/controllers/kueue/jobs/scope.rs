@@ -1,8 +1,8 @@
 //! Which jobs are Kueue's to manage: namespaces, queue names and ancestors.
 
-use super::{elastic, marks};
+use super::{super::has_local_queue, elastic, marks};
 use crate::{
-    api::{Kind, KueueConfig, LocalQueue, Meta, Namespace, Object, OwnerReference, Str, Typed, Workload},
+    api::{Kind, KueueConfig, Meta, Namespace, Object, OwnerReference, Str, Typed, Workload},
     apiserver::{Error, Index, Read},
     releases::{KueueGate, KueueJobs},
     runtime::View,
@@ -95,10 +95,9 @@ pub fn has_queue(view: &View, meta: &Meta) -> bool {
     !marks::queue_name(meta, view.release()).is_empty()
 }
 
-/// `DefaultLocalQueueExist`, which asks the queue manager, where a stopped LocalQueue is not kept.
+/// `DefaultLocalQueueExist`.
 pub fn has_default_queue(view: &View, namespace: Str) -> bool {
-    let queue = view.get::<LocalQueue>(namespace, DEFAULT.into());
-    queue.is_some_and(|queue| matches!(queue.spec.stop_policy.as_str(), "" | "None"))
+    has_local_queue(view, namespace, DEFAULT.into())
 }
 
 /// `IsOwnerManagedByKueueForObject`.
