@@ -1,0 +1,17 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+  labels: {kueue.x-k8s.io/queue-name: main}
+  annotations: {kueue.x-k8s.io/elastic-job: "true"}
+spec:
+  parallelism: 3
+  completions: 20
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+      - name: main
+        image: worker
+        resources:
+          requests: {cpu: "1"}

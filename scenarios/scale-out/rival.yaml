@@ -1,0 +1,16 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: rival
+  labels: {kueue.x-k8s.io/queue-name: main}
+spec:
+  parallelism: 2
+  completions: 20
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+      - name: main
+        image: worker
+        resources:
+          requests: {cpu: "1"}
