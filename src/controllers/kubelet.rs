@@ -13,7 +13,9 @@ use crate::{
 };
 
 /// The Pod annotations that override [`Lifecycle`], in the order of its fields.
-pub const ANNOTATIONS: [&str; 3] = ["reconsim/startup", "reconsim/runtime", "reconsim/termination"];
+pub const ANNOTATIONS: [&str; 3] = ["reconsim/startup", RUNTIME, "reconsim/termination"];
+/// A bare Workload can have this one too.
+pub const RUNTIME: &str = "reconsim/runtime";
 
 const KILLED: i32 = 143;
 

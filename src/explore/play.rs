@@ -66,7 +66,8 @@ pub fn play(plan: &Arc<Plan>, seed: Option<u64>, watcher: &mut impl Watcher) -> 
     let mut rng = seed.map(ChaCha8Rng::seed_from_u64);
     let mut run = Run::new(plan, &rng.as_mut().map_or_else(Setup::default, |rng| strategy::setup(plan, rng)));
     run.record(watcher.is_tracing());
-    if seed.is_some() {
+    if let Some(seed) = seed {
+        run.vary_load(seed);
         run.perturb();
     }
     let mut tail = 0;

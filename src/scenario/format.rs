@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ron::{Options, extensions::Extensions};
 use serde::{Deserialize, Serialize};
 
+use super::generate::format::Class;
 use crate::apiserver::Propagation;
 
 /// The newest version of the format. A file that names none is version 1.
@@ -104,6 +105,7 @@ pub enum Exit {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub enum Step {
     Create(String),
     Apply(String),
@@ -130,6 +132,17 @@ pub enum Step {
     Release(String),
     When(When, Vec<Step>),
     AnyOrder(Vec<Step>),
+    Queues {
+        template: String,
+        count: u64,
+        cohorts: Option<u64>,
+    },
+    Load {
+        #[serde(default)]
+        seed: u64,
+        classes: Vec<Class>,
+    },
+    Drain(String),
 }
 
 /// Reads the second argument of `Delete`.

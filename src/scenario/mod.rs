@@ -8,6 +8,7 @@ mod dump;
 pub mod error;
 mod field;
 pub mod format;
+mod generate;
 mod holds;
 pub mod limits;
 mod load;

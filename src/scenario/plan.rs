@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Kind, Typed},
-    controllers::kubelet,
+    controllers::{kubelet, runner},
     invariants::{self, Violation},
     releases::Component,
     runtime::Program,
@@ -43,6 +43,7 @@ pub struct Plan {
     /// For each `AnyOrder`, the lines of each of its steps.
     pub(super) blocks: Vec<Vec<Range<usize>>>,
     accepted: Vec<Accepted>,
+    needs_runner: bool,
 }
 
 /// The component whose CRD serves a kind.
@@ -57,11 +58,10 @@ pub fn operator_of(kind: Kind) -> Option<Component> {
 impl Plan {
     pub fn new(scenario: &Arc<Scenario>, settings: &Settings) -> Result<Arc<Self>, InputError> {
         let mut cluster = Cluster::new(scenario, settings)?;
-        let programs = cluster.programs.values().cloned().chain([Arc::new(kubelet::program(scenario.lifecycle))]);
         let mut plan = Self {
             scenario: scenario.clone(),
             settings: settings.clone(),
-            programs: programs.collect(),
+            programs: cluster.programs.values().cloned().collect(),
             expected: BTreeSet::new(),
             warnings: scenario.warnings.clone(),
             step_limit: limits::STEPS,
@@ -69,11 +69,15 @@ impl Plan {
             upgrades: BTreeMap::new(),
             blocks: Vec::new(),
             accepted: Vec::new(),
+            needs_runner: false,
         };
         plan.choose_verdict(&cluster)?;
         plan.admit(&scenario.state, &cluster)?;
         plan.flatten(&scenario.lines, &mut cluster, false)?;
         plan.check_names()?;
+        let mut stand_in = kubelet::program(scenario.lifecycle);
+        plan.needs_runner.then(|| runner::add(&mut stand_in));
+        plan.programs.push(Arc::new(stand_in));
         plan.step_limit = scenario.file.limits.steps.unwrap_or(plan.step_limit);
         plan.warnings.append(&mut cluster.warnings);
         Ok(Arc::new(plan))
@@ -156,6 +160,11 @@ impl Plan {
                 self.upgrades.insert(self.lines.len(), cluster.upgrade(*component, version)?);
             }
             Op::Ask(Ask::Create(documents) | Ask::Apply(documents, _), _) => self.admit(documents, cluster)?,
+            Op::Load(load) => {
+                self.admit(&load.samples, cluster)?;
+                let steps = load.weight.saturating_mul(limits::STEPS_PER_OBJECT.into());
+                self.step_limit = self.step_limit.saturating_add(steps.try_into().unwrap_or(u32::MAX));
+            }
             _ => {}
         }
         self.lines.push(line.clone());
@@ -173,6 +182,7 @@ impl Plan {
                 return Err(InputError::new(file, Some(*line), message));
             }
             self.step_limit = self.step_limit.saturating_add(limits::STEPS_PER_OBJECT);
+            self.needs_runner |= runner::runs(object);
         }
         Ok(())
     }

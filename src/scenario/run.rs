@@ -104,6 +104,11 @@ impl Run {
         self.user.is_patient = true;
     }
 
+    /// Makes every `Load` step draw other numbers than its own seed gives.
+    pub fn vary_load(&mut self, seed: u64) {
+        self.user.draws = seed.wrapping_add(1);
+    }
+
     pub fn world(&self) -> std::cell::Ref<'_, World> {
         self.sim.world()
     }

@@ -6,6 +6,7 @@ use super::{
     InputError, Warning,
     field::FieldTest,
     format::{self, Exit, Step, When},
+    generate::{Load, Made},
     limits,
     manifest::{self, Document},
     source::{Files, Source},
@@ -43,6 +44,8 @@ pub enum Op {
     Release(String),
     When(When, Vec<Line>),
     AnyOrder(Vec<Line>),
+    Load(Arc<Load>),
+    Drain(Duration),
 }
 
 /// A step that sends requests.
@@ -70,14 +73,19 @@ pub struct Compiler<'a> {
     /// Every file that was read, by the name that the scenario has for it.
     pub read: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
+    pub made: Made,
     applied: Lookup<Key, Object>,
     holds: Vec<String>,
 }
 
+fn bounded(time: &str) -> Result<Duration, String> {
+    kubelet::span(time)?.filter(|time| *time <= limits::SIMULATED_TIME).ok_or_else(|| limits::Limit::Time.to_string())
+}
+
 impl<'a> Compiler<'a> {
     pub fn new(source: &'a Source, files: &'a Files) -> Self {
-        let (read, warnings, applied, holds) = Default::default();
-        Self { source, files, read, warnings, applied, holds }
+        let (read, warnings, made, applied, holds) = Default::default();
+        Self { source, files, read, warnings, made, applied, holds }
     }
 
     /// `texts` has the source text of each step.
@@ -99,11 +107,11 @@ impl<'a> Compiler<'a> {
         self.checked(documents, text)
     }
 
-    fn error(&self, text: &str, message: String) -> InputError {
+    pub fn error(&self, text: &str, message: String) -> InputError {
         InputError::new(&self.source.path, Some(self.source.line(text)), message)
     }
 
-    fn checked(&self, documents: Vec<Document>, text: &str) -> Result<Vec<Document>, InputError> {
+    pub fn checked(&mut self, documents: Vec<Document>, text: &str) -> Result<Vec<Document>, InputError> {
         if documents.is_empty() {
             return Err(self.error(text, "the manifest has no objects".into()));
         }
@@ -111,11 +119,12 @@ impl<'a> Compiler<'a> {
             kubelet::check_annotations(&document.object)
                 .map_err(|message| InputError::new(&document.file, Some(document.line), message))?;
         }
+        self.made.note(&documents);
         Ok(documents)
     }
 
     /// The line on which a string in a step begins.
-    fn line_of(&self, text: &str, string: &str) -> usize {
+    pub fn line_of(&self, text: &str, string: &str) -> usize {
         self.source.line_within(text, string).unwrap_or_else(|| self.source.line(text))
     }
 
@@ -150,6 +159,8 @@ impl<'a> Compiler<'a> {
             }
             Step::When(when, steps) => Op::When(when.clone(), self.lines(steps, &Source::inner_steps(text))?),
             Step::AnyOrder(steps) => Op::AnyOrder(self.lines(steps, &Source::inner_steps(text))?),
+            Step::Queues { template, count, cohorts } => self.queues(template, *count, *cohorts, text)?,
+            Step::Load { seed, classes } => self.load(*seed, classes, text)?,
             _ => self.plain(step).map_err(|message| self.error(text, message))?,
         })
     }
@@ -180,10 +191,8 @@ impl<'a> Compiler<'a> {
             Step::FinishPods(owner, count, exit) => {
                 Op::Ask(Ask::FinishPods(owner.parse()?, *count, *exit), Handling::default())
             }
-            Step::Wait(time) => match kubelet::span(time)? {
-                Some(time) if time <= limits::SIMULATED_TIME => Op::Wait(time),
-                _ => return Err(limits::Limit::Time.to_string()),
-            },
+            Step::Wait(time) => Op::Wait(bounded(time)?),
+            Step::Drain(time) => Op::Drain(bounded(time)?),
             Step::Snapshot(name) => Op::Snapshot(name.clone()),
             Step::Stop(component) => Op::Stop(component.parse()?),
             Step::Start(component) => Op::Start(component.parse()?),

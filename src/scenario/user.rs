@@ -9,6 +9,7 @@ use std::{
 
 use super::{
     InputError, Plan, Response, Setup, Snapshot,
+    generate::{Drain, Submission},
     holds::Holds,
     plan::EXPECTATION,
     script::{Line, Op},
@@ -43,6 +44,8 @@ pub(super) enum Stage {
         requests: VecDeque<Request>,
         stalled: bool,
     },
+    Submitting(Submission),
+    Draining(Drain),
 }
 
 #[derive(Clone)]
@@ -62,6 +65,8 @@ pub struct User {
     last_upset: Time,
     holds: Holds,
     pub is_patient: bool,
+    /// Varies the seed of every `Load` step, unless it is 0.
+    pub draws: u64,
     pub keeps_snapshots: bool,
     pub finished: Option<Time>,
     pub responses: List<(String, Response)>,
@@ -94,6 +99,7 @@ impl User {
             last_upset: world.now(),
             holds,
             is_patient: false,
+            draws: 0,
             keeps_snapshots: false,
             finished: None,
             responses,
@@ -117,7 +123,11 @@ impl User {
 
     /// The request that the user is about to land.
     pub fn request(&self) -> Option<&Request> {
-        if let Stage::Sending { requests, stalled: false } = &self.stage { requests.front() } else { None }
+        match &self.stage {
+            Stage::Sending { requests, stalled: false } => requests.front(),
+            Stage::Submitting(submission) if !submission.stalled => Some(&submission.request),
+            _ => None,
+        }
     }
 
     /// What the user does next, if it is something that touches the cluster and so can be late.
@@ -145,6 +155,13 @@ impl User {
             if matches!(self.stage, Stage::Waiting { .. }) && world.cancel_user(self.due) {
                 self.pause(world, world.timing().handoff);
             }
+        }
+        if let Stage::Draining(drain) = &mut self.stage
+            && drain.notice(world)
+            && self.due > world.now()
+            && world.cancel_user(self.due)
+        {
+            self.pause(world, Duration::ZERO);
         }
     }
 
@@ -197,6 +214,8 @@ impl User {
         let mut time = Duration::ZERO;
         match op {
             Op::Ask(ask, handling) => return self.ask(world, *number, ask, handling, fault),
+            Op::Load(load) => return self.submit(world, *number, load, fault),
+            Op::Drain(limit) if !self.has_drained(world, *limit) => return Ok(()),
             Op::Settle if !self.has_settled(world) => return Ok(()),
             Op::Until(test) => {
                 if let Some(failure) = test.failure(world) {
@@ -232,7 +251,7 @@ impl User {
             }
             Op::Hold(pattern) => self.holds.add(*number, pattern),
             Op::Release(text) => self.idle_holds.extend(self.holds.release(Some(text), world)),
-            Op::Settle | Op::Snapshot(_) | Op::When(..) | Op::AnyOrder(_) => {}
+            Op::Settle | Op::Drain(_) | Op::Snapshot(_) | Op::When(..) | Op::AnyOrder(_) => {}
         }
         self.next(world, time);
         Ok(())
@@ -261,6 +280,8 @@ impl Hash for User {
             Stage::Waiting { since } => since.max(&self.last_upset).hash(state),
             Stage::Settling { since } => (since.max(&self.last_upset), since.max(&self.last_change)).hash(state),
             Stage::Sending { requests, stalled } => requests.iter().for_each(|it| (it.key, stalled).hash(state)),
+            Stage::Submitting(submission) => (submission.began, submission.stalled).hash(state),
+            Stage::Draining(drain) => drain.deadline.hash(state),
         }
     }
 }

@@ -1,0 +1,106 @@
+//! Stands in for the job of a bare Workload, as the runner of Kueue's scheduler benchmark does: finishes it once it
+//! has been admitted for its runtime, and gives back its quota when it is evicted.
+
+use std::time::Duration;
+
+use super::kubelet::{RUNTIME, span};
+use crate::{
+    api::{Condition, Key, Lookup, Object, Stamp, Str, Time, Typed, Workload},
+    apiserver::{Error, Lock, Part},
+    runtime::{Ctx, Event, Local, Next, Program},
+};
+
+/// Whether it is a Workload with a runtime and no owner. Any other is left alone.
+pub fn runs(object: &Object) -> bool {
+    object.to().is_some_and(is_own)
+}
+
+fn is_own(workload: &Workload) -> bool {
+    workload.meta.owner_references.is_empty() && workload.meta.annotations.contains(RUNTIME)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    Finish,
+    Release,
+}
+
+fn wait(workload: &Workload) -> Option<Wait> {
+    if workload.status.admission.is_none() || workload.is_finished() || !is_own(workload) {
+        None
+    } else if workload.is_evicted() {
+        Some(Wait::Release)
+    } else {
+        workload.is_admitted().then_some(Wait::Finish)
+    }
+}
+
+fn stage(workload: Option<&Workload>) -> Option<(Str, Wait)> {
+    workload.and_then(|workload| Some((workload.meta.uid, wait(workload)?)))
+}
+
+/// When the wait of each Workload ends.
+#[derive(Clone, Default, Hash)]
+struct Due(Lookup<Key, Time>);
+
+/// Adds the runner to the kubelet's process. Its watch costs steps, so only a scenario that needs it has it.
+pub fn add(program: &mut Program) {
+    program
+        .controller("workloads", reconcile)
+        .workers(usize::MAX)
+        .watch_if(|_, event: Event<Workload>| stage(event.before()) != stage(event.after()), schedule);
+}
+
+fn schedule(local: &mut Local, event: Event<Workload>) {
+    let key = event.object().key();
+    let delay = event.after().and_then(wait).and_then(|wait| match wait {
+        Wait::Finish => span(&event.object().meta.annotations.value(RUNTIME)).ok().flatten(),
+        Wait::Release => Some(Duration::ZERO),
+    });
+    local.own_queue().cancel_timer(key);
+    let now = local.now();
+    if let Some(delay) = delay {
+        local.memory::<Due>().0.insert(key, now + delay);
+        local.own_queue().add_later(key, delay);
+    } else {
+        local.memory::<Due>().0.remove(&key);
+    }
+}
+
+async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+    let due = cx.effect(|local| {
+        let now = local.now();
+        local.memory::<Due>().0.get(&key).is_some_and(|due| *due <= now).then_some(now.stamp())
+    });
+    let (Some(now), Some(workload)) = (due, cx.load::<Workload>(key)) else { return Ok(Next::Done) };
+    let Some(awaited) = wait(&workload) else { return Ok(Next::Done) };
+    // Work that ends just as it is evicted counts as evicted, and the event of that eviction is on its way here.
+    let change = move |stored: &mut Workload| {
+        if wait(stored) == Some(awaited) {
+            end(stored, awaited, now);
+        }
+    };
+    match cx.edit(Part::Status, &workload, Lock::Uid, change).await {
+        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+        _ => Ok(Next::Done),
+    }
+}
+
+fn end(workload: &mut Workload, wait: Wait, now: Stamp) {
+    let (observed_generation, was_admitted) = (workload.meta.generation, workload.is_admitted());
+    let status = &mut workload.status;
+    let mut set = |r#type, is_true, reason: &str, message: &str| {
+        status
+            .conditions
+            .set(Condition { observed_generation, ..Condition::new(r#type, is_true, reason, message, now) })
+    };
+    if wait == Wait::Finish {
+        set("Finished", true, "Succeeded", "Its runtime has passed");
+        return;
+    }
+    set("QuotaReserved", false, "Pending", "Its work has stopped after an eviction");
+    if was_admitted {
+        set("Admitted", false, "NoReservation", "The workload has no reservation");
+    }
+    status.admission = None;
+}
