@@ -20,7 +20,7 @@ behaviours! {
             "The client may send 300 requests a second, not 50, and Workloads and queues have more workers.",
         MaximumExecutionTime("maximum-execution-time-field", "0.9..", "kueue#3184", "")
             "A Workload has `maximumExecutionTimeSeconds`.",
-        CohortWeights("cohort-weights", "0.11..", "", "")
+        CohortWeights("cohort-weights", "0.11..", "kueue#4288", "")
             "A Cohort has a fair-sharing weight.",
         CohortLimitNamesParent("cohort-limit-names-parent", "0.12..", "kueue#4473", "")
             "The refusal of a limit on a root Cohort speaks of its parent, not of its cohort.",
@@ -32,7 +32,7 @@ behaviours! {
             "A LocalQueue's status may list 64 flavors and resources, not 16.",
         CheckFlavorsValidated("check-flavors-validated", "0.16.6..0.17, 0.17.1..", "kueue#10336", "")
             "An admission check's `onFlavors` must name flavors of the ClusterQueue.",
-        TenPodSets("ten-pod-sets", "0.18..", "", "")
+        TenPodSets("ten-pod-sets", "0.18..", "kueue#11388", "")
             "A Workload may have 10 pod sets, not 8.",
         EighteenPodSets("eighteen-pod-sets", "0.19..", "kueue#12819", "")
             "A Workload may have 18 pod sets.",

@@ -1,6 +1,7 @@
 //! Reads users' manifests: YAML or JSON, several documents, lists, and dumps of a cluster.
 
 mod coverage;
+mod export;
 mod limits;
 mod locate;
 mod objects;
@@ -16,6 +17,7 @@ use rustc_hash::FxHashSet;
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 
+pub use self::export::resubmit;
 use self::{objects::Decoder, text::Chunk, yaml::Item};
 use super::error::{InputError, Warning};
 use crate::{

@@ -236,6 +236,16 @@ fn a_version_that_the_release_does_not_serve_is_a_warning() {
 }
 
 #[test]
+fn an_exported_job_is_submitted_without_what_the_cluster_added() {
+    let dump = documents(include_str!("../../../tests/scenarios/kueue-api/dump.yaml"));
+    let fresh = resubmit(dump, &mut Vec::new());
+    let kinds: Vec<_> = fresh.iter().map(|document| document.object.kind()).collect();
+    assert_eq!(kinds, [Kind::ResourceFlavor, Kind::ClusterQueue, Kind::LocalQueue, Kind::Job]);
+    let job = fresh[3].object.to::<Job>().unwrap();
+    assert!(job.spec.selector.is_none() && job.spec.template.meta.labels.is_empty() && job.meta.controller().is_none());
+}
+
+#[test]
 fn each_limit_is_refused_by_name() {
     let levels = (1..30).map(|at| format!("a{at}: &a{at} [{}]\n", format!("*a{},", at - 1).repeat(9)));
     let laughs = format!("a0: &a0 [x]\n{}", levels.collect::<String>());
