@@ -70,7 +70,13 @@ pub fn prepare(server: &Server, review: &mut Review) {
 }
 
 pub fn validate(server: &Server, review: &Review, errors: &mut FieldErrors) {
-    let (release, old) = (server.release, review.old);
+    // Upstream decodes the stored object too, which matters if another release or a dump stored it.
+    let decoded = review.old.filter(|old| review.part == Part::Main && !old.same_spec(review.new)).map(|old| {
+        let mut old = old.clone();
+        default(server, &mut old);
+        old
+    });
+    let (release, old) = (server.release, decoded.as_ref().or(review.old));
     meta::validate(review.new.kind(), old.map(Typed::meta), review.new.meta(), errors);
     match (&*review.new, old, review.part) {
         (Object::Job(job), Some(Object::Job(old)), Part::Status) => job_status::validate(release, old, job, errors),

@@ -163,7 +163,7 @@ impl Sync {
                 let created = pod_control::create(cx, key, pod).await;
                 created.inspect_err(|_| memory::update(cx, key, |record| record.observe(1, 0)))
             };
-            let results = cx.all(pods.by_ref().take(batch).map(|pod| create(pod))).await;
+            let results = cx.all(pods.by_ref().take(batch).map(&create)).await;
             self.active += tally(results.iter().flatten());
             if let Some(error) = results.into_iter().find_map(Result::err) {
                 memory::update(cx, key, |record| record.observe(pods.len(), 0));
