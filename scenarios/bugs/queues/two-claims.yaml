@@ -1,0 +1,15 @@
+apiVersion: kueue.x-k8s.io/v1beta1
+kind: Workload
+metadata: {name: b}
+spec:
+  queueName: b
+  podSets:
+  - {name: main, count: 1, template: {spec: {containers: [{name: main, resources: {requests: {cpu: 2}}}]}}}
+---
+apiVersion: kueue.x-k8s.io/v1beta1
+kind: Workload
+metadata: {name: c}
+spec:
+  queueName: c
+  podSets:
+  - {name: main, count: 1, template: {spec: {containers: [{name: main, resources: {requests: {cpu: 2}}}]}}}

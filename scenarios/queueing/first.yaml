@@ -1,0 +1,12 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: first
+  labels: {kueue.x-k8s.io/queue-name: main}
+spec:
+  parallelism: 2
+  completions: 2
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{name: main, image: worker, resources: {requests: {cpu: 1}}}]
