@@ -134,6 +134,8 @@ behaviours! {
             "No more Pods are ungated than the latest slice with quota counts.",
         UngatingFollowsAdmittedSlice("ungating-follows-admitted-slice", "0.18.5..0.19, 0.19.1..", "kueue#14139", "kueue/elastic-beyond-quota-0.19.2")
             "Pods are ungated only under an admitted, unevicted slice, which is found through the job.",
+        UngatingAddsCheckSelectors("ungating-adds-check-selectors", "0.18.5..0.19, 0.19.1..", "kueue#14210", "")
+            "A Pod that is ungated also gets the node selectors that its slice's admission checks chose.",
 
         // Pods and Pod groups.
         PodFinalizerPatchDropsOthers("pod-finalizer-patch-drops-others", "..0.15.4, 0.16.0..0.16.1", "kueue#3912", "")

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::{Str, Typed, Workload},
     apiserver::{DeleteOptions, Error, Part},
-    releases::{KueueGate, KueueJobs},
+    releases::{KueueCore, KueueGate, KueueJobs},
     runtime::Ctx,
 };
 
@@ -77,6 +77,10 @@ async fn prebuilt(cx: &Ctx, job: &impl Subject, name: Str) -> Result<Option<Work
     let is_later_slice = marks::is_elastic(job.meta(), cx.release()) && elastic::predecessor(&workload).is_some();
     if is_later_slice || job.is_equivalent(cx, &workload)? {
         return Ok(Some(workload));
+    }
+    if !cx.has(KueueCore::FinishedByAdmissionManager) {
+        // These releases apply the condition on every reconcile, over whatever finished the Workload before.
+        workload.status.conditions.unset("Finished");
     }
     finish(cx, &workload, "OutOfSync", "The prebuilt workload is out of sync with its user job").await?;
     Ok(None)

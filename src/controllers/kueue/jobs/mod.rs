@@ -52,9 +52,14 @@ fn integrate<J: GenericJob>(program: &mut Program) {
         let mut owners = event.before().into_iter().chain(event.after()).filter_map(|it| it.meta.controller());
         owners.any(|owner| J::KIND == Kind::Job || owner.kind == J::KIND.name())
     };
-    super::controller(program, J::CONTROLLER, J::KIND, reconciler::reconcile::<J>)
+    let ungates = elastic::is_ungated_by_job_reconciler(&program.release);
+    let controller = super::controller(program, J::CONTROLLER, J::KIND, reconciler::reconcile::<J>)
         .reconciles::<J>()
-        .watch_if(is_relevant, on_workload::<J>);
+        .watch_if(is_relevant, on_workload::<J>)
+        .reads(Kind::PriorityClass);
+    if ungates {
+        controller.reads(Kind::Pod);
+    }
 }
 
 /// `Owns(&Workload{})`, and for batch/Job also `parentWorkloadHandler`, which queues the children of the owner.

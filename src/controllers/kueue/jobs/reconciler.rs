@@ -15,7 +15,7 @@ use super::{
     subject::{Halt, Single, Subject},
 };
 use crate::{
-    api::{Condition, Key, Kind, KueueConfig, Typed, Workload},
+    api::{Condition, Key, Kind, KueueConfig, Workload},
     apiserver::{DeleteOptions, Error, Index, Lock, Part, Propagation, Reason},
     releases::{KueueCore, KueueGate, KueueJobs},
     runtime::{Ctx, Next},
@@ -200,7 +200,9 @@ async fn follow_admission(cx: &Ctx, job: &mut impl Subject, workload: &mut Workl
         (false, false) if !is_elastic => {
             stop(cx, job, Some(workload), StopReason::NotAdmitted, "Not admitted by cluster queue").await?;
         }
-        (false, true) if is_elastic && !cx.has(KueueJobs::ElasticUngater) => elastic::ungate_all(cx, job.key()).await?,
+        (false, true) if is_elastic && elastic::is_ungated_by_job_reconciler(cx.release()) => {
+            elastic::ungate_all(cx, job.key()).await?
+        }
         (false, _) => {}
     }
     Ok(())

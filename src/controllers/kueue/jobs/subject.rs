@@ -7,7 +7,7 @@ use super::{
     podset::PodSetInfo,
 };
 use crate::{
-    api::{Condition, Key, Meta, PodSet, ReclaimablePods, Str, Typed, Workload},
+    api::{Condition, Key, Meta, PodSet, ReclaimablePods, Str, Workload},
     apiserver::{Error, Index, Part},
     runtime::Ctx,
 };

@@ -5,5 +5,5 @@ mod ungater;
 
 pub use self::{
     slices::{Slice, ensure_slices, link_slice, predecessor, unfinished_slices},
-    ungater::{ELASTIC_GATE, install, ungate_all},
+    ungater::{ELASTIC_GATE, install, is_ungated_by_job_reconciler, ungate_all},
 };

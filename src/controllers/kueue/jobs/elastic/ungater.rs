@@ -35,6 +35,10 @@ pub fn install(program: &mut Program) {
     }
 }
 
+pub fn is_ungated_by_job_reconciler(release: &Release) -> bool {
+    release.has(KueueGate::ElasticJobsViaWorkloadSlices) && !release.has(KueueJobs::ElasticUngater)
+}
+
 /// `StartWorkloadSlicePods`, which the job reconciler ran before this controller existed.
 pub async fn ungate_all(cx: &Ctx, job: Key) -> Result<(), Error> {
     for pod in cx.select::<Pod>(Index::Owner(job)) {
@@ -116,6 +120,9 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     }
     let mut pods = cx.select::<Pod>(Index::Owner(job));
     pods.retain(|pod| chain_of(pod) == Some(chain));
+    if cx.has(KueueJobs::UngatingAddsCheckSelectors) {
+        pods = pods.into_iter().filter_map(|pod| with_check_selectors(&slice, pod)).collect();
+    }
     if is_capped {
         pods = within_counts(&slice, &pods);
     } else {
@@ -139,6 +146,21 @@ fn slice_in_force(cx: &Ctx, key: Key) -> Option<(Workload, Key)> {
         is_usable.then_some(named)
     };
     Some((slice?, job))
+}
+
+/// `refreshPodAdmission`: a gated Pod may be older than the slice, so it lacks the node selectors that the slice's
+/// admission checks chose. `None` when it has others.
+fn with_check_selectors(slice: &Workload, mut pod: Pod) -> Option<Pod> {
+    let (name, is_gated) = (pod.meta.labels.value(POD_SET), pod.spec.has_gate(ELASTIC_GATE));
+    let updates = slice.status.admission_checks.iter().flat_map(|check| &check.pod_set_updates);
+    for (key, value) in updates.filter(|it| is_gated && it.name == name).flat_map(|it| it.node_selector.iter()) {
+        match pod.spec.node_selector.get(&key) {
+            None => pod.spec.node_selector.insert(key, *value),
+            Some(own) if own != value => return None,
+            Some(_) => {}
+        }
+    }
+    Some(pod)
 }
 
 /// `podsToUngate`: as many gated Pods, by name, as the slice has room for beside those already ungated.
