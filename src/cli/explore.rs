@@ -10,7 +10,10 @@ use super::{
 use crate::{
     api::digest,
     explore::{self, Bounds, Exploration, Finding, Sampling, Shard, Witness},
-    report::search::{Asked, SearchReport, Witnessed},
+    report::{
+        search::{Asked, SearchReport, Witnessed},
+        story::{self, Played},
+    },
     scenario::Plan,
 };
 
@@ -84,7 +87,10 @@ fn witnessed(args: &Args, plan: &Arc<Plan>, finding: &Finding) -> Result<Witness
     let (scenario, invariant) = (output::slug(plan.scenario.name()), output::slug(finding.violation.invariant));
     let path = args.out.join(format!("{scenario}-{invariant}-{:08x}.ron", digest(&text) as u32));
     output::save(&path, &text)?;
-    Ok(Witnessed::new(plan, finding, path.display().to_string()))
+    let mut witnessed = Witnessed::new(plan, finding, path.display().to_string());
+    let stories = story::tell(plan, Played::Schedule(&finding.schedule), std::slice::from_ref(&finding.violation));
+    witnessed.found.story = stories.concat();
+    Ok(witnessed)
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {

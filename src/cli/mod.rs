@@ -1,7 +1,9 @@
 //! The command line: arguments, files, threads and progress. It has no model logic.
 
+mod catalog;
 mod explore;
 mod inputs;
+mod matrix;
 mod options;
 mod output;
 mod replay;
@@ -27,6 +29,10 @@ enum Command {
     Run(run::Args),
     Explore(explore::Args),
     Replay(replay::Args),
+    Matrix(matrix::Args),
+    #[command(alias = "behaviors")]
+    Behaviours(catalog::BehavioursArgs),
+    Releases(catalog::ReleasesArgs),
 }
 
 /// How a command ended. Of several, the greatest counts.
@@ -70,6 +76,9 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(&args),
         Command::Explore(args) => explore::main(&args),
         Command::Replay(args) => replay::main(&args),
+        Command::Matrix(args) => matrix::main(&args),
+        Command::Behaviours(args) => catalog::behaviours(&args),
+        Command::Releases(args) => catalog::releases(&args),
     };
     let status = result.unwrap_or_else(|Failure(message)| {
         output::complain("error", message);

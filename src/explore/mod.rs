@@ -8,6 +8,7 @@ mod exhaustive;
 mod faults;
 mod findings;
 mod follow;
+mod grid;
 mod play;
 mod pool;
 mod sample;
@@ -20,6 +21,7 @@ pub use self::{
     exhaustive::{Bounds, exhaust},
     findings::{Exploration, Finding},
     follow::{Replayed, follow},
+    grid::{Axis, Grid},
     play::{Watcher, play},
     pool::{Control, Shard, in_order},
     sample::{Sampler, Sampling, sample},

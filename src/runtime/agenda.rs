@@ -63,7 +63,7 @@ impl Timing {
         request: Duration::from_micros(3_500),
         webhook: Duration::from_micros(2_500),
         reply: Duration::from_micros(1_000),
-        watch: Duration::from_micros(1_500),
+        watch: Duration::from_micros(900),
         handoff: Duration::from_micros(50),
         grain: 1,
     };

@@ -33,7 +33,8 @@ pub struct Queue {
     dirty: Lookup<Key, Unhashed<u32>>,
     processing: Lookup<Key, ()>,
     failures: Lookup<Key, u32>,
-    timers: Lookup<Key, Time>,
+    /// When each is due, and whether it is for later.
+    timers: Lookup<Key, (Time, bool)>,
     bucket: Bucket,
     /// Events of the initial lists that its handlers have yet to see. Workers start only after them.
     pub syncing: usize,
@@ -104,7 +105,7 @@ impl QueueHandle<'_> {
     }
 
     pub fn cancel_timer(&mut self, key: Key) {
-        if let Some(at) = self.queue.timers.remove(&key) {
+        if let Some((at, _)) = self.queue.timers.remove(&key) {
             self.agenda.cancel(at, self.timer_lane(key));
         }
     }
@@ -114,14 +115,15 @@ impl QueueHandle<'_> {
         if delay.is_zero() {
             return self.add(key);
         }
-        let at = self.agenda.now() + delay;
-        let merged = self.controller.merges_timers && self.queue.dirty.contains(&key);
-        if merged || self.queue.timers.get(&key).is_some_and(|set| *set <= at) {
+        let (at, known) = (self.agenda.now() + delay, self.queue.timers.get(&key).copied());
+        // A timer that stands for a retry as well as for a deadline keeps the world from being settled.
+        let (at, is_later) = known.map_or((at, is_later), |(set, was_later)| (at.min(set), is_later && was_later));
+        if known == Some((at, is_later)) || self.controller.merges_timers && self.queue.dirty.contains(&key) {
             return;
         }
         self.cancel_timer(key);
         let at = self.agenda.at(at, self.timer_lane(key), is_later, Some(key));
-        self.queue.timers.insert(key, at);
+        self.queue.timers.insert(key, (at, is_later));
     }
 
     fn timer_lane(&self, key: Key) -> Lane {
@@ -130,7 +132,7 @@ impl QueueHandle<'_> {
 
     /// A timer that was cancelled while it was held back does nothing.
     pub(super) fn fire(&mut self, key: Key) {
-        if self.queue.timers.get(&key).is_some_and(|at| *at <= self.agenda.clock()) {
+        if self.queue.timers.get(&key).is_some_and(|(at, _)| *at <= self.agenda.clock()) {
             self.queue.timers.remove(&key);
             self.add(key);
         }

@@ -1,0 +1,152 @@
+//! `reconsim matrix`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::{
+    Failure, Status, inputs,
+    options::{Overrides, Work},
+    output::{self, Format},
+};
+use crate::{
+    explore::{self, Axis, Control, Grid, Sampling, Schedule, Shard, Witness},
+    invariants::Violation,
+    report::{
+        matrix::{Cell, MatrixReport, Method},
+        run::Found,
+    },
+    scenario::{End, InputError, Plan, Scenario, Settings, Verdict, Warning},
+};
+
+/// Run a scenario or a witness under each combination of releases, gates and behaviours
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reconsim matrix scenarios/partial-admission/at-minimum.ron --vary kueue=all
+  reconsim matrix my.ron --vary apiserver=1.33,1.34 --vary apiserver:JobManagedBy
+  reconsim matrix race.ron --vary kueue=0.16..0.19 --runs 2000")]
+pub struct Args {
+    /// A scenario or a witness
+    file: PathBuf,
+    /// kueue=0.8.1,0.8.2 or kueue=0.12..0.15 or kueue=all; a behaviour or COMPONENT:GATE, for off and on
+    #[arg(long, required = true, value_name = "AXIS")]
+    vary: Vec<Axis>,
+    /// Sample this many schedules in each cell, to see races too
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    runs: u64,
+    /// Chooses the sample
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// The most faults in one sampled schedule
+    #[arg(long, value_name = "F", default_value_t = 0, requires = "runs")]
+    faults: u8,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    work: Work,
+}
+
+/// What every cell shares.
+struct Subject {
+    scenario: Arc<Scenario>,
+    settings: Settings,
+    /// A witness's schedule, which each cell follows.
+    schedule: Option<Schedule>,
+}
+
+impl Subject {
+    fn open(args: &Args) -> Result<Self, Failure> {
+        let settings = args.overrides.settings()?;
+        let Some(source) = inputs::source(&args.file).ok().filter(Witness::is_in) else {
+            return Ok(Self { scenario: inputs::scenario(&args.file)?, settings, schedule: None });
+        };
+        if args.runs > 1 {
+            return Err("--runs needs a scenario: a witness is one schedule".to_owned().into());
+        }
+        let witness = Witness::read(&source)?;
+        let plan = witness.plan(&source.path, &settings)?;
+        Ok(Self {
+            scenario: plan.scenario.clone(),
+            settings: plan.settings.clone(),
+            schedule: Some(witness.schedule()),
+        })
+    }
+
+    /// The violations, and whether the cell was judged in full.
+    fn judge(&self, args: &Args, plan: &Arc<Plan>) -> Result<(Vec<Violation>, bool), InputError> {
+        if args.runs > 1 {
+            let (faults, shard) = (args.faults.into(), Shard::WHOLE);
+            let sampling = Sampling { runs: args.runs, seed: args.seed, faults, shard, first: false };
+            let exploration = explore::sample(plan, &sampling, &Control::threads(1))?;
+            return Ok((exploration.findings.into_iter().map(|it| it.violation).collect(), exploration.limited == 0));
+        }
+        let outcome = match &self.schedule {
+            Some(schedule) => explore::follow(plan, schedule, &mut ()).outcome,
+            None => explore::play(plan, None, &mut ()),
+        };
+        match outcome.end {
+            End::Skipped(error) => Err(error),
+            end => Ok((outcome.violations, end == End::Judged)),
+        }
+    }
+
+    fn cell(&self, args: &Args, number: u64) -> (Cell, Vec<Warning>) {
+        let (grid, mut warnings) = (Grid(&args.vary), Vec::new());
+        let judged = grid.settings(number, &self.settings).and_then(|settings| {
+            let plan = Plan::new(&self.scenario, &settings).map_err(|error| error.to_string())?;
+            warnings.clone_from(&plan.warnings);
+            let (violations, is_complete) = self.judge(args, &plan).map_err(|error| error.to_string())?;
+            Ok((plan.verdict(&violations, is_complete), violations.iter().map(|it| Found::new(&plan, it)).collect()))
+        });
+        let error = judged.as_ref().err().cloned();
+        let ((verdict, as_expected), violations) = judged.unwrap_or(((Verdict::Inconclusive, false), Vec::new()));
+        (Cell { number, set: grid.assignments(number).collect(), verdict, as_expected, violations, error }, warnings)
+    }
+}
+
+/// A matrix over many releases would repeat each warning for every one.
+const MOST_WARNINGS: usize = 2;
+
+pub fn main(args: &Args) -> Result<Status, Failure> {
+    let (subject, shard) = (Subject::open(args)?, args.work.shard.unwrap_or(Shard::WHOLE));
+    let total = shard.count_of(Grid(&args.vary).cells()?);
+    let (mut cells, mut warnings) = (Vec::<Cell>::new(), Vec::<Warning>::new());
+    let limit = args.work.supervise(Some(total), "cells", |control| {
+        let work = |(): &mut (), turn| subject.cell(args, shard.number(turn));
+        let is_complete = explore::in_order(
+            control,
+            total,
+            || (),
+            work,
+            |turn, (cell, own)| {
+                cells.push(cell);
+                for warning in own {
+                    let alike =
+                        warnings.iter().filter(|it| (&it.file, it.line) == (&warning.file, warning.line)).count();
+                    let is_new = alike < MOST_WARNINGS && !warnings.contains(&warning);
+                    warnings.extend(is_new.then_some(warning));
+                }
+                control.report(turn + 1, cells.iter().filter(|cell| !cell.violations.is_empty()).count());
+                true
+            },
+        );
+        control.reason().filter(|_| !is_complete)
+    });
+    output::warn(&warnings);
+    if let Some(error) = cells.iter().map(|cell| cell.error.clone()).reduce(|all, own| own.and(all)).flatten()
+        && shard == Shard::WHOLE
+    {
+        return Err(error.into());
+    }
+    let method =
+        Method { settings: subject.settings.flags(), runs: args.runs, seed: args.seed, faults: args.faults.into() };
+    let mut report = MatrixReport::new(subject.scenario.name(), method, args.vary.clone(), cells);
+    (report.shard, report.limit) = (args.work.shard, limit);
+    output::print(&if args.format == Format::Json { output::json(&report) } else { report.text() })?;
+    Ok(status(&report))
+}
+
+pub fn status(report: &MatrixReport) -> Status {
+    let statuses = report.cells.iter().map(|cell| Status::of(cell.verdict, cell.as_expected));
+    statuses.chain(report.limit.as_ref().map(|_| Status::Inconclusive)).max().unwrap_or(Status::Expected)
+}

@@ -1,0 +1,261 @@
+//! Cuts a trace down to the steps that explain one finding.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use petgraph::{algo::dijkstra, graph::DiGraph};
+
+use super::{Entry, Kind, Line, phrase};
+use crate::{
+    api::{self, Key, Lookup, Note, Typed},
+    apiserver::Part,
+    invariants::Violation,
+    releases::Component,
+    runtime::{Actor, Exchange, Fact, Stale, State},
+};
+
+/// A story has at most this many lines, unless its delays and faults alone are more.
+const MOST_LINES: usize = 18;
+/// A line that is never cut.
+const ESSENTIAL: i32 = 1000;
+
+/// A line that may be told.
+struct Candidate {
+    line: Line,
+    score: i32,
+    /// Equal for lines that say the same of the same or of sibling objects, which are told once.
+    gist: String,
+    repeats: u32,
+}
+
+struct Cutter<'a> {
+    trace: &'a [Entry],
+    violation: &'a Violation,
+    /// The objects of the story, each with how central it is.
+    cast: BTreeMap<Key, i32>,
+    /// For each step that led to the finding, how many links away it is.
+    distances: Lookup<u32, u32>,
+    /// The first step with a delay or a fault.
+    upset: Option<u32>,
+    candidates: Vec<Candidate>,
+}
+
+fn exchanges(trace: &[Entry]) -> impl DoubleEndedIterator<Item = (&Entry, &Exchange)> {
+    trace.iter().filter_map(|entry| Some((entry, entry.facts.iter().find_map(Fact::exchange)?)))
+}
+
+/// The violation's object, those that its message or the schedule names, and their owners and dependents.
+fn cast(trace: &[Entry], violation: &Violation) -> BTreeMap<Key, i32> {
+    let mut links = BTreeSet::new();
+    let mut cast = BTreeMap::new();
+    for (_, exchange) in exchanges(trace).filter(|(_, it)| it.before.is_none()) {
+        let owners = exchange.after.iter().flat_map(|object| &object.meta().owner_references);
+        links.extend(owners.map(|owner| (owner.key(exchange.key.namespace), exchange.key)));
+        cast.extend(violation.message.contains(&exchange.key.to_string()).then_some((exchange.key, 24)));
+    }
+    for entry in trace {
+        let upset = (entry.was_held || entry.step.fault.is_some()).then_some(entry.step.action.key);
+        cast.extend(upset.flatten().map(|key| (key, 24)));
+        for fact in &entry.facts {
+            if let Fact::Note(Note::Victim { victim, preemptor }) = fact {
+                links.insert((*preemptor, *victim));
+            }
+        }
+    }
+    cast.insert(violation.object, 30);
+    for _ in 0..3 {
+        for (from, to) in links.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
+            if let Some(score) = cast.get(&from).map(|score| score - if to.kind == api::Kind::Pod { 16 } else { 5 }) {
+                cast.entry(to).and_modify(|own| *own = score.max(*own)).or_insert(score);
+            }
+        }
+    }
+    cast
+}
+
+/// Walks the cause graph back from the finding. A write also depends on the previous write of its object.
+fn distances(trace: &[Entry], cast: &BTreeMap<Key, i32>) -> Lookup<u32, u32> {
+    let end = trace.len() as u32 + 1;
+    let mut edges: Vec<_> = trace.iter().map(|entry| (entry.step.id, entry.step.cause, 0)).collect();
+    let mut last_write = BTreeMap::new();
+    for (entry, exchange) in exchanges(trace).filter(|(_, it)| it.changed_store()) {
+        edges.extend(last_write.insert(exchange.key, entry.step.id).map(|earlier| (entry.step.id, earlier, 1)));
+        edges[entry.step.id as usize - 1].2 = 1;
+    }
+    edges.extend(last_write.iter().filter(|(key, _)| cast.contains_key(key)).map(|(_, step)| (end, *step, 1)));
+    edges.extend(trace.iter().filter(|entry| entry.was_held).map(|entry| (end, entry.step.id, 0)));
+    edges.push((end, end - 1, 0));
+    let graph = DiGraph::<(), u32>::from_edges(edges);
+    let mut distances = Lookup::default();
+    for (node, distance) in dijkstra(&graph, end.into(), None, |edge| *edge.weight()) {
+        distances.insert(node.index() as u32, distance);
+    }
+    distances
+}
+
+pub fn story(trace: &[Entry], violation: &Violation) -> Vec<Line> {
+    let cast = cast(trace, violation);
+    let upset = trace.iter().find(|entry| !entry.holds.is_empty() || entry.step.fault.is_some()).map(|it| it.step.id);
+    let mut cutter =
+        Cutter { trace, violation, distances: distances(trace, &cast), cast, upset, candidates: Vec::new() };
+    trace.iter().for_each(|entry| cutter.consider(entry));
+    cutter.add_last_look();
+    let mut candidates = cutter.candidates;
+    let essentials = candidates.iter().filter(|it| it.score >= ESSENTIAL).count();
+    candidates.sort_by_key(|it| (-it.score, u32::MAX - it.line.step));
+    candidates.truncate(MOST_LINES.max(essentials + 6));
+    candidates.sort_by_key(|it| (it.line.step, it.line.kind == Kind::Delay));
+    let told = candidates.into_iter().map(|Candidate { mut line, repeats, .. }| {
+        line.text.extend((repeats > 1).then(|| format!(" (×{repeats})")));
+        line
+    });
+    told.collect()
+}
+
+impl Cutter<'_> {
+    fn add(&mut self, entry: &Entry, actor: Actor, (kind, text): (Kind, String), score: i32, gist: String) {
+        let actor = actor.to_string();
+        let recent = self.candidates.iter_mut().rev().take(if kind == Kind::Write { 3 } else { 8 });
+        if let Some(same) =
+            recent.into_iter().find(|it| it.gist == gist && it.line.actor == actor && it.line.kind == kind)
+        {
+            (same.repeats, same.score) = (same.repeats + 1, same.score.max(score));
+            return;
+        }
+        let line = Line { at: entry.at, step: entry.step.id, actor, kind, text };
+        self.candidates.push(Candidate { line, score, gist, repeats: 1 });
+    }
+
+    fn add_plain(&mut self, entry: &Entry, actor: Actor, kind: Kind, text: String, score: i32) {
+        self.add(entry, actor, (kind, text.clone()), score, text);
+    }
+
+    fn is_upset(&self, entry: &Entry) -> bool {
+        self.upset.is_some_and(|step| entry.step.id >= step)
+    }
+
+    /// The stale read that bears most on the story.
+    fn stale(&self, stale: &[Stale]) -> Option<String> {
+        stale
+            .iter()
+            .filter_map(|it| Some((self.cast.get(&it.key)?, it)))
+            .max_by_key(|(score, _)| *score)
+            .map(|(_, it)| phrase::staleness(it))
+    }
+
+    fn consider(&mut self, entry: &Entry) {
+        let action = entry.step.action;
+        if let Some(text) = entry.step.fault.and_then(|fault| phrase::fault(fault, &action)) {
+            self.add_plain(entry, action.actor, Kind::Fault, text, ESSENTIAL);
+        } else if entry.was_held && entry.facts.iter().all(|fact| fact.exchange().is_none()) {
+            self.add_plain(
+                entry,
+                action.actor,
+                Kind::Local,
+                format!("only now gets to {}", phrase::subject(&action)),
+                ESSENTIAL,
+            );
+        }
+        for fact in &entry.facts {
+            match fact {
+                Fact::Exchange(exchange) => self.consider_request(entry, exchange),
+                Fact::Process(component, state) if entry.step.id > 1 && entry.step.fault.is_none() => {
+                    let verb =
+                        if *state == State::Running { "runs".into() } else { format!("is {state:?}").to_lowercase() };
+                    self.add_plain(entry, Actor { component: *component, controller: "" }, Kind::Local, verb, 80);
+                }
+                Fact::Ended { actor, key, writes: 0, stale, .. }
+                    if self.is_upset(entry) && self.cast.contains_key(key) =>
+                {
+                    if let Some(stale) = self.stale(stale).filter(|_| actor.component != Component::Kubelet) {
+                        self.add_plain(
+                            entry,
+                            *actor,
+                            Kind::Local,
+                            format!("reconciles {key} and writes nothing; {stale}"),
+                            35,
+                        );
+                    }
+                }
+                Fact::Note(note) => self.consider_note(entry, note),
+                _ => {}
+            }
+        }
+        for (at, held) in &entry.holds {
+            let line = Line {
+                at: *at,
+                step: entry.step.id,
+                actor: held.actor.to_string(),
+                kind: Kind::Delay,
+                text: format!("DELAY: {}", phrase::subject(held)),
+            };
+            self.candidates.push(Candidate { line, score: ESSENTIAL, gist: String::new(), repeats: 1 });
+        }
+    }
+
+    /// A decision in memory matters when its own controller is what the schedule delays next.
+    fn consider_note(&mut self, entry: &Entry, note: &Note) {
+        let actor = entry.step.action.actor;
+        let mut soon = self.trace[entry.step.id as usize - 1..].iter().take(40).flat_map(|entry| &entry.holds);
+        if let Some(text) = phrase::note(note).filter(|_| soon.any(|(_, held)| held.actor == actor)) {
+            self.add_plain(entry, actor, Kind::Local, text, 60);
+        }
+    }
+
+    fn consider_request(&mut self, entry: &Entry, exchange: &Exchange) {
+        let is_departure = entry.was_held || entry.step.fault.is_some();
+        let is_finding = entry.step.id == self.violation.step && self.cast.contains_key(&exchange.key);
+        let distance = self.distances.get(&entry.step.id).copied();
+        let is_user = exchange.actor.component == Component::User;
+        let score = match (self.cast.get(&exchange.key), distance) {
+            _ if is_departure || is_finding => ESSENTIAL,
+            _ if exchange.request.part == Part::Binding || !exchange.request.is_write() => return,
+            (Some(central), _) if exchange.error().is_some_and(|error| error.is_denial()) => central + 50,
+            (Some(central), _) if is_user => central + 45,
+            (None, Some(_)) if is_user && exchange.before.is_some() => 55,
+            (None, Some(distance)) if is_user && distance < 12 && exchange.key.kind >= api::Kind::JobSet => 40,
+            (Some(central), Some(distance)) => {
+                central + 20 - distance.min(20) as i32 + 10 * i32::from(self.is_upset(entry))
+            }
+            (None, Some(distance)) if distance < 6 && exchange.key.kind == api::Kind::Workload => 25,
+            (Some(central), None) if !exchange.changed_store() && exchange.key == self.violation.object => *central,
+            _ => return,
+        };
+        let (mut kind, mut text) = phrase::exchange(exchange);
+        // Pods with generated names differ in nothing that matters here.
+        let gist = if exchange.key.kind == api::Kind::Pod && !is_departure {
+            text.replace(&*exchange.key.name, "")
+        } else {
+            text.clone()
+        };
+        if let Some(stale) = self.stale(&exchange.stale).filter(|_| self.is_upset(entry) || is_finding) {
+            text = format!("{text}; {stale}");
+        }
+        if entry.step.fault.is_some() {
+            (kind, text) = (Kind::Fault, format!("FAULT: {text}"));
+        } else if entry.was_held {
+            text = format!("only now {text}");
+        }
+        self.add(entry, exchange.actor, (kind, text), score, gist);
+    }
+
+    /// For a stuck state: the last time that a controller looked at the object, and did nothing.
+    fn add_last_look(&mut self) {
+        let object = self.violation.object;
+        let was_seen_at_once =
+            self.trace.last().is_some_and(|entry| entry.facts.iter().any(|it| it.exchange().is_some()));
+        let mut seen = BTreeSet::new();
+        for entry in self.trace.iter().rev().filter(|_| !was_seen_at_once) {
+            for fact in &entry.facts {
+                if let Fact::Ended { actor, key, result, writes, .. } = fact
+                    && *key == object
+                    && actor.component != Component::Kubelet
+                    && seen.insert(*actor)
+                    && *writes == 0
+                {
+                    let text = format!("last reconciles {key} and writes nothing; {}", phrase::parting(result));
+                    self.add_plain(entry, *actor, Kind::Local, text, 70);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The explanation of a finding: a short, numbered story, cut from a trace by the cause graph.
+
+mod cut;
+mod phrase;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    explore::{self, Schedule, Watcher},
+    invariants::Violation,
+    runtime::{Action, Fact, Step},
+    scenario::{Plan, Run},
+};
+
+/// A finding later than this step gets no story, since the trace would not fit in memory.
+const LONGEST_TRACE: u32 = 500_000;
+
+/// One line of a story.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Line {
+    /// Simulated seconds from the start.
+    pub at: f64,
+    /// The step's number in the trace.
+    pub step: u32,
+    /// Such as `kueue/scheduler`.
+    pub actor: String,
+    pub kind: Kind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A request that was carried out.
+    Write,
+    Refused,
+    Empty,
+    /// The schedule held an action back.
+    Delay,
+    /// The schedule put in a fault.
+    Fault,
+    /// Something inside one process, such as a reconcile that wrote nothing.
+    Local,
+}
+
+/// A step with what it did.
+struct Entry {
+    step: Step,
+    at: f64,
+    was_held: bool,
+    facts: Vec<Fact>,
+    /// What the schedule held back right after it.
+    holds: Vec<(f64, Action)>,
+}
+
+/// Keeps the steps of a run up to the last one that a story needs. Step `n` is entry `n - 1`.
+pub struct Recorder {
+    entries: Vec<Entry>,
+    last: u32,
+}
+
+fn seconds(run: &Run) -> f64 {
+    let world = run.world();
+    (world.now() - world.began()).as_secs_f64()
+}
+
+impl Watcher for Recorder {
+    fn is_tracing(&self) -> bool {
+        true
+    }
+
+    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
+        if step.id <= self.last {
+            self.entries.push(Entry {
+                step: *step,
+                at: seconds(run),
+                was_held,
+                facts: run.facts().to_vec(),
+                holds: Vec::new(),
+            });
+        }
+    }
+
+    fn held(&mut self, run: &Run, action: &Action) {
+        if let Some(entry) = self.entries.last_mut().filter(|entry| entry.step.id < self.last) {
+            entry.holds.push((seconds(run), *action));
+        }
+    }
+}
+
+/// Which schedule a story is about.
+#[derive(Clone, Copy)]
+pub enum Played<'a> {
+    /// The ordinary schedule, or its perturbation by a seed.
+    Seed(Option<u64>),
+    Schedule(&'a Schedule),
+}
+
+/// Plays a schedule again, with tracing, and gives the story of each violation that it showed.
+pub fn tell(plan: &Arc<Plan>, played: Played, violations: &[Violation]) -> Vec<Vec<Line>> {
+    let steps = violations.iter().map(|violation| violation.step).filter(|step| *step <= LONGEST_TRACE);
+    let mut recorder = Recorder { entries: Vec::new(), last: steps.max().unwrap_or(0) };
+    match played {
+        _ if recorder.last == 0 => {}
+        Played::Seed(seed) => drop(explore::play(plan, seed, &mut recorder)),
+        Played::Schedule(schedule) => drop(explore::follow(plan, schedule, &mut recorder)),
+    }
+    let story = |it: &Violation| recorder.entries.get(..it.step as usize).map(|trace| cut::story(trace, it));
+    violations.iter().map(|violation| story(violation).unwrap_or_default()).collect()
+}
+
+/// The numbered lines.
+pub fn text(story: &[Line]) -> String {
+    let width = story.iter().map(|line| line.actor.len()).max().unwrap_or(0);
+    let numbered = story.iter().zip(1..);
+    numbered
+        .map(|(line, number)| format!("  {number:>2}. {:>7.3}s  {:width$}  {}\n", line.at, line.actor, line.text))
+        .collect()
+}
