@@ -5,7 +5,7 @@ use super::{
     family::{self, Family},
     finality,
     finding::STATUS_CONVERGES,
-    fit, indexes,
+    fit, identity, indexes,
     ledger::Queues,
     running,
     scene::Scene,
@@ -52,6 +52,9 @@ pub fn check_job(scene: &Scene, family: &Family) {
         Object::MPIJob(job) if running::is_runnable(job) => stale_mpijob(scene, family, job),
         _ => None,
     };
+    if let (Object::Job(job), Some((_, what))) = (family.job, &lag) {
+        identity::check_idle(scene, job, &format!("At {} {} {what}.", scene.now(), job.key()));
+    }
     report(scene, family::operator(family.job.kind()), family.key(), lag);
 }
 

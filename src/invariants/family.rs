@@ -189,7 +189,10 @@ pub fn is_terminating(pod: &Pod) -> bool {
 
 /// The key of the Workload of a Pod's group.
 pub fn group_key(pod: &Meta) -> Option<Key> {
-    pod.labels.get(POD_GROUP_NAME).map(|name| Key::new(Kind::Workload, pod.namespace, *name))
+    pod.labels
+        .get(POD_GROUP_NAME)
+        .or(pod.annotations.get(POD_GROUP_NAME))
+        .map(|name| Key::new(Kind::Workload, pod.namespace, *name))
 }
 
 /// The Workloads of a job, of a Pod, or of a Pod's group.

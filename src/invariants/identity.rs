@@ -21,10 +21,11 @@ pub fn check_inherited(scene: &Scene, job: &Object, message: &str) {
     }
 }
 
-/// Judges at rest a Job that lacks Pods for no reason of its own, as `message` says.
+/// Judges at rest a Job that its controller neglects, as `message` says. One that has had Pods has its own reasons.
 pub fn check_idle(scene: &Scene, job: &Job, message: &str) {
     let is_blocked = scene.past.refusals.latest(family::root(scene.store, job.key())).is_some_and(|it| it.is_denial());
-    if let Some(succession) = succession(scene, job).filter(|_| !is_blocked) {
+    let is_untouched = scene.past.tallies.of(&job.meta).is_some_and(|tally| tally.pods == 0);
+    if let Some(succession) = succession(scene, job).filter(|_| is_untouched && !is_blocked) {
         let (rule, message) = ("waits where a fresh name would not", format!("{message} {succession}"));
         scene.owed(Component::ControllerManager, IDENTITY_ISOLATION, rule, job.key(), message);
     }

@@ -92,7 +92,10 @@ pub fn check(scene: &Scene, queues: &Queues) {
     for queue in queues.all().filter(|queue| !queue.is_in_doubt()) {
         let eligible = queue.eligible.iter().filter(|it| fit::is_requeued(it)).count();
         let status = &queue.object.status;
-        check_status(scene, queue.object.key(), status, &queue.holders, (eligible, queue.waiting.len()));
+        // Kueue leaves the status of a ClusterQueue alone once it is being deleted.
+        if !queue.object.meta.is_deleting() {
+            check_status(scene, queue.object.key(), status, &queue.holders, (eligible, queue.waiting.len()));
+        }
         for local in scene.store.select::<LocalQueue>(Index::ClusterQueue(queue.name())) {
             check_local_status(scene, queue, local);
         }

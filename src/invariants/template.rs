@@ -24,7 +24,8 @@ pub struct Requested(Lookup<Str, Request>);
 #[derive(Clone, Hash)]
 struct Request {
     templates: List<PodTemplate>,
-    parallelism: Option<i32>,
+    /// How many Pods a Job runs at once. Partial admission lowers it.
+    count: Option<i32>,
 }
 
 impl Requested {
@@ -49,8 +50,8 @@ impl Requested {
     fn edit(&mut self, old: &Object, new: &Object) {
         let (uid, before, after) = (new.meta().uid, Request::of(old), Request::of(new));
         let Some(request) = self.0.get_mut(&uid) else { return };
-        if before.parallelism != after.parallelism {
-            request.parallelism = after.parallelism;
+        if before.count != after.count {
+            request.count = after.count;
         }
         if before.templates == request.templates {
             request.templates = after.templates;
@@ -63,8 +64,8 @@ impl Requested {
 
 impl Request {
     fn of(job: &Object) -> Self {
-        let parallelism = job.to::<Job>().and_then(|job| job.spec.parallelism);
-        Self { templates: family::templates(job).into_iter().cloned().collect(), parallelism }
+        let count = job.to::<Job>().map(|job| job.spec.pod_count());
+        Self { templates: family::templates(job).into_iter().cloned().collect(), count }
     }
 }
 
@@ -85,7 +86,7 @@ pub fn check_job(scene: &Scene, family: &Family) {
 
 fn check_waiting(scene: &Scene, family: &Family, workload: &Workload, request: &Request) {
     let (key, own) = (family.key(), family::templates(family.job));
-    let parallelism = family.job.to::<Job>().and_then(|job| job.spec.parallelism);
+    let count = family.job.to::<Job>().map(|job| job.spec.pod_count());
     let in_job = request.templates.iter().zip(&own).find_map(|(asked, own)| {
         let meta = [
             ("labels", &asked.meta.labels, &own.meta.labels),
@@ -94,12 +95,11 @@ fn check_waiting(scene: &Scene, family: &Family, workload: &Workload, request: &
         let differs = meta.into_iter().find(|(_, asked, own)| asked != own);
         difference(asked, own).or(differs.map(|(field, asked, own)| (field, json(asked), json(own))))
     });
-    let in_job = in_job.or_else(|| {
-        (parallelism != request.parallelism).then(|| ("parallelism", json(&request.parallelism), json(&parallelism)))
-    });
+    let in_job =
+        in_job.or_else(|| (count != request.count).then(|| ("parallelism", json(&request.count), json(&count))));
     let in_workload = || {
         let sets = &workload.spec.pod_sets;
-        let count = family.job.to::<Job>().map(|job| job.spec.pod_count()).zip(sets.first().map(|set| set.count));
+        let count = count.zip(sets.first().map(|set| set.count));
         let wrong_count =
             count.filter(|(asked, own)| asked != own).map(|(asked, own)| ("count", json(&asked), json(&own)));
         request.templates.iter().zip(sets).find_map(|(asked, set)| difference(asked, &set.template)).or(wrong_count)

@@ -23,10 +23,10 @@ pub fn check_refusal(scene: &Scene, exchange: &Exchange) {
     if exchange.error() != Some(&refusal.error) {
         return;
     }
-    // Only the server can tell a controller that the template it was given is invalid.
-    let is_first_try = matches!(exchange.request.body, Body::Create(_)) && refusal.times == 1;
+    // Only the server can tell a controller that a template is invalid, and a webhook may not yet know a new owner.
+    let is_create = matches!(exchange.request.body, Body::Create(_));
     let view = match is_informed(exchange) {
-        true if !is_first_try => "a view that was up to date",
+        true if !is_create => "a view that was up to date",
         _ if refusal.age(scene.world) >= LONGEST_LAG => "a view that has had time to catch up",
         _ => return,
     };
@@ -87,9 +87,12 @@ fn is_baseline(exchange: &Exchange, object: &Object) -> bool {
     // The controller manager patches only to remove a finalizer or an owner reference, or to adopt a Pod.
     let lets_go = exchange.is_by(Component::ControllerManager)
         || request.part == Part::Main && object.to::<crate::api::Pod>().is_some_and(|pod| !pod.is_active());
+    let is_always_written = match object {
+        Object::MPIJob(job) => job.is_finished(),
+        _ => matches!(object.kind(), Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort),
+    };
     matches!(request.body, Body::Delete(_))
-        || matches!(request.key.kind, Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort)
-            && request.part == Part::Status
+        || is_always_written && request.part == Part::Status
         || is_patch && (by_kueue && ends_a_stop || lets_go)
 }
 
