@@ -71,7 +71,11 @@ impl Server<'_> {
             Body::Update { sent, .. } => return require_uid(old, sent.meta().uid).map(|()| sent.clone()),
             Body::LockedPatch(object) => return Ok(object.clone()),
             Body::Edit(edit) => {
-                if edit.lock == Lock::Uid {
+                if edit.lock == Lock::StrategicUid && old.kind().is_custom() {
+                    let message = "the body of the request was in an unknown format";
+                    return Err(Error::new(Reason::UnsupportedMediaType, message));
+                }
+                if matches!(edit.lock, Lock::Uid | Lock::StrategicUid) {
                     require_uid(old, edit.basis.meta().uid)?;
                 }
                 let mut new = old.clone();
@@ -145,6 +149,7 @@ impl Server<'_> {
         let mut errors = FieldErrors::default();
         rules::validate(self, review, &mut errors);
         errors.into_invalid(key)?;
+        rules::approve(self, review)?;
         [Stage::Schema, Stage::Policy, Stage::Validate]
             .into_iter()
             .try_for_each(|stage| self.admission.run(stage, review))

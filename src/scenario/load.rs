@@ -41,6 +41,7 @@ impl Scenario {
             let at = source.text.find(&format!("{name:?}")).unwrap_or_default();
             state.extend(compiler.documents(name, &source.text[at..])?);
         }
+        compiler.has_state = !state.is_empty();
         dump::review(&state, &mut compiler.warnings);
         let lines = compiler.lines(&file.steps, &source.steps())?;
         let Compiler { read: files, warnings, .. } = compiler;

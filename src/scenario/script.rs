@@ -74,6 +74,7 @@ pub struct Compiler<'a> {
     pub read: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
     pub made: Made,
+    pub has_state: bool,
     applied: Lookup<Key, Object>,
     holds: Vec<String>,
 }
@@ -84,8 +85,8 @@ fn bounded(time: &str) -> Result<Duration, String> {
 
 impl<'a> Compiler<'a> {
     pub fn new(source: &'a Source, files: &'a Files) -> Self {
-        let (read, warnings, made, applied, holds) = Default::default();
-        Self { source, files, read, warnings, made, applied, holds }
+        let (read, warnings, made, has_state, applied, holds) = Default::default();
+        Self { source, files, read, warnings, made, has_state, applied, holds }
     }
 
     /// `texts` has the source text of each step.
@@ -136,7 +137,11 @@ impl<'a> Compiler<'a> {
                 Op::Ask(Ask::Create(self.checked(documents, text)?.into()), Handling::default())
             }
             Step::Apply(name) => {
-                let documents = self.documents(name, text)?;
+                let mut documents = self.documents(name, text)?;
+                // With a starting state, an exported object is an edit of one that is there.
+                if !self.has_state {
+                    documents = manifest::resubmit(documents, &mut self.warnings);
+                }
                 let named = documents.iter().enumerate().filter(|(_, it)| !it.object.meta().name.is_empty());
                 let earlier =
                     named.filter_map(|(at, it)| Some((at, self.applied.insert(it.object.key(), it.object.clone())?)));
