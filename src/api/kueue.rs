@@ -6,6 +6,12 @@ use super::{Conditions, LabelSelector, Labels, List, Quantity, Str, Taint, Toler
 pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 /// The label that makes Pods one group.
 pub const POD_GROUP_NAME: &str = "kueue.x-k8s.io/pod-group-name";
+/// The annotation that keeps a job and its Workload out of the queues.
+pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+/// The label that ties a Workload to one incarnation of its job.
+pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+/// The annotation by which a Workload slice names the one that it replaces.
+pub const REPLACEMENT_FOR: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 /// The finalizer of Workloads, ClusterQueues, ResourceFlavors and AdmissionChecks.
 pub const RESOURCE_IN_USE: &str = "kueue.x-k8s.io/resource-in-use";
 

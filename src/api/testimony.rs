@@ -9,8 +9,6 @@ pub enum Note {
     Heads,
     /// The scheduler took this Workload from this ClusterQueue.
     Head { workload: Key, queue: Str },
-    /// The cycle took its snapshot of quota and usage.
-    Snapshot,
     /// The scheduler counted this Workload as admitted in memory. Its write follows.
     Assumed { workload: Key },
     /// The scheduler chose a victim. Its write follows.

@@ -115,6 +115,8 @@ behaviours! {
         // Queue statuses.
         InactiveReasonsDetailed("inactive-reasons-detailed", "0.9..", "kueue#3127", "kueue/missing-queue-objects-0.19.2")
             "An inactive ClusterQueue names what it misses, and tells a missing check from an inactive one.",
+        DependencyChangesBatched("dependency-changes-batched", "0.11..", "", "kueue/missing-queue-objects-0.19.2")
+            "A ClusterQueue's status follows a change of its flavors or checks after a second, rather than at once.",
         TerminatingStatusWritten("terminating-status-written", "0.18.5..0.19, 0.19.1..", "", "kueue/delete-queues-in-use-0.19.2")
             "A deleted ClusterQueue that still holds Workloads keeps its status up to date.",
         LocalQueueReadyMessage("local-queue-ready-message", "0.10.5..0.11, 0.11.4..", "", "kueue/succeed-and-fail-0.19.2")

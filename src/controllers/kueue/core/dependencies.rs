@@ -1,5 +1,7 @@
 //! The ResourceFlavor and AdmissionCheck controllers, which keep each object until no ClusterQueue names it.
 
+use std::time::Duration;
+
 use super::{BATCH_PERIOD, cluster_queue, conclude, requeuer::wake_queue};
 use crate::{
     api::{AdmissionCheck, ClusterQueue, Key, Kind, RESOURCE_IN_USE, ResourceFlavor, Str, Typed},
@@ -68,8 +70,9 @@ fn wake_all(state: &mut State, local: &mut Local, queues: Vec<Str>) {
 }
 
 fn notify_users(state: &State, local: &mut Local, used: Key) {
+    let delay = if local.has(KueueCore::DependencyChangesBatched) { BATCH_PERIOD } else { Duration::ZERO };
     for name in state.quota.users(used) {
-        local.queue(cluster_queue::NAME).add_soon(Key::cluster(Kind::ClusterQueue, name), BATCH_PERIOD);
+        local.queue(cluster_queue::NAME).add_soon(Key::cluster(Kind::ClusterQueue, name), delay);
     }
 }
 

@@ -35,7 +35,7 @@ fn pods_ready_deadline(
     }
 }
 
-/// `reconcileNotReadyTimeout`. Returns how long is left, or zero, and the Workload as it is stored afterwards.
+/// `reconcileNotReadyTimeout`. Returns how long is left, or zero. A write updates the copy.
 async fn pods_ready(cx: &Ctx, workload: &mut Workload) -> Result<Duration, Error> {
     let config =
         cx.config::<KueueConfig>().wait_for_pods_ready.filter(|_| workload.is_active() && !workload.is_evicted());

@@ -10,7 +10,7 @@ use std::{
 
 use super::{Queued, Requeue};
 use crate::{
-    api::{ClusterQueueSpec, Key, Kind, Lookup, Namespace, Shared, Stamp, Str, Time, Typed, Workload},
+    api::{ClusterQueueSpec, Key, Kind, Lookup, Meta, Namespace, Shared, Stamp, Str, Time, Typed, Workload},
     apiserver::Read,
     releases::{KueueCore, KueueGate},
     runtime::Cache,
@@ -30,7 +30,7 @@ struct Rank {
 impl Rank {
     fn of(queued: &Queued) -> Self {
         let (workload, queued_at) = (queued.workload(), queued.info.queued_at);
-        let crate::api::Meta { uid, namespace, name, .. } = workload.meta;
+        let Meta { uid, namespace, name, .. } = workload.meta;
         Self { priority: Reverse(workload.priority()), queued_at, uid, namespace, name }
     }
 

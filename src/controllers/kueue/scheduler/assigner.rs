@@ -6,15 +6,13 @@ use super::{
     snapshot::{Applicant, Snapshot, Target},
 };
 use crate::{
-    api::{Key, Kind, ResourceGroup, Str},
+    api::{Key, Kind, PodSet, REPLACEMENT_FOR, ResourceGroup, Str},
     controllers::kueue::{
         cache::Holder,
         workload::{Amount, Fr, PodSetResources, Usage},
     },
     releases::{KueueCore, KueueGate},
 };
-
-const REPLACEMENT_FOR: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 
 pub struct Assigner<'s, 'a> {
     snapshot: &'s mut Snapshot<'a>,
@@ -83,8 +81,7 @@ impl<'s, 'a> Assigner<'s, 'a> {
     /// `PodSetReducer.Search`: a binary search over how many Pods to give up, spread evenly over the pod sets.
     fn reduce(&mut self) -> Option<(Assignment<'a>, Vec<Target<'a>>)> {
         let pod_sets = &self.applicant.info.workload.spec.pod_sets;
-        let slack =
-            |it: &crate::api::PodSet| (i128::from(it.count) - i128::from(it.min_count.unwrap_or(it.count))).max(0);
+        let slack = |it: &PodSet| (i128::from(it.count) - i128::from(it.min_count.unwrap_or(it.count))).max(0);
         let total: i128 = pod_sets.iter().map(slack).sum();
         if total == 0 || !self.snapshot.has(KueueGate::PartialAdmission) {
             return None;

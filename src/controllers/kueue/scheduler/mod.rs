@@ -96,7 +96,6 @@ fn begin(state: &mut State, local: &mut Local) -> Option<(Vec<Entry>, Option<usi
     }
     local.note(Note::Heads);
     heads.iter().for_each(|(queue, head)| local.note(Note::Head { workload: head.key(), queue: *queue }));
-    local.note(Note::Snapshot);
     (quota.is_stirred, queues.is_stirred) = (false, false);
     pace.cycle.0 += 1;
     let (cache, ledger) = (local.cache, quota.ledger(local.release()).clone());

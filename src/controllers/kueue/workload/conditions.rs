@@ -1,15 +1,10 @@
 //! A Workload's stage, and the changes to its conditions that make up admission.
 
 use crate::{
-    api::{Admission, Condition, KueueConfig, Stamp, Str, Time, Workload, text},
+    api::{ADMISSION_GATED_BY, Admission, Condition, JOB_UID, KueueConfig, Stamp, Str, Time, Workload, text},
     releases::{KueueCore, KueueGate, Release},
     runtime::{Cache, Ctx},
 };
-
-/// The annotation that keeps a job and its Workload out of the queues.
-pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
-/// The label that ties a Workload to one incarnation of its job.
-pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 
 /// `workload.Status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

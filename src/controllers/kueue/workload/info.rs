@@ -4,7 +4,9 @@ use std::hash::{Hash, Hasher};
 
 use super::requests::{accumulate, charged, pod_requests};
 use crate::{
-    api::{Digester, KueueConfig, Labels, List, PodSetAssignment, PodSetRequest, Quantity, Str, Time, Workload},
+    api::{
+        Digester, KueueConfig, Labels, List, PodSet, PodSetAssignment, PodSetRequest, Quantity, Str, Time, Workload,
+    },
     releases::{KueueCore, KueueGate},
     runtime::Cache,
 };
@@ -177,7 +179,7 @@ fn count_after_reclaim(cache: &Cache, workload: &Workload, name: Str) -> i32 {
 /// `totalRequestsFromPodSets`.
 fn requested(cache: &Cache, workload: &Workload) -> List<PodSetResources> {
     let rules = &cache.config::<KueueConfig>().resources;
-    let total = |pod_set: &crate::api::PodSet| {
+    let total = |pod_set: &PodSet| {
         let mut requests = charged(&pod_requests(&pod_set.template.spec, cache.release()), rules);
         requests.sort_unstable_by_key(|(name, _)| fnv(name));
         let one = PodSetResources { name: pod_set.name, count: 1, requests, flavors: Labels::default() };

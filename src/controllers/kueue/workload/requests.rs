@@ -2,7 +2,7 @@
 
 use super::Amount;
 use crate::{
-    api::{PodSpec, ResourceList, ResourceRules, Str},
+    api::{PodSpec, Quantity, ResourceList, ResourceRules, Str},
     releases::{KueueCore, Release},
 };
 
@@ -17,11 +17,7 @@ fn add(total: &mut ResourceList, more: &ResourceList) {
 }
 
 /// Adds each entry of `other` that is missing, or that `wins` over the present one.
-pub fn merge<V: Copy + PartialEq>(
-    list: &mut crate::api::Map<V>,
-    other: &crate::api::Map<V>,
-    wins: impl Fn(&V, &V) -> bool,
-) {
+pub fn merge(list: &mut ResourceList, other: &ResourceList, wins: impl Fn(&Quantity, &Quantity) -> bool) {
     for (name, value) in other.iter() {
         if list.get(&name).is_none_or(|present| wins(value, present)) {
             list.insert(name, *value);
