@@ -10,6 +10,9 @@ use crate::{
     runtime::{Exchange, World},
 };
 
+/// Keeps a message from costing a pass over the agenda of a large run.
+const TIMERS_SEARCHED: usize = 256;
+
 pub struct Scene<'a> {
     pub world: &'a World,
     pub store: &'a Store,
@@ -79,11 +82,19 @@ impl<'a> Scene<'a> {
         }
         let blocker = match refusal {
             Some(refusal) => refusal.describe(self.world),
-            None if self.world.is_settled() => format!("No event, queued key or retry is left to wake {debtor}."),
+            None if self.world.is_settled() => match self.next_wake_up(debtor, object) {
+                Some(at) => format!("Nothing wakes {debtor} for it until a timer at {}.", clock(self.world, at)),
+                None => format!("No event, queued key or retry is left to wake {debtor}."),
+            },
             None => "This stays so throughout a loop.".to_owned(),
         };
         let finding = Finding::new(invariant, rule, object, format!("{message} {blocker}"));
         self.findings.borrow_mut().push(Finding { is_refused: refusal.is_some_and(|it| it.is_denial()), ..finding });
+    }
+
+    fn next_wake_up(&self, component: Component, object: Key) -> Option<Time> {
+        let own = self.world.agenda().take(TIMERS_SEARCHED).filter(|pending| pending.lane.component() == component);
+        own.map(|pending| (pending.at, self.world.action(pending).key)).find(|it| it.1 == Some(object)).map(|it| it.0)
     }
 }
 
