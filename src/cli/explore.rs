@@ -3,9 +3,9 @@
 use std::{path::PathBuf, sync::Arc};
 
 use super::{
-    Failure, Status, inputs,
+    Failure, Status, inputs, observe,
     options::{Overrides, Work},
-    output::{self, Format},
+    output::{self, Presentation},
 };
 use crate::{
     api::digest,
@@ -52,12 +52,12 @@ pub struct Args {
     /// Where to write witnesses
     #[arg(long, value_name = "DIR", default_value = "witnesses")]
     out: PathBuf,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
     work: Work,
+    #[command(flatten)]
+    presentation: Presentation,
 }
 
 fn search(args: &Args, plan: &Arc<Plan>) -> Result<(Asked, Exploration), Failure> {
@@ -90,16 +90,19 @@ fn witnessed(args: &Args, plan: &Arc<Plan>, finding: &Finding) -> Result<Witness
     let mut witnessed = Witnessed::new(plan, finding, path.display().to_string());
     let stories = story::tell(plan, Played::Schedule(&finding.schedule), std::slice::from_ref(&finding.violation));
     witnessed.found.story = stories.concat();
+    witnessed.timeline =
+        args.presentation.html.is_some().then(|| observe::timeline(plan, Played::Schedule(&finding.schedule)));
     Ok(witnessed)
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
+    args.presentation.check()?;
     let plan = inputs::plan(&args.file, &args.overrides.settings()?)?;
     let (asked, mut exploration) = search(args, &plan)?;
     exploration.shrink(&plan, args.work.threads());
     let violations = exploration.findings.iter().map(|finding| witnessed(args, &plan, finding));
     let mut report = SearchReport::new(&plan, asked, &exploration, violations.collect::<Result<_, _>>()?);
     report.shard = args.work.shard;
-    output::print(&if args.format == Format::Json { output::json(&report) } else { report.text() })?;
+    args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))
 }

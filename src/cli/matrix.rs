@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use super::{
     Failure, Status, inputs,
     options::{Overrides, Work},
-    output::{self, Format},
+    output::{self, Presentation},
 };
 use crate::{
     explore::{self, Axis, Control, Grid, Sampling, Schedule, Shard, Witness},
@@ -38,12 +38,12 @@ pub struct Args {
     /// The most faults in one sampled schedule
     #[arg(long, value_name = "F", default_value_t = 0, requires = "runs")]
     faults: u8,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
     work: Work,
+    #[command(flatten)]
+    presentation: Presentation,
 }
 
 /// What every cell shares.
@@ -108,6 +108,7 @@ impl Subject {
 const MOST_WARNINGS: usize = 2;
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
+    args.presentation.check()?;
     let (subject, shard) = (Subject::open(args)?, args.work.shard.unwrap_or(Shard::WHOLE));
     let total = shard.count_of(Grid(&args.vary).cells()?);
     let (mut cells, mut warnings) = (Vec::<Cell>::new(), Vec::<Warning>::new());
@@ -142,7 +143,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         Method { settings: subject.settings.flags(), runs: args.runs, seed: args.seed, faults: args.faults.into() };
     let mut report = MatrixReport::new(subject.scenario.name(), method, args.vary.clone(), cells);
     (report.shard, report.limit) = (args.work.shard, limit);
-    output::print(&if args.format == Format::Json { output::json(&report) } else { report.text() })?;
+    args.presentation.present(&report)?;
     Ok(status(&report))
 }
 

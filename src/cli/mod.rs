@@ -1,11 +1,15 @@
 //! The command line: arguments, files, threads and progress. It has no model logic.
 
 mod catalog;
+mod compare;
 mod explore;
+mod gates;
 mod inputs;
 mod matrix;
+mod observe;
 mod options;
 mod output;
+mod perfetto;
 mod replay;
 mod run;
 
@@ -30,6 +34,8 @@ enum Command {
     Explore(explore::Args),
     Replay(replay::Args),
     Matrix(matrix::Args),
+    Compare(compare::Args),
+    Perfetto(perfetto::Args),
     #[command(alias = "behaviors")]
     Behaviours(catalog::BehavioursArgs),
     Releases(catalog::ReleasesArgs),
@@ -76,6 +82,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(&args),
         Command::Explore(args) => explore::main(&args),
         Command::Replay(args) => replay::main(&args),
+        Command::Compare(args) => compare::main(&args),
+        Command::Perfetto(args) => perfetto::main(&args),
         Command::Matrix(args) => matrix::main(&args),
         Command::Behaviours(args) => catalog::behaviours(&args),
         Command::Releases(args) => catalog::releases(&args),

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use super::{
     Failure, Status, inputs,
+    observe::{Observed, Observer},
     options::Overrides,
-    output::{self, Format},
+    output::{self, Presentation},
 };
 use crate::{
-    explore::{self, Witness},
-    report::{churn::Counter, log::Log, run::RunReport},
+    explore::Witness,
+    report::story::Played,
     scenario::{Settings, Verdict},
 };
 
@@ -21,13 +22,12 @@ use crate::{
 pub struct Args {
     /// A witness file
     witness: PathBuf,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
-    /// Print every write to standard error; given twice, every action
-    #[arg(long, action = clap::ArgAction::Count)]
-    log: u8,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    presentation: Presentation,
+    #[command(flatten)]
+    observer: Observer,
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
@@ -38,16 +38,15 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     let witness = Witness::read(&source)?;
     let plan = witness.plan(&source.path, &settings)?;
     output::warn(&plan.warnings);
-    let log = (args.log > 0).then_some(Log { is_full: args.log > 1, print: |line: &str| output::say(line) });
-    let mut watchers = (Counter::default(), log);
-    let replayed = explore::follow(&plan, &witness.schedule(), &mut watchers);
-    let mut report = RunReport::new(&plan, &replayed.outcome, watchers.0.churn());
+    args.presentation.check()?;
+    let Observed { mut report, unapplied, .. } =
+        args.observer.observe(&plan, Played::Schedule(&witness.schedule()), args.presentation.html.is_some())?;
     let describe = |at: &usize| format!("decision {} no longer applies: {}", at + 1, witness.decisions[*at]);
-    report.unapplied = replayed.unapplied.iter().map(describe).collect();
+    report.unapplied = unapplied.iter().map(describe).collect();
     // A fix may well remove the action that a decision names. With no change of settings, the model has moved on.
     if report.verdict == Verdict::Holds && !report.unapplied.is_empty() && settings == Settings::default() {
         (report.verdict, report.as_expected) = (Verdict::Inconclusive, false);
     }
-    output::print(&if args.format == Format::Json { output::json(&report) } else { report.text() })?;
+    args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))
 }

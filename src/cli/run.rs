@@ -1,23 +1,28 @@
 //! `reconsim run`.
 
-use std::path::{Path, PathBuf};
+use std::{fs, path::PathBuf, sync::Arc};
 
 use super::{
-    Failure, Status, inputs,
-    options::Overrides,
-    output::{self, Format},
+    Failure, Status,
+    gates::Gates,
+    inputs,
+    observe::{Observed, Observer},
+    options::{Overrides, cores},
+    output::{self, Presentation},
 };
 use crate::{
-    explore,
-    report::{churn::Counter, log::Log, run::RunReport},
-    scenario::{End, Settings},
+    explore::{self, Control},
+    report::{render::csv, run::RunReport, story::Played, suite::Suite},
+    scenario::{Plan, Settings, Warning},
 };
 
-/// Replay scenarios on the ordinary schedule, or on a seeded perturbation of it
+/// Replay scenarios on the ordinary schedule, or on seeded perturbations of it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   reconsim run scenarios/partial-admission/at-minimum.ron --set kueue=0.8.2
-  reconsim run scenarios --format json")]
+  reconsim run my.ron --html report.html
+  reconsim run scenarios --baseline baseline.json --tolerance 10% --format junit
+  reconsim run load.ron --seeds 20 --runs-csv runs.csv --jobs-csv jobs.csv")]
 pub struct Args {
     /// Scenario files, or folders of them
     #[arg(required = true)]
@@ -25,59 +30,120 @@ pub struct Args {
     /// Shuffle ties and make some actions a little late
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
-    /// Print every write to standard error; given twice, every action
-    #[arg(long, action = clap::ArgAction::Count)]
-    log: u8,
+    /// Run with N seeds, counting from --seed or from 1, and give the spread of each figure
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    seeds: Option<u32>,
+    /// Threads to use for several runs [default: one for each core]. The result does not depend on it
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    gates: Gates,
+    #[command(flatten)]
+    presentation: Presentation,
+    #[command(flatten)]
+    observer: Observer,
+    /// Write one row for each run
+    #[arg(long, value_name = "FILE")]
+    runs_csv: Option<PathBuf>,
+    /// Write one row for each job of each run
+    #[arg(long, value_name = "FILE")]
+    jobs_csv: Option<PathBuf>,
 }
 
-fn one(args: &Args, path: &Path, settings: &Settings) -> Result<RunReport, Failure> {
-    let plan = inputs::plan(path, settings)?;
-    let log = (args.log > 0).then_some(Log { is_full: args.log > 1, print: |line: &str| output::say(line) });
-    let mut watchers = (Counter::default(), log);
-    let outcome = explore::play(&plan, args.seed, &mut watchers);
-    if let (End::Skipped(error), None) = (&outcome.end, args.seed) {
-        return Err(error.clone().into());
+fn status(report: &RunReport) -> Status {
+    if report.overruns().is_empty() { Status::of(report.verdict, report.as_expected) } else { Status::Unexpected }
+}
+
+impl Args {
+    /// Fails before any run if an output cannot be written or would replace a scenario.
+    fn check_outputs(&self, files: &[PathBuf]) -> Result<(), Failure> {
+        let outputs =
+            [&self.presentation.html, &self.observer.trace, &self.gates.save_baseline, &self.runs_csv, &self.jobs_csv];
+        for path in outputs.into_iter().flatten() {
+            let is_input = |own| files.iter().any(|file| fs::canonicalize(file).is_ok_and(|file| file == own));
+            if fs::canonicalize(path).is_ok_and(is_input) {
+                return Err(format!("cannot write {}: it is one of the scenarios", path.display()).into());
+            }
+            output::check(path)?;
+        }
+        Ok(())
     }
-    for (line, action) in &outcome.idle_holds {
-        output::complain("warning", format_args!("{}:{line}: Hold({action:?}) matched no action", path.display()));
+
+    /// Gives its warnings back, so that those of parallel runs can be printed in order.
+    fn one(&self, plan: &Arc<Plan>, seed: Option<u64>, is_alone: bool) -> Result<(RunReport, Vec<Warning>), Failure> {
+        let wants_timeline = is_alone && self.presentation.html.is_some();
+        let Observed { mut report, outcome, .. } = self.observer.observe(plan, Played::Seed(seed), wants_timeline)?;
+        if self.jobs_csv.is_none() {
+            report.jobs = Vec::new();
+        }
+        let idle = outcome.idle_holds.iter().map(|(line, action)| {
+            Warning::new(&plan.scenario.source.path, Some(*line), format!("Hold({action:?}) matched no action"))
+        });
+        Ok((report, idle.collect()))
     }
-    Ok(RunReport::new(&plan, &outcome, watchers.0.churn()))
+
+    fn several(&self, files: &[PathBuf], settings: &Settings) -> Suite {
+        let seeds = u64::from(self.seeds.unwrap_or(1));
+        let file = |turn: u64| &files[(turn / seeds) as usize];
+        let seed = |turn: u64| self.seeds.map(|_| self.seed.unwrap_or(1).wrapping_add(turn % seeds)).or(self.seed);
+        // A thread keeps the plan that it last opened, for the file's other seeds.
+        let work = |opened: &mut Option<(u64, Arc<Plan>)>, turn: u64| {
+            let plan = match opened.take().filter(|(number, _)| *number == turn / seeds) {
+                Some((_, plan)) => plan,
+                None => Plan::new(&inputs::scenario(file(turn))?, settings)?,
+            };
+            let (_, plan) = opened.insert((turn / seeds, plan));
+            let (report, idle) = self.one(plan, seed(turn), false)?;
+            Ok((report, if turn % seeds == 0 { [plan.warnings.clone(), idle].concat() } else { Vec::new() }))
+        };
+        let mut suite = Suite { has_seeds: self.seeds.is_some(), ..Suite::default() };
+        let fold = |turn, result: Result<(RunReport, Vec<Warning>), Failure>| {
+            let path = file(turn).display().to_string();
+            match result {
+                Ok((report, warnings)) => {
+                    output::warn(&warnings);
+                    suite.runs.push(RunReport { path: Some(path), ..report });
+                }
+                Err(Failure(message)) if turn % seeds == 0 => {
+                    output::complain("error", &message);
+                    suite.errors.push((path, message));
+                }
+                Err(_) => {}
+            }
+            true
+        };
+        // The lines of two logs would be mixed.
+        let threads = if self.observer.log > 0 { 1 } else { self.threads.map_or_else(cores, usize::from) };
+        explore::in_order(&Control::threads(threads), files.len() as u64 * seeds, || None, work, fold);
+        suite
+    }
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
     let (settings, files) = (args.overrides.settings()?, inputs::expand(&args.paths)?);
-    if let ([file], false) = (&files[..], args.paths[0].is_dir()) {
-        let report = one(args, file, &settings)?;
-        output::print(&if args.format == Format::Json { output::json(&report) } else { report.text() })?;
-        return Ok(Status::of(report.verdict, report.as_expected));
+    let is_alone = files.len() == 1 && !args.paths[0].is_dir() && args.seeds.is_none();
+    if args.observer.trace.is_some() && !is_alone {
+        return Err("--trace takes one run: name one file, with no --seeds".to_owned().into());
     }
-    let (mut status, mut reports) = (Status::Expected, Vec::new());
-    for file in &files {
-        match one(args, file, &settings) {
-            Ok(report) => {
-                status = status.max(Status::of(report.verdict, report.as_expected));
-                if args.format == Format::Table {
-                    let mark = if report.as_expected { "ok  " } else { "FAIL" };
-                    output::print(&format!("{mark} {} {}\n", file.display(), report.verdict))?;
-                    let shown = report.violations.iter().filter(|_| !report.as_expected);
-                    output::print(
-                        &shown.map(|it| format!("       {}: {}\n", it.invariant, it.message)).collect::<String>(),
-                    )?;
-                }
-                reports.push(report);
-            }
-            Err(Failure(message)) => {
-                output::complain("error", message);
-                status = Status::BadInput;
-            }
-        }
+    args.check_outputs(&files)?;
+    let baseline = args.gates.open(args.seed)?;
+    let mut suite = if is_alone {
+        let (report, warnings) = args.one(&inputs::plan(&files[0], &settings)?, args.seed, true)?;
+        output::warn(&warnings);
+        Suite { runs: vec![report], ..Suite::default() }
+    } else {
+        args.several(&files, &settings)
+    };
+    args.gates.apply(baseline.as_ref(), &mut suite.runs, suite.errors.is_empty())?;
+    if let Some(path) = &args.runs_csv {
+        output::save_with(path, |file| csv::runs(&suite.runs, file))?;
     }
-    if args.format == Format::Json {
-        output::print(&output::json(&reports))?;
+    if let Some(path) = &args.jobs_csv {
+        output::save_with(path, |file| csv::jobs(&suite.runs, file))?;
     }
-    Ok(status)
+    if is_alone { args.presentation.present(&suite.runs[0]) } else { args.presentation.present(&suite) }?;
+    let statuses = suite.runs.iter().map(status).chain(suite.errors.iter().map(|_| Status::BadInput));
+    Ok(statuses.max().unwrap_or(Status::Expected))
 }

@@ -1,12 +1,12 @@
 //! The fields in which two versions of an object differ.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{Object, wire};
 
 /// A field that was added, changed or removed. An absent one is null.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Difference {
     /// Such as `status.conditions[Evicted].status`.
     pub path: String,
@@ -18,6 +18,14 @@ pub struct Difference {
 pub fn between(before: &Object, after: &Object) -> Vec<Difference> {
     let mut differences = Vec::new();
     compare(String::new(), &wire::encode(before, ""), &wire::encode(after, ""), &mut differences);
+    differences
+}
+
+/// Every field of a new object.
+pub fn of_new(object: &Object) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    compare(String::new(), &Value::Null, &wire::encode(object, ""), &mut differences);
+    differences.retain(|it| !matches!(it.path.as_str(), "apiVersion" | "kind"));
     differences
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tabled::{builder::Builder, settings::Style};
 
 use super::run::{FORMAT, Found};
 use crate::{
@@ -147,12 +146,5 @@ impl MatrixReport {
         let errors: BTreeSet<_> = self.ranges.iter().filter_map(|range| range.error.as_ref()).collect();
         let errors = errors.into_iter().map(|error| format!("cannot run: {error}"));
         errors.chain(self.limit.iter().map(|limit| format!("Cut short: {limit}."))).collect()
-    }
-
-    pub fn text(&self) -> String {
-        let (header, rows) = self.grid();
-        let table = Builder::from_iter([header].into_iter().chain(rows)).build().with(Style::sharp()).to_string();
-        let remarks: String = self.remarks().iter().map(|remark| format!("{remark}\n")).collect();
-        format!("{}: {} cells\n{table}\n{remarks}", self.scenario, self.cells.len())
     }
 }

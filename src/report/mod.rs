@@ -1,11 +1,21 @@
-//! Results as tables and as JSON. It does not know how a run is scheduled.
+//! Results as tables, JSON, Markdown, JUnit, CSV and HTML. It does not know how a run is scheduled.
 
 pub mod catalog;
-pub mod churn;
+pub mod compare;
 pub mod diff;
+pub mod gate;
+mod grid;
 pub mod log;
 pub mod matrix;
+pub mod measure;
+pub mod perfetto;
+pub mod render;
 pub mod run;
+pub mod saved;
 pub mod search;
 pub mod story;
+pub mod suite;
 pub mod table;
+mod tables;
+pub mod timeline;
+pub mod trace;

@@ -5,15 +5,29 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{churn::Churn, story, table::table};
+pub use super::saved::FORMAT;
+use super::{
+    gate::{Change, Checked, Spent},
+    measure::{
+        Measured,
+        churn::{Churn, Count, total},
+        jobs::Job,
+        queueing::Queueing,
+        series::Series,
+    },
+    render::{Block, Document, Report, Table, Tone, junit::Case, plural},
+    story, tables,
+    timeline::Timeline,
+};
 use crate::{
     api::wire,
     invariants::Violation,
-    scenario::{End, Outcome, Plan, Response, Verdict, format::is_default},
+    scenario::{
+        End, Outcome, Plan, Response, Verdict,
+        budget::{Metric, Scope},
+        format::is_default,
+    },
 };
-
-/// The version of every JSON result. Fields may be added without changing it.
-pub const FORMAT: u32 = 1;
 
 /// What a result is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +59,13 @@ pub struct Found {
 pub struct RunReport {
     #[serde(flatten)]
     pub subject: Subject,
+    /// The scenario's file, in a run of several.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub path: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seed: Option<u64>,
     pub verdict: Verdict,
+    /// Whether just the expected invariants broke. Budgets and baselines are judged apart.
     pub as_expected: bool,
     /// Why the run ended before it could be judged.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -54,12 +74,33 @@ pub struct RunReport {
     /// For a replay, the decisions that no longer apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unapplied: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<Spent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Checked>,
     pub responses: BTreeMap<String, Response>,
     pub snapshots: BTreeMap<String, Vec<Value>>,
     pub churn: Churn,
+    pub queueing: Queueing,
+    pub series: Series,
     /// Simulated seconds to the end of the last step.
     pub seconds: f64,
+    /// The work of the whole run, which is the same on any machine.
     pub steps: u32,
+    pub requests: u64,
+    #[serde(skip)]
+    pub jobs: Vec<Job>,
+    #[serde(skip)]
+    pub timeline: Option<Timeline>,
+}
+
+/// Red for what fails a run, and yellow for what needs a look but was expected or could not be judged.
+pub fn tone(verdict: Verdict, as_expected: bool) -> Tone {
+    match (verdict, as_expected) {
+        (Verdict::Holds, true) => Tone::Good,
+        (Verdict::Inconclusive, _) | (_, true) => Tone::Warning,
+        (_, false) => Tone::Bad,
+    }
 }
 
 impl Subject {
@@ -73,16 +114,48 @@ impl Subject {
         }
     }
 
-    /// The name, the versions and the verdict, on two lines.
-    pub fn headline(&self, verdict: Verdict, as_expected: bool) -> String {
-        let versions = self.cluster.iter().map(|(component, version)| format!("{component} {version}"));
-        let switches = self.settings.iter().filter(|flag| !flag.starts_with("--set")).cloned();
-        let remark = match (as_expected, self.expected.is_empty()) {
-            (_, true) => String::new(),
-            (true, false) => ", as the scenario expects".into(),
-            (false, false) => format!(", but the scenario expects just {} to break", self.expected.join(" and ")),
-        };
-        format!("{}: {verdict}{remark}\n{}\n", self.scenario, Vec::from_iter(versions.chain(switches)).join(", "))
+    pub fn versions(&self) -> String {
+        Vec::from_iter(self.cluster.iter().map(|(component, version)| format!("{component} {version}"))).join(", ")
+    }
+
+    /// The flags whose effect the versions do not show.
+    pub fn switches(&self) -> impl Iterator<Item = &str> {
+        self.settings.iter().map(String::as_str).filter(|flag| !flag.starts_with("--set"))
+    }
+
+    /// The versions and the switches.
+    pub fn setting(&self) -> String {
+        self.switches().fold(self.versions(), |text, flag| format!("{text}, {flag}"))
+    }
+
+    fn judgement(&self, verdict: Verdict, as_expected: bool) -> String {
+        match (as_expected, self.expected.is_empty()) {
+            (_, true) => verdict.to_string(),
+            (true, false) => format!("{verdict}, as the scenario expects"),
+            (false, false) => {
+                format!("{verdict}, but the scenario expects just {} to break", self.expected.join(" and "))
+            }
+        }
+    }
+
+    pub fn title<'a>(&self, verdict: Verdict, as_expected: bool) -> Block<'a> {
+        let verdict = tone(verdict, as_expected).on(self.judgement(verdict, as_expected));
+        Block::Title { name: self.scenario.clone(), verdict, detail: self.setting() }
+    }
+
+    /// Why an outcome is not the expected one, in a line.
+    pub fn complaint<'a>(
+        &self,
+        verdict: Verdict,
+        found: impl Iterator<Item = &'a Found>,
+        limit: Option<&str>,
+    ) -> String {
+        let mut unexpected = found.filter(|it| !it.accepted && !self.expected.contains(&it.invariant));
+        match (unexpected.next(), limit) {
+            (Some(found), _) => format!("{}: {}", found.invariant, found.message),
+            (None, Some(limit)) => format!("{verdict}: {limit}"),
+            (None, None) => self.judgement(verdict, false),
+        }
     }
 }
 
@@ -98,20 +171,26 @@ impl Found {
         }
     }
 
-    pub fn text(&self) -> String {
-        let accepted = if self.accepted { " (accepted)" } else { "" };
-        format!("\n{}{accepted}: {}\n{}", self.invariant, self.message, story::text(&self.story))
+    pub fn document(&self) -> Document<'_> {
+        let heading = match self.accepted {
+            true => Tone::Warning.on(format!("{} (accepted)", self.invariant)),
+            false => Tone::Bad.on(&self.invariant),
+        };
+        let story = (!self.story.is_empty()).then_some(Block::Story(&self.story));
+        [Block::Heading(heading), Block::paragraph(&self.message)].into_iter().chain(story).collect()
     }
 }
 
 impl RunReport {
-    pub fn new(plan: &Plan, outcome: &Outcome, churn: Churn) -> Self {
+    pub fn new(plan: &Plan, outcome: &Outcome, measured: Measured) -> Self {
         let (verdict, as_expected) = plan.verdict(&outcome.violations, outcome.end == End::Judged);
         let snapshots = outcome.snapshots.iter().map(|(name, objects)| {
             (name.clone(), objects.iter().map(|(object, version)| wire::encode(object, version)).collect())
         });
         Self {
             subject: Subject::new(plan),
+            path: None,
+            seed: None,
             verdict,
             as_expected,
             limit: match &outcome.end {
@@ -121,25 +200,100 @@ impl RunReport {
             },
             violations: outcome.violations.iter().map(|violation| Found::new(plan, violation)).collect(),
             unapplied: Vec::new(),
+            budgets: Vec::new(),
+            baseline: None,
             responses: outcome.responses.iter().cloned().collect(),
             snapshots: snapshots.collect(),
-            churn,
+            churn: measured.churn,
+            queueing: measured.queueing,
+            series: measured.series,
             seconds: outcome.duration.as_secs_f64(),
             steps: outcome.steps,
+            requests: measured.requests,
+            jobs: measured.ledger.jobs,
+            timeline: None,
         }
     }
 
-    pub fn text(&self) -> String {
-        let mut text = self.subject.headline(self.verdict, self.as_expected);
-        text.extend(self.limit.iter().chain(&self.unapplied).map(|remark| format!("{remark}\n")));
-        text.extend(self.violations.iter().map(Found::text));
-        text.extend(self.responses.iter().map(|(label, it)| format!("\n{label}: {} {}", it.code, it.message)));
-        let rows = self.churn.requests.iter().filter(|row| !matches!(&*row.component, "user" | "kubelet")).map(|row| {
-            let (counts, request) = (row.counts, format!("{} {} {}", row.verb, row.resource, row.subresource));
-            let [count, noop, conflict, denied] =
-                [counts.count, counts.noop, counts.conflict, counts.denied].map(|it| it.to_string());
-            [format!("{}/{}", row.component, row.controller), request, count, noop, conflict, denied]
+    /// Holds the run to its scenario's budgets.
+    pub fn spend(&mut self, plan: &Plan) {
+        let (counts, jobs) = (self.counts(), self.queueing.all.jobs);
+        self.budgets = plan.budgets.iter().map(|budget| Spent::new(budget, &counts, jobs)).collect();
+    }
+
+    /// The churn and the work counts.
+    pub fn counts(&self) -> Vec<Count> {
+        let work = [(Metric::WorkSteps, self.steps.into()), (Metric::WorkRequests, self.requests as f64)];
+        let mut counts = self.churn.counts();
+        counts.extend(work.map(|(metric, value)| Count { scope: Scope::default(), metric, value }));
+        counts
+    }
+
+    /// The total of each metric, and the queueing figures of the whole cluster.
+    pub fn figures(&self) -> Vec<(String, f64)> {
+        let counts = self.counts();
+        let totals = Metric::all().map(|metric| (metric.name().into(), total(&counts, metric, &Scope::default())));
+        totals.chain(self.queueing.figures()).collect()
+    }
+
+    /// Each budget that was exceeded, and each count that grew beyond the baseline.
+    pub fn overruns(&self) -> Vec<String> {
+        let budgets = self.budgets.iter().filter(|it| it.exceeded).map(Spent::complaint);
+        budgets.chain(self.baseline.iter().flat_map(|it| &it.regressions).map(Change::complaint)).collect()
+    }
+
+    /// Why the run does not pass, in a line.
+    pub fn problem(&self) -> Option<String> {
+        let limit = self.limit.as_ref().or(self.unapplied.first()).map(String::as_str);
+        let unexpected =
+            (!self.as_expected).then(|| self.subject.complaint(self.verdict, self.violations.iter(), limit));
+        unexpected.or(self.overruns().into_iter().next())
+    }
+
+    /// The verdict, with all that decided it.
+    pub fn findings(&self, is_full: bool) -> Document<'_> {
+        let mut title = self.subject.title(self.verdict, self.as_expected);
+        if let Block::Title { verdict, detail, .. } = &mut title {
+            let overruns = self.overruns().len();
+            if overruns > 0 {
+                *verdict =
+                    Tone::Bad.on(format!("{}; churn is too high in {}", verdict.text, plural(overruns, "count")));
+            }
+            detail.extend(self.seed.map(|seed| format!(", --seed {seed}")));
+            detail.extend(self.path.iter().map(|path| format!(" ({path})")));
+        }
+        let remarks = self.limit.iter().chain(&self.unapplied).map(|remark| Block::Paragraph(Tone::Warning.on(remark)));
+        let mut document = Vec::from_iter([title].into_iter().chain(remarks));
+        document.extend(self.violations.iter().flat_map(Found::document));
+        document.extend(Spent::section(&self.budgets, is_full));
+        document.extend(self.baseline.iter().flat_map(|checked| checked.section(is_full)));
+        document
+    }
+
+    pub fn name(&self) -> String {
+        self.seed.iter().fold(self.subject.scenario.clone(), |name, seed| format!("{name} (seed {seed})"))
+    }
+}
+
+impl Report for RunReport {
+    fn document(&self, is_full: bool) -> Document<'_> {
+        let mut document = self.findings(is_full);
+        document.extend(self.timeline.iter().flat_map(|it| [Block::heading("Timeline"), Block::Timeline(it)]));
+        let responses = self.responses.iter().map(|(label, it)| {
+            let code = if it.code < 300 { Tone::Good } else { Tone::Warning }.on(it.code.to_string());
+            [label.into(), code, (&it.message).into()]
         });
-        text + "\n" + &table(["controller", "request", "count", "empty", "conflict", "denied"], rows)
+        document.extend(Table::new(["step", "code", "message"], responses).section("Responses", usize::MAX));
+        document.extend(tables::churn(&self.churn, &self.series, is_full));
+        document.extend(tables::queueing(&self.queueing, &self.series, is_full));
+        let (steps, requests) = (plural(self.steps, "step"), plural(self.requests, "request"));
+        let hint = if is_full { "" } else { " --full shows every table." };
+        let work = format!("The scenario took {:.1} simulated seconds. Work: {steps}, {requests}.{hint}", self.seconds);
+        document.extend([Block::heading("Run"), Block::paragraph(work)]);
+        document
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        vec![Case::new(&self.name(), self.verdict, self.problem(), &self.findings(false))]
     }
 }

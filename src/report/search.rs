@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{Found, Subject};
+use super::{
+    render::{Block, Document, Report, Tone, junit::Case, plural},
+    run::{Found, Subject},
+    timeline::Timeline,
+};
 use crate::{
     explore::{Exploration, Finding, Shard},
     scenario::{Plan, Verdict, format::is_default},
@@ -24,6 +28,8 @@ pub struct Witnessed {
     /// What `merge` needs to tell findings apart and to choose between their witnesses.
     pub signature: String,
     pub rank: ((usize, usize, bool), u64),
+    #[serde(skip)]
+    pub timeline: Option<Timeline>,
 }
 
 /// What was asked for.
@@ -65,19 +71,30 @@ impl Witnessed {
             first: finding.first,
             signature: finding.violation.signature.clone(),
             rank: finding.rank,
+            timeline: None,
         }
     }
 
-    pub fn text(&self) -> String {
+    fn document(&self) -> Document<'_> {
         let needs = match self.needs.as_str() {
             "nothing" => "It shows on the ordinary schedule.",
-            "delays" => "It needs no fault:",
+            "delays" => "It needs no fault, only this:",
             _ => "It needs a fault:",
         };
-        let decisions: String = self.decisions.iter().map(|decision| format!("    - {decision}\n")).collect();
-        let (found, count, witness) = (self.found.text(), self.count, &self.witness);
-        format!("{found}  {needs}\n{decisions}  Seen in {count} schedules. Repeat it with: reconsim replay {witness}\n")
+        let mut document = self.found.document();
+        document.push(Block::paragraph(needs));
+        document.extend((!self.decisions.is_empty()).then(|| Block::List(self.decisions.clone())));
+        document.push(Block::paragraph(format!("Seen in {}. Repeat it with:", plural(self.count, "schedule"))));
+        document.push(Block::Command(format!("reconsim replay {}", quoted(&self.witness))));
+        document.extend(self.timeline.iter().map(Block::Timeline));
+        document
     }
+}
+
+/// A path as one word of a shell command.
+fn quoted(path: &str) -> String {
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }
 
 impl SearchReport {
@@ -104,19 +121,31 @@ impl SearchReport {
         let Self { schedules, skipped, states, steps, .. } = self;
         let extent = match self.search {
             Asked::Sampled { seed, faults, .. } => {
-                format!("Sampled {schedules} schedules with seed {seed} and at most {faults} faults")
+                let (schedules, faults) = (plural(schedules, "schedule"), plural(faults, "fault"));
+                format!("Sampled {schedules} with seed {seed} and at most {faults}")
             }
             Asked::Exhaustive { delays, faults } => {
                 let how = if self.exhausted { "Exhausted within these bounds" } else { "Not exhausted" };
-                format!("{how}: {delays} delays and {faults} faults, {states} states")
+                format!("{how}: {} and {}, {states} states", plural(delays, "delay"), plural(faults, "fault"))
             }
         };
         let limit = self.limit.as_ref().map(|limit| format!(" Cut short: {limit}.")).unwrap_or_default();
         format!("{extent} ({steps} steps, {skipped} schedules skipped).{limit}")
     }
+}
 
-    pub fn text(&self) -> String {
-        let findings: String = self.violations.iter().map(Witnessed::text).collect();
-        format!("{}{findings}\n{}\n", self.subject.headline(self.verdict, self.as_expected), self.extent())
+impl Report for SearchReport {
+    fn document(&self, _: bool) -> Document<'_> {
+        let mut document = vec![self.subject.title(self.verdict, self.as_expected)];
+        document
+            .push(Block::Paragraph(if self.limit.is_some() { Tone::Warning } else { Tone::Plain }.on(self.extent())));
+        document.extend(self.violations.iter().flat_map(Witnessed::document));
+        document
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        let found = self.violations.iter().map(|it| &it.found);
+        let problem = (!self.as_expected).then(|| self.subject.complaint(self.verdict, found, self.limit.as_deref()));
+        vec![Case::new(&self.subject.scenario, self.verdict, problem, &self.document(false))]
     }
 }

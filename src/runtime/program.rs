@@ -106,6 +106,10 @@ impl Program {
         self.controllers.iter().any(|controller| controller.name == name)
     }
 
+    pub fn controller_names(&self) -> impl Iterator<Item = &'static str> {
+        self.controllers.iter().map(|controller| controller.name)
+    }
+
     pub(super) fn actor(&self, controller: u8) -> Actor {
         Actor { component: self.release.component, controller: self.controllers[usize::from(controller)].name }
     }

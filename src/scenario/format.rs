@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ron::{Options, extensions::Extensions};
 use serde::{Deserialize, Serialize};
 
-use super::generate::format::Class;
+use super::{budget::Budget, generate::format::Class};
 use crate::apiserver::Propagation;
 
 /// The newest version of the format. A file that names none is version 1.
@@ -47,6 +47,8 @@ pub struct File {
     pub accept: Vec<Accepted>,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub budgets: Vec<Budget>,
 }
 
 /// One component of the cluster.

@@ -3,6 +3,7 @@
 //! A file becomes a [`Scenario`], which with [`Settings`] becomes a [`Plan`], of which each [`Run`] is one schedule.
 
 mod ask;
+pub mod budget;
 mod cluster;
 mod dump;
 pub mod error;

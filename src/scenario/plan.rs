@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     InputError, Scenario, Settings, Warning,
+    budget::{self, Budget},
     cluster::Cluster,
     format::Accepted,
     limits,
@@ -36,6 +37,7 @@ pub struct Plan {
     /// What loading the scenario and resolving its settings gave.
     pub warnings: Vec<Warning>,
     pub step_limit: u32,
+    pub budgets: Vec<Budget>,
     /// The steps, with no `When` or `AnyOrder` left.
     pub(super) lines: Vec<Line>,
     /// The program that each `Upgrade` starts, by its place in `lines`.
@@ -65,6 +67,7 @@ impl Plan {
             expected: BTreeSet::new(),
             warnings: scenario.warnings.clone(),
             step_limit: limits::STEPS,
+            budgets: budget::resolve(scenario, &cluster)?,
             lines: Vec::new(),
             upgrades: BTreeMap::new(),
             blocks: Vec::new(),

@@ -110,12 +110,3 @@ pub fn tell(plan: &Arc<Plan>, played: Played, violations: &[Violation]) -> Vec<V
     let story = |it: &Violation| recorder.entries.get(..it.step as usize).map(|trace| cut::story(trace, it));
     violations.iter().map(|violation| story(violation).unwrap_or_default()).collect()
 }
-
-/// The numbered lines.
-pub fn text(story: &[Line]) -> String {
-    let width = story.iter().map(|line| line.actor.len()).max().unwrap_or(0);
-    let numbered = story.iter().zip(1..);
-    numbered
-        .map(|(line, number)| format!("  {number:>2}. {:>7.3}s  {:width$}  {}\n", line.at, line.actor, line.text))
-        .collect()
-}

@@ -1,0 +1,82 @@
+//! The baseline flags of `reconsim run`.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use super::{Failure, output};
+use crate::report::{gate::Baseline, run::RunReport};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Baselines")]
+pub struct Gates {
+    /// Fail if any churn or work count is above this baseline's
+    #[arg(long, value_name = "FILE", conflicts_with = "seeds")]
+    baseline: Option<PathBuf>,
+    /// How far a count may grow beyond the baseline, such as 10% [default: 0%]
+    #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = percent)]
+    tolerance: Option<f64>,
+    /// Write the counts of these scenarios as a baseline
+    #[arg(long, value_name = "FILE", conflicts_with = "seeds")]
+    pub save_baseline: Option<PathBuf>,
+}
+
+/// A bare number between 0 and 1 could as well be a fraction, so it needs its sign.
+fn percent(text: &str) -> Result<f64, String> {
+    match text.trim_end_matches('%').trim().parse::<f64>() {
+        Ok(value) if value > 0.0 && value < 1.0 && !text.ends_with('%') => {
+            Err(format!("write {value}% or {}%", value * 100.0))
+        }
+        Ok(value) if value >= 0.0 && value.is_finite() => Ok(value),
+        _ => Err("give a percentage from 0 up, such as 10%".into()),
+    }
+}
+
+impl Gates {
+    /// Reads the baseline before any run, so that a bad one fails at once.
+    pub fn open(&self, seed: Option<u64>) -> Result<Option<Baseline>, Failure> {
+        let Some(path) = &self.baseline else { return Ok(None) };
+        let baseline = Baseline::read(path)?;
+        if baseline.seed != seed {
+            let how = baseline.seed.map_or("with no --seed".into(), |seed| format!("with --seed {seed}"));
+            output::complain("warning", format_args!("{} was saved {how}, so counts will differ", path.display()));
+        }
+        Ok(Some(baseline))
+    }
+
+    /// Checks the runs against the baseline, and saves a new one unless some scenario is missing from them.
+    pub fn apply(&self, baseline: Option<&Baseline>, runs: &mut [RunReport], is_whole: bool) -> Result<(), Failure> {
+        if self.baseline.is_some() || self.save_baseline.is_some() {
+            distinct(runs)?;
+        }
+        if let Some((baseline, path)) = baseline.zip(self.baseline.as_ref()) {
+            runs.iter_mut().for_each(|run| run.baseline = baseline.check(run, self.tolerance.unwrap_or(0.0)));
+            let is_useless = runs.iter().all(|run| run.baseline.is_none());
+            for run in runs.iter().filter(|run| run.baseline.is_none()) {
+                let (path, name) = (path.display(), &run.subject.scenario);
+                let message = format!("{path} has no scenario named {name:?}; --save-baseline writes a new baseline");
+                if is_useless {
+                    return Err(message.into());
+                }
+                output::complain("warning", message);
+            }
+        }
+        match &self.save_baseline {
+            Some(path) if is_whole => output::save(path, &Baseline::new(runs).to_json())?,
+            Some(path) => {
+                output::complain("error", format_args!("{} is not saved: a scenario could not be run", path.display()))
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+fn distinct(runs: &[RunReport]) -> Result<(), Failure> {
+    let mut paths = BTreeMap::new();
+    for RunReport { subject, path, .. } in runs {
+        let (name, path) = (&subject.scenario, path.as_deref().unwrap_or_default());
+        if let Some(earlier) = paths.insert(name, path).filter(|earlier| *earlier != path) {
+            return Err(format!("{earlier} and {path} are both named {name:?}, and a baseline is keyed by name").into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! A matrix as a document: its grid, and one example of each invariant that breaks in it.
+
+use std::collections::BTreeSet;
+
+use super::{
+    matrix::{Cell, MatrixReport},
+    render::{Block, Document, Report, Table, Text, Tone, junit::Case, plural},
+    run::{Found, tone},
+};
+
+fn setting(cell: &Cell) -> String {
+    Vec::from_iter(cell.set.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")
+}
+
+impl MatrixReport {
+    fn title<'a>(&self) -> Block<'a> {
+        let (cells, failed) = (self.cells.len(), self.cells.iter().filter(|cell| !cell.as_expected).count());
+        let verdict = match failed {
+            0 if self.limit.is_some() => Tone::Warning.on(format!("cut short after {}", plural(cells, "cell"))),
+            0 => Tone::Good.on(format!("{}, as the scenario expects", plural(cells, "cell"))),
+            _ => Tone::Bad.on(format!("{failed} of {} not as the scenario expects", plural(cells, "cell"))),
+        };
+        let method = &self.method;
+        let sample = (method.runs > 1).then(|| format!(", seed {}, {}", method.seed, plural(method.faults, "fault")));
+        let schedules = format!("{} in each cell{}", plural(method.runs, "schedule"), sample.unwrap_or_default());
+        let detail = method.settings.iter().fold(schedules, |text, flag| format!("{text}, {flag}"));
+        Block::Title { name: self.scenario.clone(), verdict, detail }
+    }
+}
+
+impl Report for MatrixReport {
+    fn document(&self, is_full: bool) -> Document<'_> {
+        let toned = |label: String| {
+            let range = self.ranges.iter().find(|range| range.label() == label);
+            range.map_or(Tone::Plain, |range| tone(range.verdict, range.as_expected)).on(label)
+        };
+        let (header, rows) = self.grid();
+        let rows = rows.into_iter().map(|row| row.into_iter().map(toned).collect::<Vec<Text>>()).collect();
+        let mut document = vec![self.title(), Block::Table(Table { header, rows })];
+        document.extend(self.remarks().into_iter().map(|remark| Block::Paragraph(Tone::Warning.on(remark))));
+        let mut seen = BTreeSet::new();
+        let found = self.cells.iter().flat_map(|cell| cell.violations.iter().map(move |found| (cell, found)));
+        let examples = found.filter(|(_, found)| is_full && seen.insert(&found.invariant));
+        let rows = examples.map(|(cell, it)| [(&it.invariant).into(), setting(cell).into(), (&it.message).into()]);
+        document.extend(Table::new(["invariant", "first in", "message"], rows).section("Findings", usize::MAX));
+        document
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        let case = |cell: &Cell| {
+            let name = format!("{} ({})", self.scenario, setting(cell));
+            if let Some(error) = &cell.error {
+                return Case::broken(&name, error);
+            }
+            let found = cell.violations.iter().find(|found| !found.accepted);
+            let problem = found.map_or(format!("{}, which is not expected", cell.verdict), |found| {
+                format!("{}: {}", found.invariant, found.message)
+            });
+            let detail = Vec::from_iter(cell.violations.iter().flat_map(Found::document));
+            Case::new(&name, cell.verdict, (!cell.as_expected).then_some(problem), &detail)
+        };
+        let cut_short = self.limit.iter().map(|limit| Case::broken(&self.scenario, &format!("cut short: {limit}")));
+        self.cells.iter().map(case).chain(cut_short).collect()
+    }
+}

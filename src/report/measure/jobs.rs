@@ -1,0 +1,244 @@
+//! What happened to each job, and the churn on each object.
+//!
+//! A job is whatever a user submits: a Job, a JobSet, an MPIJob, a Pod group, or a Workload or Pod with no owner.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{Key, Kind, Object, POD_GROUP_NAME, Phase, Pod, Str, Typed, Workload},
+    apiserver::{Read, Store},
+    runtime::{Fact, Next, Outcome},
+};
+
+/// The churn on one object, or on all the objects of one job.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub requests: u32,
+    pub noop: u32,
+    pub conflict: u32,
+    pub denied: u32,
+    pub reconciles: u32,
+}
+
+impl Tally {
+    pub fn wasted(&self) -> u32 {
+        self.noop + self.conflict + self.denied
+    }
+
+    fn count(&mut self, fact: &Fact) {
+        let Fact::Exchange(it) = fact else { return self.reconciles += 1 };
+        self.requests += 1;
+        self.noop += u32::from(it.outcome == Outcome::Empty);
+        self.conflict += u32::from(it.error().is_some_and(|error| error.code() == 409));
+        self.denied += u32::from(it.error().is_some_and(|error| error.is_denial()));
+    }
+}
+
+/// Times are in seconds from the start of the run.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub key: Key,
+    /// Its ClusterQueue, if it has one.
+    pub queue: Str,
+    pub priority: i32,
+    /// Whether it ever had a Workload.
+    pub is_queued: bool,
+    pub created: f64,
+    pub admitted: Option<f64>,
+    pub last_admitted: Option<f64>,
+    /// When one of its Pods first ran.
+    pub first_pod: Option<f64>,
+    pub finished: Option<f64>,
+    pub deleted: Option<f64>,
+    pub evictions: u32,
+    pub pods_killed: u32,
+    pub pod_seconds_lost: f64,
+    pub churn: Tally,
+}
+
+#[derive(Default)]
+struct Entry {
+    churn: Tally,
+    /// Its job's place in the ledger.
+    job: Option<u32>,
+    /// When a Pod began to run.
+    started: Option<f64>,
+}
+
+/// What jobs lost between the first step and the end of the last.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Losses {
+    pub evictions: u64,
+    pub pods_killed: u64,
+    pub pod_seconds_lost: f64,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// In order of creation.
+    pub jobs: Vec<Job>,
+    pub losses: Losses,
+    objects: FxHashMap<Key, Entry>,
+    /// Pod groups, by the key that their Workload has.
+    groups: FxHashMap<Key, u32>,
+    /// When the last job's object changed.
+    last_change: f64,
+}
+
+fn is_finished(object: &Object) -> bool {
+    match object {
+        Object::Pod(pod) => pod.is_terminal(),
+        _ => object.conditions().is_some_and(|conditions| {
+            ["Complete", "Completed", "Succeeded", "Failed", "Finished"].iter().any(|name| conditions.is_true(name))
+        }),
+    }
+}
+
+impl Ledger {
+    /// Counts a request or a reconcile against its object and that object's job.
+    pub fn count(&mut self, fact: &Fact) {
+        let key = match fact {
+            Fact::Exchange(it) => it.key,
+            Fact::Ended { key, result, .. } if *result != Ok(Next::Skipped) => *key,
+            _ => return,
+        };
+        let entry = self.objects.entry(key).or_default();
+        entry.churn.count(fact);
+        if let Some(job) = entry.job {
+            self.jobs[job as usize].churn.count(fact);
+        }
+    }
+
+    pub fn changed(&mut self, store: &Store, before: Option<&Object>, after: Option<&Object>, at: f64, is_churn: bool) {
+        let Some(object) = after.or(before) else { return };
+        let key = object.key();
+        if !matches!(key.kind, Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Workload | Kind::Pod) {
+            return;
+        }
+        if before.is_none() {
+            let job = Some(self.job_of(object, at));
+            let entry = self.objects.entry(key).or_default();
+            (entry.job, entry.started) = (job, None);
+        }
+        let Some(Entry { job: Some(job), started, .. }) = self.objects.get_mut(&key) else { return };
+        let job = &mut self.jobs[*job as usize];
+        self.last_change = at;
+        if job.key == key {
+            job.deleted = after.is_none().then_some(at);
+            job.finished = job.finished.or(is_finished(object).then_some(at));
+        }
+        let lost = match object {
+            Object::Workload(workload) => job.queued(store, before.and_then(Object::to), workload, at),
+            Object::Pod(_) => job.ran(before.and_then(Object::to), after.and_then(Object::to), started, at),
+            _ => return,
+        };
+        if is_churn {
+            self.losses.evictions += lost.evictions;
+            self.losses.pods_killed += lost.pods_killed;
+            self.losses.pod_seconds_lost += lost.pod_seconds_lost;
+        }
+    }
+
+    /// The job that a new object belongs to, which is a new one if it has no owner.
+    fn job_of(&mut self, object: &Object, at: f64) -> u32 {
+        let meta = object.meta();
+        let owners = meta.owner_references.iter().map(|owner| owner.key(meta.namespace));
+        if let Some(job) = owners.filter_map(|owner| self.objects.get(&owner)?.job).next() {
+            return job;
+        }
+        let group = meta.labels.get(POD_GROUP_NAME).map(|name| Key::new(Kind::Workload, meta.namespace, *name));
+        let known = group.and_then(|group| self.groups.get(&group));
+        if let Some(&job) = known.filter(|job| self.jobs[**job as usize].deleted.is_none()) {
+            return job;
+        }
+        let job = self.jobs.len() as u32;
+        self.groups.extend(group.map(|group| (group, job)));
+        self.jobs.push(Job::new(group.unwrap_or(object.key()), at));
+        job
+    }
+
+    /// From the first job's creation to the last one's end, or to `end` while any is left.
+    pub fn span(&self, end: f64) -> (f64, f64) {
+        let is_over = self.jobs.iter().all(|job| job.ended().is_some());
+        let last = self.jobs.iter().filter_map(Job::ended).fold(0.0, f64::max);
+        (self.jobs.first().map_or(0.0, |job| job.created), if is_over { last } else { end.max(self.last_change) })
+    }
+
+    /// The objects with the most wasted writes, and then the most requests.
+    pub fn busiest(&self, count: usize) -> Vec<(Key, Tally)> {
+        let order = |(key, tally): &(Key, Tally)| (std::cmp::Reverse((tally.wasted(), tally.requests)), *key);
+        let written = self.objects.iter().filter(|(_, entry)| entry.churn.requests > 0);
+        let mut objects = Vec::from_iter(written.map(|(key, entry)| (*key, entry.churn)));
+        if objects.len() > count {
+            objects.select_nth_unstable_by_key(count, order);
+            objects.truncate(count);
+        }
+        objects.sort_unstable_by_key(order);
+        objects
+    }
+
+    /// Each object of a job, with that job, in no order.
+    pub fn members(&self) -> impl Iterator<Item = (Key, Key)> {
+        self.objects.iter().filter_map(|(key, entry)| Some((*key, self.jobs[entry.job? as usize].key)))
+    }
+}
+
+impl Job {
+    fn new(key: Key, created: f64) -> Self {
+        Self {
+            key,
+            queue: Str::EMPTY,
+            priority: 0,
+            is_queued: false,
+            created,
+            admitted: None,
+            last_admitted: None,
+            first_pod: None,
+            finished: None,
+            deleted: None,
+            evictions: 0,
+            pods_killed: 0,
+            pod_seconds_lost: 0.0,
+            churn: Tally::default(),
+        }
+    }
+
+    pub fn ended(&self) -> Option<f64> {
+        self.finished.or(self.deleted)
+    }
+
+    /// Takes in a change of one of its Workloads.
+    fn queued(&mut self, store: &Store, before: Option<&Workload>, after: &Workload, at: f64) -> Losses {
+        (self.is_queued, self.priority) = (true, after.priority());
+        if let Some(admission) = &after.status.admission {
+            self.queue = admission.cluster_queue;
+        } else if self.admitted.is_none()
+            && let Some(Object::LocalQueue(queue)) =
+                store.find(Key::new(Kind::LocalQueue, after.meta.namespace, after.spec.queue_name))
+        {
+            self.queue = queue.spec.cluster_queue;
+        }
+        let became = |is: fn(&Workload) -> bool| is(after) && !before.is_some_and(is);
+        if became(Workload::is_admitted) {
+            (self.admitted, self.last_admitted) = (self.admitted.or(Some(at)), Some(at));
+        }
+        let is_evicted = became(Workload::is_evicted);
+        self.evictions += u32::from(is_evicted);
+        Losses { evictions: is_evicted.into(), ..Losses::default() }
+    }
+
+    /// Takes in a change of one of its Pods.
+    fn ran(&mut self, before: Option<&Pod>, after: Option<&Pod>, started: &mut Option<f64>, at: f64) -> Losses {
+        if after.is_some_and(|pod| pod.status.phase == Phase::Running) {
+            self.first_pod.get_or_insert(*started.get_or_insert(at));
+        }
+        if !(before.is_some_and(Pod::is_active) && after.is_none_or(|pod| pod.meta.is_deleting())) {
+            return Losses::default();
+        }
+        let pod_seconds_lost = started.map_or(0.0, |started| at - started);
+        self.pods_killed += 1;
+        self.pod_seconds_lost += pod_seconds_lost;
+        Losses { pods_killed: 1, pod_seconds_lost, ..Losses::default() }
+    }
+}

@@ -1,0 +1,120 @@
+//! How much quota stored Workloads hold, against what ClusterQueues and Cohorts offer.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{series::Gauge, stats::round};
+use crate::api::{Admission, List, Object, Quantity, ResourceGroup, Str, Workload};
+
+/// One resource of one ClusterQueue, or of the whole cluster, over all flavors.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QuotaUse {
+    /// Empty for the whole cluster.
+    pub queue: String,
+    pub resource: String,
+    /// Means over the time from the first job's creation to the last one's end.
+    pub nominal: f64,
+    pub reserved: f64,
+    pub peak: f64,
+    /// `reserved` over `nominal`, which borrowing can take above 1. Null where there is no nominal quota.
+    pub mean_use: Option<f64>,
+}
+
+#[derive(Default)]
+struct Account {
+    level: f64,
+    peak: f64,
+    /// The sum of each change times its time, from which the level's integral follows.
+    moment: f64,
+    /// Each change of nominal quota, with its time.
+    nominal: Vec<(f64, f64)>,
+}
+
+#[derive(Default)]
+pub struct Quota {
+    /// By queue and resource. The whole cluster has an empty name.
+    accounts: BTreeMap<(Str, Str), Account>,
+    /// By resource, what is reserved and what is offered in the whole cluster.
+    pub(super) gauges: BTreeMap<Str, [Gauge; 2]>,
+    pub(super) pending: Gauge,
+}
+
+/// In cores, bytes or devices.
+fn units(resource: Str, quantity: Quantity) -> f64 {
+    quantity.amount(&resource) as f64 / if resource == "cpu" { 1000.0 } else { 1.0 }
+}
+
+fn workload(object: Option<&Object>) -> Option<&Workload> {
+    object?.to::<Workload>().filter(|workload| !workload.is_finished())
+}
+
+fn held(object: Option<&Object>) -> Option<&Admission> {
+    workload(object)?.status.admission.as_ref()
+}
+
+/// The ClusterQueue, if it is not a Cohort, and its quotas.
+fn offered(object: Option<&Object>) -> Option<(Option<Str>, &List<ResourceGroup>)> {
+    match object? {
+        Object::ClusterQueue(queue) => Some((Some(queue.meta.name), &queue.spec.resource_groups)),
+        Object::Cohort(cohort) => Some((None, &cohort.spec.resource_groups)),
+        _ => None,
+    }
+}
+
+impl Quota {
+    pub fn changed(&mut self, before: Option<&Object>, after: Option<&Object>, at: f64) {
+        let waits = |object| workload(object).is_some_and(|it| it.is_active() && it.status.admission.is_none());
+        if waits(before) != waits(after) {
+            self.pending.add(at, if waits(after) { 1.0 } else { -1.0 });
+        }
+        for (object, sign) in [(before, -1.0), (after, 1.0)] {
+            if let Some(admission) = held(object).filter(|_| held(before) != held(after)) {
+                self.reserve(admission, sign, at);
+            }
+            if let Some((queue, groups)) = offered(object).filter(|_| offered(before) != offered(after)) {
+                self.offer(queue, groups, sign, at);
+            }
+        }
+    }
+
+    fn reserve(&mut self, admission: &Admission, sign: f64, at: f64) {
+        for (resource, quantity) in admission.pod_set_assignments.iter().flat_map(|it| it.resource_usage.iter()) {
+            let change = sign * units(resource, *quantity);
+            self.gauges.entry(resource).or_default()[0].add(at, change);
+            for queue in [Str::EMPTY, admission.cluster_queue] {
+                let account = self.accounts.entry((queue, resource)).or_default();
+                account.level += change;
+                account.moment += change * at;
+                account.peak = account.peak.max(account.level);
+            }
+        }
+    }
+
+    fn offer(&mut self, queue: Option<Str>, groups: &[ResourceGroup], sign: f64, at: f64) {
+        for quota in groups.iter().flat_map(|group| &group.flavors).flat_map(|flavor| &flavor.resources) {
+            let change = sign * units(quota.name, quota.nominal_quota);
+            self.gauges.entry(quota.name).or_default()[1].add(at, change);
+            for queue in queue.into_iter().chain([Str::EMPTY]) {
+                self.accounts.entry((queue, quota.name)).or_default().nominal.push((at, change));
+            }
+        }
+    }
+
+    /// The use between two times, outside which nothing is reserved.
+    pub fn usage(&self, (start, end): (f64, f64)) -> Vec<QuotaUse> {
+        let row = |(&(queue, resource), account): (&(Str, Str), &Account)| {
+            let offered: f64 = account.nominal.iter().map(|(at, change)| change * (end - at.clamp(start, end))).sum();
+            let [nominal, reserved] = [offered, account.level * end - account.moment].map(|area| area / (end - start));
+            QuotaUse {
+                queue: queue.to_string(),
+                resource: resource.to_string(),
+                nominal: round(nominal),
+                reserved: round(reserved),
+                peak: round(account.peak),
+                mean_use: (round(nominal) > 0.0).then(|| round(reserved / nominal)),
+            }
+        };
+        self.accounts.iter().filter(|_| end > start).map(row).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! Figures over time, in a fixed number of intervals that widen as a run goes on.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{quota::Quota, stats::round};
+use crate::runtime::{Fact, Outcome};
+
+const INTERVALS: usize = 96;
+
+/// Sums over equal intervals from the start of the run.
+#[derive(Clone)]
+pub struct Histogram {
+    width: f64,
+    sums: Vec<f64>,
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self { width: 0.0625, sums: vec![0.0; INTERVALS] }
+    }
+}
+
+impl Histogram {
+    /// The interval of a time, after widening the intervals until there is one.
+    fn reach(&mut self, at: f64) -> usize {
+        while at >= self.width * INTERVALS as f64 {
+            self.sums = self.sums.chunks(2).map(|pair| pair[0] + pair[1]).collect();
+            self.sums.resize(INTERVALS, 0.0);
+            self.width *= 2.0;
+        }
+        (at / self.width) as usize
+    }
+
+    fn count(&mut self, at: f64) {
+        let interval = self.reach(at);
+        self.sums[interval] += 1.0;
+    }
+
+    fn until(mut self, end: f64) -> Vec<f64> {
+        let last = self.reach(end);
+        self.sums.truncate(last + 1);
+        self.sums
+    }
+}
+
+/// A level that is integrated over time.
+#[derive(Clone, Default)]
+pub struct Gauge {
+    level: f64,
+    since: f64,
+    areas: Histogram,
+}
+
+impl Gauge {
+    pub fn add(&mut self, at: f64, change: f64) {
+        let last = self.areas.reach(at);
+        let width = self.areas.width;
+        for interval in (self.since / width) as usize..=last {
+            let start = interval as f64 * width;
+            self.areas.sums[interval] += self.level * (at.min(start + width) - self.since.max(start));
+        }
+        (self.level, self.since) = (self.level + change, at);
+    }
+
+    /// The mean level in each interval.
+    fn means(mut self, end: f64) -> Vec<f64> {
+        self.add(end, 0.0);
+        let width = self.areas.width;
+        let mean = |(area, interval): (f64, u32)| {
+            let covered = width.min(end - f64::from(interval) * width);
+            round(if covered > 0.0 { area / covered } else { self.level })
+        };
+        self.areas.until(end).into_iter().zip(0..).map(mean).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Activity {
+    writes: Histogram,
+    empty: Histogram,
+    refused: Histogram,
+    reconciles: Histogram,
+}
+
+impl Activity {
+    pub fn count(&mut self, fact: &Fact, at: f64) {
+        match fact {
+            Fact::Began { .. } => self.reconciles.count(at),
+            Fact::Exchange(it) if it.request.is_write() => match it.outcome {
+                Outcome::Empty => self.empty.count(at),
+                Outcome::Refused(_) => self.refused.count(at),
+                _ => self.writes.count(at),
+            },
+            _ => {}
+        }
+    }
+}
+
+/// One entry for each interval of the whole run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Series {
+    /// The length of an interval, in seconds.
+    pub interval: f64,
+    pub writes: Vec<u64>,
+    pub empty: Vec<u64>,
+    pub refused: Vec<u64>,
+    pub reconciles: Vec<u64>,
+    /// The mean number of Workloads that wait for quota.
+    pub pending: Vec<f64>,
+    /// By resource, the mean quota reserved and the mean nominal quota.
+    pub reserved: BTreeMap<String, Vec<f64>>,
+    pub nominal: BTreeMap<String, Vec<f64>>,
+}
+
+impl Series {
+    pub fn new(activity: Activity, quota: Quota, end: f64) -> Self {
+        let mut whole = Histogram::default();
+        whole.reach(end);
+        let counts = |histogram: Histogram| histogram.until(end).into_iter().map(|sum| sum as u64).collect();
+        let (mut reserved, mut nominal) = (BTreeMap::new(), BTreeMap::new());
+        for (resource, [used, total]) in quota.gauges {
+            reserved.insert(resource.to_string(), used.means(end));
+            nominal.insert(resource.to_string(), total.means(end));
+        }
+        Self {
+            interval: whole.width,
+            writes: counts(activity.writes),
+            empty: counts(activity.empty),
+            refused: counts(activity.refused),
+            reconciles: counts(activity.reconciles),
+            pending: quota.pending.means(end),
+            reserved,
+            nominal,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn widening_keeps_every_count_in_its_interval() {
+        let mut histogram = Histogram::default();
+        (0..1000).for_each(|second| histogram.count(f64::from(second)));
+        assert_eq!(histogram.width, 16.0);
+        assert_eq!(histogram.until(999.0), [vec![16.0; 62], vec![8.0]].concat());
+    }
+
+    #[test]
+    fn a_gauge_gives_the_mean_level_of_each_interval() {
+        let mut gauge = Gauge::default();
+        gauge.add(0.5, 4.0);
+        gauge.add(90.25, -2.0);
+        let means = gauge.means(91.5);
+        assert_eq!((means.len(), means[0], means[1], means[90], means[91]), (92, 2.0, 4.0, 2.5, 2.0));
+    }
+}

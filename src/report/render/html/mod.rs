@@ -1,0 +1,90 @@
+//! A document as one HTML page, which loads nothing. Its scripts draw the charts and timelines from embedded JSON.
+
+use serde::Serialize;
+
+use super::{Block, Table, Text, Tone, printable, terminal};
+use crate::report::story::Line;
+
+const STYLE: &str = include_str!("page.css");
+const SCRIPTS: [&str; 4] =
+    [include_str!("dom.js"), include_str!("charts.js"), include_str!("inspector.js"), include_str!("timeline.js")];
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+
+pub fn render(document: &[Block]) -> String {
+    let title = document.iter().find_map(|block| match block {
+        Block::Title { name, verdict, .. } => Some(escape(&format!("{name}: {}", verdict.text))),
+        _ => None,
+    });
+    let (title, body) = (title.unwrap_or_default(), document.iter().map(block).collect::<String>());
+    let (script, version) = (SCRIPTS.concat(), env!("CARGO_PKG_VERSION"));
+    format!(
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <link rel=\"icon\" href=\"data:,\">\n<title>{title}</title>\n<style>\n{STYLE}</style>\n</head>\n\
+         <body>\n<main>\n{body}<footer>reconsim {version}</footer>\n</main>\n\
+         <script>\n\"use strict\";\n{script}</script>\n</body>\n</html>\n"
+    )
+}
+
+fn escape(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+fn class(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Plain => "",
+        Tone::Good => "good",
+        Tone::Bad => "bad",
+        Tone::Warning => "warning",
+        Tone::Faint => "faint",
+    }
+}
+
+fn element(tag: &str, text: &Text) -> String {
+    format!("<{tag} class=\"{}\">{}</{tag}>", class(text.tone), escape(&text.text))
+}
+
+/// With no `<` in it, nothing in the data can end the element.
+fn data(class: &str, value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("results have text for keys").replace('<', "\\u003c");
+    format!("<section class=\"{class}\"><script type=\"application/json\">{json}</script></section>")
+}
+
+fn block(block: &Block) -> String {
+    let html = match block {
+        Block::Title { name, verdict, detail } => {
+            let (verdict, detail) = (element("mark", verdict), element("p", &Tone::Faint.on(detail)));
+            format!("<header><h1>{} {verdict}</h1>{detail}</header>", escape(name))
+        }
+        Block::Heading(text) => element("h2", text),
+        Block::Paragraph(text) => element("p", text),
+        Block::List(items) => {
+            format!("<ul>{}</ul>", String::from_iter(items.iter().map(|it| element("li", &it.into()))))
+        }
+        Block::Command(command) => element("pre", &command.into()),
+        Block::Story(lines) => format!("<ol class=\"story\">\n{}</ol>", String::from_iter(lines.iter().map(line))),
+        Block::Table(it) => table(it),
+        Block::Charts(charts) => data("charts", charts),
+        Block::Timeline(timeline) => data("timeline", timeline),
+    };
+    html + "\n"
+}
+
+fn line(line: &Line) -> String {
+    let (actor, text) = (escape(&line.actor), element("span", &terminal::tone(line.kind).on(&line.text)));
+    format!("<li data-step=\"{}\"><time>{:.3} s</time><b>{actor}</b>{text}</li>\n", line.step, line.at)
+}
+
+fn table(table: &Table) -> String {
+    let sides = Vec::from_iter((0..table.header.len()).map(|at| if table.is_numeric(at) { " number" } else { "" }));
+    let row = |tag: &str, cells: &[Text]| {
+        let cell = |(cell, side): (&Text, &&str)| {
+            format!("<{tag} class=\"{}{side}\">{}</{tag}>", class(cell.tone), escape(&cell.text))
+        };
+        format!("<tr>{}</tr>\n", String::from_iter(cells.iter().zip(&sides).map(cell)))
+    };
+    let head = row("th", &Vec::from_iter(table.header.iter().map(Text::from)));
+    let body = String::from_iter(table.rows.iter().map(|cells| row("td", cells)));
+    format!("<div class=\"table\"><table><thead>{head}</thead><tbody>\n{body}</tbody></table></div>")
+}

@@ -1,0 +1,149 @@
+//! Turns a result into text. A result describes itself once, as a [`Document`], and each format lays that out.
+
+pub mod csv;
+pub mod html;
+pub mod junit;
+pub mod markdown;
+pub mod terminal;
+
+use serde::Serialize;
+
+use super::{story::Line, timeline::Timeline};
+
+/// A result that can be given in every format.
+pub trait Report: Serialize {
+    /// With `is_full` it has every table; otherwise it aims to fit a screen.
+    fn document(&self, is_full: bool) -> Document<'_>;
+
+    fn cases(&self) -> Vec<junit::Case>;
+}
+
+pub type Document<'a> = Vec<Block<'a>>;
+
+/// All text in a block is plain. Each format escapes it.
+pub enum Block<'a> {
+    Title {
+        name: String,
+        verdict: Text,
+        detail: String,
+    },
+    Heading(Text),
+    Paragraph(Text),
+    List(Vec<String>),
+    Command(String),
+    Story(&'a [Line]),
+    Table(Table),
+    /// Only a page shows this.
+    Charts(Vec<Chart>),
+    /// Only a page shows this.
+    Timeline(&'a Timeline),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    #[default]
+    Plain,
+    Good,
+    Bad,
+    Warning,
+    Faint,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Text {
+    pub text: String,
+    pub tone: Tone,
+}
+
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<Text>>,
+}
+
+/// Series over equal intervals from the start of a run.
+#[derive(Serialize)]
+pub struct Chart {
+    pub title: String,
+    /// In seconds.
+    pub interval: f64,
+    /// Whether the series are counts, drawn as stacked bars, rather than levels.
+    pub is_stacked: bool,
+    pub series: Vec<(&'static str, Tone, Vec<f64>)>,
+}
+
+impl Tone {
+    pub fn on(self, text: impl Into<String>) -> Text {
+        Text { text: text.into(), tone: self }
+    }
+
+    /// A count in this tone, or a faint zero.
+    pub fn count(self, value: f64) -> Text {
+        (if value == 0.0 { Self::Faint } else { self }).on(value.to_string())
+    }
+}
+
+impl<T: Into<String>> From<T> for Text {
+    fn from(text: T) -> Self {
+        Tone::Plain.on(text)
+    }
+}
+
+impl Block<'_> {
+    pub fn heading(text: impl Into<Text>) -> Self {
+        Self::Heading(text.into())
+    }
+
+    pub fn paragraph(text: impl Into<Text>) -> Self {
+        Self::Paragraph(text.into())
+    }
+}
+
+impl Table {
+    pub fn new<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Text; N]>) -> Self {
+        Self { header: header.map(String::from).into(), rows: rows.into_iter().map(Vec::from).collect() }
+    }
+
+    /// Whether a column has only numbers, which are set flush right.
+    fn is_numeric(&self, column: usize) -> bool {
+        let is_number = |cell: &Text| cell.text.trim_end_matches('%').parse::<f64>().is_ok() || cell.text == ABSENT;
+        self.rows.iter().all(|row| row.get(column).is_none_or(is_number))
+    }
+
+    /// The table under a heading, with at most `most` rows and a note of the rest, or nothing if it is empty.
+    pub fn section<'a>(mut self, heading: &str, most: usize) -> Document<'a> {
+        let left_out = self.rows.len().saturating_sub(most);
+        self.rows.truncate(most);
+        if self.rows.is_empty() {
+            return Vec::new();
+        }
+        let note = (left_out > 0).then(|| Block::Paragraph(Tone::Faint.on(format!("And {left_out} more."))));
+        [Block::heading(heading), Block::Table(self)].into_iter().chain(note).collect()
+    }
+}
+
+const ABSENT: &str = "-";
+
+/// A number, or a dash where there is none.
+pub fn number(value: Option<f64>) -> Text {
+    value.map_or(Tone::Faint.on(ABSENT), |value| value.to_string().into())
+}
+
+/// Such as `1 job` or `2 jobs`.
+pub fn plural(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// Text on one line, with control characters and those that reorder text spelt out, so that none takes effect.
+pub fn printable(text: &str) -> String {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
+        if is_unsafe(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+        shown
+    })
+}

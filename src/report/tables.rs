@@ -1,0 +1,199 @@
+//! A run's churn and queueing figures, as paragraphs, tables and charts.
+
+use super::{
+    measure::{
+        churn::{Churn, Requests, total},
+        queueing::{Queueing, Waits},
+        series::Series,
+        stats::{Summary, round},
+    },
+    render::{Block, Chart, Document, Table, Text, Tone, number, plural},
+};
+use crate::scenario::budget::{Metric, Scope};
+
+/// How many rows a table has on one screen, and in full. The JSON result has them all.
+const BRIEF_ROWS: usize = 5;
+const FULL_ROWS: usize = 200;
+const LOOPS: usize = 12;
+
+fn count(value: impl Into<u64>) -> Text {
+    Tone::Plain.count(value.into() as f64)
+}
+
+fn waste<T: Into<u64>>(noop: T, conflict: T, denied: T) -> [Text; 3] {
+    [(Tone::Warning, noop), (Tone::Warning, conflict), (Tone::Bad, denied)]
+        .map(|(tone, it)| tone.count(it.into() as f64))
+}
+
+fn totals(churn: &Churn) -> String {
+    let counts = churn.counts();
+    let sum = |metric, noun| plural(total(&counts, metric, &Scope::default()), noun);
+    let mut text = format!(
+        "{} and {}: {}, {}, {} and {}.",
+        sum(Metric::Reconciles, "reconcile"),
+        sum(Metric::Requests, "request"),
+        sum(Metric::Writes, "effective write"),
+        sum(Metric::EmptyWrites, "empty write"),
+        sum(Metric::Conflicts, "conflict"),
+        sum(Metric::Denials, "denial"),
+    );
+    if churn.losses.pods_killed > 0 {
+        let (killed, lost) = (sum(Metric::PodsKilled, "Pod"), sum(Metric::PodSecondsLost, "Pod-second"));
+        text += &format!(" {killed} killed, {lost} lost.");
+    }
+    text
+}
+
+/// The requests with the most wasted writes, each with what set off most of them.
+fn wasteful(churn: &Churn) -> Table {
+    let mut rows = Vec::from_iter(churn.requests.iter().filter(|row| row.counts.wasted() > 0));
+    rows.sort_by_key(|row| std::cmp::Reverse(row.counts.wasted()));
+    let row = |row: &Requests| {
+        let request = row.scope().to_string();
+        let trigger = churn.triggers.iter().find(|it| it.request == request).map(|it| it.trigger.clone());
+        let [noop, conflict, denied] = waste(row.counts.noop, row.counts.conflict, row.counts.denied);
+        [request.into(), count(row.counts.count), noop, conflict, denied, trigger.unwrap_or_default().into()]
+    };
+    Table::new(
+        ["request", "sent", "empty", "conflict", "denied", "main trigger"],
+        rows.into_iter().take(BRIEF_ROWS).map(row),
+    )
+}
+
+fn requests(churn: &Churn) -> Table {
+    let header = ["request", "sent", "effective", "empty", "conflict", "denied", "webhooks", "throttled s"];
+    let rows = churn.requests.iter().map(|row @ Requests { counts: it, .. }| {
+        let [noop, conflict, denied] = waste(it.noop, it.conflict, it.denied);
+        let (name, throttled) = (row.scope().to_string().into(), Tone::Plain.count(it.throttled_seconds));
+        [name, count(it.count), count(it.effective), noop, conflict, denied, count(it.webhook_calls), throttled]
+    });
+    Table::new(header, rows)
+}
+
+fn listed<'a>(counts: impl IntoIterator<Item = (&'a String, &'a u64)>) -> Text {
+    Vec::from_iter(counts.into_iter().map(|(name, count)| format!("{name} {count}"))).join(", ").into()
+}
+
+fn causes<'a>(churn: &Churn) -> Document<'a> {
+    let triggers = churn.triggers.iter().map(|it| {
+        let [noop, conflict, denied] = waste(it.noop, it.conflict, it.denied);
+        [(&it.trigger).into(), (&it.request).into(), noop, conflict, denied]
+    });
+    let triggers = Table::new(["trigger", "led to", "empty", "conflict", "denied"], triggers);
+    let loops = churn.loops.iter().map(|it| {
+        [format!("{} ↺", it.through.join(" → ")).into(), count(it.turns), Tone::Warning.count(it.wasted as f64)]
+    });
+    let loops = Table::new(["loop", "turns", "wasted"], loops).section("Feedback loops", LOOPS);
+    triggers.section("Wasted writes by trigger", FULL_ROWS).into_iter().chain(loops).collect()
+}
+
+fn objects<'a>(churn: &Churn) -> Document<'a> {
+    let objects = churn.objects.iter().map(|busy| {
+        let [noop, conflict, denied] = waste(busy.tally.noop, busy.tally.conflict, busy.tally.denied);
+        [(&busy.object).into(), count(busy.tally.requests), noop, conflict, denied, count(busy.tally.reconciles)]
+    });
+    let objects = Table::new(["object", "requests", "empty", "conflict", "denied", "reconciles"], objects);
+    let per_job = churn.per_job.iter().flat_map(|it| {
+        [("requests", it.requests), ("wasted writes", it.wasted), ("reconciles", it.reconciles)].map(|(name, it)| {
+            let [mean, median, p95, max] = [it.mean, it.median, it.p95, it.max].map(|value| number(Some(value)));
+            [name.into(), mean, median, p95, max]
+        })
+    });
+    let per_job = Table::new(["count", "mean", "median", "p95", "max"], per_job).section("Churn per job", FULL_ROWS);
+    objects.section("Busiest objects", FULL_ROWS).into_iter().chain(per_job).collect()
+}
+
+pub fn churn<'a>(churn: &Churn, series: &Series, is_full: bool) -> Document<'a> {
+    let mut document = vec![Block::heading("Churn"), Block::paragraph(totals(churn))];
+    if !is_full {
+        document.extend(Some(wasteful(churn)).filter(|table| !table.rows.is_empty()).map(Block::Table));
+        return document;
+    }
+    let floats = |counts: &[u64]| Vec::from_iter(counts.iter().map(|count| *count as f64));
+    let interval = series.interval;
+    let chart =
+        |title, series| Chart { title: format!("{title} in each {interval} s"), interval, is_stacked: true, series };
+    let writes = vec![
+        ("effective", Tone::Plain, floats(&series.writes)),
+        ("empty", Tone::Warning, floats(&series.empty)),
+        ("refused", Tone::Bad, floats(&series.refused)),
+    ];
+    let reconciles = vec![("reconciles", Tone::Faint, floats(&series.reconciles))];
+    document.push(Block::Charts(vec![chart("Writes", writes), chart("Reconciles", reconciles)]));
+    document.extend(requests(churn).section("Requests", FULL_ROWS));
+    document.extend(causes(churn));
+    let work = churn
+        .controllers
+        .iter()
+        .map(|(name, it)| [name.into(), count(it.reconciles), count(it.idle), count(it.requeues), listed(&it.events)]);
+    let work = Table::new(["controller", "reconciles", "idle", "requeues", "Events"], work);
+    document.extend(work.section("Controllers", FULL_ROWS));
+    let deliveries =
+        churn.deliveries.iter().map(|(name, it)| [name.into(), count(it.values().sum::<u64>()), listed(it)]);
+    document.extend(Table::new(["component", "events", "by resource"], deliveries).section("Watches", FULL_ROWS));
+    document.extend(objects(churn));
+    document
+}
+
+fn percent(share: f64) -> String {
+    format!("{}%", round(share * 100.0))
+}
+
+fn overview(queueing: &Queueing) -> String {
+    let Waits { jobs, unadmitted, finished, evictions, admission, .. } = queueing.all;
+    let (jobs, evictions) = (plural(jobs, "job"), plural(evictions, "eviction"));
+    let mut text = format!("{jobs}: {finished} finished, {unadmitted} never admitted, {evictions}.");
+    if let Some(Summary { median, p95, max, .. }) = admission {
+        text += &format!(" Time to admission: median {median} s, p95 {p95} s, max {max} s.");
+    }
+    text.extend(queueing.makespan.map(|seconds| format!(" Makespan {seconds} s.")));
+    let whole = queueing.quota.iter().filter(|it| it.queue.is_empty());
+    let uses = Vec::from_iter(whole.filter_map(|it| Some(format!("{} {}", it.resource, percent(it.mean_use?)))));
+    text.extend((!uses.is_empty()).then(|| format!(" Quota use: {}.", uses.join(", "))));
+    text
+}
+
+fn waits<'a>(queueing: &Queueing) -> Document<'a> {
+    let has_queues = queueing.classes.len() > queueing.priorities.len();
+    let classes = queueing.priorities.iter().filter(|_| has_queues).chain(&queueing.classes);
+    let mut document = Vec::new();
+    let of = |waits: &Waits| [waits.admission, waits.last_admission, waits.first_pod];
+    for (at, until) in ["admission", "the last admission", "the first running Pod"].into_iter().enumerate() {
+        let rows = classes.clone().filter_map(|class| {
+            let it = of(&class.waits)[at].filter(|_| at != 1 || queueing.all.evictions > 0)?;
+            let [mean, median, p95, max] = [it.mean, it.median, it.p95, it.max].map(|value| number(Some(value)));
+            let (jobs, evictions) = (format!("{} of {}", it.count, class.waits.jobs), count(class.waits.evictions));
+            Some([class.name().into(), jobs.into(), mean, median, p95, max, evictions])
+        });
+        let table = Table::new(["class", "jobs", "mean", "median", "p95", "max", "evictions"], rows);
+        document.extend(table.section(&format!("Seconds to {until}"), FULL_ROWS));
+    }
+    document
+}
+
+pub fn queueing<'a>(queueing: &Queueing, series: &Series, is_full: bool) -> Document<'a> {
+    if queueing.all.jobs == 0 {
+        return Vec::new();
+    }
+    let mut document = vec![Block::heading("Queueing"), Block::paragraph(overview(queueing))];
+    if !is_full {
+        return document;
+    }
+    let chart = |title, levels| Chart { title, interval: series.interval, is_stacked: false, series: levels };
+    let charts = series.reserved.iter().zip(series.nominal.values()).map(|((resource, reserved), nominal)| {
+        let levels = vec![("reserved", Tone::Plain, reserved.clone()), ("nominal", Tone::Faint, nominal.clone())];
+        chart(format!("Quota of {resource}"), levels)
+    });
+    let pending = chart("Waiting Workloads".into(), vec![("waiting", Tone::Warning, series.pending.clone())]);
+    document.extend((!series.reserved.is_empty()).then(|| Block::Charts(charts.chain([pending]).collect())));
+    document.extend(waits(queueing));
+    let quota = queueing.quota.iter().map(|it| {
+        let [nominal, reserved, peak] = [it.nominal, it.reserved, it.peak].map(|value| number(Some(value)));
+        let queue = if it.queue.is_empty() { "(all)" } else { &it.queue };
+        let share = it.mean_use.map_or(number(None), |share| percent(share).into());
+        [queue.into(), (&it.resource).into(), nominal, reserved, peak, share]
+    });
+    let quota = Table::new(["queue", "resource", "nominal", "mean reserved", "peak", "use"], quota);
+    document.extend(quota.section("Quota", FULL_ROWS));
+    document
+}

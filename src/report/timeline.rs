@@ -1,0 +1,195 @@
+//! The marks of a page's timeline: reconciles, requests and what the schedule did, each with its cause.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::{
+    measure::jobs::{Job, Ledger},
+    trace::{self, Returned, Sent},
+};
+use crate::{
+    api::Key,
+    explore::Watcher,
+    runtime::{Action, Actor, Fact, Step, What},
+    scenario::{Run, format::is_default},
+};
+
+/// A page stays quick with this many marks.
+const MOST_MARKS: usize = 4000;
+/// A run of more steps is shown through a few of its jobs.
+const WHOLE_RUN_STEPS: u32 = 12_000;
+/// How many jobs are chosen for each reason.
+const CHOSEN: usize = 4;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Mark {
+    step: u32,
+    at: f64,
+    lane: String,
+    title: String,
+    object: String,
+    /// The job that the object belongs to.
+    #[serde(skip_serializing_if = "is_default")]
+    job: String,
+    /// The nearest mark among its causes, by position.
+    #[serde(skip_serializing_if = "is_default")]
+    cause: Option<u32>,
+    /// `reconcile`, `request`, `delay`, `fault` or `process`.
+    kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<Sent>,
+    /// For a reconcile, its result and the step at which it returned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    returned: Option<(Returned, u32)>,
+    #[serde(skip_serializing_if = "is_default")]
+    notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Timeline {
+    marks: Vec<Mark>,
+    /// What was left out, if anything.
+    summary: Vec<String>,
+}
+
+/// Draws a run that has been measured once already, so that it knows which jobs matter.
+#[derive(Default)]
+pub struct Drafter {
+    timeline: Timeline,
+    /// The job of each object that is shown.
+    jobs: FxHashMap<Key, Key>,
+    /// In a long run, the objects besides those that are shown.
+    focus: Option<BTreeSet<Key>>,
+    /// For each step that descends from a mark: the mark it follows from, and its own.
+    origins: FxHashMap<u32, (Option<u32>, Option<u32>)>,
+    /// The mark of each reconcile under way.
+    open: FxHashMap<(Actor, Key), u32>,
+    left_out: u64,
+}
+
+/// The first jobs, and those that wasted the most, waited the longest and were evicted the most.
+fn notable(jobs: &[Job]) -> BTreeSet<Key> {
+    let measures: [fn(&Job) -> f64; 4] = [
+        |_| 1.0,
+        |job| job.churn.wasted().into(),
+        |job| job.admitted.map_or(0.0, |at| at - job.created),
+        |job| job.evictions.into(),
+    ];
+    let greatest = |measure: fn(&Job) -> f64| {
+        let mut ranked = Vec::from_iter(jobs.iter().filter(|job| measure(job) > 0.0));
+        ranked.sort_by(|a, b| measure(b).total_cmp(&measure(a)));
+        ranked.into_iter().take(CHOSEN).map(|job| job.key)
+    };
+    measures.into_iter().flat_map(greatest).collect()
+}
+
+impl Drafter {
+    /// `implicated` are the objects of the run's violations.
+    pub fn new(ledger: &Ledger, steps: u32, implicated: &[Key]) -> Self {
+        let mut drafter = Self { jobs: ledger.members().collect(), ..Self::default() };
+        if steps > WHOLE_RUN_STEPS && ledger.jobs.len() > CHOSEN {
+            let mut chosen = notable(&ledger.jobs);
+            chosen.extend(implicated.iter().filter_map(|key| drafter.jobs.get(key)));
+            drafter.jobs.retain(|_, job| chosen.contains(job));
+            drafter.focus = Some(implicated.iter().copied().collect());
+            drafter.timeline.summary.push(format!(
+                "This run has {steps} steps, so the timeline follows {} of its {} jobs: the first, those in a \
+                 violation, and those with the most wasted writes, the longest waits and the most evictions.",
+                chosen.len(),
+                ledger.jobs.len()
+            ));
+        }
+        drafter
+    }
+
+    pub fn finish(mut self) -> Timeline {
+        if self.left_out > 0 {
+            self.timeline.summary.push(format!("The last {} actions are left out; --trace has them.", self.left_out));
+        }
+        self.timeline
+    }
+
+    /// Adds a mark if it is to be shown. `fill` is called only then, since diffs take time.
+    fn mark(&mut self, run: &Run, action: &Action, cause: Option<u32>, fill: impl FnOnce(Mark) -> Mark) -> Option<u32> {
+        let job = action.key.and_then(|key| self.jobs.get(&key));
+        if job.is_none() && self.focus.as_ref().zip(action.key).is_some_and(|(focus, key)| !focus.contains(&key)) {
+            return None;
+        }
+        if self.timeline.marks.len() >= MOST_MARKS {
+            self.left_out += 1;
+            return None;
+        }
+        let (world, lane) = (run.world(), action.actor.to_string());
+        self.timeline.marks.push(fill(Mark {
+            step: world.steps(),
+            at: (world.now() - world.began()).as_micros() as f64 / 1e6,
+            title: action.to_string()[lane.len()..].trim().into(),
+            lane,
+            object: action.key.map(|key| key.to_string()).unwrap_or_default(),
+            job: job.map(Key::to_string).unwrap_or_default(),
+            cause,
+            ..Mark::default()
+        }));
+        Some(self.timeline.marks.len() as u32 - 1)
+    }
+
+    /// The mark that a step follows from. What a reconcile does follows from the reconcile, not from its last write.
+    fn origin(&self, step: &Step) -> Option<u32> {
+        let (inherited, own) = self.origins.get(&step.cause).copied()?;
+        match step.action.what {
+            _ if step.action.actor == Actor::USER => None,
+            What::Deliver => own,
+            _ => inherited,
+        }
+    }
+}
+
+impl Watcher for Drafter {
+    fn is_tracing(&self) -> bool {
+        true
+    }
+
+    fn held(&mut self, run: &Run, action: &Action) {
+        self.mark(run, action, None, |mark| Mark { kind: "delay", title: format!("Delayed: {}", mark.title), ..mark });
+    }
+
+    fn stepped(&mut self, run: &Run, step: &Step, _: bool) {
+        let (mut origin, mut own) = (self.origin(step), None);
+        if let Some(fault) = step.fault {
+            let fill = |mark: Mark| Mark { kind: "fault", title: format!("Fault {fault:?}: {}", mark.title), ..mark };
+            self.mark(run, &step.action, origin, fill);
+        }
+        for fact in run.facts() {
+            match fact {
+                Fact::Began { actor, key } => {
+                    origin = self.mark(run, &step.action, origin, |mark| Mark { kind: "reconcile", ..mark });
+                    self.open.extend(origin.map(|mark| ((*actor, *key), mark)));
+                }
+                Fact::Exchange(it) => {
+                    let what = What::Send(it.request.verb(), it.request.part);
+                    let fill = |mark| Mark { kind: "request", request: Some(Sent::new(it)), ..mark };
+                    own = self.mark(run, &Action { actor: it.actor, what, key: Some(it.key) }, origin, fill);
+                }
+                Fact::Ended { actor, key, .. } => {
+                    if let Some(mark) = self.open.remove(&(*actor, *key)) {
+                        self.timeline.marks[mark as usize].returned = Returned::of(fact).map(|it| (it, step.id));
+                    }
+                }
+                Fact::Event { .. } => {
+                    let marks = &mut self.timeline.marks;
+                    origin.into_iter().for_each(|mark| marks[mark as usize].notes.extend(trace::note(fact)));
+                }
+                Fact::Process(..) if step.id > 1 => {
+                    let fill = |mark| Mark { kind: "process", title: trace::note(fact).unwrap_or_default(), ..mark };
+                    self.mark(run, &Action { key: None, ..step.action }, None, fill);
+                }
+                Fact::Process(..) | Fact::Note(_) => {}
+            }
+        }
+        if origin.or(own).is_some() && self.left_out == 0 {
+            self.origins.insert(step.id, (origin, own));
+        }
+    }
+}

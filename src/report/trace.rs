@@ -1,0 +1,216 @@
+//! The trace: a header line, and then every action as one line of JSON.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    diff::{self, Difference},
+    run::Subject,
+};
+use crate::{
+    api::Object,
+    apiserver::Body,
+    explore::Watcher,
+    runtime::{Exchange, Fact, Fault, Next, Outcome, Stale, Step, What},
+    scenario::{Run, format::is_default},
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub step: u32,
+    /// The step that made this one possible, or 0.
+    pub cause: u32,
+    /// Simulated seconds from the start.
+    pub at: f64,
+    pub actor: String,
+    /// Such as `reconcile`, `patch` or `patch-reply`.
+    pub action: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub object: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fault: Option<Fault>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<Sent>,
+    /// Events, and processes that started or stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returned: Option<Returned>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Read,
+    Created,
+    Changed,
+    Removed,
+    Empty,
+    Refused,
+}
+
+/// A request and what came of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sent {
+    pub verb: String,
+    pub object: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subresource: String,
+    pub outcome: Effect,
+    /// The status code and message of a refusal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<String>,
+    /// What it changed or, if it was refused, would have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<Difference>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<StaleRead>,
+    /// The mutating webhooks that changed it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rewritten_by: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub throttled_seconds: f64,
+}
+
+/// How the stored object (`after`) differed from the copy that a controller had (`before`).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StaleRead {
+    pub object: String,
+    pub was_seen: bool,
+    pub is_stored: bool,
+    pub diff: Vec<Difference>,
+}
+
+/// The end of a reconcile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Returned {
+    pub object: String,
+    pub result: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<StaleRead>,
+}
+
+/// The object as a request would have left it, before webhooks.
+fn intended(exchange: &Exchange) -> Option<Object> {
+    match &exchange.request.body {
+        Body::Create(object) | Body::Update { sent: object, .. } | Body::LockedPatch(object) => Some(object.clone()),
+        Body::Edit(edit) => exchange.before.clone().map(|mut object| {
+            (edit.apply)(&mut object);
+            object
+        }),
+        Body::Get | Body::MergePatch(_) | Body::JsonPatch(_) | Body::Delete(_) => None,
+    }
+}
+
+impl Sent {
+    pub fn new(exchange: &Exchange) -> Self {
+        let (outcome, after) = match exchange.outcome {
+            Outcome::Read => (Effect::Read, None),
+            Outcome::Stored if exchange.before.is_none() => (Effect::Created, exchange.after.clone()),
+            Outcome::Stored => (Effect::Changed, exchange.after.clone()),
+            Outcome::Removed => (Effect::Removed, None),
+            Outcome::Empty => (Effect::Empty, None),
+            Outcome::Refused(_) => (Effect::Refused, intended(exchange)),
+        };
+        let diff = after.map(|after| match &exchange.before {
+            Some(before) => diff::between(before, &after),
+            None => diff::of_new(&after),
+        });
+        Self {
+            verb: exchange.request.verb().into(),
+            object: exchange.key.to_string(),
+            subresource: exchange.request.part.name().into(),
+            outcome,
+            error: exchange.error().map(|error| format!("{} {error}", error.code())),
+            diff: diff.unwrap_or_default(),
+            stale: exchange.stale.iter().map(StaleRead::new).collect(),
+            rewritten_by: exchange.rewrites.iter().map(|(webhook, ..)| (*webhook).into()).collect(),
+            throttled_seconds: exchange.throttled.as_secs_f64(),
+        }
+    }
+}
+
+impl StaleRead {
+    fn new(Stale { key, seen, stored }: &Stale) -> Self {
+        let diff = seen.as_ref().zip(stored.as_ref()).map(|(seen, stored)| diff::between(seen, stored));
+        let (was_seen, is_stored) = (seen.is_some(), stored.is_some());
+        Self { object: key.to_string(), was_seen, is_stored, diff: diff.unwrap_or_default() }
+    }
+}
+
+impl Returned {
+    pub fn of(fact: &Fact) -> Option<Self> {
+        let Fact::Ended { key, result, stale, .. } = fact else { return None };
+        let result = match result {
+            Ok(Next::Done | Next::Keep | Next::Skipped) => "done".into(),
+            Ok(Next::Requeue) => "requeue".into(),
+            Ok(Next::After(delay) | Next::Soon(delay)) => format!("requeue after {delay:?}"),
+            Err(error) => format!("error: {error}"),
+        };
+        Some(Self { object: key.to_string(), result, stale: stale.iter().map(StaleRead::new).collect() })
+    }
+}
+
+/// An Event or a change of a process, in words.
+pub fn note(fact: &Fact) -> Option<String> {
+    match fact {
+        Fact::Event { object, reason, message, .. } => Some(format!("Event {reason} on {object}: {message}")),
+        Fact::Process(component, state) => Some(format!("{component} is {state:?}").to_lowercase()),
+        _ => None,
+    }
+}
+
+impl Record {
+    fn new(run: &Run, step: &Step, held: bool) -> Self {
+        let ((verb, suffix, _), facts) = (step.action.what.words(), run.facts());
+        let is_request = matches!(step.action.what, What::Send(..));
+        let created = facts.iter().find_map(Fact::exchange).filter(|_| is_request).map(|exchange| exchange.key);
+        Self {
+            step: step.id,
+            cause: step.cause,
+            at: (step.at - run.world().began()).as_nanos() as f64 / 1e9,
+            actor: step.action.actor.to_string(),
+            action: format!("{verb}{suffix}"),
+            object: created.or(step.action.key).map(|key| key.to_string()).unwrap_or_default(),
+            held,
+            fault: step.fault,
+            requests: facts.iter().filter_map(Fact::exchange).map(Sent::new).collect(),
+            notes: facts.iter().filter_map(note).collect(),
+            returned: facts.iter().find_map(Returned::of),
+        }
+    }
+}
+
+/// Writes a trace as the run goes, keeping none of it.
+pub struct Tracer<W> {
+    /// The first failure ends the writing.
+    pub to: io::Result<W>,
+}
+
+pub fn write_line(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *to, value)?;
+    to.write_all(b"\n")
+}
+
+impl<W: Write> Tracer<W> {
+    pub fn new(subject: &Subject, mut to: W) -> Self {
+        Self { to: write_line(&mut to, subject).map(|()| to) }
+    }
+}
+
+impl<W: Write> Watcher for Tracer<W> {
+    fn is_tracing(&self) -> bool {
+        true
+    }
+
+    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
+        if let Ok(to) = &mut self.to
+            && let Err(error) = write_line(to, &Record::new(run, step, was_held))
+        {
+            self.to = Err(error);
+        }
+    }
+}
