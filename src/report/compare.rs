@@ -16,6 +16,7 @@ use crate::scenario::Verdict;
 
 /// How many rows a table of differences has on one screen.
 const BRIEF_ROWS: usize = 8;
+const NAMED_TRIGGERS: usize = 4;
 
 /// What is compared of one result.
 #[derive(Serialize)]
@@ -172,13 +173,18 @@ impl Comparison {
         Self { format: FORMAT, before, after, outcomes, differences, triggers, figures, unchanged }
     }
 
-    /// The greatest change in wasted writes, and what set off most of it.
+    /// The greatest change in wasted writes, and what set those writes off.
     fn headline(&self) -> Option<String> {
         let Change { row, metric, before, after } = self.differences.first().filter(|it| it.metric.is_waste())?;
         let (way, metric) = (if after > before { "rose" } else { "fell" }, metric.name().replace('-', " "));
-        let trigger = self.triggers.iter().find(|it| it.request == *row && (it.after > it.before) == (after > before));
-        let trigger = trigger.map(|it| format!(" Their main trigger is {}.", it.trigger)).unwrap_or_default();
-        Some(format!("{row}: {metric} {way} from {before} to {after}.{trigger}"))
+        let causes = self.triggers.iter().filter(|it| it.request == *row && (it.after > it.before) == (after > before));
+        let mut triggers =
+            Vec::from_iter(causes.map(|it| format!("{} ({})", it.trigger, it.before.abs_diff(it.after))));
+        if triggers.len() > NAMED_TRIGGERS {
+            triggers.splice(NAMED_TRIGGERS.., [format!("and {} more", triggers.len() - NAMED_TRIGGERS)]);
+        }
+        let triggers = if triggers.is_empty() { String::new() } else { format!(" Triggers: {}.", triggers.join(", ")) };
+        Some(format!("{row}: {metric} {way} from {before} to {after}.{triggers}"))
     }
 
     fn counts<'a>(&self, changes: impl Iterator<Item = &'a Change>) -> Table {

@@ -171,11 +171,12 @@ impl Found {
         }
     }
 
+    fn name(&self) -> String {
+        format!("{}{}", self.invariant, if self.accepted { " (accepted)" } else { "" })
+    }
+
     pub fn document(&self) -> Document<'_> {
-        let heading = match self.accepted {
-            true => Tone::Warning.on(format!("{} (accepted)", self.invariant)),
-            false => Tone::Bad.on(&self.invariant),
-        };
+        let heading = if self.accepted { Tone::Warning } else { Tone::Bad }.on(self.name());
         let story = (!self.story.is_empty()).then_some(Block::Story(&self.story));
         [Block::Heading(heading), Block::paragraph(&self.message)].into_iter().chain(story).collect()
     }
@@ -264,7 +265,18 @@ impl RunReport {
         }
         let remarks = self.limit.iter().chain(&self.unapplied).map(|remark| Block::Paragraph(Tone::Warning.on(remark)));
         let mut document = Vec::from_iter([title].into_iter().chain(remarks));
-        document.extend(self.violations.iter().flat_map(Found::document));
+        // One fault often breaks several invariants, so one story leads: the first that is not expected.
+        let mut found = Vec::from_iter(&self.violations);
+        found.sort_by_key(|it| (it.accepted, self.subject.expected.contains(&it.invariant)));
+        let (first, others) = found.split_at(found.len().min(1));
+        document.extend(first.iter().flat_map(|it| it.document()));
+        document.extend(self.timeline.iter().flat_map(|it| [Block::heading("Timeline"), Block::Timeline(it)]));
+        if is_full {
+            document.extend(others.iter().flat_map(|it| it.document()));
+        } else if !others.is_empty() {
+            let lines = others.iter().map(|it| format!("{}: {}", it.name(), it.message));
+            document.extend([Block::heading("Also broken (--full tells each story)"), Block::List(lines.collect())]);
+        }
         document.extend(Spent::section(&self.budgets, is_full));
         document.extend(self.baseline.iter().flat_map(|checked| checked.section(is_full)));
         document
@@ -278,7 +290,6 @@ impl RunReport {
 impl Report for RunReport {
     fn document(&self, is_full: bool) -> Document<'_> {
         let mut document = self.findings(is_full);
-        document.extend(self.timeline.iter().flat_map(|it| [Block::heading("Timeline"), Block::Timeline(it)]));
         let responses = self.responses.iter().map(|(label, it)| {
             let code = if it.code < 300 { Tone::Good } else { Tone::Warning }.on(it.code.to_string());
             [label.into(), code, (&it.message).into()]
@@ -289,11 +300,11 @@ impl Report for RunReport {
         let (steps, requests) = (plural(self.steps, "step"), plural(self.requests, "request"));
         let hint = if is_full { "" } else { " --full shows every table." };
         let work = format!("The scenario took {:.1} simulated seconds. Work: {steps}, {requests}.{hint}", self.seconds);
-        document.extend([Block::heading("Run"), Block::paragraph(work)]);
+        document.push(Block::Footnote(work));
         document
     }
 
     fn cases(&self) -> Vec<Case> {
-        vec![Case::new(&self.name(), self.verdict, self.problem(), &self.findings(false))]
+        vec![Case::new(&self.name(), self.verdict, self.problem(), &self.findings(true))]
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{
     measure::{
+        causes::Trigger,
         churn::{Churn, Requests, total},
         queueing::{Queueing, Waits},
         series::Series,
@@ -44,15 +45,20 @@ fn totals(churn: &Churn) -> String {
     text
 }
 
-/// The requests with the most wasted writes, each with what set off most of them.
+fn trigger(it: &Trigger) -> Text {
+    if it.trigger == it.request { "its own write" } else { &it.trigger }.into()
+}
+
+/// The controllers' requests with the most wasted writes, each with what set off most of them.
 fn wasteful(churn: &Churn) -> Table {
-    let mut rows = Vec::from_iter(churn.requests.iter().filter(|row| row.counts.wasted() > 0));
+    let mut rows =
+        Vec::from_iter(churn.requests.iter().filter(|row| row.counts.wasted() > 0 && row.component != "user"));
     rows.sort_by_key(|row| std::cmp::Reverse(row.counts.wasted()));
     let row = |row: &Requests| {
         let request = row.scope().to_string();
-        let trigger = churn.triggers.iter().find(|it| it.request == request).map(|it| it.trigger.clone());
+        let trigger = churn.triggers.iter().find(|it| it.request == request).map(trigger);
         let [noop, conflict, denied] = waste(row.counts.noop, row.counts.conflict, row.counts.denied);
-        [request.into(), count(row.counts.count), noop, conflict, denied, trigger.unwrap_or_default().into()]
+        [request.into(), count(row.counts.count), noop, conflict, denied, trigger.unwrap_or_default()]
     };
     Table::new(
         ["request", "sent", "empty", "conflict", "denied", "main trigger"],
@@ -77,9 +83,9 @@ fn listed<'a>(counts: impl IntoIterator<Item = (&'a String, &'a u64)>) -> Text {
 fn causes<'a>(churn: &Churn) -> Document<'a> {
     let triggers = churn.triggers.iter().map(|it| {
         let [noop, conflict, denied] = waste(it.noop, it.conflict, it.denied);
-        [(&it.trigger).into(), (&it.request).into(), noop, conflict, denied]
+        [(&it.request).into(), trigger(it), noop, conflict, denied]
     });
-    let triggers = Table::new(["trigger", "led to", "empty", "conflict", "denied"], triggers);
+    let triggers = Table::new(["request", "trigger", "empty", "conflict", "denied"], triggers);
     let loops = churn.loops.iter().map(|it| {
         [format!("{} ↺", it.through.join(" → ")).into(), count(it.turns), Tone::Warning.count(it.wasted as f64)]
     });

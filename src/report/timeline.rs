@@ -164,8 +164,9 @@ impl Watcher for Drafter {
         for fact in run.facts() {
             match fact {
                 Fact::Began { actor, key } => {
-                    origin = self.mark(run, &step.action, origin, |mark| Mark { kind: "reconcile", ..mark });
-                    self.open.extend(origin.map(|mark| ((*actor, *key), mark)));
+                    let mark = self.mark(run, &step.action, origin, |mark| Mark { kind: "reconcile", ..mark });
+                    self.open.extend(mark.map(|mark| ((*actor, *key), mark)));
+                    origin = mark.or(origin);
                 }
                 Fact::Exchange(it) => {
                     let what = What::Send(it.request.verb(), it.request.part);
@@ -177,9 +178,11 @@ impl Watcher for Drafter {
                         self.timeline.marks[mark as usize].returned = Returned::of(fact).map(|it| (it, step.id));
                     }
                 }
-                Fact::Event { .. } => {
-                    let marks = &mut self.timeline.marks;
-                    origin.into_iter().for_each(|mark| marks[mark as usize].notes.extend(trace::note(fact)));
+                Fact::Event { actor, .. } => {
+                    let mark = origin.map(|mark| &mut self.timeline.marks[mark as usize]);
+                    if let Some(mark) = mark.filter(|mark| mark.kind == "reconcile" && mark.lane == actor.to_string()) {
+                        mark.notes.extend(trace::note(fact));
+                    }
                 }
                 Fact::Process(..) if step.id > 1 => {
                     let fill = |mark| Mark { kind: "process", title: trace::note(fact).unwrap_or_default(), ..mark };

@@ -115,7 +115,11 @@ impl Sent {
             Outcome::Empty => (Effect::Empty, None),
             Outcome::Refused(_) => (Effect::Refused, intended(exchange)),
         };
-        let diff = after.map(|after| match &exchange.before {
+        // A conflict says little against the stored object, whose newer fields the sender never meant to touch.
+        let copy = exchange.stale.iter().find(|it| it.key == exchange.key && outcome == Effect::Refused);
+        let is_whole = matches!(exchange.request.body, Body::Update { .. } | Body::LockedPatch(_));
+        let before = copy.filter(|_| is_whole).and_then(|it| it.seen.as_ref()).or(exchange.before.as_ref());
+        let diff = after.map(|after| match before {
             Some(before) => diff::between(before, &after),
             None => diff::of_new(&after),
         });

@@ -1,5 +1,7 @@
 //! Tests of the `reconsim` program, as its users run it. They are one binary, since each binary costs a link.
 
+mod formats;
+mod measures;
 mod scenarios;
 
 use std::{

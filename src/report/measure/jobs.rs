@@ -82,8 +82,6 @@ pub struct Ledger {
     objects: FxHashMap<Key, Entry>,
     /// Pod groups, by the key that their Workload has.
     groups: FxHashMap<Key, u32>,
-    /// When the last job's object changed.
-    last_change: f64,
 }
 
 fn is_finished(object: &Object) -> bool {
@@ -123,7 +121,6 @@ impl Ledger {
         }
         let Some(Entry { job: Some(job), started, .. }) = self.objects.get_mut(&key) else { return };
         let job = &mut self.jobs[*job as usize];
-        self.last_change = at;
         if job.key == key {
             job.deleted = after.is_none().then_some(at);
             job.finished = job.finished.or(is_finished(object).then_some(at));
@@ -162,7 +159,7 @@ impl Ledger {
     pub fn span(&self, end: f64) -> (f64, f64) {
         let is_over = self.jobs.iter().all(|job| job.ended().is_some());
         let last = self.jobs.iter().filter_map(Job::ended).fold(0.0, f64::max);
-        (self.jobs.first().map_or(0.0, |job| job.created), if is_over { last } else { end.max(self.last_change) })
+        (self.jobs.first().map_or(0.0, |job| job.created), if is_over { last } else { end })
     }
 
     /// The objects with the most wasted writes, and then the most requests.

@@ -26,8 +26,6 @@ pub struct Meter {
     activity: series::Activity,
     requests: u64,
     has_begun: bool,
-    /// When a step last had anything to show, in seconds from the start.
-    last_fact: f64,
 }
 
 /// What a [`Meter`] found.
@@ -58,7 +56,7 @@ impl Meter {
 
     /// Sums up the run that it watched.
     pub fn finish(self, outcome: &Outcome) -> Measured {
-        let end = self.last_fact.max(outcome.duration.as_secs_f64());
+        let end = self.activity.end.max(outcome.duration.as_secs_f64());
         let span = self.ledger.span(end);
         let mut churn = self.counter.churn(&self.ledger);
         (churn.triggers, churn.loops) = (self.causes.triggers(), self.causes.loops());
@@ -80,8 +78,7 @@ impl Watcher for Meter {
         }
         for fact in run.facts() {
             let at = (step.at - run.world().began()).as_secs_f64();
-            self.last_fact = at;
-            self.activity.count(fact, at);
+            self.activity.count(fact, at, !is_churn);
             if let Fact::Exchange(it) = fact {
                 self.requests += 1;
                 if it.changed_store() {

@@ -76,29 +76,46 @@ impl Gauge {
     }
 }
 
+/// What is counted over time, by its place in [`Activity::counts`].
+#[derive(Clone, Copy)]
+enum Counted {
+    Write,
+    Empty,
+    Refused,
+    Reconcile,
+}
+
 #[derive(Default)]
 pub struct Activity {
-    writes: Histogram,
-    empty: Histogram,
-    refused: Histogram,
-    reconciles: Histogram,
+    counts: [Histogram; 4],
+    /// What has happened since the last step and the last change of an object. A loop that changes nothing can go on
+    /// for hours before it is judged, and would squeeze the rest of the run into one interval.
+    unconfirmed: Vec<(Counted, f64)>,
+    /// The time of the last thing that was counted.
+    pub(super) end: f64,
 }
 
 impl Activity {
-    pub fn count(&mut self, fact: &Fact, at: f64) {
-        match fact {
-            Fact::Began { .. } => self.reconciles.count(at),
-            Fact::Exchange(it) if it.request.is_write() => match it.outcome {
-                Outcome::Empty => self.empty.count(at),
-                Outcome::Refused(_) => self.refused.count(at),
-                _ => self.writes.count(at),
+    pub fn count(&mut self, fact: &Fact, at: f64, is_in_tail: bool) {
+        let counted = match fact {
+            Fact::Began { .. } => Counted::Reconcile,
+            Fact::Exchange(it) => match it.outcome {
+                Outcome::Stored | Outcome::Removed => Counted::Write,
+                Outcome::Empty => Counted::Empty,
+                Outcome::Refused(_) if it.request.is_write() => Counted::Refused,
+                Outcome::Refused(_) | Outcome::Read => return,
             },
-            _ => {}
+            _ => return,
+        };
+        self.unconfirmed.push((counted, at));
+        if !is_in_tail || matches!(counted, Counted::Write) {
+            self.unconfirmed.drain(..).for_each(|(counted, at)| self.counts[counted as usize].count(at));
+            self.end = at;
         }
     }
 }
 
-/// One entry for each interval of the whole run.
+/// One entry for each interval, up to the end of the last step or the last change of an object, if that is later.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Series {
     /// The length of an interval, in seconds.
@@ -119,21 +136,14 @@ impl Series {
         let mut whole = Histogram::default();
         whole.reach(end);
         let counts = |histogram: Histogram| histogram.until(end).into_iter().map(|sum| sum as u64).collect();
+        let [writes, empty, refused, reconciles] = activity.counts.map(counts);
         let (mut reserved, mut nominal) = (BTreeMap::new(), BTreeMap::new());
         for (resource, [used, total]) in quota.gauges {
             reserved.insert(resource.to_string(), used.means(end));
             nominal.insert(resource.to_string(), total.means(end));
         }
-        Self {
-            interval: whole.width,
-            writes: counts(activity.writes),
-            empty: counts(activity.empty),
-            refused: counts(activity.refused),
-            reconciles: counts(activity.reconciles),
-            pending: quota.pending.means(end),
-            reserved,
-            nominal,
-        }
+        let pending = quota.pending.means(end);
+        Self { interval: whole.width, writes, empty, refused, reconciles, pending, reserved, nominal }
     }
 }
 

@@ -21,6 +21,7 @@ fn block(block: &Block) -> Option<String> {
         }
         Block::Heading(heading) => format!("### {}\n", escape(&heading.text)),
         Block::Paragraph(text) => format!("{}\n", cell(text)),
+        Block::Footnote(text) => format!("<sub>{}</sub>\n", escape(text)),
         Block::List(items) => items.iter().map(|item| format!("- {}\n", escape(item))).collect(),
         Block::Command(command) => {
             let longest = command.split(|c| c != '`').map(str::len).max().unwrap_or(0);

@@ -31,6 +31,7 @@ pub enum Block<'a> {
     Paragraph(Text),
     List(Vec<String>),
     Command(String),
+    Footnote(String),
     Story(&'a [Line]),
     Table(Table),
     /// Only a page shows this.

@@ -35,6 +35,7 @@ impl Terminal {
             Block::Paragraph(text) => self.wrapped("", &self.paint(text)),
             Block::List(items) => items.iter().map(|item| self.wrapped("  - ", &printable(item))).collect(),
             Block::Command(command) => format!("  {}\n", printable(command)),
+            Block::Footnote(text) => format!("\n{}", self.wrapped("", &self.paint(&Tone::Faint.on(text)))),
             Block::Story(lines) => self.story(lines),
             Block::Table(table) => self.table(table),
             Block::Charts(_) | Block::Timeline(_) => String::new(),

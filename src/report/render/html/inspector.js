@@ -84,7 +84,7 @@ function describeRequest({ outcome, error, diff, rewritten_by, throttled_seconds
   if (outcome === "empty") parts.push(html("p", { class: "warning" }, "It was accepted, and changed nothing."));
   if (rewritten_by) parts.push(html("p", {}, `Rewritten by ${rewritten_by.join(", ")}.`));
   if (throttled_seconds) parts.push(html("p", {}, `The client's rate limit held it for ${throttled_seconds.toFixed(3)} s.`));
-  if (diff) parts.push(error ? diffTable(diff, "stored", "sent") : diffTable(diff, "before", "after"));
+  if (diff) parts.push(diffTable(diff, "before", error ? "as sent" : "after"));
   return parts;
 }
 

@@ -6,8 +6,13 @@ use super::{Block, Table, Text, Tone, printable, terminal};
 use crate::report::story::Line;
 
 const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 4] =
-    [include_str!("dom.js"), include_str!("charts.js"), include_str!("inspector.js"), include_str!("timeline.js")];
+const SCRIPTS: [&str; 5] = [
+    include_str!("dom.js"),
+    include_str!("contents.js"),
+    include_str!("charts.js"),
+    include_str!("inspector.js"),
+    include_str!("timeline.js"),
+];
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 pub fn render(document: &[Block]) -> String {
@@ -62,6 +67,7 @@ fn block(block: &Block) -> String {
         Block::List(items) => {
             format!("<ul>{}</ul>", String::from_iter(items.iter().map(|it| element("li", &it.into()))))
         }
+        Block::Footnote(text) => element("p", &Tone::Faint.on(text)),
         Block::Command(command) => element("pre", &command.into()),
         Block::Story(lines) => format!("<ol class=\"story\">\n{}</ol>", String::from_iter(lines.iter().map(line))),
         Block::Table(it) => table(it),

@@ -170,8 +170,10 @@ class Timeline {
   arrow(index, x, y) {
     const from = causesOf(this.marks, index).map((at) => this.shown.get(at)).find(Boolean);
     if (!from) return undefined;
-    const [end, bend] = [x - 5, Math.min(40, (x - from.x) * 0.7)];
-    const curve = `M${from.x} ${from.y}C${from.x + bend} ${from.y} ${end - bend} ${y} ${end} ${y}`;
+    // It keeps to its lane for as long as it can, so that long arrows do not cross the others.
+    const [turn, end] = [Math.max(from.x, x - 40), x - 5];
+    const bend = (x - turn) * 0.6;
+    const curve = `M${from.x} ${from.y}H${turn}C${turn + bend} ${from.y} ${end - bend} ${y} ${end} ${y}`;
     return svg("path", { class: "arrow", d: `${curve}m-4-3l4 3l-4 3` });
   }
 

@@ -1,0 +1,164 @@
+//! Every output format, on ordinary results and on awkward text.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    folder,
+    measures::{STUCK, TWO_JOBS, two_jobs},
+    reconsim, reconsim_in, repo,
+};
+
+const AWKWARD: &str = "</script><img src=x onerror=alert(1)> | *b* ]]> \u{1b}[31m\n# c";
+
+fn program(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_reconsim"));
+    command.args(args).current_dir(repo("")).env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
+    command
+}
+
+fn printed(command: &mut Command) -> String {
+    String::from_utf8(command.output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn a_run_fits_a_screen_with_its_verdict_first() {
+    let brief = printed(program(&["run", TWO_JOBS]).env("COLUMNS", "100"));
+    assert!(brief.starts_with("two-jobs: holds\n") && brief.lines().count() <= 24, "{brief}");
+    let narrow = printed(program(&["run", STUCK, "--full"]).env("COLUMNS", "72"));
+    assert!(narrow.contains("Feedback loops") && narrow.lines().all(|line| line.chars().count() <= 72), "{narrow}");
+}
+
+#[test]
+fn colour_is_used_only_where_it_is_wanted() {
+    let has_colour =
+        |variables: &[(&str, &str)]| printed(program(&["run", STUCK]).envs(variables.to_vec())).contains('\u{1b}');
+    assert!(has_colour(&[("CLICOLOR_FORCE", "1")]));
+    assert!(!has_colour(&[]) && !has_colour(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")]));
+}
+
+#[test]
+fn a_scenarios_name_stays_text_in_every_format() {
+    let scratch = folder(&[("a.ron", &two_jobs(AWKWARD, ""))]);
+    let matrix = ["matrix", "a.ron", "--vary", "kueue=0.19.2"];
+    for command in [&["run", "a.ron"][..], &["run", "."], &["compare", "a.ron", "a.ron"], &matrix] {
+        let print = |format| {
+            reconsim_in(scratch.path(), &[command, &["--format", format, "--html", "a.html"]].concat()).exits(0).out
+        };
+        let [table, markdown, junit] = ["table", "markdown", "junit"].map(print);
+        let page = fs::read_to_string(scratch.path().join("a.html")).unwrap();
+        assert!(table.contains(r"\u{1b}[31m\n# c") && !table.contains('\u{1b}'), "{table}");
+        assert!(markdown.contains(r"\| \*b\* \]\]&gt;"), "{markdown}");
+        for markup in [markdown, junit, page] {
+            assert!(markup.contains("&lt;img src") && !markup.contains("<img") && !markup.contains('\u{1b}'));
+        }
+    }
+}
+
+#[test]
+fn junit_tells_failures_from_errors() {
+    let over = two_jobs("b", r#"budgets: [(metric: "evictions", max: 0)],"#);
+    let scratch = folder(&[("a.ron", &two_jobs("a", "")), ("b.ron", &over), ("c.ron", "Scenario(")]);
+    let xml = reconsim_in(scratch.path(), &["run", ".", "--format", "junit"]).exits(2).out;
+    let report = quick_junit::Report::deserialize_from_str(&xml).unwrap();
+    assert_eq!((report.tests, report.failures, report.errors), (3, 1, 1));
+    assert!(xml.contains("evictions is 1, over the budget of 0"));
+}
+
+#[test]
+fn a_search_and_its_replay_draw_the_violation() {
+    let scratch = folder(&[]);
+    let (stuck, flags) = (repo(STUCK).display().to_string(), ["--format", "markdown", "--html", "a.html"]);
+    let search = reconsim_in(scratch.path(), &[&["explore", &stuck, "--runs", "1"], &flags[..]].concat()).out;
+    let witness = search.lines().find_map(|line| line.strip_prefix("reconsim replay ")).unwrap();
+    let page = fs::read_to_string(scratch.path().join("a.html")).unwrap();
+    assert_eq!(page.matches("<section class=\"timeline\">").count(), search.matches("reconsim replay ").count());
+    for markdown in [&search, &reconsim_in(scratch.path(), &[&["replay", witness], &flags[..]].concat()).out] {
+        assert!(markdown.contains("```mermaid\nsequenceDiagram\n") && markdown.contains("-xapi: "), "{markdown}");
+    }
+}
+
+#[test]
+fn a_trace_has_every_step_and_converts_for_perfetto() {
+    let scratch = folder(&[("a.ron", &two_jobs("a", ""))]);
+    let (run, read) =
+        (|args: &[&str]| reconsim_in(scratch.path(), args), |name| fs::read_to_string(scratch.path().join(name)));
+    let result = run(&["run", "a.ron", "--trace", "a.jsonl", "--format", "json"]).exits(0).json();
+    assert_eq!(result, run(&["run", "a.ron", "--format", "json"]).json());
+    let trace = read("a.jsonl").unwrap();
+    let records = Vec::from_iter(trace.lines().skip(1).map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    assert_eq!(result["steps"], records.len());
+    assert!(records.iter().all(|record| record["cause"].as_u64() < record["step"].as_u64()));
+    let start = json!({"path": "spec.suspend", "before": true, "after": false});
+    assert!(records.iter().any(|it| it["requests"][0]["diff"].as_array().is_some_and(|diff| diff.contains(&start))));
+
+    run(&["perfetto", "a.jsonl", "a.json"]).exits(0);
+    let events: Value = serde_json::from_str(&read("a.json").unwrap()).unwrap();
+    let count = |phase: &str| events["traceEvents"].as_array().unwrap().iter().filter(|it| it["ph"] == phase).count();
+    assert_eq!((count("X"), count("b"), count("s")), (records.len(), count("e"), count("f")));
+
+    for (text, complaint) in
+        [(&trace.replacen(":1,", ":2,", 1)[..], "format 2"), (&trace[..trace.len() - 9], "not a line")]
+    {
+        fs::write(scratch.path().join("b.jsonl"), text).unwrap();
+        assert!(run(&["perfetto", "b.jsonl", "b.json"]).exits(2).err.contains(complaint) && read("b.json").is_err());
+    }
+}
+
+#[test]
+fn an_unwritable_path_is_an_error_that_leaves_nothing_behind() {
+    let scenario = two_jobs("a", "");
+    let scratch = folder(&[("a.ron", &scenario)]);
+    for flag in ["--html", "--trace", "--save-baseline", "--runs-csv", "--jobs-csv"] {
+        for path in ["a.ron/out", ".", "a.ron"] {
+            assert!(reconsim_in(scratch.path(), &["run", "a.ron", flag, path]).exits(2).err.contains("cannot write"));
+        }
+    }
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 1);
+    assert_eq!(fs::read_to_string(scratch.path().join("a.ron")).unwrap(), scenario);
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output =
+        program(&["run", TWO_JOBS, "--format", "json"]).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+/// Opens a run's page with `data/drive.js` added, and returns what that script saw.
+fn driven(scenario: &Path) -> Value {
+    let scratch = folder(&[]);
+    let path = scratch.path().join("page.html");
+    reconsim(&["run", scenario.to_str().unwrap(), "--html", path.to_str().unwrap()]).exits(0);
+    let driver = format!("<script>{}</script></body>", include_str!("data/drive.js"));
+    fs::write(&path, fs::read_to_string(&path).unwrap().replace("</body>", &driver)).unwrap();
+    let mut browser = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
+    browser.args(["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]);
+    let dom = printed(browser.arg(format!("--user-data-dir={}", scratch.path().display())).arg(&path));
+    let seen = dom.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>"));
+    serde_json::from_str(seen.expect("the page's scripts ran to their end").0).unwrap()
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_page_draws_filters_and_explains_in_a_browser() {
+    let seen = driven(&repo(STUCK));
+    assert_eq!((&seen["loaded"], &seen["charts"], &seen["filtered"]), (&json!(0), &json!(4), &json!(["job/train"])));
+    assert!(
+        seen["lanes"].as_array().unwrap().contains(&json!("kueue/scheduler")) && seen["arrows"].as_u64() > Some(10)
+    );
+    let panel = seen["refusal"].as_str().unwrap();
+    assert!(["denied the request", "spec.suspend", "Caused by"].iter().all(|text| panel.contains(text)), "{panel}");
+
+    let scratch = folder(&[("a.ron", &two_jobs(AWKWARD, ""))]);
+    let seen = driven(&scratch.path().join("a.ron"));
+    assert_eq!((&seen["loaded"], &seen["images"]), (&json!(0), &json!(0)));
+    assert!(seen["stale"].as_str().unwrap().contains("Stale read of"));
+}
