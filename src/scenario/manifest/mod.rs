@@ -13,7 +13,7 @@ mod yaml;
 
 use std::{fs::File, io::Read, marker::PhantomData, path::Path, sync::Arc};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 
@@ -21,7 +21,7 @@ pub use self::export::resubmit;
 use self::{objects::Decoder, text::Chunk, yaml::Item};
 use super::error::{InputError, Warning};
 use crate::{
-    api::{Kind, Object, Str, Typed},
+    api::{Kind, Object, Str, Typed, digest, wire},
     releases::Release,
 };
 
@@ -60,7 +60,7 @@ pub fn read(
 ) -> Result<Vec<Document>, InputError> {
     let mut reader = Reader { file: file.into(), ..Reader::default() };
     let text = text::normalise(text);
-    text::split(&text, first_line).into_iter().try_for_each(|chunk| reader.read(chunk, warnings))?;
+    text::split(&text, first_line).into_iter().try_for_each(|chunk| reader.read_or_recall(chunk, warnings))?;
     Ok(reader.documents)
 }
 
@@ -107,6 +107,8 @@ struct Reader {
     file: Arc<str>,
     documents: Vec<Document>,
     decoder: Decoder,
+    /// The first document with each text of a spec, by its digest.
+    spec_texts: FxHashMap<u128, usize>,
     /// What has been said already, so that a thousand Jobs with one slip give one warning.
     said: FxHashSet<(Kind, String)>,
     /// The remarks on the current document.
@@ -114,6 +116,31 @@ struct Reader {
 }
 
 impl Reader {
+    /// Parsing takes most of the time, and the Jobs of a large file have few distinct specs, so each is parsed once.
+    fn read_or_recall(&mut self, chunk: Chunk, warnings: &mut Vec<Warning>) -> Result<(), InputError> {
+        let Some((spec, rest)) = chunk.without_spec() else { return self.read(chunk, warnings) };
+        let (spec, before) = (digest(&spec), self.documents.len());
+        // An item of a list begins on a later line than its document.
+        let is_whole = |it: &Document| Some(it.line) == chunk.content_line() && wire::has_spec(it.object.kind());
+        if let Some(&twin) = self.spec_texts.get(&spec) {
+            self.read(Chunk { text: &rest, ..chunk }, warnings)?;
+            let (earlier, added) = self.documents.split_at_mut(before);
+            if let (twin, [new]) = (&earlier[twin], added)
+                && is_whole(new)
+                && (new.object.kind(), new.api_version) == (twin.object.kind(), twin.api_version)
+            {
+                new.object.copy_spec(&twin.object);
+                return Ok(());
+            }
+            self.documents.truncate(before);
+        }
+        self.read(chunk, warnings)?;
+        if matches!(&self.documents[before..], [new] if is_whole(new)) {
+            self.spec_texts.insert(spec, before);
+        }
+        Ok(())
+    }
+
     fn read(&mut self, chunk: Chunk, warnings: &mut Vec<Warning>) -> Result<(), InputError> {
         let before = self.documents.len();
         let mut outcome = self.parse(chunk, DuplicateKeyPolicy::Error)?;

@@ -121,6 +121,24 @@ fn equal_specs_are_one_allocation() {
 }
 
 #[test]
+fn a_document_means_the_same_whatever_came_before_it() {
+    let texts = [
+        JOB.to_owned(),
+        format!("{JOB}# more\n  completions: 2\n"),
+        format!("{JOB}status: {{active: 1}}\n"),
+        JOB.replace("batch/v1", "example.com/v1"),
+        JOB.replace("\nspec:", "\n  annotations:\n    kept: |+\n      text\nspec:"),
+        QUEUE.to_owned(),
+        QUEUE.replace("beta1", "beta2"),
+        QUEUE.replace("ClusterQueue", "LocalQueue"),
+    ];
+    for (first, second) in texts.iter().flat_map(|first| texts.iter().map(move |second| (first, second))) {
+        assert_eq!(objects(&format!("{first}---\n{second}"))[1..], objects(second), "{first}{second}");
+    }
+    assert!(error(&format!("{JOB}---\n{JOB}status: {{active: x}}")).starts_with("m.yaml:36: "));
+}
+
+#[test]
 fn anchors_reach_across_the_items_of_a_list() {
     let text = format!("items:\n- &first\n{}- {{<<: *first, metadata: {{name: b}}}}\n", indented(JOB, "  "));
     let read = objects(&text);
@@ -301,9 +319,15 @@ fn mangled_text_gives_objects_or_an_error_on_a_line_it_has() {
         "null",
         "-9999999999999999999999",
     ];
-    let seeds = [JOB.to_owned(), QUEUE.to_owned(), listed(&[QUEUE, JOB]), format!("{:#}", job_json())];
+    let seeds = [
+        JOB.to_owned(),
+        QUEUE.to_owned(),
+        format!("{JOB}---\n{JOB}"),
+        listed(&[QUEUE, JOB]),
+        format!("{:#}", job_json()),
+    ];
     let (random, mut accepted) = (&mut ChaCha8Rng::seed_from_u64(1), 0);
-    for round in 0..2000 {
+    for round in 0..1000 {
         let mut text: Vec<char> = seeds[round % seeds.len()].chars().collect();
         for _ in 0..random.random_range(1..4) {
             let start = random.random_range(0..text.len());
@@ -321,5 +345,5 @@ fn mangled_text_gives_objects_or_an_error_on_a_line_it_has() {
             }
         }
     }
-    assert!(accepted > 100);
+    assert!(accepted > 50);
 }

@@ -26,6 +26,22 @@ impl Chunk<'_> {
         };
         self.text.lines().position(is_content).map(|at| self.first_line + at)
     }
+
+    /// The text of the top-level `spec`, and the document with comments in its place. It is given only where
+    /// that text means the same in any document: in a block mapping with no anchors.
+    pub fn without_spec(&self) -> Option<(&str, String)> {
+        let start = self.text.find("\nspec:")? + 1;
+        let (head, rest) = self.text.split_at(start);
+        let mut lines = rest.split_inclusive('\n');
+        let first = lines.next()?.len();
+        let inner = lines.take_while(|line| line.starts_with(' ') || is_blank(line));
+        let (spec, tail) = rest.split_at(first + inner.map(str::len).sum::<usize>());
+        let is_key = |line: &str| line.starts_with(|first: char| first.is_ascii_alphabetic());
+        let is_block = head.lines().find(|line| !is_blank(line) && line.trim_end() != "---").is_some_and(is_key);
+        let is_plain =
+            is_block && !self.text.contains('&') && !tail.contains("spec") && (tail.is_empty() || is_key(tail));
+        is_plain.then(|| (spec, [head, &"#\n".repeat(spec.lines().count()), tail].concat()))
+    }
 }
 
 fn is_blank(line: &str) -> bool {
