@@ -85,6 +85,19 @@ impl Kind {
         modelled.copied().unwrap_or(Self::Other(name))
     }
 
+    /// Its `apiVersion` in the newest releases.
+    pub fn newest_version(self) -> &'static str {
+        match self.group() {
+            "batch" => "batch/v1",
+            "scheduling.k8s.io" => "scheduling.k8s.io/v1",
+            "node.k8s.io" => "node.k8s.io/v1",
+            "kueue.x-k8s.io" => "kueue.x-k8s.io/v1beta2",
+            "jobset.x-k8s.io" => "jobset.x-k8s.io/v1alpha2",
+            "kubeflow.org" => "kubeflow.org/v2beta1",
+            _ => "v1",
+        }
+    }
+
     /// Whether a CustomResourceDefinition serves it, which changes some API machinery.
     pub fn is_custom(self) -> bool {
         matches!(self.group(), "kueue.x-k8s.io" | "jobset.x-k8s.io" | "kubeflow.org")

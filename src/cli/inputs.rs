@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Failure, output};
+use super::{Failure, output, shipped};
 use crate::{
     explore::Witness,
     scenario::{
@@ -15,18 +15,25 @@ use crate::{
 };
 
 pub fn source(path: &Path) -> Result<Source, InputError> {
+    if shipped::is_named(path) {
+        return shipped::source(path);
+    }
     Ok(Source::new(&path.display().to_string(), &manifest::read_file(path)?))
+}
+
+pub fn is_folder(path: &Path) -> bool {
+    path.is_dir() || shipped::is_folder(path)
 }
 
 /// The files themselves, and the scenarios under the folders. Witnesses in a folder are passed over.
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     let mut files = Vec::new();
     for path in paths {
-        if !path.is_dir() {
+        if !is_folder(path) {
             files.push(path.clone());
             continue;
         }
-        let mut found = source::walk(path, &["ron"])?;
+        let mut found = if shipped::is_named(path) { shipped::under(path) } else { source::walk(path, &["ron"])? };
         found.retain(|path| !source(path).is_ok_and(|source| Witness::is_in(&source)));
         if found.is_empty() {
             return Err(format!("{} has no scenario (.ron) in it", path.display()).into());
@@ -46,7 +53,8 @@ pub fn scenario(path: &Path) -> Result<Arc<Scenario>, Failure> {
     if Witness::is_in(&source) {
         return Err(format!("{0} is a witness; use `reconsim replay {0}`", path.display()).into());
     }
-    Ok(Scenario::read(source, &Files::Beside(path.parent().unwrap_or(path).to_owned()))?)
+    let beside = || Files::Beside(path.parent().unwrap_or(path).to_owned());
+    Ok(Scenario::read(source, &if shipped::is_named(path) { shipped::files(path) } else { beside() })?)
 }
 
 /// Opens one scenario under some settings, and prints its warnings.

@@ -1,9 +1,11 @@
 //! The command line: arguments, files, threads and progress. It has no model logic.
 
 mod catalog;
+mod check;
 mod compare;
 mod explore;
 mod gates;
+mod init;
 mod inputs;
 mod matrix;
 mod observe;
@@ -12,10 +14,11 @@ mod output;
 mod perfetto;
 mod replay;
 mod run;
+mod shipped;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::scenario::{InputError, Verdict};
 
@@ -36,9 +39,18 @@ enum Command {
     Matrix(matrix::Args),
     Compare(compare::Args),
     Perfetto(perfetto::Args),
+    Init(init::Args),
+    Check(check::Args),
+    List(shipped::ListArgs),
+    Show(shipped::ShowArgs),
     #[command(alias = "behaviors")]
     Behaviours(catalog::BehavioursArgs),
     Releases(catalog::ReleasesArgs),
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(reconsim completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command ended. Of several, the greatest counts.
@@ -76,6 +88,12 @@ impl From<String> for Failure {
     }
 }
 
+fn completions(shell: clap_complete::Shell) -> Result<Status, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "reconsim", &mut script);
+    output::print(&String::from_utf8_lossy(&script)).map(|()| Status::Expected)
+}
+
 /// Runs the `reconsim` program on the process's arguments.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
@@ -85,6 +103,11 @@ pub fn main() -> ExitCode {
         Command::Compare(args) => compare::main(&args),
         Command::Perfetto(args) => perfetto::main(&args),
         Command::Matrix(args) => matrix::main(&args),
+        Command::Init(args) => init::main(&args),
+        Command::Check(args) => check::main(&args),
+        Command::List(args) => shipped::list(&args),
+        Command::Show(args) => shipped::show(&args),
+        Command::Completions { shell } => completions(shell),
         Command::Behaviours(args) => catalog::behaviours(&args),
         Command::Releases(args) => catalog::releases(&args),
     };

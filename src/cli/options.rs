@@ -2,6 +2,7 @@
 
 use std::{
     io::IsTerminal,
+    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
@@ -11,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::Failure;
 use crate::{
     explore::{Control, Shard},
-    scenario::{Settings, settings},
+    scenario::{Settings, manifest, settings},
 };
 
 #[derive(clap::Args, Default)]
@@ -29,6 +30,9 @@ pub struct Overrides {
     /// Leave a named behaviour out
     #[arg(long, value_name = "BEHAVIOUR")]
     without: Vec<String>,
+    /// Enforce the ValidatingAdmissionPolicies and bindings in this manifest
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
 }
 
 impl Overrides {
@@ -47,6 +51,9 @@ impl Overrides {
             if settings.behaviours.insert(settings::behaviour(name)?.name.into(), on) == Some(!on) {
                 return Err(format!("{name} is in both --with and --without").into());
             }
+        }
+        for file in &self.policy {
+            settings.policies.insert(file.display().to_string(), manifest::read_file(file)?);
         }
         Ok(settings)
     }

@@ -6,6 +6,7 @@ pub mod kubelet;
 mod kueue;
 mod manager;
 mod mpi;
+pub mod policy;
 pub mod runner;
 
 use serde_json::Value;

@@ -284,6 +284,7 @@ pub fn exhaust(plan: &Arc<Plan>, bounds: &Bounds, control: &Control) -> Result<E
     if all.len() > MOST_ORDERS {
         exploration.cut_short.get_or_insert(format!("over the limit on orders of AnyOrder steps: {MOST_ORDERS}"));
     }
+    exploration.drop_reached();
     exploration.states = Some(states);
     exploration.exhausted = exploration.cut_short.is_none() && exploration.limited == 0;
     Ok(exploration)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Control, Schedule, in_order, shrink};
 use crate::{
     invariants::Violation,
-    scenario::{End, Outcome, Plan, Verdict},
+    scenario::{End, Outcome, Plan, Verdict, rules::UNREACHED},
 };
 
 #[derive(Clone, Debug)]
@@ -78,7 +78,14 @@ impl Exploration {
     }
 
     pub fn has_unaccepted(&self, plan: &Plan) -> bool {
-        self.findings.iter().any(|finding| plan.acceptance(&finding.violation).is_none())
+        let mut violations = self.findings.iter().map(|finding| &finding.violation);
+        violations.any(|violation| violation.signature != UNREACHED && plan.acceptance(violation).is_none())
+    }
+
+    /// A `reached` rule holds if any one schedule reached it, so call this when all are in.
+    pub(super) fn drop_reached(&mut self) {
+        let judged = self.schedules - self.skipped - self.limited;
+        self.findings.retain(|finding| finding.violation.signature != UNREACHED || finding.count >= judged);
     }
 
     /// The verdict, and whether it is what the scenario expects.

@@ -217,6 +217,7 @@ pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Resul
             error.is_none() && !(sampling.first && exploration.has_unaccepted(plan))
         },
     );
+    exploration.drop_reached();
     exploration.cut_short = (!is_complete).then(|| control.reason()).flatten();
     error.map_or(Ok(exploration), Err)
 }

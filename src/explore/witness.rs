@@ -30,6 +30,9 @@ pub struct Witness {
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Setup,
     pub decisions: Vec<Decision>,
+    /// It was found with controllers, webhooks or invariants that were added through the library.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_code: bool,
     /// The text of the scenario, and of each file that it names.
     pub scenario: String,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -45,6 +48,7 @@ impl Witness {
             settings: plan.settings.clone(),
             setup: schedule.setup.clone(),
             decisions: schedule.decisions.clone(),
+            needs_code: plan.is_extended,
             scenario: plan.scenario.source.text.clone(),
             files: plan.scenario.files.clone(),
         }
@@ -65,12 +69,21 @@ impl Witness {
         format!("// Repeat this schedule with `reconsim replay FILE`.\nWitness{fields}\n")
     }
 
+    /// Says that the decision at this position did not apply.
+    pub fn lapse(&self, position: usize) -> String {
+        format!("decision {} no longer applies: {}", position + 1, self.decisions[position])
+    }
+
     pub fn schedule(&self) -> Schedule {
         Schedule { setup: self.setup.clone(), decisions: self.decisions.clone() }
     }
 
     /// The plan that it was found under, with these settings on top.
     pub fn plan(&self, path: &str, settings: &Settings) -> Result<Arc<Plan>, InputError> {
+        if self.needs_code {
+            let message = "this witness needs code that was added through the library; use `Scenario::replay` there";
+            return Err(InputError::new(path, None, message));
+        }
         let source = Source::new(&format!("{path} (scenario)"), &self.scenario);
         let scenario = Scenario::read(source, &Files::Held(self.files.clone()))?;
         Plan::new(&scenario, &self.settings.clone().merged(settings))

@@ -175,14 +175,6 @@ impl World {
     /// The API version in which a kind is stored. An object of an unmodelled kind carries its own.
     pub fn api_version(&self, kind: Kind) -> &'static str {
         let mut declared = self.processes().flat_map(|(_, process)| &process.program.0.api_versions);
-        declared.find(|(known, _)| *known == kind).map(|(_, version)| *version).unwrap_or(match kind.group() {
-            "batch" => "batch/v1",
-            "scheduling.k8s.io" => "scheduling.k8s.io/v1",
-            "node.k8s.io" => "node.k8s.io/v1",
-            "kueue.x-k8s.io" => "kueue.x-k8s.io/v1beta2",
-            "jobset.x-k8s.io" => "jobset.x-k8s.io/v1alpha2",
-            "kubeflow.org" => "kubeflow.org/v2beta1",
-            _ => "v1",
-        })
+        declared.find(|(known, _)| *known == kind).map_or(kind.newest_version(), |(_, version)| version)
     }
 }

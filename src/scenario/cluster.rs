@@ -167,8 +167,11 @@ impl<'a> Cluster<'a> {
         let configured = controllers::configured_gates(component, config.as_ref()).map_err(refusal)?;
         let release = self.release(component, version, configured, is_overridden)?;
         let (listed, mut warnings) = (Vec::from_iter(self.members.keys().copied()), Vec::new());
-        let program = controllers::program(release, config.as_ref(), &listed, &mut warnings).map_err(refusal)?;
+        let mut program = controllers::program(release, config.as_ref(), &listed, &mut warnings).map_err(refusal)?;
         warnings.into_iter().for_each(|message| self.warn(component.name(), message));
+        if component == Component::ApiServer && (self.scenario.has_policies || !self.settings.policies.is_empty()) {
+            controllers::policy::install(&mut program);
+        }
         let program = Arc::new(program);
         self.programs.insert(component, program.clone());
         Ok(program)

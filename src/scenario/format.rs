@@ -42,6 +42,8 @@ pub struct File {
     pub state: Vec<String>,
     pub steps: Vec<Step>,
     #[serde(default)]
+    pub invariants: Vec<Rule>,
+    #[serde(default)]
     pub expect: Vec<Expected>,
     #[serde(default)]
     pub accept: Vec<Accepted>,
@@ -73,6 +75,19 @@ pub struct Pods {
 #[serde(deny_unknown_fields)]
 pub struct Limits {
     pub steps: Option<u32>,
+}
+
+/// An invariant in CEL, with just one of `always`, `settled` and `reached`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    /// A kind, each of whose objects the expression sees as `object`.
+    pub each: Option<String>,
+    pub always: Option<String>,
+    pub settled: Option<String>,
+    pub reached: Option<String>,
+    pub message: Option<String>,
 }
 
 /// Components with a range of releases, and `with` or `without` with behaviours. All must match.

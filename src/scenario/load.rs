@@ -6,6 +6,7 @@ use super::{
     InputError, Warning, dump,
     format::{FORMAT, File},
     manifest::{self, Document},
+    rules::Rule,
     script::{Compiler, Line},
     source::{Files, Source},
 };
@@ -21,6 +22,8 @@ pub struct Scenario {
     pub(super) lifecycle: Lifecycle,
     pub(super) state: Vec<Document>,
     pub(super) lines: Vec<Line>,
+    pub(super) rules: Vec<Rule>,
+    pub(super) has_policies: bool,
     pub(super) warnings: Vec<Warning>,
 }
 
@@ -44,7 +47,8 @@ impl Scenario {
         compiler.has_state = !state.is_empty();
         dump::review(&state, &mut compiler.warnings);
         let lines = compiler.lines(&file.steps, &source.steps())?;
-        let Compiler { read: files, warnings, .. } = compiler;
+        let Compiler { read: files, warnings, has_policies, .. } = compiler;
+        let rules = file.invariants.iter().map(|rule| Rule::compile(rule, &source)).collect::<Result<_, _>>()?;
         let time = |text: &Option<String>, default| match text {
             Some(text) => kubelet::span(text).map_err(|message| source.error_at_string(text, message)),
             None => Ok(default),
@@ -55,7 +59,7 @@ impl Scenario {
             runtime: time(&pods.runtime, default.runtime)?,
             termination: time(&pods.termination, default.termination)?,
         };
-        Ok(Arc::new(Self { source, file, files, lifecycle, state, lines, warnings }))
+        Ok(Arc::new(Self { source, file, files, lifecycle, state, lines, rules, has_policies, warnings }))
     }
 
     pub fn name(&self) -> &str {

@@ -16,10 +16,12 @@ mod load;
 pub mod manifest;
 mod outcome;
 mod plan;
+pub mod rules;
 mod run;
 mod script;
 pub mod settings;
 pub mod source;
+pub mod starter;
 mod target;
 mod user;
 
@@ -27,7 +29,7 @@ pub use self::{
     error::{InputError, Warning},
     load::Scenario,
     outcome::{End, Outcome, Response, Snapshot, Verdict},
-    plan::{EXPECTATION, Plan, operator_of},
+    plan::{EXPECTATION, Extensions, Plan, operator_of},
     run::{Offer, Run, Setup},
     settings::Settings,
     target::suggestion,

@@ -13,7 +13,8 @@ use super::{
     format::Accepted,
     limits,
     manifest::{self, Document},
-    script::{Ask, Line, Op},
+    rules::Rule,
+    script::{self, Ask, Line, Op},
     target::suggestion,
 };
 use crate::{
@@ -38,14 +39,26 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
     pub step_limit: u32,
     pub budgets: Vec<Budget>,
+    /// It has controllers, webhooks or invariants that exist only in the program that made it.
+    pub is_extended: bool,
     /// The steps, with no `When` or `AnyOrder` left.
     pub(super) lines: Vec<Line>,
     /// The program that each `Upgrade` starts, by its place in `lines`.
     pub(super) upgrades: BTreeMap<usize, Arc<Program>>,
     /// For each `AnyOrder`, the lines of each of its steps.
     pub(super) blocks: Vec<Vec<Range<usize>>>,
+    /// What `--policy` stores before the first step.
+    pub(super) policies: Vec<Document>,
+    pub(super) rules: Vec<Rule>,
     accepted: Vec<Accepted>,
     needs_runner: bool,
+}
+
+/// What a program adds to a scenario through the library.
+#[derive(Clone, Default)]
+pub struct Extensions {
+    pub program: Option<Arc<Program>>,
+    pub rules: Vec<Rule>,
 }
 
 /// The component whose CRD serves a kind.
@@ -59,6 +72,14 @@ pub fn operator_of(kind: Kind) -> Option<Component> {
 
 impl Plan {
     pub fn new(scenario: &Arc<Scenario>, settings: &Settings) -> Result<Arc<Self>, InputError> {
+        Self::extended(scenario, settings, &Extensions::default())
+    }
+
+    pub fn extended(
+        scenario: &Arc<Scenario>,
+        settings: &Settings,
+        extensions: &Extensions,
+    ) -> Result<Arc<Self>, InputError> {
         let mut cluster = Cluster::new(scenario, settings)?;
         let mut plan = Self {
             scenario: scenario.clone(),
@@ -71,16 +92,21 @@ impl Plan {
             lines: Vec::new(),
             upgrades: BTreeMap::new(),
             blocks: Vec::new(),
+            is_extended: extensions.program.is_some() || !extensions.rules.is_empty(),
+            policies: Vec::new(),
+            rules: [&scenario.rules[..], &extensions.rules].concat(),
             accepted: Vec::new(),
             needs_runner: false,
         };
+        Rule::check_all(&plan.rules, &scenario.source)?;
+        plan.read_policies()?;
         plan.choose_verdict(&cluster)?;
         plan.admit(&scenario.state, &cluster)?;
         plan.flatten(&scenario.lines, &mut cluster, false)?;
         plan.check_names()?;
         let mut stand_in = kubelet::program(scenario.lifecycle);
         plan.needs_runner.then(|| runner::add(&mut stand_in));
-        plan.programs.push(Arc::new(stand_in));
+        plan.programs.extend([Arc::new(stand_in)].into_iter().chain(extensions.program.clone()));
         plan.step_limit = scenario.file.limits.steps.unwrap_or(plan.step_limit);
         plan.warnings.append(&mut cluster.warnings);
         Ok(Arc::new(plan))
@@ -109,9 +135,25 @@ impl Plan {
         InputError::new(&self.scenario.source.path, Some(line), message)
     }
 
+    fn read_policies(&mut self) -> Result<(), InputError> {
+        for (file, text) in &self.settings.policies {
+            let (documents, mut has_policy) = (manifest::read(text, file, 1, &mut self.warnings)?, false);
+            for document in &documents {
+                has_policy |= script::check(document, &mut self.warnings)?;
+            }
+            if !has_policy {
+                return Err(InputError::new(file, None, "there is no ValidatingAdmissionPolicy or binding in it"));
+            }
+            self.policies.extend(documents);
+        }
+        Ok(())
+    }
+
     fn choose_verdict(&mut self, cluster: &Cluster) -> Result<(), InputError> {
         let Scenario { file, source, .. } = &*self.scenario;
-        let known = || invariants::NAMES.into_iter().chain([EXPECTATION]);
+        let known = || {
+            invariants::NAMES.into_iter().chain([EXPECTATION]).chain(self.rules.iter().map(|rule| rule.name.as_str()))
+        };
         let named = file.expect.iter().flat_map(|it| &it.violates).chain(file.accept.iter().map(|it| &it.invariant));
         for name in named {
             if !known().any(|it| it == name) {

@@ -8,6 +8,7 @@ use super::{
     End, Outcome, Plan, dump,
     format::is_default,
     limits::{self, Limit},
+    rules::Referee,
     user::User,
 };
 use crate::{
@@ -50,6 +51,7 @@ pub struct Run<W = Sim> {
     sim: W,
     user: User,
     judge: Judge,
+    referee: Referee,
     /// What the last step did.
     facts: Vec<Fact>,
     pub step_limit: u32,
@@ -58,8 +60,8 @@ pub struct Run<W = Sim> {
 
 impl Run<World> {
     pub fn thaw(self) -> Run {
-        let Self { sim, user, judge, facts, step_limit, end } = self;
-        Run { sim: sim.into(), user, judge, facts, step_limit, end }
+        let Self { sim, user, judge, referee, facts, step_limit, end } = self;
+        Run { sim: sim.into(), user, judge, referee, facts, step_limit, end }
     }
 }
 
@@ -75,12 +77,14 @@ impl Run {
         namespace.meta.labels.insert("kubernetes.io/metadata.name", "default");
         world.put(namespace.key(), Some(namespace.into()));
         dump::restore(&mut world, state);
+        dump::restore(&mut world, &plan.policies);
         plan.programs[1..].iter().for_each(|program| world.start(program.clone()));
         let user = User::new(plan.clone(), setup, &mut world);
         Self {
             sim: world.into(),
             user,
             judge: Judge::default(),
+            referee: Referee::default(),
             facts: Vec::new(),
             step_limit: plan.step_limit,
             end: None,
@@ -89,8 +93,9 @@ impl Run {
 
     /// A copy that can cross threads.
     pub fn freeze(&self) -> Run<World> {
-        let (user, judge, end) = (self.user.clone(), self.judge.clone(), self.end.clone());
-        Run { sim: self.world().clone(), user, judge, facts: Vec::new(), step_limit: self.step_limit, end }
+        let (user, judge, referee, end) =
+            (self.user.clone(), self.judge.clone(), self.referee.clone(), self.end.clone());
+        Run { sim: self.world().clone(), user, judge, referee, facts: Vec::new(), step_limit: self.step_limit, end }
     }
 
     /// Makes the run keep its snapshots, and with `tracing` the details that only a trace shows.
@@ -184,6 +189,12 @@ impl Run {
         self.facts.clear();
         std::mem::swap(&mut self.facts, &mut world.facts);
         self.judge.observe(world, &step, &self.facts);
+        let plan = &self.user.plan;
+        if !plan.rules.is_empty()
+            && let Err(error) = self.referee.observe(&plan.rules, &plan.scenario.source, world, &self.facts)
+        {
+            self.end = Some(End::Skipped(error));
+        }
         if let Some(limit) = exceeded(world, &self.facts, self.step_limit) {
             self.end.get_or_insert(End::Limit(limit));
         }
@@ -193,12 +204,12 @@ impl Run {
     /// Equal for runs with the same futures and the same verdicts ahead of them.
     pub fn fingerprint(&self) -> u128 {
         let state = &mut Digester::default();
-        (self.world().fingerprint(), &self.user, &self.judge, self.end.is_some()).hash(state);
+        (self.world().fingerprint(), &self.user, &self.judge, &self.referee, self.end.is_some()).hash(state);
         state.digest()
     }
 
     pub fn violations(&self) -> impl Iterator<Item = &Violation> {
-        self.judge.violations().iter().chain(&self.user.failures)
+        self.judge.violations().iter().chain(&self.user.failures).chain(&self.referee.violations)
     }
 
     pub fn end(&self) -> Option<&End> {
@@ -223,6 +234,7 @@ impl Run {
 
     fn conclude(&mut self) {
         self.judge.finish(&self.sim.world());
+        self.referee.finish(&self.user.plan.rules, &self.sim.world());
         self.end = Some(End::Judged);
     }
 }

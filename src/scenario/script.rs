@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::{Key, Lookup, Object, Typed},
     apiserver::{Body, DeleteOptions, Part},
-    controllers::kubelet,
+    controllers::{kubelet, policy},
     releases::Component,
 };
 
@@ -75,6 +75,7 @@ pub struct Compiler<'a> {
     pub warnings: Vec<Warning>,
     pub made: Made,
     pub has_state: bool,
+    pub has_policies: bool,
     applied: Lookup<Key, Object>,
     holds: Vec<String>,
 }
@@ -83,10 +84,18 @@ fn bounded(time: &str) -> Result<Duration, String> {
     kubelet::span(time)?.filter(|time| *time <= limits::SIMULATED_TIME).ok_or_else(|| limits::Limit::Time.to_string())
 }
 
+/// Checks what the manifest reader leaves to the model. Returns whether the object is part of an admission policy.
+pub fn check(Document { object, file, line, .. }: &Document, warnings: &mut Vec<Warning>) -> Result<bool, InputError> {
+    let remarks = kubelet::check_annotations(object).and_then(|()| policy::check(object));
+    let remarks = remarks.map_err(|message| InputError::new(file, Some(*line), message))?;
+    warnings.extend(remarks.into_iter().map(|remark| Warning::new(file, Some(*line), remark)));
+    Ok(policy::concerns(object))
+}
+
 impl<'a> Compiler<'a> {
     pub fn new(source: &'a Source, files: &'a Files) -> Self {
-        let (read, warnings, made, has_state, applied, holds) = Default::default();
-        Self { source, files, read, warnings, made, has_state, applied, holds }
+        let (read, warnings, made, has_state, has_policies, applied, holds) = Default::default();
+        Self { source, files, read, warnings, made, has_state, has_policies, applied, holds }
     }
 
     /// `texts` has the source text of each step.
@@ -117,8 +126,7 @@ impl<'a> Compiler<'a> {
             return Err(self.error(text, "the manifest has no objects".into()));
         }
         for document in &documents {
-            kubelet::check_annotations(&document.object)
-                .map_err(|message| InputError::new(&document.file, Some(document.line), message))?;
+            self.has_policies |= check(document, &mut self.warnings)?;
         }
         self.made.note(&documents);
         Ok(documents)

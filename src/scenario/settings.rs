@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{format::is_default, target::suggestion};
 use crate::releases::{self, Behaviour, Component, Gate};
 
-/// What `--set`, `--gate`, `--with` and `--without` say. Each wins over the scenario's file.
+/// What `--set`, `--gate`, `--with`, `--without` and `--policy` say. Each wins over the scenario's file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -19,6 +19,9 @@ pub struct Settings {
     pub gates: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub behaviours: BTreeMap<String, bool>,
+    /// Manifests of admission policies, by file name, which are stored before the first step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub policies: BTreeMap<String, String>,
 }
 
 pub fn behaviour(name: &str) -> Result<&'static Behaviour, String> {
@@ -66,6 +69,7 @@ impl Settings {
     pub fn merged(mut self, other: &Self) -> Self {
         self.set.extend(other.set.clone());
         self.gates.extend(other.gates.clone());
+        self.policies.extend(other.policies.clone());
         self.behaviours.extend(other.behaviours.clone());
         self
     }
@@ -75,6 +79,7 @@ impl Settings {
         let set = self.set.iter().map(|(component, version)| format!("--set {component}={version}"));
         let gates = self.gates.iter().map(|(gate, on)| format!("--gate {gate}={on}"));
         let switch = |(name, on): (&String, &bool)| format!("--with{} {name}", if *on { "" } else { "out" });
-        set.chain(gates).chain(self.behaviours.iter().map(switch)).collect()
+        let policies = self.policies.keys().map(|file| format!("--policy {file}"));
+        set.chain(gates).chain(self.behaviours.iter().map(switch)).chain(policies).collect()
     }
 }

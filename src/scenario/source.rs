@@ -124,6 +124,9 @@ impl Source {
         format::dialect().from_str(&self.text).map_err(|error| {
             let message = match error.code {
                 ron::Error::ExceededRecursionLimit => "over the limit on nesting of a RON file".to_owned(),
+                _ if self.text.lines().nth(error.span.end.line - 1).is_some_and(|line| line.contains('\u{a0}')) => {
+                    "this line has a no-break space; replace it with an ordinary one".to_owned()
+                }
                 code => code.to_string(),
             };
             InputError::new(&self.path, Some(error.span.end.line), message)

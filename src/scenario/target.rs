@@ -20,7 +20,7 @@ pub struct Target {
     is_workload: bool,
 }
 
-fn kind_named(name: &str) -> Kind {
+pub fn kind_named(name: &str) -> Kind {
     let modelled = Kind::MODELLED.iter().find(|kind| kind.name().eq_ignore_ascii_case(name));
     modelled.copied().unwrap_or_else(|| Kind::Other(name.to_lowercase().into()))
 }

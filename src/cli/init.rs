@@ -1,0 +1,73 @@
+//! `reconsim init`.
+
+use std::path::{Path, PathBuf};
+
+use super::{Failure, Status, output};
+use crate::scenario::{
+    source::{Files, Named},
+    starter::{self, Given},
+};
+
+/// Write a working, commented scenario, around your own manifests if you give them
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reconsim init demo
+  reconsim init mine --from queues.yaml jobs/")]
+pub struct Args {
+    /// The folder to write scenario.ron in
+    dir: PathBuf,
+    /// Manifests, folders of them, or dumps of a cluster. They are copied, unchanged
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    from: Vec<PathBuf>,
+}
+
+/// Writes files, or none of them if one would replace something different.
+pub fn write_new(files: &[(PathBuf, String)]) -> Result<(), Failure> {
+    let differs =
+        |path: &Path, text: &str| path.exists() && std::fs::read_to_string(path).ok().as_deref() != Some(text);
+    if let Some((path, _)) = files.iter().find(|(path, text)| differs(path, text)) {
+        return Err(format!("{} exists already, and nothing was written", path.display()).into());
+    }
+    files.iter().rev().filter(|(path, _)| !path.exists()).try_for_each(|(path, text)| output::save(path, text))
+}
+
+/// The user's files, each under a name of its own in one folder.
+fn copies(paths: &[PathBuf]) -> Result<Vec<Named>, Failure> {
+    let mut copies = Vec::<Named>::new();
+    for path in paths {
+        for file in Files::Beside(PathBuf::new()).read(&path.to_string_lossy())? {
+            let own = Path::new(&file.path).file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let names = [own.clone()].into_iter().chain((2..).map(|number| format!("{number}-{own}")));
+            let name =
+                names.map(|name| format!("manifests/{name}")).find(|name| copies.iter().all(|it| it.name != *name));
+            copies.push(Named { name: name.unwrap_or_default(), ..file });
+        }
+    }
+    Ok(copies)
+}
+
+pub fn main(args: &Args) -> Result<Status, Failure> {
+    let own =
+        starter::OWN_MANIFESTS.map(|(name, text)| Named { name: name.into(), path: name.into(), text: text.into() });
+    let manifests = if args.from.is_empty() { own.into() } else { copies(&args.from)? };
+    let (mut given, mut warnings, mut files) = (Vec::new(), Vec::new(), Vec::new());
+    for Named { name, path, text } in manifests {
+        let file = Given::read(&name, &path, &text, &mut warnings)?;
+        if !file.is_empty() {
+            given.push(file);
+            files.push((args.dir.join(name), text));
+        }
+    }
+    output::warn(&warnings);
+    if given.is_empty() {
+        return Err("the manifests have no objects in them".to_owned().into());
+    }
+    let folder = std::path::absolute(&args.dir).unwrap_or_default();
+    let name = output::slug(&folder.file_name().unwrap_or_default().to_string_lossy());
+    let scenario = args.dir.join("scenario.ron");
+    files.insert(0, (scenario.clone(), starter::scenario(&name, &given, args.from.is_empty())));
+    write_new(&files)?;
+    let dir = args.dir.display();
+    output::print(&format!("Wrote {}. Next:\n  reconsim run {dir}\n  reconsim explore {dir}\n", scenario.display()))?;
+    Ok(Status::Expected)
+}

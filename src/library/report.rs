@@ -1,0 +1,172 @@
+//! Results and errors.
+
+use std::{fmt, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    api::wire,
+    explore::{Exploration, Schedule, Witness},
+    invariants::Violation,
+    report::story::{self, Played},
+    scenario::{End, InputError, Outcome, Plan, Snapshot, Verdict},
+};
+
+/// A scenario, manifest, setting or witness that cannot be used. It prints with its file and line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(pub(super) String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+pub(super) fn bad_input(error: InputError) -> Error {
+    Error(error.to_string())
+}
+
+/// One broken invariant. It prints with its story.
+#[derive(Clone)]
+pub struct Finding {
+    plan: Arc<Plan>,
+    violation: Violation,
+    schedule: Schedule,
+}
+
+impl Finding {
+    /// The name of the invariant.
+    pub fn invariant(&self) -> &str {
+        self.violation.invariant
+    }
+
+    /// Which object is affected, since when, and why.
+    pub fn message(&self) -> &str {
+        &self.violation.message
+    }
+
+    /// Whether the scenario accepts it, so that it does not decide the verdict.
+    pub fn is_accepted(&self) -> bool {
+        self.plan.acceptance(&self.violation).is_some()
+    }
+
+    /// The text of a witness file, for [`Scenario::replay`](crate::Scenario::replay).
+    pub fn witness(&self) -> String {
+        Witness::new(&self.plan, &self.violation, &self.schedule).to_ron()
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let story = story::tell(&self.plan, Played::Schedule(&self.schedule), std::slice::from_ref(&self.violation));
+        writeln!(f, "{}: {}", self.invariant(), self.message())?;
+        let mut lines = story.iter().flatten().zip(1..);
+        lines.try_for_each(|(line, number)| {
+            writeln!(f, "  {number:>2}. {:>7.3}s  {} {}", line.at, line.actor, line.text)
+        })
+    }
+}
+
+impl fmt::Debug for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.invariant(), self.message())
+    }
+}
+
+/// What a run, a search or a replay came to. It prints as the verdict and each finding's story.
+#[derive(Clone, Debug)]
+pub struct Report {
+    verdict: Verdict,
+    as_expected: bool,
+    findings: Vec<Finding>,
+    remarks: Vec<String>,
+    snapshots: Vec<(String, Snapshot)>,
+    schedules: u64,
+    steps: u64,
+    is_exhausted: bool,
+}
+
+impl Report {
+    pub(super) fn of_run(plan: &Arc<Plan>, outcome: Outcome, schedule: &Schedule, unapplied: Vec<String>) -> Self {
+        let mut exploration = Exploration::default();
+        exploration.add(0, &outcome, schedule);
+        if let End::Skipped(error) = &outcome.end {
+            exploration.cut_short = Some(format!("a step was skipped: {error}"));
+        }
+        let mut report = Self { snapshots: outcome.snapshots, ..Self::of_search(plan, exploration) };
+        report.remarks.extend(unapplied);
+        report
+    }
+
+    pub(super) fn of_search(plan: &Arc<Plan>, exploration: Exploration) -> Self {
+        let (verdict, as_expected) = exploration.verdict(plan);
+        let Exploration { findings, schedules, steps, exhausted: is_exhausted, cut_short, limit, .. } = exploration;
+        let findings = findings.into_iter().map(|it| Finding {
+            plan: plan.clone(),
+            violation: it.violation,
+            schedule: it.schedule,
+        });
+        let remarks = plan.warnings.iter().map(|warning| warning.to_string()).chain(cut_short).chain(limit).collect();
+        Self {
+            verdict,
+            as_expected,
+            findings: findings.collect(),
+            remarks,
+            snapshots: Vec::new(),
+            schedules,
+            steps,
+            is_exhausted,
+        }
+    }
+
+    /// Whether every invariant held.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// Whether just the invariants that the scenario's `expect` names broke, which by default is none.
+    pub fn is_as_expected(&self) -> bool {
+        self.as_expected
+    }
+
+    /// Each distinct finding, in the order in which they were first seen.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// Warnings about the input, limits that were met, and a witness's decisions that no longer apply.
+    pub fn remarks(&self) -> &[String] {
+        &self.remarks
+    }
+
+    /// The objects that a `Snapshot` step recorded. A search records none.
+    pub fn snapshot(&self, name: &str) -> Option<Vec<Value>> {
+        let (_, objects) = self.snapshots.iter().find(|(own, _)| own == name)?;
+        Some(objects.iter().map(|(object, version)| wire::encode(object, version)).collect())
+    }
+
+    /// How many schedules were played.
+    pub fn schedules(&self) -> u64 {
+        self.schedules
+    }
+
+    /// How many steps were simulated, shrinking left out. It does not depend on the machine.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Whether an exhaustive search visited every schedule within its bounds.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_exhausted
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "{} (schedules: {})", self.verdict, self.schedules)?;
+        self.remarks.iter().try_for_each(|remark| writeln!(f, "{remark}"))?;
+        self.findings.iter().try_for_each(|finding| write!(f, "\n{finding}"))
+    }
+}
