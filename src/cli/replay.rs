@@ -41,7 +41,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     args.presentation.check()?;
     let Observed { mut report, unapplied, .. } =
         args.observer.observe(&plan, Played::Schedule(&witness.schedule()), args.presentation.html.is_some())?;
-    let describe = |at: &usize| format!("decision {} no longer applies: {}", at + 1, witness.decisions[*at]);
+    let describe = |at: &usize| witness.lapse(*at);
     report.unapplied = unapplied.iter().map(describe).collect();
     // A fix may well remove the action that a decision names. With no change of settings, the model has moved on.
     if report.verdict == Verdict::Holds && !report.unapplied.is_empty() && settings == Settings::default() {

@@ -123,7 +123,7 @@ impl Args {
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
     let (settings, files) = (args.overrides.settings()?, inputs::expand(&args.paths)?);
-    let is_alone = files.len() == 1 && !args.paths[0].is_dir() && args.seeds.is_none();
+    let is_alone = files.len() == 1 && !inputs::is_folder(&args.paths[0]) && args.seeds.is_none();
     if args.observer.trace.is_some() && !is_alone {
         return Err("--trace takes one run: name one file, with no --seeds".to_owned().into());
     }
