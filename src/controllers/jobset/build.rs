@@ -6,7 +6,7 @@ use super::labels::{self, EXCLUSIVE_TOPOLOGY, JOBSET_NAME, NODE_SELECTOR_STRATEG
 use crate::{
     api::{
         Job, JobSet, JobSetNetwork, Labels, Meta, Other, PodSpec, PodTemplate, REPLICATED_JOB_NAME, RESTART_ATTEMPT,
-        ReplicatedJob, Resource, Str, Toleration, Typed, VolumeClaimPolicy, VolumeClaimTemplate, text,
+        ReplicatedJob, Resource, Shared, Str, Toleration, Typed, VolumeClaimPolicy, VolumeClaimTemplate, text,
     },
     releases::{JobSetBehaviour as B, Release},
 };
@@ -140,7 +140,7 @@ pub fn mounts(spec: &PodSpec, volume: Str) -> bool {
 }
 
 /// `addVolumes`.
-fn add_claimed_volumes(set: &JobSet, spec: &mut crate::api::Shared<PodSpec>) {
+fn add_claimed_volumes(set: &JobSet, spec: &mut Shared<PodSpec>) {
     for (_, template) in claim_templates(set) {
         if mounts(spec, template.meta.name) {
             let mut volumes = spec.rest.get("volumes").and_then(Value::as_array).cloned().unwrap_or_default();

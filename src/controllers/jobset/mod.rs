@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    api::{JobSet, Kind, Object, Pod, Rest, Typed, wire},
+    api::{JobSet, Key, Kind, Map, Object, Pod, Rest, Typed, wire},
     apiserver::{Error, Reason, Review, Stage},
     releases::{self, Component, JobSetBehaviour as B, Release},
     runtime::{Backoff, Cache, Client, Event, Local, Program, Sharing, View, Webhook},
@@ -27,7 +27,7 @@ use crate::{
 #[serde(rename_all = "camelCase", default, expecting = "a mapping")]
 struct Configuration {
     client_connection: ClientConnection,
-    feature_gates: crate::api::Map<bool>,
+    feature_gates: Map<bool>,
     #[serde(flatten)]
     rest: Rest,
 }
@@ -88,7 +88,7 @@ fn configure(release: &mut Release, config: Option<&Value>, warnings: &mut Vec<S
 }
 
 /// The JobSets that control an object before and after a change.
-fn owners(event: Event<Object>) -> impl Iterator<Item = crate::api::Key> {
+fn owners(event: Event<Object>) -> impl Iterator<Item = Key> {
     let versions = [event.before(), event.after()].into_iter().flatten();
     let watched = versions.filter(|object| matches!(object.kind().name(), "Job" | "Service"));
     let owned = watched.filter(|object| object.meta().controller().is_some_and(|owner| owner.kind == "JobSet"));
@@ -130,6 +130,8 @@ fn add_webhooks(program: &mut Program) {
     }
 }
 
+/// `vjobset.kb.io`, and what the API server hears when it crashes. The real error for a dropped connection ends at
+/// `EOF`; the cause is added, since there is no server log to look in.
 fn validate(view: &View, review: &mut Review<JobSet>) -> Result<(), Error> {
     let result = match review.old {
         None => create::validate(review.new, view),
@@ -150,4 +152,33 @@ fn validate(view: &View, review: &mut Review<JobSet>) -> Result<(), Error> {
         }
         _ => error,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::releases::JobSetGate;
+
+    fn configured(version: &str, config: Value) -> Result<(Release, Client), String> {
+        let mut release = Release::new(Component::JobSet, Component::JobSet.version(version)?);
+        configure(&mut release, Some(&config), &mut Vec::new()).map(|client| (release, client))
+    }
+
+    #[test]
+    fn the_config_overrides_the_limits_and_gates_of_the_release() {
+        let (_, client) = configured("0.2", json!({})).unwrap();
+        assert_eq!((client.qps, client.burst), (20.0, 30));
+        let config = json!({"clientConnection": {"qps": 7}, "featureGates": {"RestartJob": true}, "metrics": {}});
+        let (release, client) = configured("0.12", config).unwrap();
+        assert_eq!((client.qps, client.burst, release.has(JobSetGate::RestartJob)), (7.0, 500, true));
+    }
+
+    #[test]
+    fn a_setting_that_the_release_lacks_is_refused() {
+        let refusal = |config| configured("0.11", config).unwrap_err();
+        assert!(refusal(json!({"featureGates": {"RestartJob": true}})).contains("no feature gate RestartJob"));
+        assert!(refusal(json!({"workers": 4})).contains("unknown field `workers`"));
+    }
 }

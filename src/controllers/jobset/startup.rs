@@ -1,5 +1,7 @@
 //! Creating what a JobSet lacks, in the order that `startupPolicy` and `dependsOn` allow.
 
+use std::collections::BTreeSet;
+
 use super::{
     build,
     children::{dependencies_met, has_started},
@@ -54,7 +56,7 @@ impl Pass<'_> {
         if blocks && !self.children.previous.is_empty() {
             return Ok(());
         }
-        let taken = std::collections::BTreeSet::from_iter(self.children.all().map(|job| job.meta.name.as_str()));
+        let taken = BTreeSet::from_iter(self.children.all().map(|job| job.meta.name.as_str()));
         let missing = (0..replicated.count()).filter(|index| !taken.contains(&*job_name(set, replicated, *index)));
         let mut jobs = missing.map(|index| build::job(set, replicated, index, cx.release()));
         let is_parallel = cx.has(B::ParallelCreation);

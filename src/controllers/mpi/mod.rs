@@ -7,6 +7,8 @@ mod status;
 mod sync;
 mod workers;
 
+use std::num::NonZeroU32;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -25,13 +27,13 @@ struct Flags {
     threadiness: u16,
     kube_api_qps: u32,
     kube_api_burst: u32,
-    controller_queue_rate_limit: std::num::NonZeroU32,
+    controller_queue_rate_limit: NonZeroU32,
     controller_queue_burst: u32,
 }
 
 impl Default for Flags {
     fn default() -> Self {
-        let controller_queue_rate_limit = const { std::num::NonZeroU32::new(10).unwrap() };
+        let controller_queue_rate_limit = const { NonZeroU32::new(10).unwrap() };
         Self {
             threadiness: 2,
             kube_api_qps: 5,

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::{build, schema};
 use crate::{
-    api::{Job, Key, MPI_LAUNCHER, MPI_WORKER, MPIJob, Other, Pod, Typed},
+    api::{Job, Key, Kind, MPI_LAUNCHER, MPI_WORKER, MPIJob, Other, Pod, Typed},
     apiserver::Error,
     releases::MpiBehaviour as B,
     runtime::{Ctx, Next},
@@ -108,6 +108,6 @@ impl Sync<'_> {
     /// Events go out through the same slow client as Pods do, and use up its tokens.
     pub fn event(&self, reason: &'static str, message: impl Display) {
         self.cx.event(self.job.key(), reason, message);
-        self.cx.effect(|local| _ = local.take_token(crate::api::Kind::Pod));
+        self.cx.effect(|local| _ = local.take_token(Kind::Pod));
     }
 }
