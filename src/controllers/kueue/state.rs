@@ -84,5 +84,6 @@ pub fn beliefs(view: &View) -> Vec<Belief> {
     // A record matters only while its Workload could be chosen again.
     let awaited = evictions.keys().filter(|key| quota.holder(**key).is_some_and(|holder| holder.rank.is_unevicted));
     beliefs.extend(awaited.map(|key| Belief::Awaiting { object: *key, what: "eviction" }));
+    beliefs.extend(super::jobs::beliefs(view));
     beliefs
 }

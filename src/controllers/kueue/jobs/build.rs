@@ -2,14 +2,12 @@
 
 use serde_json::Value;
 
-use super::{
-    known_fields::known_part,
-    marks::{self, ADMISSION_GATED_BY, JOB_UID},
-};
+use super::{known_fields::known_part, marks};
 use crate::{
     api::{
-        Container, Key, Kind, KueueConfig, Labels, List, Meta, OwnerReference, PodSet, PriorityClass, PriorityClassRef,
-        RESOURCE_IN_USE, Resource, Str, Typed, Workload, WorkloadPriorityClass, WorkloadSpec, text,
+        ADMISSION_GATED_BY, Container, JOB_UID, Key, Kind, KueueConfig, Labels, List, Meta, OwnerReference, PodSet,
+        PriorityClass, PriorityClassRef, RESOURCE_IN_USE, Resource, Str, Typed, Workload, WorkloadPriorityClass,
+        WorkloadSpec, text,
     },
     apiserver::Error,
     releases::{KueueGate, KueueJobs, Release},

@@ -4,12 +4,11 @@ use super::{
     super::workload::{self, finish, remove_finalizer},
     build, elastic,
     generic::StopReason,
-    marks::{self, ADMISSION_GATED_BY},
-    priority, reconciler,
+    marks, priority, reconciler,
     subject::{Halt, Matching, Subject},
 };
 use crate::{
-    api::{Str, Typed, Workload},
+    api::{ADMISSION_GATED_BY, Str, Typed, Workload},
     apiserver::{DeleteOptions, Error, Part},
     releases::{KueueCore, KueueGate, KueueJobs},
     runtime::Ctx,

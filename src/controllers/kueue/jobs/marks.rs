@@ -8,9 +8,7 @@ use crate::{
 pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
 pub const MAX_EXEC_TIME: &str = "kueue.x-k8s.io/max-exec-time-seconds";
 pub const PREBUILT_WORKLOAD: &str = "kueue.x-k8s.io/prebuilt-workload-name";
-pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
 pub const ELASTIC_JOB: &str = "kueue.x-k8s.io/elastic-job";
-pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 /// On a started template: the pod set's name.
 pub const POD_SET: &str = "kueue.x-k8s.io/podset";
 /// On a started template: the Workload's name.

@@ -7,13 +7,12 @@ use super::super::{
     subject::Subject,
 };
 use crate::{
-    api::{Key, PodSet, Typed, Workload},
+    api::{Key, PodSet, REPLACEMENT_FOR, Typed, Workload},
     apiserver::{Error, Index},
     releases::{KueueJobs, Release},
     runtime::Ctx,
 };
 
-const REPLACEMENT_FOR: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 const OUT_OF_SYNC: (&str, &str) = ("OutOfSync", "The workload slice is out of sync with its parent job");
 const REPLACED: (&str, &str) = ("WorkloadSliceReplaced", "Replaced to accommodate a new workload slice");
 

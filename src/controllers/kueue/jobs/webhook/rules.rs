@@ -2,11 +2,9 @@
 
 use std::fmt::Display;
 
-use super::super::marks::{
-    self, ADMISSION_GATED_BY, ELASTIC_JOB, Identifier, MAX_EXEC_TIME, PREBUILT_WORKLOAD, PRIORITY_CLASS,
-};
+use super::super::marks::{self, ELASTIC_JOB, Identifier, MAX_EXEC_TIME, PREBUILT_WORKLOAD, PRIORITY_CLASS};
 use crate::{
-    api::{Kind, Labels, Meta, QUEUE_NAME},
+    api::{ADMISSION_GATED_BY, Kind, Labels, Meta, QUEUE_NAME},
     apiserver::{FieldErrors, formats},
     releases::{KueueApi, KueueGate, KueueJobs, Release},
 };
