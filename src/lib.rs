@@ -30,6 +30,7 @@ mod cli;
 mod controllers;
 mod explore;
 mod expression;
+mod hunt;
 mod invariants;
 mod library;
 mod releases;

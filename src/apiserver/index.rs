@@ -30,7 +30,11 @@ impl Index {
         match object {
             Object::Pod(pod) => [
                 pod.meta.controller().is_none().then_some(Self::Ownerless(namespace)),
-                pod.meta.labels.get(POD_GROUP_NAME).map(|group| Self::PodGroup(namespace, *group)),
+                pod.meta
+                    .annotations
+                    .get(POD_GROUP_NAME)
+                    .or(pod.meta.labels.get(POD_GROUP_NAME))
+                    .map(|group| Self::PodGroup(namespace, *group)),
             ],
             Object::Workload(workload) => [
                 Some(Self::LocalQueue(namespace, workload.spec.queue_name)),

@@ -5,6 +5,7 @@ mod check;
 mod compare;
 mod explore;
 mod gates;
+mod hunt;
 mod init;
 mod inputs;
 mod matrix;
@@ -37,6 +38,7 @@ enum Command {
     Explore(explore::Args),
     Replay(replay::Args),
     Matrix(matrix::Args),
+    Hunt(hunt::Args),
     Compare(compare::Args),
     Perfetto(perfetto::Args),
     Init(init::Args),
@@ -103,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Compare(args) => compare::main(&args),
         Command::Perfetto(args) => perfetto::main(&args),
         Command::Matrix(args) => matrix::main(&args),
+        Command::Hunt(args) => hunt::main(&args),
         Command::Init(args) => init::main(&args),
         Command::Check(args) => check::main(&args),
         Command::List(args) => shipped::list(&args),

@@ -24,7 +24,7 @@ pub use self::{
     grid::{Axis, Grid},
     play::{Watcher, play},
     pool::{Control, Shard, in_order},
-    sample::{Sampler, Sampling, sample},
+    sample::{Sampling, perturbed, sample},
     schedule::{Decision, Point, Schedule, Until},
     shrink::shrink,
     witness::Witness,

@@ -99,15 +99,11 @@ impl Sampler {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         rng.set_stream(number);
         let single = self.sweep.get((number / 3) as usize).filter(|_| number % 3 == 1);
-        let (mut driver, mut strategy) = match single {
+        let (driver, strategy) = match single {
             Some(single) => self.single(*single, rng),
             None => self.mixed(rng),
         };
-        // A schedule that is far longer than the ordinary one is stuck in something that the judge cannot see.
-        driver.run.step_limit =
-            self.plan.step_limit.min(self.ordinary.steps.saturating_mul(50).saturating_add(2_000_000));
-        driver.finish(&mut strategy, &mut ());
-        (driver.run.outcome(), driver.schedule)
+        finish(driver, strategy, self.ordinary.steps)
     }
 
     fn single(&self, (spot, fault, horizon): Single, rng: ChaCha8Rng) -> (Driver, Strategy) {
@@ -127,11 +123,7 @@ impl Sampler {
         };
         let ahead = (self.spots.len() - first) as f64;
         let (background, targets) = match rng.random_range(0..10) {
-            0..5 => {
-                let (slow, change) = (rng.random_range(0.04..0.3), [0.0, 0.2, 0.6][rng.random_range(0..3)]);
-                (Background::Priorities { slow, by_object: rng.random(), change }, 0)
-            }
-            5..7 => (Background::Random(2f64.powf(rng.random_range(1.0..4.5)) / ahead), 0),
+            0..7 => (Background::random(&mut rng, ahead), 0),
             7 => (Background::Random(2.0 / ahead), 1),
             _ => (Background::Nothing, rng.random_range(1..4)),
         };
@@ -165,6 +157,27 @@ impl Sampler {
             later.choose(rng).map(|at| &self.spots[*at]).filter(|spot| suits(spot))
         })
     }
+}
+
+fn finish(mut driver: Driver, mut strategy: Strategy, ordinary_steps: u32) -> (Outcome, Schedule) {
+    // A schedule that is far longer than the ordinary one is stuck in something that the judge cannot see.
+    driver.run.step_limit = driver.run.step_limit.min(ordinary_steps.saturating_mul(50).saturating_add(2_000_000));
+    driver.finish(&mut strategy, &mut ());
+    (driver.run.outcome(), driver.schedule)
+}
+
+/// Plays one random schedule, for a plan that will get too few to be worth a [`Sampler`].
+pub fn perturbed(plan: &Arc<Plan>, seed: u64, ordinary_steps: u32, faults: u32) -> (Outcome, Schedule) {
+    let (mut rng, length) = (ChaCha8Rng::seed_from_u64(seed), f64::from(ordinary_steps.max(1)));
+    let setup = if rng.random_ratio(1, 6) { strategy::setup(plan, &mut rng) } else { Setup::default() };
+    let (calm, background) = (rng.random_range(0..=ordinary_steps), Background::random(&mut rng, length / 2.0));
+    let mut driver = Driver::new(plan, &setup);
+    // The delays would be used up early on, so they begin somewhere along the way.
+    let mut ordinary = Strategy::new(rng.clone(), Background::Nothing);
+    while driver.run.world().steps() < calm / 4 * 3 && driver.advance(&mut ordinary, &mut ()) {}
+    let mut strategy = Strategy::new(rng, background);
+    strategy.random_faults = (faults, 8.0 / length);
+    finish(driver, strategy, ordinary_steps)
 }
 
 /// A relist merges only what has piled up, so it comes after a delay.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Str, text},
+    api::{Key, Kind, Str, text},
     runtime::{Action, Fault},
     scenario::Setup,
 };
@@ -46,7 +46,18 @@ thread_local! {
 
 /// An action's text. Every schedule of a search meets the same few, so each is formatted once.
 pub fn name(action: &Action) -> Str {
-    NAMES.with_borrow_mut(|names| *names.entry(*action).or_insert_with(|| text!("{action}")))
+    NAMES.with_borrow_mut(|names| {
+        *names.entry(*action).or_insert_with(|| text!("{}", Action { key: action.key.map(unhashed), ..*action }))
+    })
+}
+
+/// A job's Workload has a hash of the job's UID in its name, which any change to a scenario would disturb.
+fn unhashed(key: Key) -> Key {
+    let is_hash = |suffix: &str| suffix.len() == 5 && suffix.bytes().all(|digit| digit.is_ascii_hexdigit());
+    match key.name.rsplit_once('-') {
+        Some((stem, suffix)) if key.kind == Kind::Workload && is_hash(suffix) => Key { name: text!("{stem}-*"), ..key },
+        _ => key,
+    }
 }
 
 impl Until {

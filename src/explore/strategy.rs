@@ -101,6 +101,17 @@ pub enum Background {
     },
 }
 
+impl Background {
+    /// One that suits a run with about this many actions ahead of it.
+    pub fn random(rng: &mut ChaCha8Rng, ahead: f64) -> Self {
+        if rng.random_ratio(2, 7) {
+            return Self::Random(2f64.powf(rng.random_range(1.0..4.5)) / ahead);
+        }
+        let (slow, change) = (rng.random_range(0.04..0.3), [0.0, 0.2, 0.6][rng.random_range(0..3)]);
+        Self::Priorities { slow, by_object: rng.random(), change }
+    }
+}
+
 pub struct Strategy {
     pub rng: ChaCha8Rng,
     pub background: Background,

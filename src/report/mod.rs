@@ -5,6 +5,7 @@ pub mod compare;
 pub mod diff;
 pub mod gate;
 mod grid;
+pub mod hunt;
 pub mod log;
 pub mod matrix;
 pub mod measure;

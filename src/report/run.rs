@@ -42,7 +42,7 @@ pub struct Subject {
     pub expected: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Found {
     pub invariant: String,
     pub message: String,

@@ -92,7 +92,7 @@ impl Witnessed {
 }
 
 /// A path as one word of a shell command.
-fn quoted(path: &str) -> String {
+pub fn quoted(path: &str) -> String {
     let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
     if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }

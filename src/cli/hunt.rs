@@ -1,0 +1,155 @@
+//! `reconsim hunt`.
+
+use std::path::PathBuf;
+
+use super::{
+    Failure, Status,
+    options::{Overrides, Work},
+    output::{self, Presentation},
+};
+use crate::{
+    explore::{Shard, Witness},
+    hunt::{Catch, Fixed, Hunt, Quarry},
+    report::{
+        hunt::{Asked, Caught, HuntReport},
+        run::{FORMAT, Found},
+        story::{self, Played},
+    },
+    scenario::{Settings, Verdict, manifest, source::Files},
+};
+
+const DEFAULT_RUNS: u64 = 1000;
+
+/// Generate scenarios to find new bugs, a livelock in your own queues, or what an upgrade changes
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reconsim hunt --runs 5000
+  reconsim hunt --config queues.yaml --time 2m
+  reconsim hunt --set kueue=0.14.1 --against kueue=0.14.2")]
+pub struct Args {
+    /// Scenarios to generate [default: 1000, or as many as --time allows]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    runs: Option<u64>,
+    /// Chooses the scenarios
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Perturbed schedules to try on each, after the ordinary one
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    schedules: u32,
+    /// The most faults in one perturbed schedule
+    #[arg(long, value_name = "F", default_value_t = 0)]
+    faults: u8,
+    /// Keep the queues, flavors and Kueue Configuration of these manifests, and vary only what is submitted
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    config: Vec<PathBuf>,
+    /// Look for what this changes: kueue=0.14.2, BEHAVIOUR=on or COMPONENT:GATE=false
+    #[arg(long, value_name = "SETTING")]
+    against: Vec<String>,
+    /// Where to write the scenarios that show something
+    #[arg(long, value_name = "DIR", default_value = "hunted")]
+    out: PathBuf,
+    #[command(flatten)]
+    presentation: Presentation,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    work: Work,
+}
+
+fn fixed(paths: &[PathBuf]) -> Result<Option<Fixed>, Failure> {
+    let (mut documents, mut warnings) = (Vec::new(), Vec::new());
+    for path in paths {
+        for file in Files::Beside(PathBuf::new()).read(&path.to_string_lossy())? {
+            documents.extend(manifest::read(&file.text, &file.path, 1, &mut warnings)?);
+        }
+    }
+    warnings.retain(|warning| !warning.message.contains("Configuration is not read"));
+    output::warn(&warnings);
+    Ok((!paths.is_empty()).then(|| Fixed::new(&documents)).transpose()?)
+}
+
+fn caught(args: &Args, catch: &Catch) -> Result<Caught, Failure> {
+    let Catch { plan, schedule, .. } = catch;
+    let needs_witness = schedule.needs() != "nothing" || !plan.settings.policies.is_empty();
+    let witness =
+        catch.violation.as_ref().filter(|_| needs_witness).map(|it| Witness::new(plan, it, schedule).to_ron());
+    let text = witness.as_ref().unwrap_or(&plan.scenario.source.text);
+    let path = args.out.join(format!("{}-{:04x}.ron", plan.scenario.name(), crate::api::digest(text) as u16));
+    output::save(&path, text)?;
+    let path = path.display().to_string();
+    let found = match &catch.violation {
+        Some(violation) => {
+            let story = story::tell(plan, Played::Schedule(schedule), std::slice::from_ref(violation)).concat();
+            Found { story, ..Found::new(plan, violation) }
+        }
+        None => Found { invariant: catch.invariant.into(), message: catch.message.clone(), ..Found::default() },
+    };
+    Ok(Caught {
+        found,
+        witness: witness.map(|_| path.clone()),
+        scenario: path,
+        needs: schedule.needs().into(),
+        decisions: schedule.departures(),
+        also: catch.also.iter().map(|name| (*name).to_owned()).collect(),
+        count: catch.count,
+        queues: catch.queues,
+        jobs: catch.jobs,
+        signature: catch.cause.clone(),
+        rank: catch.rank,
+    })
+}
+
+pub fn main(args: &Args) -> Result<Status, Failure> {
+    args.presentation.check()?;
+    let (settings, mut against) = (args.overrides.settings()?, Settings::default());
+    args.against.iter().try_for_each(|it| against.assign(it).map_err(|why| format!("--against {it}: {why}")))?;
+    let runs = args.runs.or(args.work.time.is_none().then_some(DEFAULT_RUNS));
+    let (Args { seed, schedules, .. }, faults, shard) =
+        (args, args.faults.into(), args.work.shard.unwrap_or(Shard::WHOLE));
+    let config = args.config.iter().map(|path| path.display().to_string()).collect();
+    let (seed, schedules) = (*seed, *schedules);
+    let asked = Asked {
+        runs: runs.unwrap_or(0),
+        seed,
+        schedules,
+        faults,
+        settings: settings.flags(),
+        against: against.flags(),
+        config,
+    };
+    let quarry = if args.against.is_empty() { Quarry::Violations } else { Quarry::Differences(against) };
+    let hunt = Hunt {
+        runs: runs.unwrap_or(u64::MAX),
+        seed,
+        schedules,
+        faults,
+        shard,
+        settings,
+        quarry,
+        fixed: fixed(&args.config)?,
+    };
+    let hunted = args.work.supervise(runs.map(|runs| shard.count_of(runs)), "scenarios", |control| {
+        hunt.run(control).map(|mut hunted| {
+            hunted.cut_short.take_if(|_| runs.is_none() && !control.is_interrupted());
+            hunted
+        })
+    })?;
+    let limited = (hunted.limited > 0).then(|| format!("{} scenarios met the limit on steps", hunted.limited));
+    let limit = hunted.cut_short.or(limited);
+    let (verdict, as_expected) =
+        Verdict::of(hunted.catches.iter().map(|it| it.invariant), &Default::default(), limit.is_none());
+    args.presentation.present(&HuntReport {
+        format: FORMAT,
+        hunt: asked,
+        shard: args.work.shard,
+        verdict,
+        limit,
+        violations: hunted.catches.iter().map(|catch| caught(args, catch)).collect::<Result<_, _>>()?,
+        scenarios: hunted.scenarios,
+        skipped: hunted.discarded,
+        schedules: hunted.schedules,
+        steps: hunted.steps,
+        coverage: hunted.coverage,
+    })?;
+    Ok(Status::of(verdict, as_expected))
+}

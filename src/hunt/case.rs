@@ -1,0 +1,168 @@
+//! A generated scenario, as data that can be shrunk and as text that can be run.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    api::wire,
+    releases::Component,
+    scenario::{
+        InputError, Plan, Scenario, Settings,
+        format::Exit,
+        source::{Files, Source},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Create(Vec<Value>),
+    /// The user's own objects, which shrinking leaves alone.
+    Keep(Arc<[Value]>),
+    Patch(String, Value),
+    PatchStatus(String, Value),
+    Delete(String),
+    FinishPods(String, u32, Exit),
+    WaitSeconds(u32),
+    Settle,
+    Upgrade(Component, String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    pub versions: BTreeMap<Component, String>,
+    /// Kueue's configuration and gates.
+    pub config: Value,
+    pub gates: BTreeMap<String, bool>,
+    /// How long Pods run, in seconds, if not for ever.
+    pub runtime: Option<u32>,
+    /// Kueue's objects are written in v1beta1, for a release that has nothing newer.
+    pub is_v1beta1: bool,
+    pub steps: Vec<Step>,
+}
+
+/// A case's text, with the first line of each step.
+pub struct Written {
+    pub text: String,
+    pub lines: Vec<usize>,
+}
+
+fn raw(text: &str) -> String {
+    let fences = (1..).map(|count| "#".repeat(count));
+    let fence = fences.into_iter().find(|fence| !text.contains(&format!("\"{fence}"))).unwrap_or_default();
+    format!("r{fence}\"{text}\"{fence}")
+}
+
+fn nodes(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(nodes).sum::<usize>(),
+        Value::Object(fields) => 1 + fields.values().map(nodes).sum::<usize>(),
+        _ => 1,
+    }
+}
+
+impl Case {
+    /// Smaller is easier to read.
+    pub fn size(&self) -> usize {
+        let step = |step: &Step| match step {
+            Step::Create(objects) => objects.iter().map(nodes).sum(),
+            Step::Settle | Step::Keep(_) => 1,
+            _ => 8,
+        };
+        self.steps.iter().map(step).sum::<usize>() + nodes(&self.config)
+    }
+
+    /// How many objects of these kinds it creates.
+    pub fn count(&self, kinds: &[&str]) -> usize {
+        let objects = self.steps.iter().flat_map(|step| match step {
+            Step::Create(objects) => &objects[..],
+            Step::Keep(objects) => objects,
+            _ => &[],
+        });
+        objects.filter(|object| kinds.iter().any(|kind| object["kind"] == *kind)).count()
+    }
+
+    fn in_served_version(&self, object: &Value) -> Option<Value> {
+        let is_newer = self.is_v1beta1 && object["apiVersion"] == "kueue.x-k8s.io/v1beta2";
+        let mut older = wire::encode(&is_newer.then(|| wire::decode(object.clone()).ok())??, "kueue.x-k8s.io/v1beta1");
+        older.as_object_mut()?.remove("status");
+        Some(older)
+    }
+
+    /// JSON is read faster, and YAML more easily.
+    fn manifest(&self, objects: &[Value], is_for_people: bool) -> String {
+        let documents = objects.iter().map(|object| {
+            let older = self.in_served_version(object);
+            let object = older.as_ref().unwrap_or(object);
+            is_for_people
+                .then(|| serde_saphyr::to_string(object).ok())
+                .flatten()
+                .unwrap_or_else(|| format!("{object}\n"))
+        });
+        let text = Vec::from_iter(documents).join("---\n");
+        raw(&format!("\n{}        ", text.lines().map(|line| format!("            {line}\n")).collect::<String>()))
+    }
+
+    fn step(&self, step: &Step, is_for_people: bool) -> String {
+        match step {
+            Step::Create(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
+            Step::Keep(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
+            Step::Patch(object, patch) => format!("Patch({object:?}, {})", raw(&patch.to_string())),
+            Step::PatchStatus(object, patch) => format!("PatchStatus({object:?}, {})", raw(&patch.to_string())),
+            Step::Delete(object) => format!("Delete({object:?})"),
+            Step::FinishPods(owner, count, exit) => format!("FinishPods({owner:?}, {count}, {exit:?})"),
+            Step::WaitSeconds(seconds) => format!("Wait(\"{seconds}s\")"),
+            Step::Settle => "Settle".into(),
+            Step::Upgrade(component, version) => format!("Upgrade(\"{component}\", {version:?})"),
+        }
+    }
+
+    fn member(&self, component: Component, settings: &Settings) -> String {
+        let prefix = format!("{component}:");
+        let mut gates = if component == Component::Kueue { self.gates.clone() } else { BTreeMap::new() };
+        gates
+            .extend(settings.gates.iter().filter_map(|(name, on)| Some((name.strip_prefix(&prefix)?.to_owned(), *on))));
+        let gates = if gates.is_empty() { String::new() } else { format!(", gates: {gates:?}") };
+        let has_config = component == Component::Kueue && nodes(&self.config) > 1;
+        let config = if has_config { format!(", config: {}", raw(&self.config.to_string())) } else { String::new() };
+        format!("        \"{component}\": (version: {:?}{gates}{config}),\n", self.versions[&component])
+    }
+
+    /// The gates and behaviours of the settings go into the text, so that the file stands alone. A title makes it a
+    /// file for people.
+    pub fn write(&self, settings: &Settings, title: Option<(&str, &str)>) -> Written {
+        let (name, about) = title.unwrap_or(("hunt", ""));
+        let mut text =
+            format!("Scenario(\n    format: 1,\n    name: {name:?},\n    about: {about:?},\n    cluster: {{\n");
+        text.extend(self.versions.keys().map(|component| self.member(*component, settings)));
+        text += "    },\n";
+        text.extend(self.runtime.map(|seconds| format!("    pods: (runtime: \"{seconds}s\"),\n")));
+        for (field, wanted) in [("with", true), ("without", false)] {
+            let names =
+                Vec::from_iter(settings.behaviours.iter().filter(|(_, on)| **on == wanted).map(|(name, _)| name));
+            text.extend((!names.is_empty()).then(|| format!("    {field}: {names:?},\n")));
+        }
+        text += "    steps: [\n";
+        let (mut lines, mut line) = (Vec::new(), text.lines().count() + 1);
+        for step in &self.steps {
+            let own = format!("        {},\n", self.step(step, title.is_some()));
+            lines.push(line);
+            line += own.lines().count();
+            text += &own;
+        }
+        Written { text: text + "    ],\n)\n", lines }
+    }
+}
+
+impl Written {
+    /// Only policies are not in the text.
+    pub fn plan(&self, settings: &Settings) -> Result<Arc<Plan>, InputError> {
+        let scenario = Scenario::read(Source::new("generated scenario", &self.text), &Files::Held(BTreeMap::new()))?;
+        Plan::new(&scenario, &Settings { policies: settings.policies.clone(), ..Settings::default() })
+    }
+
+    /// The step that an error is about.
+    pub fn step_at(&self, error: &InputError) -> Option<usize> {
+        self.lines.partition_point(|first| Some(*first) <= error.line).checked_sub(1)
+    }
+}

@@ -1,0 +1,149 @@
+//! How a run ended, in terms that two releases can be compared on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use crate::{
+    api::{Key, Kind, Lookup, Object, Typed},
+    apiserver::{Part, Store},
+    explore::{self, Watcher},
+    invariants::Violation,
+    releases::Component,
+    runtime::{Actor, Exchange, Fact, Outcome as Effect, Step},
+    scenario::{End, Plan, Run},
+};
+
+/// The ordinary schedule of a plan.
+pub struct Ending {
+    pub end: End,
+    pub violations: Vec<Violation>,
+    pub steps: u32,
+    /// For each object and aspect, how it stood after the last step.
+    pub facts: BTreeMap<(String, &'static str), String>,
+    /// Controllers' writes, and their empty and refused ones, up to the last step.
+    pub writes: BTreeMap<String, u64>,
+    pub refusals: BTreeSet<String>,
+    pub evictions: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Clerk {
+    store: Option<Store>,
+    writes: Lookup<(Actor, Kind, Part), [u64; 3]>,
+    refusals: BTreeSet<String>,
+    evictions: BTreeSet<String>,
+}
+
+fn eviction(object: Option<&Object>) -> Option<&'static str> {
+    Some(object?.conditions()?.find_true("Evicted")?.reason.as_str())
+}
+
+/// The field and the kind of error, such as `Job spec.template: Invalid value`.
+fn refusal(exchange: &Exchange) -> Option<String> {
+    let message = &exchange.error().filter(|error| error.is_denial())?.message;
+    let mut parts = message.split(": ").skip(1).map(|part| part.trim_start_matches('['));
+    let words: String =
+        Vec::from_iter(parts.by_ref().take(2)).join(": ").chars().filter(|c| !c.is_ascii_digit()).take(90).collect();
+    Some(format!("{} {words}", exchange.key.kind.name()))
+}
+
+impl Watcher for Clerk {
+    fn stepped(&mut self, run: &Run, _: &Step, _: bool) {
+        if run.is_in_tail() {
+            self.store.get_or_insert_with(|| run.world().store.clone());
+        }
+        for exchange in run.facts().iter().filter_map(Fact::exchange).filter(|it| it.request.is_write()) {
+            self.refusals.extend(refusal(exchange));
+            let reason = eviction(exchange.after.as_ref()).filter(|_| eviction(exchange.before.as_ref()).is_none());
+            self.evictions.extend(reason.map(str::to_owned));
+            if self.store.is_none() && !matches!(exchange.actor.component, Component::User | Component::Kubelet) {
+                let [all, empty, denied] =
+                    self.writes.entry((exchange.actor, exchange.key.kind, exchange.request.part)).or_default();
+                *all += 1;
+                *empty += u64::from(exchange.outcome == Effect::Empty);
+                *denied += u64::from(exchange.error().is_some_and(|error| error.is_denial()));
+            }
+        }
+    }
+}
+
+fn aspects(object: &Object) -> Vec<(&'static str, String)> {
+    let has = |condition| object.conditions().is_some_and(|conditions| conditions.is_true(condition)).to_string();
+    match object {
+        Object::Workload(workload) => {
+            let assigned = workload.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
+            let assigned = assigned.map(|it| {
+                format!(
+                    "{} of {:?}",
+                    it.count.unwrap_or(0),
+                    Vec::from_iter(it.flavors.iter().map(|(_, flavor)| flavor))
+                )
+            });
+            let assigned = Vec::from_iter(assigned).join(", ");
+            vec![
+                ("active", workload.is_active().to_string()),
+                ("finished", has("Finished")),
+                ("admitted", has("Admitted")),
+                ("quota", assigned),
+            ]
+        }
+        Object::Job(job) => vec![
+            ("complete", has("Complete")),
+            ("failed", has("Failed")),
+            ("suspended", job.spec.is_suspended().to_string()),
+            ("parallelism", job.spec.parallelism.unwrap_or(1).to_string()),
+            ("active Pods", job.status.active.to_string()),
+        ],
+        Object::JobSet(_) => vec![("complete", has("Completed")), ("failed", has("Failed"))],
+        Object::MPIJob(_) => vec![("complete", has("Succeeded")), ("failed", has("Failed"))],
+        Object::Pod(pod) if pod.meta.generate_name.is_empty() => {
+            vec![
+                ("phase", format!("{:?}", pod.status.phase)),
+                ("gated", (!pod.spec.scheduling_gates.is_empty()).to_string()),
+            ]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// A Workload goes by its owner's name, since its own has a hash in it.
+fn name(object: &Object) -> String {
+    let owner: Option<Key> = object.meta().controller_key().filter(|_| object.kind() == Kind::Workload);
+    owner.map_or_else(|| object.key().to_string(), |owner| format!("workload-of:{owner}"))
+}
+
+impl Ending {
+    pub fn of(plan: &Arc<Plan>) -> Self {
+        let mut clerk = Clerk::default();
+        let outcome = explore::play(plan, None, &mut clerk);
+        let objects = clerk.store.iter().flat_map(Store::objects);
+        let facts = objects
+            .flat_map(|object| aspects(object).into_iter().map(|(aspect, value)| ((name(object), aspect), value)));
+        let writes = clerk.writes.sorted().into_iter().flat_map(|((actor, kind, part), counts)| {
+            let resource = format!("{} {}", kind.plural(), part.name());
+            let row = move |(which, count): (_, &u64)| {
+                (format!("{which}writes of {actor} to {}", resource.trim_end()), *count)
+            };
+            ["", "empty ", "refused "].into_iter().zip(counts).map(row)
+        });
+        Self {
+            facts: facts.collect(),
+            writes: writes.collect(),
+            end: outcome.end,
+            violations: outcome.violations,
+            steps: outcome.steps,
+            refusals: clerk.refusals,
+            evictions: clerk.evictions,
+        }
+    }
+
+    pub fn broken(&self) -> BTreeSet<&'static str> {
+        self.violations.iter().map(|violation| violation.invariant).collect()
+    }
+
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.facts, &self.writes, self.broken()) == (&other.facts, &other.writes, other.broken())
+    }
+}

@@ -1,0 +1,128 @@
+//! Generates what users do: submit jobs, and then interfere with them and with the queues.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::{
+    Dice, Offerings,
+    jobs::{self, Shape, Submitted},
+    queues::CHECK,
+};
+use crate::{hunt::case::Step, releases::Component, scenario::format::Exit};
+
+pub const RUNTIME: &str = "Pods that end";
+const SUSPEND: &str = "suspend";
+const RESIZE: &str = "resize";
+const DEACTIVATE: &str = "deactivate";
+const DELETE: &str = "delete and recreate";
+const FINISH: &str = "finish and fail Pods";
+const DRAIN: &str = "drain";
+const QUOTA: &str = "change quota";
+const UPGRADE: &str = "upgrade";
+const HASTE: &str = "steps with no pause";
+const ACTIONS: [&str; 8] = [SUSPEND, RESIZE, DEACTIVATE, DELETE, FINISH, DRAIN, QUOTA, UPGRADE];
+/// The features that have nothing to do with quota arithmetic.
+pub const FEATURES: [&str; 10] = [SUSPEND, RESIZE, DEACTIVATE, DELETE, FINISH, DRAIN, QUOTA, UPGRADE, HASTE, RUNTIME];
+
+fn pause(dice: &mut Dice) -> Option<Step> {
+    if dice.uses(HASTE, 0.4) { dice.chance(0.3).then_some(Step::WaitSeconds(1)) } else { Some(Step::Settle) }
+}
+
+/// Does something, and usually undoes it.
+fn there_and_back(dice: &mut Dice, there: Step, back: Step) -> Vec<Step> {
+    let returns = dice.chance(0.8);
+    [there].into_iter().chain(pause(dice)).chain(returns.then_some(back)).collect()
+}
+
+fn on_job(dice: &mut Dice, action: &str, job: &Submitted) -> Vec<Step> {
+    let patch = |spec| Step::Patch(job.target.clone(), json!({"spec": spec}));
+    let activate = |is_active: bool| Step::Patch(job.workload.clone(), json!({"spec": {"active": is_active}}));
+    match (action, job.shape) {
+        (SUSPEND, Shape::Job | Shape::JobSet) => vec![patch(json!({"suspend": dice.chance(0.6)}))],
+        (SUSPEND, Shape::MpiJob) => vec![patch(json!({"runPolicy": {"suspend": dice.chance(0.6)}}))],
+        (RESIZE, Shape::Job) => vec![patch(json!({"parallelism": dice.number(1, 5)}))],
+        (RESIZE, Shape::MpiJob) => vec![patch(json!({"mpiReplicaSpecs": {"Worker": {"replicas": dice.number(1, 4)}}}))],
+        (DEACTIVATE, _) => there_and_back(dice, activate(false), activate(true)),
+        (DELETE, _) if dice.chance(0.2) => vec![Step::Delete(job.workload.clone())],
+        (DELETE, _) => there_and_back(dice, Step::Delete(job.target.clone()), Step::Create(job.objects[..1].to_vec())),
+        (FINISH, shape) => {
+            let count = if shape == Shape::PodGroup { 1 } else { dice.number(1, job.pods) as u32 };
+            vec![Step::FinishPods(
+                job.target.clone(),
+                count,
+                dice.pick(&[Exit::Succeeded, Exit::Succeeded, Exit::Failed]),
+            )]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn on_queue(dice: &mut Dice, action: &str, offerings: &Offerings, setup: &[Step]) -> Vec<Step> {
+    let destination = dice.pick(&offerings.destinations);
+    let queue = format!("clusterqueue/{}", destination.cluster_queue);
+    if action == DRAIN {
+        let local = format!("localqueue/{}/{}", destination.namespace, destination.name).replace("/default/", "/");
+        let queue = dice.pick(&[&queue, &queue, &local]);
+        let stop = |policy: &str| Step::Patch(queue.clone(), json!({"spec": {"stopPolicy": policy}}));
+        let policy = dice.pick(&["Hold", "HoldAndDrain", "HoldAndDrain"]);
+        return there_and_back(dice, stop(policy), stop("None"));
+    }
+    // The user's own queues stay as they are, so only generated ones are found here.
+    let objects = setup.iter().flat_map(|step| if let Step::Create(objects) = step { &objects[..] } else { &[] });
+    let own = objects
+        .into_iter()
+        .find(|it| it["kind"] == "ClusterQueue" && it["metadata"]["name"] == *destination.cluster_queue);
+    let Some(mut groups) = own.map(|it| it["spec"]["resourceGroups"].clone()) else { return Vec::new() };
+    let quota = &mut groups[0]["flavors"][0]["resources"][0];
+    quota["nominalQuota"] = dice.number(quota["lendingLimit"].as_i64().unwrap_or(0), 9).into();
+    vec![Step::Patch(queue, json!({"spec": {"resourceGroups": groups}}))]
+}
+
+/// Sets the state of the admission check, as its controller would.
+fn answer_check(dice: &mut Dice, job: &Submitted) -> Step {
+    let state = dice.pick(&["Ready", "Ready", "Ready", "Retry", "Rejected"]);
+    let check = json!({"name": CHECK, "state": state, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    Step::PatchStatus(job.workload.clone(), json!({"status": {"admissionChecks": [check]}}))
+}
+
+/// Restarts a component, at its own release or at the next.
+fn upgrade(dice: &mut Dice, versions: &BTreeMap<Component, String>) -> Step {
+    let component = dice.pick(&[Component::Kueue, Component::Kueue, Component::ControllerManager]);
+    let mut later =
+        component.releases().into_iter().map(|it| it.to_string()).skip_while(|it| *it != versions[&component]);
+    let next = later.nth(1).filter(|_| component == Component::Kueue && dice.kueues.len() == 1);
+    Step::Upgrade(component, next.unwrap_or_else(|| versions[&component].clone()))
+}
+
+pub fn script(
+    dice: &mut Dice,
+    offerings: &Offerings,
+    versions: &BTreeMap<Component, String>,
+    setup: &[Step],
+) -> Vec<Step> {
+    let mut actions = ACTIONS.to_vec();
+    // An upgrade names a release, which would undo the difference between two that are being compared.
+    actions.retain(|action| dice.has(action, 0.3) && (*action != UPGRADE || dice.kueues.len() == 1));
+    let (mut steps, mut submitted) = (Vec::new(), Vec::new());
+    for number in 0..if actions.is_empty() { dice.number(3, 8) } else { dice.number(1, 4) } {
+        let job = jobs::submit(dice, &format!("j{number}"), offerings);
+        steps.extend([Step::Create(job.objects.clone())].into_iter().chain(pause(dice)));
+        if offerings.has_check && dice.chance(0.7) {
+            steps.extend([Step::Settle, answer_check(dice, &job), Step::Settle]);
+        }
+        submitted.push(job);
+        for _ in 0..if actions.is_empty() { 0 } else { dice.number(0, 2) } {
+            let (action, job) = (dice.pick(&actions), dice.pick(&submitted));
+            steps.extend(match action {
+                DRAIN | QUOTA => on_queue(dice, action, offerings, setup),
+                UPGRADE => vec![upgrade(dice, versions)],
+                _ => on_job(dice, action, &job),
+            });
+            steps.extend(pause(dice));
+        }
+    }
+    steps.push(Step::Settle);
+    steps.dedup_by(|a, b| *a == Step::Settle && *b == Step::Settle);
+    steps
+}

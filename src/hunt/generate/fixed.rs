@@ -1,0 +1,123 @@
+//! The user's own queues and flavors, which a hunt keeps as they are.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{
+    Destination, Dice, Offerings, object,
+    queues::{self, KUEUE, with_spec},
+};
+use crate::{
+    api::{ClusterQueue, Kind, LocalQueue, Object, Other, ResourceFlavor, Typed, wire},
+    hunt::case::Step,
+    scenario::manifest::Document,
+};
+
+/// A request is one or two units, and a queue's quota about this many.
+const UNITS_IN_A_QUOTA: i64 = 5;
+
+pub struct Fixed {
+    objects: Arc<[Value]>,
+    checks: Vec<String>,
+    offerings: Offerings,
+    pub(super) config: Value,
+}
+
+/// The object as it would be submitted.
+fn manifest(object: &Object) -> Value {
+    let mut value = wire::encode(object, object.kind().newest_version());
+    let meta = value["metadata"].take();
+    value["metadata"] = ["name", "namespace", "labels"]
+        .into_iter()
+        .filter_map(|field| Some((field, meta.get(field)?.clone())))
+        .collect();
+    value.as_object_mut().and_then(|fields| fields.remove("status"));
+    value
+}
+
+/// Kueue's Configuration, given as it is or inside its ConfigMap.
+fn configuration(other: &Other) -> Option<Value> {
+    let text = other.spec.fields.get("data").and_then(|data| data["controller_manager_config.yaml"].as_str());
+    let embedded = text.and_then(|text| crate::scenario::manifest::read_value(text, "", 1).ok());
+    embedded.filter(Value::is_object).or((other.spec.kind == "Configuration").then(|| json!(other.spec.fields)))
+}
+
+/// A unit is a share of the queue's quota, or where it has none, of the largest quota that any queue has.
+fn resources(queue: &ClusterQueue, all: &[&ClusterQueue]) -> Vec<(String, i64)> {
+    let largest = |queue: &ClusterQueue, name| {
+        let quotas =
+            queue.spec.resource_groups.iter().flat_map(|group| &group.flavors).flat_map(|flavor| &flavor.resources);
+        quotas.filter(|quota| quota.name == name).map(|quota| quota.nominal_quota.milli()).max().unwrap_or(0)
+    };
+    let names =
+        queue.spec.resource_groups.iter().flat_map(|group| &group.covered_resources).filter(|name| **name != "pods");
+    let unit = |name| {
+        let own = Some(largest(queue, name)).filter(|quota| *quota > 0);
+        let quota = own.unwrap_or_else(|| all.iter().map(|other| largest(other, name)).max().unwrap_or(0));
+        (quota / UNITS_IN_A_QUOTA / 1000).max(1) * 1000
+    };
+    names.map(|name| (name.to_string(), unit(*name))).collect()
+}
+
+impl Fixed {
+    /// Jobs among the documents are left out. A ClusterQueue with no LocalQueue gets one, in a namespace that it selects.
+    pub fn new(documents: &[Document]) -> Result<Self, String> {
+        let all = || documents.iter().map(|document| &document.object);
+        let queues: Vec<_> = all().filter_map(ClusterQueue::cast).collect();
+        let names = |kind| Vec::from_iter(all().filter(|it| it.kind() == kind).map(|it| it.meta().name.to_string()));
+        let mut declared = BTreeSet::from_iter(names(Kind::Namespace).into_iter().chain(["default".into()]));
+        let (mut first, mut last, mut offerings) = (Vec::new(), Vec::new(), Offerings::default());
+        for queue in &queues {
+            let (cluster_queue, resources) = (queue.meta.name.to_string(), resources(queue, &queues));
+            let labels = queue.spec.namespace_selector.as_ref().map(|it| it.match_labels.clone()).unwrap_or_default();
+            let locals = all().filter_map(LocalQueue::cast).filter(|it| it.spec.cluster_queue == queue.meta.name);
+            let mut places = Vec::from_iter(locals.map(|it| (it.meta.namespace.to_string(), it.meta.name.to_string())));
+            if places.is_empty() {
+                let selected =
+                    labels.get("kubernetes.io/metadata.name").map_or(cluster_queue.clone(), |name| name.to_string());
+                let namespace = if labels.is_empty() { "default".into() } else { selected };
+                let mut local =
+                    with_spec(object(KUEUE, "LocalQueue", &cluster_queue), json!({"clusterQueue": cluster_queue}));
+                local["metadata"]["namespace"] = namespace.as_str().into();
+                last.push(local);
+                places.push((namespace, cluster_queue.clone()));
+            }
+            for (namespace, name) in places {
+                let made =
+                    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
+                first.extend(declared.insert(namespace.clone()).then_some(made));
+                let (cluster_queue, resources) = (cluster_queue.clone(), resources.clone());
+                offerings.destinations.push(Destination { namespace, name, cluster_queue, resources });
+            }
+        }
+        if offerings.destinations.is_empty() {
+            return Err("there is no ClusterQueue in the files of --config".into());
+        }
+        let labels = all().filter_map(ResourceFlavor::cast).flat_map(|flavor| flavor.spec.node_labels.iter());
+        offerings.node_labels = labels.map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        (offerings.priority_classes, offerings.pod_priority_classes) =
+            (names(Kind::WorkloadPriorityClass), names(Kind::PriorityClass));
+        offerings.pod_priority_classes.retain(|name| !name.starts_with("system-"));
+        let is_built_in = |it: &Object| {
+            it.meta().name.starts_with("system-") || it.kind() == Kind::Namespace && it.meta().name == "default"
+        };
+        let mut kept = Vec::from_iter(all().filter(|it| it.kind() <= Kind::LocalQueue && !is_built_in(it)));
+        kept.sort_by_key(|it| it.kind());
+        let objects = first.into_iter().chain(kept.into_iter().map(manifest)).chain(last).collect();
+        let config = all().filter_map(Other::cast).find_map(configuration).unwrap_or_else(|| json!({}));
+        Ok(Self { objects, checks: names(Kind::AdmissionCheck), offerings, config })
+    }
+
+    /// Priorities are the submitter's choice, so some are made up where the files have none.
+    pub(super) fn setup(&self, dice: &mut Dice) -> (Vec<Step>, Offerings) {
+        let (mut steps, mut offerings) = (vec![Step::Keep(self.objects.clone())], self.offerings.clone());
+        steps.extend(self.checks.iter().map(|check| queues::activate(check)));
+        if offerings.priority_classes.is_empty() && offerings.pod_priority_classes.is_empty() {
+            steps.extend(
+                Some(queues::priority_classes(dice, &mut offerings)).filter(|it| !it.is_empty()).map(Step::Create),
+            );
+        }
+        (steps, offerings)
+    }
+}

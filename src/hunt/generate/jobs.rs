@@ -1,0 +1,143 @@
+//! Generates Jobs, JobSets, MPIJobs and Pod groups.
+
+use serde_json::{Value, json};
+
+use super::{
+    Destination, Dice, Offerings, can_be_elastic, object,
+    queues::{self, with_spec},
+};
+use crate::api::{POD_GROUP_NAME, QUEUE_NAME, Quantity};
+
+pub const JOBSETS: &str = "JobSets";
+pub const MPIJOBS: &str = "MPIJobs";
+pub const POD_GROUPS: &str = "Pod groups";
+pub const ELASTIC: &str = "elastic Jobs";
+const JOB_POLICIES: &str = "Job policies";
+/// The features that have nothing to do with quota arithmetic.
+pub const FEATURES: [&str; 7] =
+    [JOBSETS, MPIJOBS, POD_GROUPS, ELASTIC, JOB_POLICIES, queues::CHECKS, queues::PODS_READY];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Job,
+    JobSet,
+    MpiJob,
+    PodGroup,
+}
+
+/// A job that has been submitted.
+#[derive(Clone)]
+pub struct Submitted {
+    pub shape: Shape,
+    pub objects: Vec<Value>,
+    pub pods: i64,
+    /// The job, or the first Pod of a group, as a step names it.
+    pub target: String,
+    pub workload: String,
+}
+
+fn pod_spec(dice: &mut Dice, destination: &Destination, offerings: &Offerings) -> Value {
+    let mut resources = json!({"requests": {}});
+    for (at, (name, unit)) in destination.resources.iter().enumerate() {
+        if at == 0 || dice.chance(0.6) {
+            let thousandths = unit.saturating_mul(dice.pick(&[1, 1, 1, 2]));
+            let amount = json!(Quantity::of(name, if name == "cpu" { thousandths } else { thousandths / 1000 }));
+            resources["requests"][name] = amount.clone();
+            if name.contains('/') {
+                resources["limits"][name] = amount;
+            }
+        }
+    }
+    let mut spec =
+        json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "busybox", "resources": resources}]});
+    if !offerings.node_labels.is_empty() && dice.uses("node selectors", 0.3) {
+        let (label, value) = dice.pick(&offerings.node_labels);
+        spec["nodeSelector"] = json!({label: value});
+    }
+    if !offerings.pod_priority_classes.is_empty() && dice.chance(0.5) {
+        spec["priorityClassName"] = dice.pick(&offerings.pod_priority_classes).into();
+    }
+    spec
+}
+
+fn batch_job(dice: &mut Dice, name: &str, pods: i64, pod: &Value) -> Value {
+    let spec = json!({"parallelism": pods, "completions": pods, "template": {"spec": pod}});
+    let mut job = with_spec(object("batch/v1", "Job", name), spec);
+    if dice.supports(can_be_elastic) && dice.uses(ELASTIC, 0.15) {
+        job["metadata"]["annotations"] = json!({"kueue.x-k8s.io/elastic-job": "true"});
+        job["spec"]["completions"] = 12.into();
+    } else if pods > 1 && dice.uses("partial admission", 0.35) {
+        job["metadata"]["annotations"] =
+            json!({"kueue.x-k8s.io/job-min-parallelism": dice.number(1, pods - 1).to_string()});
+    }
+    if dice.uses(JOB_POLICIES, 0.4) {
+        let (field, value) = dice.pick(&[
+            ("completionMode", json!("Indexed")),
+            ("completions", json!(2 * pods)),
+            ("backoffLimit", json!(0)),
+            ("activeDeadlineSeconds", json!(8)),
+            ("ttlSecondsAfterFinished", json!(2)),
+            ("podReplacementPolicy", json!("Failed")),
+        ]);
+        job["spec"][field] = value;
+    }
+    job
+}
+
+fn job_set(dice: &mut Dice, name: &str, pods: i64, pod: &Value) -> Value {
+    let replicated = |name, replicas| {
+        let template =
+            json!({"spec": {"parallelism": 1, "completions": 1, "backoffLimit": 0, "template": {"spec": pod}}});
+        json!({"name": name, "replicas": replicas, "template": template})
+    };
+    let leader = dice.chance(0.4).then(|| replicated("leader", 1));
+    let mut spec = json!({"replicatedJobs": Vec::from_iter(leader.into_iter().chain([replicated("workers", pods)]))});
+    if dice.chance(0.5) {
+        spec["failurePolicy"] = json!({"maxRestarts": 1});
+    }
+    with_spec(object("jobset.x-k8s.io/v1alpha2", "JobSet", name), spec)
+}
+
+fn mpi_job(name: &str, pods: i64, pod: &Value) -> Value {
+    let mut pod = pod.clone();
+    pod.as_object_mut().and_then(|fields| fields.remove("restartPolicy"));
+    let role = |replicas| json!({"replicas": replicas, "template": {"spec": pod}});
+    let spec = json!({"runPolicy": {"cleanPodPolicy": "Running"}, "mpiReplicaSpecs": {"Launcher": role(1), "Worker": role(pods)}});
+    with_spec(object("kubeflow.org/v2beta1", "MPIJob", name), spec)
+}
+
+fn pod_group(name: &str, pods: i64, pod: &Value) -> Vec<Value> {
+    let member = |index| {
+        let mut member = with_spec(object("v1", "Pod", &format!("{name}-{index}")), pod.clone());
+        member["metadata"]["labels"] = json!({POD_GROUP_NAME: name});
+        member["metadata"]["annotations"] = json!({"kueue.x-k8s.io/pod-group-total-count": pods.to_string()});
+        member
+    };
+    (0..pods).map(member).collect()
+}
+
+pub fn submit(dice: &mut Dice, name: &str, offerings: &Offerings) -> Submitted {
+    let destination = dice.pick(&offerings.destinations);
+    let (pod, pods) = (pod_spec(dice, &destination, offerings), dice.pick(&[1, 1, 2, 2, 3, 3, 4]));
+    let (shape, mut objects) = match () {
+        () if dice.uses(JOBSETS, 0.2) => (Shape::JobSet, vec![job_set(dice, name, pods, &pod)]),
+        () if dice.uses(MPIJOBS, 0.2) => (Shape::MpiJob, vec![mpi_job(name, pods, &pod)]),
+        () if dice.uses(POD_GROUPS, 0.25) => (Shape::PodGroup, pod_group(name, pods, &pod)),
+        () => (Shape::Job, vec![batch_job(dice, name, pods, &pod)]),
+    };
+    let has_class = !offerings.priority_classes.is_empty() && pod["priorityClassName"].is_null() && dice.chance(0.85);
+    let class = has_class.then(|| dice.pick(&offerings.priority_classes));
+    let place = if destination.namespace == "default" { String::new() } else { format!("{}/", destination.namespace) };
+    for meta in objects.iter_mut().map(|object| &mut object["metadata"]) {
+        meta["labels"][QUEUE_NAME] = destination.name.as_str().into();
+        class.iter().for_each(|class| meta["labels"]["kueue.x-k8s.io/priority-class"] = class.as_str().into());
+        if !place.is_empty() {
+            meta["namespace"] = destination.namespace.as_str().into();
+        }
+    }
+    let text = |pointer| objects[0].pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let target = format!("{}/{place}{}", text("/kind").to_lowercase(), text("/metadata/name"));
+    let workload =
+        if shape == Shape::PodGroup { format!("workload/{place}{name}") } else { format!("workload-of:{target}") };
+    Submitted { shape, objects, pods, target, workload }
+}

@@ -1,0 +1,243 @@
+//! Runs generated cases, groups what they show by cause, and keeps track of what they reached.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+use super::{Fixed, Quarry, case::Case, ending::Ending, generate::Generator, shrink::shrink, trial::Sighting};
+use crate::{
+    explore::{self, Control, Schedule, Shard},
+    invariants::Violation,
+    releases,
+    scenario::{End, InputError, Plan, Settings},
+};
+
+/// How many steps that cannot be carried out are taken out of a case before it is given up.
+const REPAIRS: usize = 8;
+
+/// Of the differences in churn, the largest this many are reported.
+const CHURN_ROWS: usize = 3;
+
+pub struct Hunt {
+    pub runs: u64,
+    pub seed: u64,
+    /// Perturbed schedules for each case, and the most faults in one.
+    pub schedules: u32,
+    pub faults: u32,
+    pub shard: Shard,
+    pub settings: Settings,
+    pub quarry: Quarry,
+    pub fixed: Option<Fixed>,
+}
+
+/// What the cases reached, each with the number of cases that did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Coverage {
+    /// One behaviour is switched the other way for each of half the cases. These are the times that a run changed.
+    pub behaviours: BTreeMap<String, u64>,
+    /// Those that were switched and never changed anything.
+    pub behaviours_not_reached: BTreeSet<String>,
+    pub refusals: BTreeMap<String, u64>,
+    pub eviction_reasons: BTreeMap<String, u64>,
+}
+
+/// One cause, with the smallest scenario that shows it.
+pub struct Catch {
+    pub invariant: &'static str,
+    pub cause: String,
+    pub message: String,
+    pub also: Vec<&'static str>,
+    pub count: u64,
+    /// Orders the cases that showed it, before shrinking.
+    pub rank: (u64, usize, usize, u64),
+    pub queues: usize,
+    pub jobs: usize,
+    pub plan: Arc<Plan>,
+    pub violation: Option<Violation>,
+    pub schedule: Schedule,
+}
+
+#[derive(Default)]
+pub struct Hunted {
+    pub catches: Vec<Catch>,
+    pub coverage: Coverage,
+    pub scenarios: u64,
+    /// Cases that could not be repaired, and those that met a limit.
+    pub discarded: u64,
+    pub limited: u64,
+    pub schedules: u64,
+    pub steps: u64,
+    pub cut_short: Option<String>,
+}
+
+/// What came of one case.
+struct Tried {
+    case: Case,
+    sightings: Vec<Sighting>,
+    ending: Ending,
+    /// The behaviour that was switched, and whether that changed the run.
+    switched: Option<(&'static str, bool)>,
+    schedules: u64,
+    steps: u64,
+}
+
+struct Best {
+    case: Case,
+    sighting: Sighting,
+    rank: (u64, usize, usize, u64),
+    count: u64,
+}
+
+impl Hunt {
+    /// The findings come shrunk. A hunt in which no case can run at all is an error.
+    pub fn run(&self, control: &Control) -> Result<Hunted, String> {
+        let generator = Generator::new(&self.settings, &self.quarry, self.fixed.as_ref())?;
+        let (mut hunted, mut best, mut error) = (Hunted::default(), BTreeMap::new(), None);
+        let work = |(): &mut (), turn| self.try_case(&generator, self.shard.number(turn));
+        let is_complete = explore::in_order(
+            control,
+            self.shard.count_of(self.runs),
+            || (),
+            work,
+            |turn, tried| {
+                match tried {
+                    Ok(tried) => hunted.add(self.shard.number(turn), tried, &mut best),
+                    Err(failure) => (hunted.discarded, error) = (hunted.discarded + 1, Some(failure)),
+                }
+                control.report(turn + 1, best.len());
+                hunted.scenarios > 0 || hunted.discarded < 50
+            },
+        );
+        if let Some(error) = error.filter(|_| hunted.scenarios == 0) {
+            return Err(format!("no generated scenario can run: {}", error.message));
+        }
+        hunted.cut_short = control.reason().filter(|_| !is_complete);
+        let Coverage { behaviours, behaviours_not_reached, .. } = &mut hunted.coverage;
+        behaviours_not_reached.retain(|name| !behaviours.contains_key(name));
+        let mut best = Vec::from_iter(best.into_values());
+        best.sort_by_key(|it| (it.sighting.weight > 0, it.rank.0, it.rank.1 > 0, u64::MAX - it.count));
+        best.truncate(best.iter().filter(|it| it.sighting.weight == 0).count() + CHURN_ROWS);
+        let work = |(): &mut (), at| self.catch(&best[at as usize]);
+        explore::in_order(
+            &Control::threads(control.threads),
+            best.len() as u64,
+            || (),
+            work,
+            |_, catch| {
+                hunted.catches.extend(catch);
+                true
+            },
+        );
+        Ok(hunted)
+    }
+
+    /// Takes out the steps that cannot be carried out, such as finishing the Pods of a job that never started.
+    fn repair(&self, case: &mut Case) -> Result<(Arc<Plan>, Ending), InputError> {
+        let mut refusals = BTreeSet::new();
+        for repairs in 0.. {
+            let written = case.write(&self.settings, None);
+            let plan = written.plan(&self.settings)?;
+            let mut ending = Ending::of(&plan);
+            refusals.append(&mut ending.refusals);
+            let End::Skipped(error) = ending.end else { return Ok((plan, Ending { refusals, ..ending })) };
+            match written.step_at(&error).filter(|step| *step > 0 && repairs < REPAIRS) {
+                Some(step) => drop(case.steps.remove(step)),
+                None => return Err(error),
+            }
+        }
+        unreachable!("repairs are bounded")
+    }
+
+    fn try_case(&self, generator: &Generator, number: u64) -> Result<Tried, InputError> {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        rng.set_stream(number);
+        let mut case = generator.case(&mut rng);
+        let (plan, ending) = self.repair(&mut case)?;
+        let mut sightings = self.quarry.sightings(&plan, &ending);
+        let (mut schedules, mut steps) = (1, u64::from(ending.steps));
+        while matches!(self.quarry, Quarry::Violations) && sightings.is_empty() && schedules <= self.schedules.into() {
+            let (outcome, schedule) = explore::perturbed(&plan, rng.random(), ending.steps, self.faults);
+            if !matches!(outcome.end, End::Skipped(_)) {
+                sightings.extend(Sighting::of(&outcome.violations, &schedule));
+            }
+            (schedules, steps) = (schedules + 1, steps + u64::from(outcome.steps));
+        }
+        let switched = rng.random_bool(0.5).then(|| switch(&plan, &ending, rng.random::<u32>() as usize)).flatten();
+        Ok(Tried { case, sightings, ending, switched, schedules, steps })
+    }
+
+    fn catch(&self, best: &Best) -> Option<Catch> {
+        let (case, sighting) = shrink(&self.quarry, &self.settings, &best.case, &best.sighting);
+        let Sighting { invariant, cause, message, violation, also, schedule, .. } = sighting;
+        let name = format!("hunt-{invariant}-{:06x}", crate::api::digest(&cause) as u32 >> 8);
+        let plan = case.write(&self.settings, Some((&name, &message))).plan(&self.settings).ok()?;
+        let groups = case.count(&["Pod"]).min(1);
+        let (queues, jobs) = (case.count(&["ClusterQueue"]), case.count(&["Job", "JobSet", "MPIJob"]) + groups);
+        Some(Catch {
+            invariant,
+            cause,
+            message,
+            also,
+            count: best.count,
+            rank: best.rank,
+            queues,
+            jobs,
+            plan,
+            violation,
+            schedule,
+        })
+    }
+}
+
+/// Runs a plan again with one of its components' behaviours the other way.
+fn switch(plan: &Arc<Plan>, ending: &Ending, choice: usize) -> Option<(&'static str, bool)> {
+    let own = plan.programs.iter().map(|program| &program.release);
+    let own = own.flat_map(|release| {
+        releases::behaviours()
+            .filter(|it| it.component == release.component)
+            .map(|it| (it.name, release.has_behaviour(it)))
+    });
+    let own = Vec::from_iter(own);
+    let (name, is_on) = *own.get(choice % own.len().max(1))?;
+    let mut settings = plan.settings.clone();
+    settings.behaviours.insert(name.into(), !is_on);
+    Some((name, !Ending::of(&Plan::new(&plan.scenario, &settings).ok()?).is_like(ending)))
+}
+
+impl Hunted {
+    fn add(&mut self, number: u64, tried: Tried, best: &mut BTreeMap<(&'static str, String), Best>) {
+        let Tried { case, sightings, ending, switched, schedules, steps } = tried;
+        self.scenarios += 1;
+        self.schedules += schedules;
+        self.steps += steps;
+        self.limited += u64::from(matches!(ending.end, End::Limit(_)));
+        let coverage = &mut self.coverage;
+        ending.refusals.into_iter().for_each(|it| *coverage.refusals.entry(it).or_default() += 1);
+        ending.evictions.into_iter().for_each(|it| *coverage.eviction_reasons.entry(it).or_default() += 1);
+        match switched {
+            Some((name, true)) => *coverage.behaviours.entry(name.into()).or_default() += 1,
+            Some((name, false)) => drop(coverage.behaviours_not_reached.insert(name.into())),
+            None => {}
+        }
+        for sighting in sightings {
+            let (faults, decisions, is_reshuffled) = sighting.schedule.size();
+            let upset = 2 * faults + usize::from(decisions > 0 || is_reshuffled);
+            let rank = (u64::from(u32::MAX) - sighting.weight, upset, case.size() + 10 * decisions, number);
+            let key = (sighting.invariant, sighting.cause.clone());
+            let known = best.remove(&key);
+            let count = known.as_ref().map_or(0, |known| known.count) + 1;
+            let kept = known.filter(|known| known.rank < rank).unwrap_or_else(|| Best {
+                case: case.clone(),
+                sighting,
+                rank,
+                count,
+            });
+            best.insert(key, Best { count, ..kept });
+        }
+    }
+}

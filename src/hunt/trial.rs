@@ -1,0 +1,124 @@
+//! What a hunt looks for in one case, and how findings are told apart.
+
+use std::sync::Arc;
+
+use super::{case::Case, ending::Ending};
+use crate::{
+    explore::{self, Schedule},
+    invariants::Violation,
+    scenario::{End, Plan, Settings},
+};
+
+/// What is hunted.
+#[derive(Clone, Debug)]
+pub enum Quarry {
+    /// Broken invariants.
+    Violations,
+    /// Differences that these further settings make.
+    Differences(Settings),
+}
+
+/// Something that a case shows.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub invariant: &'static str,
+    /// Equal for sightings with one cause.
+    pub cause: String,
+    pub message: String,
+    /// For a difference in churn, how large it is.
+    pub weight: u64,
+    pub violation: Option<Violation>,
+    /// The other invariants that broke in the same run.
+    pub also: Vec<&'static str>,
+    pub schedule: Schedule,
+}
+
+/// A difference in churn smaller than this is noise from a slightly different order.
+const LEAST_CHURN: u64 = 3;
+
+impl Sighting {
+    /// One fault usually breaks several invariants in turn, so a run is filed under the first. A preemption loop is
+    /// recognised late, and explains whatever came before it.
+    pub fn of(violations: &[Violation], schedule: &Schedule) -> Option<Self> {
+        let first = violations.iter().find(|it| it.invariant == "bounded-evictions").or(violations.first())?;
+        let mut also = Vec::from_iter(violations.iter().map(|it| it.invariant).filter(|it| *it != first.invariant));
+        also.sort_unstable();
+        also.dedup();
+        Some(Self {
+            violation: Some(first.clone()),
+            also,
+            schedule: schedule.clone(),
+            ..Self::plain(first.invariant, first.signature.clone(), first.message.clone())
+        })
+    }
+
+    fn plain(invariant: &'static str, cause: String, message: String) -> Self {
+        Self { invariant, cause, message, weight: 0, violation: None, also: Vec::new(), schedule: Schedule::default() }
+    }
+}
+
+/// The first way in which two endings differ.
+fn ends_differently(own: &Ending, other: &Ending, flags: &str) -> Option<Sighting> {
+    let sighting = |cause, message| Some(Sighting::plain("ends-differently", cause, message));
+    if let End::Skipped(error) = &other.end {
+        let cause = other.refusals.difference(&own.refusals).next().cloned().unwrap_or_default();
+        return sighting(format!("step {cause}"), format!("With {flags} a step fails: {}.", error.message));
+    }
+    for (one, another, side) in [(own, other, "without"), (other, own, "with")] {
+        if let Some(it) = one.violations.iter().find(|it| !another.broken().contains(it.invariant)) {
+            return sighting(
+                format!("{side} {}", it.signature),
+                format!("{} breaks only {side} {flags}: {}", it.invariant, it.message),
+            );
+        }
+    }
+    let mut keys = Vec::from_iter(own.facts.keys().chain(other.facts.keys()));
+    keys.sort_by_key(|(object, _)| !object.starts_with("workload"));
+    let key @ (object, aspect) = keys.into_iter().find(|key| own.facts.get(key) != other.facts.get(key))?;
+    let [before, after] = [own, other].map(|ending| ending.facts.get(key).map_or("absent", String::as_str));
+    let kind = object.split(['/', '-']).next().unwrap_or_default();
+    sighting(format!("{kind} {aspect}"), format!("{object} ends with {aspect} = {before}, but {after} with {flags}."))
+}
+
+/// The counts that differ, when both end alike.
+fn churn_differs(own: &Ending, other: &Ending, flags: &str) -> Vec<Sighting> {
+    let rows = own.writes.keys().chain(other.writes.keys().filter(|row| !own.writes.contains_key(*row)));
+    let sightings = rows.filter_map(|row| {
+        let [before, after] = [own, other].map(|ending| ending.writes.get(row).copied().unwrap_or(0));
+        let (weight, message) = (before.abs_diff(after), format!("The {row} are {before}, but {after} with {flags}."));
+        let is_large = weight >= LEAST_CHURN && 2 * weight >= before.max(after);
+        is_large.then(|| Sighting { weight, ..Sighting::plain("churn-differs", row.clone(), message) })
+    });
+    sightings.collect()
+}
+
+impl Quarry {
+    /// What a plan shows on its ordinary schedule, which ended so.
+    pub fn sightings(&self, plan: &Arc<Plan>, ending: &Ending) -> Vec<Sighting> {
+        let Self::Differences(against) = self else {
+            return Vec::from_iter(Sighting::of(&ending.violations, &Schedule::default()));
+        };
+        let Ok(other) = Plan::new(&plan.scenario, &plan.settings.clone().merged(against)) else { return Vec::new() };
+        let (other, flags) = (Ending::of(&other), against.flags().join(" "));
+        let ended = ends_differently(ending, &other, &flags);
+        let churn = if ending.facts == other.facts { churn_differs(ending, &other, &flags) } else { Vec::new() };
+        ended.into_iter().chain(churn).collect()
+    }
+
+    /// The same thing in another case, if that shows it too.
+    pub fn sight_again(&self, case: &Case, settings: &Settings, known: &Sighting, least: u64) -> Option<Sighting> {
+        let plan = case.write(settings, None).plan(settings).ok()?;
+        let sightings = if known.schedule == Schedule::default() {
+            Some(Ending::of(&plan))
+                .filter(|it| !matches!(it.end, End::Skipped(_)))
+                .map(|it| self.sightings(&plan, &it))?
+        } else {
+            let replayed = explore::follow(&plan, &known.schedule, &mut ());
+            let is_whole = !matches!(replayed.outcome.end, End::Skipped(_));
+            Vec::from_iter(Sighting::of(&replayed.outcome.violations, &replayed.schedule).filter(|_| is_whole))
+        };
+        sightings
+            .into_iter()
+            .find(|it| (it.invariant, &it.cause) == (known.invariant, &known.cause) && it.weight >= least)
+    }
+}

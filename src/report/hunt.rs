@@ -1,0 +1,137 @@
+//! The result of a hunt.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    render::{Block, Document, Report, Table, Tone, junit::Case, plural},
+    run::{self, Found},
+    search::quoted,
+};
+use crate::{
+    explore::Shard,
+    hunt::Coverage,
+    scenario::{Verdict, format::is_default},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caught {
+    #[serde(flatten)]
+    pub found: Found,
+    /// The file that shows it: a scenario for `run`, or where it needs delays or a fault, a witness for `replay`.
+    pub scenario: String,
+    /// The same path, when it is a witness.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub witness: Option<String>,
+    /// `nothing` when the ordinary schedule shows it, `delays`, or `fault`.
+    pub needs: String,
+    pub decisions: Vec<String>,
+    /// The other invariants that break in the same run.
+    pub also: Vec<String>,
+    /// How many generated scenarios showed it.
+    pub count: u64,
+    pub queues: usize,
+    pub jobs: usize,
+    /// What `merge` needs to tell findings apart and to choose between their scenarios.
+    pub signature: String,
+    pub rank: (u64, usize, usize, u64),
+}
+
+/// What was asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Asked {
+    pub runs: u64,
+    pub seed: u64,
+    pub schedules: u32,
+    pub faults: u32,
+    pub settings: Vec<String>,
+    pub against: Vec<String>,
+    pub config: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HuntReport {
+    pub format: u32,
+    pub hunt: Asked,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard: Option<Shard>,
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit: Option<String>,
+    pub violations: Vec<Caught>,
+    pub scenarios: u64,
+    /// Generated scenarios that could not be made to run.
+    pub skipped: u64,
+    pub schedules: u64,
+    pub steps: u64,
+    pub coverage: Coverage,
+}
+
+impl Caught {
+    fn document(&self, against: &[String], is_full: bool) -> Document<'_> {
+        let mut document = self.found.document();
+        document.retain(|block| is_full || !matches!(block, Block::Story(_)));
+        document.extend((!self.decisions.is_empty()).then(|| Block::List(self.decisions.clone())));
+        let also =
+            if self.also.is_empty() { String::new() } else { format!(" It also breaks {}.", self.also.join(", ")) };
+        let (seen, queues, jobs) =
+            (plural(self.count, "scenario"), plural(self.queues, "queue"), plural(self.jobs, "job"));
+        document.push(Block::paragraph(format!("Seen in {seen}; shrunk to {queues} and {jobs}.{also}")));
+        let command =
+            format!("reconsim {} {}", if self.witness.is_some() { "replay" } else { "run" }, quoted(&self.scenario));
+        document.extend((!against.is_empty()).then(|| Block::Command(format!("{command} {}", against.join(" ")))));
+        document.push(Block::Command(command));
+        document
+    }
+}
+
+impl HuntReport {
+    fn coverage(&self, is_full: bool) -> Document<'_> {
+        let Coverage { behaviours, behaviours_not_reached, refusals, eviction_reasons } = &self.coverage;
+        let reasons = Vec::from_iter(eviction_reasons.keys().map(String::as_str)).join(", ");
+        let summary = format!(
+            "{} of the {} behaviours that were tried changed a run, {} were met, and the eviction reasons were: {}.",
+            behaviours.len(),
+            behaviours.len() + behaviours_not_reached.len(),
+            plural(refusals.len(), "refusal"),
+            if reasons.is_empty() { "none" } else { &reasons },
+        );
+        let mut document = vec![Block::heading("What the hunt reached"), Block::paragraph(summary)];
+        if !is_full {
+            document.push(Block::Footnote("--full lists them, and tells the story of each finding.".into()));
+            return document;
+        }
+        let table = |name, counts: &BTreeMap<String, u64>| {
+            Table::new([name, "scenarios"], counts.iter().map(|(name, count)| [name.into(), count.to_string().into()]))
+        };
+        document.extend(table("behaviour", behaviours).section("Behaviours", usize::MAX));
+        document.extend(table("refusal", refusals).section("Refusals", usize::MAX));
+        document.extend(table("reason", eviction_reasons).section("Evictions", usize::MAX));
+        let missed = Vec::from_iter(behaviours_not_reached.iter().map(String::as_str)).join(", ");
+        document.extend([Block::heading("Behaviours that changed nothing"), Block::paragraph(missed)]);
+        document
+    }
+}
+
+impl Report for HuntReport {
+    fn document(&self, is_full: bool) -> Document<'_> {
+        let Asked { seed, settings, against, .. } = &self.hunt;
+        let verdict =
+            run::tone(self.verdict, self.verdict == Verdict::Holds).on(plural(self.violations.len(), "finding"));
+        let (scenarios, schedules) = (plural(self.scenarios, "scenario"), plural(self.schedules, "schedule"));
+        let detail = [format!("{scenarios}, {schedules}, seed {seed}")].into_iter().chain(settings.iter().cloned());
+        let mut document =
+            vec![Block::Title { name: "hunt".into(), verdict, detail: Vec::from_iter(detail).join(" ") }];
+        document
+            .extend(self.limit.iter().map(|limit| Block::Paragraph(Tone::Warning.on(format!("Cut short: {limit}.")))));
+        document.extend(self.violations.iter().flat_map(|caught| caught.document(against, is_full)));
+        document.extend(self.coverage(is_full));
+        document
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        let problem = (self.verdict != Verdict::Holds).then(|| plural(self.violations.len(), "finding"));
+        vec![Case::new("hunt", self.verdict, problem, &self.document(true))]
+    }
+}
