@@ -161,6 +161,8 @@ behaviours! {
         // The cycle.
         CohortSameCycleOveradmission("cohort-same-cycle-overadmission", "0.3.0..0.3.2", "kueue#805", "")
             "A cohort's second head in one cycle is held back only if it borrows itself.",
+        RollbackOnlyWhileAssumed("rollback-only-while-assumed", "..0.16", "kueue#8474", "")
+            "A failed admission write frees the quota only if the stored admission has not been seen meanwhile.",
         LateAdmissionErasesEviction("late-admission-erases-eviction", "0.15.8..0.16, 0.16.5..0.16.9, 0.17.0..0.17.4", "kueue#11502", "")
             "An eviction is sent once, even if the victim's late admission write has erased it.",
         EvictionsExpected("evictions-expected", "0.15.6..0.16, 0.16.3..", "kueue#9437", "scheduler/preempt-lower-priority-0.19.2")

@@ -77,7 +77,11 @@ async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces }: Assum
     let key = reserved.key();
     if let Err(error) = apply_admission(&cx, &reserved, Lock::Uid).await {
         state::effect(&cx, |state, local| {
-            state.quota.delete_workload(key);
+            let is_assumed = |held: &Workload| held.meta.resource_version == reserved.meta.resource_version;
+            let is_confirmed = state.quota.holder(key).is_some_and(|holder| !is_assumed(holder.workload()));
+            if !(is_confirmed && local.has(KueueCore::RollbackOnlyWhileAssumed)) {
+                state.quota.delete_workload(key);
+            }
             if !local.has(KueueCore::FinalizerAfterFailedAdmission) {
                 notify_queues(state, local, &reserved);
             }
