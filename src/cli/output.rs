@@ -32,7 +32,7 @@ pub struct Presentation {
     /// What to print
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Print every table
+    /// Print every story and table
     #[arg(long)]
     full: bool,
     /// Also write one self-contained page

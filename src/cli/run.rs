@@ -96,17 +96,17 @@ impl Args {
             };
             let (_, plan) = opened.insert((turn / seeds, plan));
             let (report, idle) = self.one(plan, seed(turn), false)?;
-            Ok((report, if turn % seeds == 0 { [plan.warnings.clone(), idle].concat() } else { Vec::new() }))
+            Ok((report, if turn.is_multiple_of(seeds) { [plan.warnings.clone(), idle].concat() } else { Vec::new() }))
         };
         let mut suite = Suite { has_seeds: self.seeds.is_some(), ..Suite::default() };
-        let fold = |turn, result: Result<(RunReport, Vec<Warning>), Failure>| {
+        let fold = |turn: u64, result: Result<(RunReport, Vec<Warning>), Failure>| {
             let path = file(turn).display().to_string();
             match result {
                 Ok((report, warnings)) => {
                     output::warn(&warnings);
                     suite.runs.push(RunReport { path: Some(path), ..report });
                 }
-                Err(Failure(message)) if turn % seeds == 0 => {
+                Err(Failure(message)) if turn.is_multiple_of(seeds) => {
                     output::complain("error", &message);
                     suite.errors.push((path, message));
                 }

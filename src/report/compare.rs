@@ -12,7 +12,7 @@ use super::{
     saved::FORMAT,
     search::SearchReport,
 };
-use crate::scenario::Verdict;
+use crate::scenario::{Verdict, budget::Metric};
 
 /// How many rows a table of differences has on one screen.
 const BRIEF_ROWS: usize = 8;
@@ -49,7 +49,7 @@ struct Pair<T> {
 struct Cause {
     request: String,
     trigger: String,
-    /// Wasted writes.
+    metric: Metric,
     before: u64,
     after: u64,
 }
@@ -128,10 +128,17 @@ fn pairs<T: Clone>(before: &[(String, T)], after: &[(String, T)]) -> Vec<Pair<T>
 fn causes(before: &[Trigger], after: &[Trigger]) -> Vec<Cause> {
     let mut counts = BTreeMap::<_, [u64; 2]>::new();
     for (side, triggers) in [before, after].into_iter().enumerate() {
-        triggers.iter().for_each(|it| counts.entry((&it.request, &it.trigger)).or_default()[side] = it.wasted());
+        for it in triggers {
+            let waste =
+                [(Metric::EmptyWrites, it.noop), (Metric::Conflicts, it.conflict), (Metric::Denials, it.denied)];
+            waste.into_iter().for_each(|(metric, count)| {
+                counts.entry((&it.request, metric, &it.trigger)).or_default()[side] = count
+            });
+        }
     }
-    let cause = |((request, trigger), [before, after]): ((&String, &String), [u64; 2])| Cause {
+    let cause = |((request, metric, trigger), [before, after]): ((&String, Metric, &String), [u64; 2])| Cause {
         request: request.clone(),
+        metric,
         trigger: trigger.clone(),
         before,
         after,
@@ -176,15 +183,18 @@ impl Comparison {
     /// The greatest change in wasted writes, and what set those writes off.
     fn headline(&self) -> Option<String> {
         let Change { row, metric, before, after } = self.differences.first().filter(|it| it.metric.is_waste())?;
-        let (way, metric) = (if after > before { "rose" } else { "fell" }, metric.name().replace('-', " "));
-        let causes = self.triggers.iter().filter(|it| it.request == *row && (it.after > it.before) == (after > before));
+        let (way, what) = (if after > before { "rose" } else { "fell" }, metric.name().replace('-', " "));
+        let causes = self
+            .triggers
+            .iter()
+            .filter(|it| it.request == *row && it.metric == *metric && (it.after > it.before) == (after > before));
         let mut triggers =
             Vec::from_iter(causes.map(|it| format!("{} ({})", it.trigger, it.before.abs_diff(it.after))));
         if triggers.len() > NAMED_TRIGGERS {
             triggers.splice(NAMED_TRIGGERS.., [format!("and {} more", triggers.len() - NAMED_TRIGGERS)]);
         }
         let triggers = if triggers.is_empty() { String::new() } else { format!(" Triggers: {}.", triggers.join(", ")) };
-        Some(format!("{row}: {metric} {way} from {before} to {after}.{triggers}"))
+        Some(format!("{row}: {what} {way} from {before} to {after}.{triggers}"))
     }
 
     fn counts<'a>(&self, changes: impl Iterator<Item = &'a Change>) -> Table {
@@ -224,10 +234,11 @@ impl Report for Comparison {
         document.extend(self.counts(differences(true)).section("Wasted writes", most));
         let triggers = self.triggers.iter().map(|it| {
             let [before, after, change] = cells(Some(it.before as f64), Some(it.after as f64), true);
-            [(&it.request).into(), (&it.trigger).into(), before, after, change]
+            [(&it.request).into(), it.metric.name().into(), (&it.trigger).into(), before, after, change]
         });
         document.extend(
-            Table::new(["request", "trigger", left, right, "change"], triggers).section("Their triggers", most),
+            Table::new(["request", "metric", "trigger", left, right, "change"], triggers)
+                .section("Their triggers", most),
         );
         document.extend(self.counts(differences(false)).section("Other counts", most));
         let figures = self.figures.iter().filter(|it| is_full || it.before != it.after).map(|it| {

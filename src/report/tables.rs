@@ -196,10 +196,11 @@ pub fn queueing<'a>(queueing: &Queueing, series: &Series, is_full: bool) -> Docu
     let quota = queueing.quota.iter().map(|it| {
         let [nominal, reserved, peak] = [it.nominal, it.reserved, it.peak].map(|value| number(Some(value)));
         let queue = if it.queue.is_empty() { "(all)" } else { &it.queue };
-        let share = it.mean_use.map_or(number(None), |share| percent(share).into());
-        [queue.into(), (&it.resource).into(), nominal, reserved, peak, share]
+        let [share, reported] =
+            [it.mean_use, it.reported_use].map(|it| it.map_or(number(None), |it| percent(it).into()));
+        [queue.into(), (&it.resource).into(), nominal, reserved, peak, share, reported]
     });
-    let quota = Table::new(["queue", "resource", "nominal", "mean reserved", "peak", "use"], quota);
+    let quota = Table::new(["queue", "resource", "nominal", "mean reserved", "peak", "use", "reported use"], quota);
     document.extend(quota.section("Quota", FULL_ROWS));
     document
 }

@@ -43,6 +43,7 @@ fn a_preemption_costs_the_time_that_its_victims_pods_had_run() {
     assert_within(&queueing["makespan"], 24.0, 29.0);
     // Two of the three CPUs are reserved, but for the moments between one Job and the next.
     assert_within(&queueing["quota"][0]["mean_use"], 0.6, 0.667);
+    assert_within(&queueing["quota"][0]["reported_use"], 0.55, 0.667);
     assert_eq!(queueing["quota"][0]["peak"], 2.0);
 }
 

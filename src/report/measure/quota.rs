@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{series::Gauge, stats::round};
-use crate::api::{Admission, List, Object, Quantity, ResourceGroup, Str, Workload};
+use crate::api::{Admission, ClusterQueue, FlavorUsage, List, Object, Quantity, ResourceGroup, Str, Workload};
 
 /// One resource of one ClusterQueue, or of the whole cluster, over all flavors.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub struct QuotaUse {
     pub peak: f64,
     /// `reserved` over `nominal`, which borrowing can take above 1. Null where there is no nominal quota.
     pub mean_use: Option<f64>,
+    /// The same from `status.flavorsUsage`, which counts a Workload while its admission is still being written.
+    pub reported_use: Option<f64>,
 }
 
 #[derive(Default)]
@@ -27,8 +29,9 @@ struct Account {
     peak: f64,
     /// The sum of each change times its time, from which the level's integral follows.
     moment: f64,
-    /// Each change of nominal quota, with its time.
+    /// The time and size of each change of nominal quota, and of the usage in ClusterQueues' status.
     nominal: Vec<(f64, f64)>,
+    reported: Vec<(f64, f64)>,
 }
 
 #[derive(Default)]
@@ -62,6 +65,10 @@ fn offered(object: Option<&Object>) -> Option<(Option<Str>, &List<ResourceGroup>
     }
 }
 
+fn reported(object: Option<&Object>) -> Option<(Str, &List<FlavorUsage>)> {
+    object?.to::<ClusterQueue>().map(|queue| (queue.meta.name, &queue.status.flavors_usage))
+}
+
 impl Quota {
     pub fn changed(&mut self, before: Option<&Object>, after: Option<&Object>, at: f64) {
         let waits = |object| workload(object).is_some_and(|it| it.is_active() && it.status.admission.is_none());
@@ -74,6 +81,9 @@ impl Quota {
             }
             if let Some((queue, groups)) = offered(object).filter(|_| offered(before) != offered(after)) {
                 self.offer(queue, groups, sign, at);
+            }
+            if let Some((queue, flavors)) = reported(object).filter(|_| reported(before) != reported(after)) {
+                self.report(queue, flavors, sign, at);
             }
         }
     }
@@ -101,18 +111,30 @@ impl Quota {
         }
     }
 
+    fn report(&mut self, queue: Str, flavors: &[FlavorUsage], sign: f64, at: f64) {
+        for usage in flavors.iter().flat_map(|flavor| &flavor.resources) {
+            for queue in [Str::EMPTY, queue] {
+                let change = sign * units(usage.name, usage.total);
+                self.accounts.entry((queue, usage.name)).or_default().reported.push((at, change));
+            }
+        }
+    }
+
     /// The use between two times, outside which nothing is reserved.
     pub fn usage(&self, (start, end): (f64, f64)) -> Vec<QuotaUse> {
         let row = |(&(queue, resource), account): (&(Str, Str), &Account)| {
-            let offered: f64 = account.nominal.iter().map(|(at, change)| change * (end - at.clamp(start, end))).sum();
-            let [nominal, reserved] = [offered, account.level * end - account.moment].map(|area| area / (end - start));
+            let area = |changes: &[(f64, f64)]| changes.iter().map(|(at, by)| by * (end - at.clamp(start, end))).sum();
+            let areas = [area(&account.nominal), area(&account.reported), account.level * end - account.moment];
+            let [nominal, reported, reserved] = areas.map(|area: f64| area / (end - start));
+            let share = |mean: f64| (round(nominal) > 0.0).then(|| round(mean / nominal));
             QuotaUse {
                 queue: queue.to_string(),
                 resource: resource.to_string(),
                 nominal: round(nominal),
                 reserved: round(reserved),
                 peak: round(account.peak),
-                mean_use: (round(nominal) > 0.0).then(|| round(reserved / nominal)),
+                mean_use: share(reserved),
+                reported_use: share(reported),
             }
         };
         self.accounts.iter().filter(|_| end > start).map(row).collect()
