@@ -1,6 +1,6 @@
 //! `reconsim explore`.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::{Path, PathBuf}, sync::Arc};
 
 use super::{
     Failure, Status, inputs, observe,
@@ -11,6 +11,7 @@ use crate::{
     api::digest,
     explore::{self, Bounds, Exploration, Finding, Sampling, Shard, Witness},
     report::{
+        merge::Share,
         search::{Asked, SearchReport, Witnessed},
         story::{self, Played},
     },
@@ -82,12 +83,17 @@ fn search(args: &Args, plan: &Arc<Plan>) -> Result<(Asked, Exploration), Failure
 }
 
 /// A witness's name follows from its content, so that one search never overwrites another's.
+pub fn save_witness(folder: &Path, scenario: &str, invariant: &str, text: &str) -> Result<String, Failure> {
+    let (scenario, invariant) = (output::slug(scenario), output::slug(invariant));
+    let path = folder.join(format!("{scenario}-{invariant}-{:08x}.ron", digest(&text) as u32));
+    output::save(&path, text).map(|()| path.display().to_string())
+}
+
 fn witnessed(args: &Args, plan: &Arc<Plan>, finding: &Finding) -> Result<Witnessed, Failure> {
     let text = Witness::new(plan, &finding.violation, &finding.schedule).to_ron();
-    let (scenario, invariant) = (output::slug(plan.scenario.name()), output::slug(finding.violation.invariant));
-    let path = args.out.join(format!("{scenario}-{invariant}-{:08x}.ron", digest(&text) as u32));
-    output::save(&path, &text)?;
-    let mut witnessed = Witnessed::new(plan, finding, path.display().to_string());
+    let path = save_witness(&args.out, plan.scenario.name(), finding.violation.invariant, &text)?;
+    let mut witnessed = Witnessed::new(plan, finding, path);
+    witnessed.witness_text = args.work.shard.map(|_| text);
     let stories = story::tell(plan, Played::Schedule(&finding.schedule), std::slice::from_ref(&finding.violation));
     witnessed.found.story = stories.concat();
     witnessed.timeline =
@@ -102,7 +108,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     exploration.shrink(&plan, args.work.threads());
     let violations = exploration.findings.iter().map(|finding| witnessed(args, &plan, finding));
     let mut report = SearchReport::new(&plan, asked, &exploration, violations.collect::<Result<_, _>>()?);
-    report.shard = args.work.shard;
+    report.shard = args.work.shard.map(|shard| Share::new(shard, &plan.scenario, ""));
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))
 }

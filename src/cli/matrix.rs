@@ -12,6 +12,7 @@ use crate::{
     invariants::Violation,
     report::{
         matrix::{Cell, MatrixReport, Method},
+        merge::Share,
         run::Found,
     },
     scenario::{End, InputError, Plan, Scenario, Settings, Verdict, Warning},
@@ -134,20 +135,22 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         control.reason().filter(|_| !is_complete)
     });
     output::warn(&warnings);
-    if let Some(error) = cells.iter().map(|cell| cell.error.clone()).reduce(|all, own| own.and(all)).flatten()
-        && shard == Shard::WHOLE
-    {
-        return Err(error.into());
-    }
     let method =
         Method { settings: subject.settings.flags(), runs: args.runs, seed: args.seed, faults: args.faults.into() };
     let mut report = MatrixReport::new(subject.scenario.name(), method, args.vary.clone(), cells);
-    (report.shard, report.limit) = (args.work.shard, limit);
-    args.presentation.present(&report)?;
-    Ok(status(&report))
+    let share = |shard| Share::new(shard, &subject.scenario, &format!("{:?}", subject.schedule));
+    (report.shard, report.limit) = (args.work.shard.map(share), limit);
+    conclude(&report, &args.presentation)
 }
 
-pub fn status(report: &MatrixReport) -> Status {
+/// Prints a matrix, unless it is whole and none of its cells can run.
+pub fn conclude(report: &MatrixReport, presentation: &Presentation) -> Result<Status, Failure> {
+    if let Some(error) = report.cells.iter().map(|cell| cell.error.clone()).reduce(|all, own| own.and(all)).flatten()
+        && report.shard.is_none()
+    {
+        return Err(error.into());
+    }
+    presentation.present(report)?;
     let statuses = report.cells.iter().map(|cell| Status::of(cell.verdict, cell.as_expected));
-    statuses.chain(report.limit.as_ref().map(|_| Status::Inconclusive)).max().unwrap_or(Status::Expected)
+    Ok(statuses.chain(report.limit.as_ref().map(|_| Status::Inconclusive)).max().unwrap_or(Status::Expected))
 }

@@ -9,6 +9,7 @@ mod hunt;
 mod init;
 mod inputs;
 mod matrix;
+mod merge;
 mod observe;
 mod options;
 mod output;
@@ -39,6 +40,7 @@ enum Command {
     Replay(replay::Args),
     Matrix(matrix::Args),
     Hunt(hunt::Args),
+    Merge(merge::Args),
     Compare(compare::Args),
     Perfetto(perfetto::Args),
     Init(init::Args),
@@ -111,6 +113,7 @@ pub fn main() -> ExitCode {
         Command::List(args) => shipped::list(&args),
         Command::Show(args) => shipped::show(&args),
         Command::Completions { shell } => completions(shell),
+        Command::Merge(args) => merge::main(&args),
         Command::Behaviours(args) => catalog::behaviours(&args),
         Command::Releases(args) => catalog::releases(&args),
     };

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{FORMAT, Found};
+use super::{merge::Share, run::{FORMAT, Found}};
 use crate::{
-    explore::{Axis, Grid, Shard},
+    explore::{Axis, Grid},
     scenario::{Verdict, format::is_default},
 };
 
@@ -52,7 +52,7 @@ pub struct MatrixReport {
     pub method: Method,
     pub axes: Vec<Axis>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub shard: Option<Shard>,
+    pub shard: Option<Share>,
     /// Why some cells were not run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,

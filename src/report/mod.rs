@@ -9,6 +9,7 @@ pub mod hunt;
 pub mod log;
 pub mod matrix;
 pub mod measure;
+pub mod merge;
 pub mod perfetto;
 pub mod render;
 pub mod run;

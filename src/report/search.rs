@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
+    merge::Share,
     render::{Block, Document, Report, Tone, junit::Case, plural},
     run::{Found, Subject},
     timeline::Timeline,
 };
 use crate::{
-    explore::{Exploration, Finding, Shard},
+    explore::{Exploration, Finding},
     scenario::{Plan, Verdict, format::is_default},
 };
 
@@ -28,6 +29,9 @@ pub struct Witnessed {
     /// What `merge` needs to tell findings apart and to choose between their witnesses.
     pub signature: String,
     pub rank: ((usize, usize, bool), u64),
+    /// In the result of a shard, so that the result is all that has to be collected.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub witness_text: Option<String>,
     #[serde(skip)]
     pub timeline: Option<Timeline>,
 }
@@ -46,7 +50,7 @@ pub struct SearchReport {
     pub subject: Subject,
     pub search: Asked,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub shard: Option<Shard>,
+    pub shard: Option<Share>,
     pub verdict: Verdict,
     pub as_expected: bool,
     /// Why the search, or some schedule of it, ended early.
@@ -71,6 +75,7 @@ impl Witnessed {
             first: finding.first,
             signature: finding.violation.signature.clone(),
             rank: finding.rank,
+            witness_text: None,
             timeline: None,
         }
     }

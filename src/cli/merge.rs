@@ -1,0 +1,79 @@
+//! `reconsim merge`.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Failure, Status, explore, matrix, observe, output::Presentation};
+use crate::{
+    explore::Witness,
+    report::{merge, saved, search::Witnessed, story::Played},
+    scenario::{
+        Settings,
+        source::{self, Source},
+    },
+};
+
+/// Join the JSON results of shards into what one machine would have printed
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reconsim explore my.ron --runs 100000 --shard 0/2 --format json > shards/0.json
+  reconsim explore my.ron --runs 100000 --shard 1/2 --format json > shards/1.json
+  reconsim merge shards")]
+pub struct Args {
+    /// Results of --shard, or folders of them
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+    /// Where to write witnesses
+    #[arg(long, value_name = "DIR", default_value = "witnesses")]
+    out: PathBuf,
+    #[command(flatten)]
+    presentation: Presentation,
+}
+
+/// Each result with the name of its file, in order of shard.
+fn read(paths: &[PathBuf]) -> Result<Vec<(String, Value)>, Failure> {
+    let mut results = Vec::new();
+    for path in paths {
+        for file in if path.is_dir() { source::walk(path, &["json"])? } else { vec![path.clone()] } {
+            results.extend(saved::read(&file)?.into_iter().map(|result| (file.display().to_string(), result)));
+        }
+    }
+    merge::arrange(&mut results)?;
+    Ok(results)
+}
+
+/// The first shard's result, and the others'.
+fn decode<T: DeserializeOwned>(results: Vec<(String, Value)>, what: &str) -> Result<(T, Vec<T>), Failure> {
+    let decoded = results.into_iter().map(|(file, result)| saved::decode(Path::new(&file), what, result));
+    let mut others = decoded.collect::<Result<Vec<T>, _>>()?;
+    Ok((others.remove(0), others))
+}
+
+/// Saves the witness that came along with a finding, under the name that `explore` would give it.
+fn unpack(args: &Args, scenario: &str, finding: &mut Witnessed) -> Result<(), Failure> {
+    let lost = || format!("the result with {} does not have that witness's text", finding.witness);
+    let text = finding.witness_text.take().ok_or_else(lost)?;
+    finding.witness = explore::save_witness(&args.out, scenario, &finding.found.invariant, &text)?;
+    if args.presentation.html.is_some() {
+        let witness = Witness::read(&Source::new(&finding.witness, &text))?;
+        let plan = witness.plan(&finding.witness, &Settings::default())?;
+        finding.timeline = Some(observe::timeline(&plan, Played::Schedule(&witness.schedule())));
+    }
+    Ok(())
+}
+
+pub fn main(args: &Args) -> Result<Status, Failure> {
+    args.presentation.check()?;
+    let results = read(&args.paths)?;
+    if results[0].1.get("cells").is_some() {
+        let (first, others) = decode(results, "a result of matrix")?;
+        return matrix::conclude(&merge::matrices(first, others)?, &args.presentation);
+    }
+    let (first, others) = decode(results, "a result of explore")?;
+    let mut report = merge::searches(first, others);
+    report.violations.iter_mut().try_for_each(|finding| unpack(args, &report.subject.scenario, finding))?;
+    args.presentation.present(&report)?;
+    Ok(Status::of(report.verdict, report.as_expected))
+}

@@ -1,0 +1,170 @@
+//! Joins the results of shards into the result that one machine would have given.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    matrix::MatrixReport,
+    search::{SearchReport, Witnessed},
+};
+use crate::{
+    api::digest,
+    explore::Shard,
+    scenario::{Scenario, Verdict},
+};
+
+/// Which share of which work a result is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    #[serde(flatten)]
+    pub shard: Shard,
+    /// A hash of the text of every file that the work read.
+    pub input: String,
+    /// The release that did the work. Another may number its schedules differently.
+    pub reconsim: String,
+}
+
+impl Share {
+    /// `more` is any other input, such as a witness's decisions.
+    pub fn new(shard: Shard, scenario: &Scenario, more: &str) -> Self {
+        let input = format!("{:032x}", digest(&(&scenario.source.text, &scenario.files, more)));
+        Self { shard, input, reconsim: env!("CARGO_PKG_VERSION").into() }
+    }
+}
+
+/// What all shards of one piece of work have in common, as pointers into their JSON, in the order of checking.
+const COMMON: [(&str, &str); 15] = [
+    ("/shard/reconsim", "release of reconsim"),
+    ("/scenario", "scenario"),
+    ("/shard/count", "number of shards"),
+    ("/shard/input", "text of the scenario and its files"),
+    ("/settings", "settings"),
+    ("/search/seed", "seed"),
+    ("/search/runs", "number of runs"),
+    ("/search/faults", "number of faults"),
+    ("/search", "search"),
+    ("/axes", "axes"),
+    ("/method/settings", "settings"),
+    ("/method/seed", "seed"),
+    ("/method/runs", "number of runs"),
+    ("/method/faults", "number of faults"),
+    ("/method", "method"),
+];
+
+/// How many missing shards an error lists.
+const MOST_NAMED: usize = 12;
+
+/// Sorts the results, each with the name of its file, by shard. Fails unless they are all the shards of one piece of
+/// work, once each.
+pub fn arrange(results: &mut [(String, Value)]) -> Result<(), String> {
+    let shard = |result: &Value| Share::deserialize(&result["shard"]).ok().map(|share| share.shard);
+    if let Some((file, _)) = results.iter().find(|(_, it)| shard(it).is_none_or(|it| it.index >= it.count)) {
+        return Err(format!("{file} is not the result of a shard; make it with --shard I/N --format json"));
+    }
+    results.sort_by_key(|(_, result)| shard(result).map(|shard| shard.index));
+    let Some((first_file, first)) = results.first() else { return Err("there are no results to merge".into()) };
+    for (file, result) in results.iter() {
+        if let Some((at, what)) = COMMON.iter().find(|(at, _)| result.pointer(at) != first.pointer(at)) {
+            let [ours, theirs] = [result, first].map(|it| it.pointer(at).map_or("none".into(), Value::to_string));
+            return Err(format!("{file} does not match {first_file} in its {what}: {ours} against {theirs}"));
+        }
+    }
+    let shards = Vec::from_iter(results.iter().filter_map(|(file, result)| Some((shard(result)?, file))));
+    if let Some([(shard, first), (_, second)]) = shards.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        return Err(format!("shard {shard} is repeated: it is in {first} and in {second}"));
+    }
+    let (count, present) = (shards[0].0.count, BTreeSet::from_iter(shards.iter().map(|(shard, _)| shard.index)));
+    let missing = (0..count).filter(|index| !present.contains(index)).take(MOST_NAMED);
+    let named = Vec::from_iter(missing.map(|index| Shard { index, count }.to_string())).join(", ");
+    match count - present.len() as u64 {
+        0 => Ok(()),
+        1 => Err(format!("shard {named} is missing")),
+        absent if absent <= MOST_NAMED as u64 => Err(format!("shards {named} are missing")),
+        absent => Err(format!("{absent} shards are missing, starting with {named}")),
+    }
+}
+
+/// Each finding keeps the witness of its simplest schedule, which is the one that a single search would have shrunk.
+pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport {
+    let mut whole = first;
+    for other in others {
+        whole.schedules = whole.schedules.saturating_add(other.schedules);
+        whole.skipped = whole.skipped.saturating_add(other.skipped);
+        whole.steps = whole.steps.saturating_add(other.steps);
+        whole.limit = whole.limit.or(other.limit);
+        other.violations.into_iter().for_each(|finding| take_in(&mut whole.violations, finding));
+    }
+    whole.violations.sort_by_key(|finding| finding.first);
+    let broken = whole.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
+    let expected = whole.subject.expected.iter().cloned().collect();
+    (whole.verdict, whole.as_expected) = Verdict::of(broken, &expected, whole.limit.is_none());
+    SearchReport { shard: None, ..whole }
+}
+
+/// Findings that one schedule showed first stay in the order in which that schedule's shard has them.
+fn take_in(findings: &mut Vec<Witnessed>, new: Witnessed) {
+    let is_same = |it: &Witnessed| (&it.found.invariant, &it.signature) == (&new.found.invariant, &new.signature);
+    let Some(at) = findings.iter().position(is_same) else { return findings.push(new) };
+    let known = findings.remove(at);
+    let place = if new.first < known.first { findings.len() } else { at };
+    let (first, count) = (known.first.min(new.first), known.count.saturating_add(new.count));
+    findings.insert(place, Witnessed { first, count, ..if new.rank < known.rank { new } else { known } });
+}
+
+/// Fails on a cell that its axes do not have.
+pub fn matrices(first: MatrixReport, others: Vec<MatrixReport>) -> Result<MatrixReport, String> {
+    let MatrixReport { scenario, method, axes, mut limit, mut cells, .. } = first;
+    for other in others {
+        limit = limit.or(other.limit);
+        cells.extend(other.cells);
+    }
+    cells.sort_by_key(|cell| cell.number);
+    let total = crate::explore::Grid(&axes).cells()?;
+    if cells.last().is_some_and(|cell| cell.number >= total) || limit.is_none() && cells.len() as u64 != total {
+        return Err(format!("the shards do not have just the {total} cells of their axes"));
+    }
+    Ok(MatrixReport { limit, ..MatrixReport::new(&scenario, method, axes, cells) })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn result(index: u64, count: u64) -> (String, Value) {
+        let shard = json!({"index": index, "count": count, "input": "1f", "reconsim": "0.1.0"});
+        (format!("{index}.json"), json!({"scenario": "a", "settings": [], "search": {"seed": 0}, "shard": shard}))
+    }
+
+    fn refusal(indexes: &[u64], count: u64) -> String {
+        arrange(&mut Vec::from_iter(indexes.iter().map(|index| result(*index, count)))).unwrap_err()
+    }
+
+    #[test]
+    fn missing_and_repeated_shards_are_named() {
+        assert_eq!(refusal(&[2, 0], 3), "shard 1/3 is missing");
+        assert_eq!(refusal(&[1], 3), "shards 0/3, 2/3 are missing");
+        assert!(refusal(&[0], u64::MAX).starts_with("18446744073709551614 shards are missing, starting with 1/"));
+        assert_eq!(refusal(&[1, 0, 1], 2), "shard 1/2 is repeated: it is in 1.json and in 1.json");
+        assert!(refusal(&[0, 2], 2).starts_with("2.json is not the result of a shard"));
+    }
+
+    #[test]
+    fn a_shard_of_other_work_is_named_with_what_differs() {
+        let changes = [
+            ("/search/seed", json!(7), "seed: 7 against 0"),
+            ("/shard/count", json!(3), "number of shards: 3 against 2"),
+            ("/shard/input", json!("2e"), "text of the scenario"),
+            ("/settings", json!(["--set kueue=0.8.1"]), "settings: [\"--set kueue=0.8.1\"] against []"),
+        ];
+        for (pointer, value, what) in changes {
+            let mut results = [result(1, 2), result(0, 2)];
+            *results[0].1.pointer_mut(pointer).unwrap() = value;
+            let error = arrange(&mut results).unwrap_err();
+            assert!(error.starts_with(&format!("1.json does not match 0.json in its {what}")), "{error}");
+        }
+    }
+}
