@@ -17,6 +17,10 @@ macro_rules! kinds {
                 match self { $(Self::$kind => stringify!($kind),)* Self::Other(name) => name.as_str() }
             }
 
+            fn named(name: &str) -> Option<Self> {
+                match name { $(stringify!($kind) => Some(Self::$kind),)* _ => None }
+            }
+
             /// The resource in request paths, such as `jobs`.
             pub fn plural(self) -> &'static str {
                 match self {
@@ -80,9 +84,8 @@ impl Kind {
 
     /// The kind of a manifest or an owner reference. Another group's `Job` is not ours.
     pub fn of(api_version: &str, name: Str) -> Self {
-        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let modelled = Self::MODELLED.iter().find(|kind| name == kind.name() && kind.group() == group);
-        modelled.copied().unwrap_or(Self::Other(name))
+        let group = &api_version[..api_version.bytes().rposition(|byte| byte == b'/').unwrap_or(0)];
+        Self::named(&name).filter(|kind| kind.group() == group).unwrap_or(Self::Other(name))
     }
 
     /// Its `apiVersion` in the newest releases.

@@ -15,7 +15,6 @@ use super::digest;
 /// A value that its clones share until one of them changes it. It remembers its hash.
 pub struct Shared<T>(Arc<Slot<T>>);
 
-#[derive(Clone)]
 struct Slot<T> {
     value: T,
     digest: OnceLock<[u64; 2]>,
@@ -58,10 +57,22 @@ impl<T> Deref for Shared<T> {
 }
 
 impl<T: Clone> DerefMut for Shared<T> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        let slot = Arc::make_mut(&mut self.0);
+        if !self.0.is_unique() {
+            self.detach();
+        }
+        let slot = Arc::get_mut(&mut self.0).expect("no clone is left to share it");
         slot.digest.take();
         &mut slot.value
+    }
+}
+
+impl<T: Clone> Shared<T> {
+    /// Out of line, so that the check before every change stays small enough to inline.
+    #[inline(never)]
+    fn detach(&mut self) {
+        *self = Self::new(self.0.value.clone());
     }
 }
 

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::{Key, Kind, Str, text},
+    apiserver::Part,
+    releases::Component,
     runtime::{Action, Fault},
     scenario::Setup,
 };
@@ -40,14 +42,20 @@ pub struct Schedule {
     pub decisions: Vec<Decision>,
 }
 
+/// An action with the address and length of each word, which compare faster than the words do.
+type Spelling = (Component, [(*const u8, usize); 3], Part, Option<Key>);
+
 thread_local! {
-    static NAMES: RefCell<FxHashMap<Action, Str>> = RefCell::default();
+    static NAMES: RefCell<FxHashMap<Spelling, Str>> = RefCell::default();
 }
 
 /// An action's text. Every schedule of a search meets the same few, so each is formatted once.
 pub fn name(action: &Action) -> Str {
+    let (verb, suffix, part) = action.what.words();
+    let words = [action.actor.controller, verb, suffix].map(|word| (word.as_ptr(), word.len()));
+    let spelling = (action.actor.component, words, part, action.key);
     NAMES.with_borrow_mut(|names| {
-        *names.entry(*action).or_insert_with(|| text!("{}", Action { key: action.key.map(unhashed), ..*action }))
+        *names.entry(spelling).or_insert_with(|| text!("{}", Action { key: action.key.map(unhashed), ..*action }))
     })
 }
 

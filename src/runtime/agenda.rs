@@ -1,11 +1,11 @@
 //! The clock, and everything that is due to happen.
 
 use std::{
-    collections::BTreeMap,
     hash::{Hash, Hasher},
     time::Duration,
 };
 
+use super::timetable::Timetable;
 use crate::{
     api::{Key, Time},
     releases::Component,
@@ -102,7 +102,7 @@ pub struct Agenda {
     /// The step under way, which is the cause of whatever it schedules.
     pub step: u32,
     clock: Time,
-    entries: BTreeMap<Slot, Pending>,
+    entries: Timetable<Slot, Pending>,
     /// How many entries keep the world from being settled.
     busy: usize,
     held: Vec<Slot>,
@@ -116,7 +116,7 @@ impl Pending {
 
 impl Agenda {
     pub fn new(clock: Time, timing: Timing) -> Self {
-        Self { timing, step: 0, clock, entries: BTreeMap::new(), busy: 0, held: Vec::new() }
+        Self { timing, step: 0, clock, entries: Timetable::new(), busy: 0, held: Vec::new() }
     }
 
     /// The time as controllers see it.
@@ -137,11 +137,11 @@ impl Agenda {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Pending> {
-        self.entries.values()
+        self.entries.iter().map(|(_, pending)| pending)
     }
 
     pub fn peek(&self) -> Option<&Pending> {
-        self.entries.first_key_value().map(|(_, pending)| pending)
+        self.entries.first()
     }
 
     /// Schedules the head of a lane one hop from now.
@@ -194,9 +194,9 @@ impl Agenda {
     }
 
     pub fn drop_component(&mut self, component: Component) {
-        self.entries.retain(|slot, _| slot.2.component() != component);
+        self.entries.retain(|slot| slot.2.component() != component);
         self.held.retain(|slot| slot.2.component() != component);
-        self.busy = self.entries.values().filter(|pending| pending.is_busy()).count();
+        self.busy = self.iter().filter(|pending| pending.is_busy()).count();
     }
 
     fn insert(&mut self, in_turn: bool, pending: Pending) {
@@ -223,7 +223,7 @@ impl Hash for Agenda {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let grain = self.timing.grain;
         self.now().hash(state);
-        for (&(at, in_turn, lane), pending) in &self.entries {
+        for (&(at, in_turn, lane), pending) in self.entries.iter() {
             let ahead = at.0 - self.clock.0;
             let due = if ahead < grain / 2 || grain == 1 { ahead } else { at.0 / grain };
             (due, in_turn, lane, pending.is_later, pending.was_held).hash(state);

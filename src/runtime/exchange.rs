@@ -25,7 +25,7 @@ impl World {
             return 0;
         }
         let is_create = matches!(request.body, Body::Create(_));
-        let webhooks = self.processes().flat_map(|(_, process)| &process.program.0.webhooks);
+        let webhooks = self.processes().flat_map(|(_, process)| &process.program.0.webhooks[request.key.kind.slot()]);
         webhooks.filter(|it| it.is_remote() && it.covers(request.key.kind, request.part, is_create)).count() as u32
     }
 

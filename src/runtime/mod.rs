@@ -21,6 +21,7 @@ mod sim;
 mod task;
 #[cfg(test)]
 mod tests;
+mod timetable;
 mod view;
 mod webhook;
 mod world;

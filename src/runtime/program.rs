@@ -21,7 +21,8 @@ pub struct Program {
     pub(super) clients: Vec<Client>,
     pub(super) watches: Vec<Watch>,
     pub(super) handlers: Vec<Handler>,
-    pub(super) webhooks: Vec<Webhook>,
+    /// For each kind's slot, the webhooks that may concern it.
+    pub(super) webhooks: [Vec<Arc<Webhook>>; Kind::SLOTS],
     pub(super) api_versions: Vec<(Kind, &'static str)>,
     /// For each kind's slot, its full watch and its metadata watch.
     pub(super) watch_of: [[Option<u8>; 2]; Kind::SLOTS],
@@ -62,7 +63,7 @@ impl Program {
             clients: vec![Client::UNLIMITED],
             watches: Vec::new(),
             handlers: Vec::new(),
-            webhooks: Vec::new(),
+            webhooks: Default::default(),
             api_versions: Vec::new(),
             watch_of: [[None; 2]; Kind::SLOTS],
         }
@@ -94,7 +95,9 @@ impl Program {
 
     /// Webhooks of one stage run in the order in which they were added.
     pub fn webhook(&mut self, webhook: Webhook) {
-        self.webhooks.push(webhook);
+        let slots = webhook.kind.map_or(0..Kind::SLOTS, |kind| kind.slot()..kind.slot() + 1);
+        let webhook = Arc::new(webhook);
+        self.webhooks[slots].iter_mut().for_each(|webhooks| webhooks.push(webhook.clone()));
     }
 
     /// Declares the API version in which this program's CRD stores a kind.

@@ -85,9 +85,19 @@ pub struct Task {
     pub born: Unhashed<u32>,
 }
 
+/// Few tasks ask more, so few logs have to grow.
+const USUAL_ANSWERS: usize = 16;
+
 impl Task {
     pub fn new(key: Key, body: Body, step: u32) -> Self {
-        Self { key, body, log: Vec::new(), calls: VecDeque::new(), writes: 0, born: Unhashed(step) }
+        Self {
+            key,
+            body,
+            log: Vec::with_capacity(USUAL_ANSWERS),
+            calls: VecDeque::new(),
+            writes: 0,
+            born: Unhashed(step),
+        }
     }
 
     pub fn position(&self, call: u32) -> Option<usize> {

@@ -17,7 +17,7 @@ type Rule = Box<dyn Fn(&View, &mut Review) -> Result<(), Error> + Send + Sync>;
 pub struct Webhook {
     name: &'static str,
     /// `None` for every kind.
-    kind: Option<Kind>,
+    pub(super) kind: Option<Kind>,
     stage: Stage,
     on_create: bool,
     on_update: bool,
@@ -149,8 +149,9 @@ impl<'a> Chain<'a> {
 impl Admission for Chain<'_> {
     fn run(&self, stage: Stage, review: &mut Review) -> Result<(), Error> {
         let (kind, part, is_create) = (review.new.kind(), review.part, review.old.is_none());
+        let slot = kind.slot();
         for (component, process) in self.world.processes() {
-            let webhooks = process.program.0.webhooks.iter();
+            let webhooks = process.program.0.webhooks[slot].iter();
             for webhook in webhooks.filter(|it| it.stage == stage && it.covers(kind, part, is_create)) {
                 let view = self.world.view_of(component);
                 if webhook.selects.is_some_and(|selects| !selects(&view, review.new)) {
