@@ -1,6 +1,9 @@
 //! `reconsim explore`.
 
-use std::{path::{Path, PathBuf}, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{
     Failure, Status, inputs, observe,

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{merge::Share, run::{FORMAT, Found}};
+use super::{
+    merge::Share,
+    run::{FORMAT, Found},
+};
 use crate::{
     explore::{Axis, Grid},
     scenario::{Verdict, format::is_default},

@@ -3,6 +3,7 @@
 mod formats;
 mod measures;
 mod scenarios;
+mod sharding;
 
 use std::{
     path::{Path, PathBuf},

@@ -126,7 +126,10 @@ fn a_job_gets_its_priority_from_a_class_that_is_created_first() {
     let arrivals = varied("count: 9, priority: OneOf([(-5, 1), (\"high\", 1)])", "", 0).unwrap();
     assert_eq!((arrivals.len(), arrivals[0].1.kind()), (10, Kind::WorkloadPriorityClass));
     let class = |(_, job): &Arrival| job.meta().labels.value("kueue.x-k8s.io/priority-class").as_str();
-    assert_eq!(std::collections::BTreeSet::from_iter(arrivals[1..].iter().map(class)), ["high", "priority-minus-5"].into());
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(arrivals[1..].iter().map(class)),
+        ["high", "priority-minus-5"].into()
+    );
 }
 
 #[test]
@@ -214,8 +217,26 @@ fn the_standard_workload_format_gives_the_jobs_that_ran() {
 #[test]
 fn a_damaged_trace_is_read_or_refused_at_a_line_that_it_has() {
     const PIECES: [&str; 20] = [
-        ",", ";", "\"", "\n", "\r", " ", ".", ":", "-", "0", "-1", "1e999", "NaN", "99999999999999999999", "é", "Gi", "/",
-        "2026-01-01", "\u{feff}", "#",
+        ",",
+        ";",
+        "\"",
+        "\n",
+        "\r",
+        " ",
+        ".",
+        ":",
+        "-",
+        "0",
+        "-1",
+        "1e999",
+        "NaN",
+        "99999999999999999999",
+        "é",
+        "Gi",
+        "/",
+        "2026-01-01",
+        "\u{feff}",
+        "#",
     ];
     let table = "submit (s),queue,pods,runtime,memory,priority\n0,team-1,2,1:00:00,1Gi,5\n9.5,2,1,30s,64Mi,low\n";
     let (rng, mut outcomes) = (&mut ChaCha8Rng::seed_from_u64(3), [0; 2]);

@@ -1,0 +1,57 @@
+//! Shards, merged, give what one machine gives.
+
+use std::{fs, path::Path};
+
+use crate::{folder, reconsim_in, repo};
+
+/// Runs the shards of a command in a folder of their own, and saves their results under `home/shards`.
+fn shard(home: &Path, command: &[&str], count: usize) {
+    let elsewhere = folder(&[]);
+    fs::create_dir_all(home.join("shards")).unwrap();
+    for index in 0..count {
+        let share = format!("{index}/{count}");
+        let ran = reconsim_in(elsewhere.path(), &[command, &["--shard", &share, "--format", "json"]].concat());
+        fs::write(home.join(format!("shards/{index}.json")), ran.out).unwrap();
+    }
+}
+
+/// Returns the merged result.
+fn assert_merges(home: &Path, command: &[&str], count: usize) -> serde_json::Value {
+    shard(home, command, count);
+    let merged = reconsim_in(home, &["merge", "shards", "--format", "json"]);
+    let whole = reconsim_in(folder(&[]).path(), &[command, &["--format", "json"]].concat());
+    assert_eq!((merged.code, &merged.out), (whole.code, &whole.out), "{}", merged.err);
+    merged.json()
+}
+
+#[test]
+fn a_merged_search_is_the_whole_search_with_its_witnesses() {
+    let (home, file) = (folder(&[]), repo("scenarios/bugs/job-stop-not-resumable.ron"));
+    let merged = assert_merges(home.path(), &["explore", file.to_str().unwrap(), "--runs", "100", "--faults", "1"], 3);
+    let finding = &merged["violations"][0];
+    let replayed = reconsim_in(home.path(), &["replay", finding["witness"].as_str().unwrap(), "--format", "json"]);
+    assert!(
+        replayed.exits(1).json()["violations"].as_array().unwrap().iter().any(|it| it["message"] == finding["message"])
+    );
+}
+
+#[test]
+fn a_merged_matrix_is_the_whole_matrix_even_with_an_empty_shard() {
+    let (home, file) = (folder(&[]), repo("scenarios/partial-admission/at-minimum.ron"));
+    let merged = assert_merges(home.path(), &["matrix", file.to_str().unwrap(), "--vary", "kueue=0.8.0..0.8.4"], 5);
+    assert_eq!(merged["ranges"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_shard_of_an_edited_scenario_or_a_missing_one_is_refused() {
+    let text = r#"Scenario(name: "a", cluster: {"apiserver": (version: "1.34")}, steps: [Wait("1s")])"#;
+    let (home, other) = (folder(&[("a.ron", text)]), folder(&[("a.ron", &text.replace("1s", "2s"))]));
+    for folder in [&home, &other] {
+        shard(folder.path(), &["explore", folder.path().join("a.ron").to_str().unwrap(), "--runs", "4"], 2);
+    }
+    let refusal =
+        |second: &Path| reconsim_in(home.path(), &["merge", "shards/0.json", second.to_str().unwrap()]).exits(2).err;
+    assert!(refusal(&other.path().join("shards/1.json")).contains("in its text of the scenario"));
+    assert!(refusal(Path::new("shards/0.json")).contains("shard 0/2 is repeated"));
+    assert!(reconsim_in(home.path(), &["merge", "shards/1.json"]).exits(2).err.contains("shard 0/2 is missing"));
+}
