@@ -33,7 +33,7 @@ pub use self::{
     exchange::{Stalled, WEBHOOK_TIMEOUT},
     fact::{Exchange, Fact, Outcome, Stale},
     informer::{Event, Handled},
-    limiter::{Backoff, Client, Sharing},
+    limiter::{Backoff, Bucket, Client, Sharing},
     local::Local,
     memory::Remembered,
     process::State,

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use ron::{Options, extensions::Extensions};
 use serde::{Deserialize, Serialize};
 
-use super::{budget::Budget, generate::format::Class};
+use super::{
+    budget::Budget,
+    generate::format::{Class, Client},
+};
 use crate::apiserver::Propagation;
 
 /// The newest version of the format. A file that names none is version 1.
@@ -157,6 +160,7 @@ pub enum Step {
     Load {
         #[serde(default)]
         seed: u64,
+        client: Option<Client>,
         classes: Vec<Class>,
     },
     Drain(String),

@@ -173,7 +173,7 @@ impl<'a> Compiler<'a> {
             Step::When(when, steps) => Op::When(when.clone(), self.lines(steps, &Source::inner_steps(text))?),
             Step::AnyOrder(steps) => Op::AnyOrder(self.lines(steps, &Source::inner_steps(text))?),
             Step::Queues { template, count, cohorts } => self.queues(template, *count, *cohorts, text)?,
-            Step::Load { seed, classes } => self.load(*seed, classes, text)?,
+            Step::Load { seed, client, classes } => self.load(*seed, *client, classes, text)?,
             _ => self.plain(step).map_err(|message| self.error(text, message))?,
         })
     }

@@ -7,8 +7,10 @@ use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashSet;
 
 use super::{
+    format::Client,
     sketch::{Press, Sketch, priority_class},
     spread::Spread,
+    throttle::throttle,
     units::{Unit, Value},
 };
 use crate::{
@@ -37,6 +39,9 @@ pub enum Source {
     Trace(Vec<Sketch>),
 }
 
+/// Every supported release of Kueue serves this.
+const PRIORITY_CLASS_VERSION: &str = "kueue.x-k8s.io/v1beta1";
+
 /// An object, and how long after the start of its step it is created.
 pub type Arrival = (Duration, Object);
 
@@ -44,6 +49,7 @@ pub type Arrival = (Duration, Object);
 #[derive(Debug)]
 pub struct Load {
     seed: u64,
+    client: Option<Client>,
     classes: Vec<Class>,
     /// The arrivals under the scenario's own seed, which every schedule of a search shares.
     own: Arc<[Arrival]>,
@@ -54,16 +60,18 @@ pub struct Load {
 }
 
 impl Load {
-    pub(super) fn new(seed: u64, classes: Vec<Class>) -> Self {
+    pub(super) fn new(seed: u64, client: Option<Client>, classes: Vec<Class>) -> Self {
         let (mut batch, mut samples, mut weight) = (Batch::default(), Vec::new(), 0);
         for class in &classes {
             let sketches = class.sketches(seed, 0);
             weight += sketches.iter().map(|it| 1 + u64::from(it.pods.unwrap_or(0).unsigned_abs()) / 2).sum::<u64>();
             batch.add(class, &sketches);
-            let made = batch.jobs.last().into_iter().chain(batch.priority_classes.last());
-            samples.extend(made.map(|(_, object)| Document { object: object.clone(), ..class.template.clone() }));
+            let sample =
+                |(_, it): &Arrival, api_version| Document { object: it.clone(), api_version, ..class.template.clone() };
+            samples.extend(batch.jobs.last().map(|job| sample(job, class.template.api_version)));
+            samples.extend(batch.priority_classes.last().map(|it| sample(it, PRIORITY_CLASS_VERSION.into())));
         }
-        Self { seed, classes, own: batch.in_order(), samples, weight }
+        Self { seed, client, classes, own: batch.in_order(client), samples, weight }
     }
 
     /// In order of time. A `variation` other than 0 gives other draws.
@@ -73,13 +81,15 @@ impl Load {
         }
         let mut batch = Batch::default();
         self.classes.iter().for_each(|class| batch.add(class, &class.sketches(self.seed, variation)));
-        batch.in_order()
+        batch.in_order(self.client)
     }
 }
 
 #[derive(Default)]
 struct Batch {
     jobs: Vec<Arrival>,
+    /// The positions of the jobs that follow one another, in order of time.
+    streams: Vec<Vec<usize>>,
     /// Only a Workload has a field for its priority, so any other job needs a class with that number.
     priority_classes: Vec<Arrival>,
     priorities: FxHashSet<i64>,
@@ -96,10 +106,18 @@ impl Batch {
         }
         let mut press = Press::new(&class.template.object);
         let job = |(sketch, number): (&Sketch, u32)| (sketch.at, press.make(text!("{}-{number}", class.name), sketch));
+        let (first, streams) =
+            (self.jobs.len(), if let Source::Drawn { streams, .. } = class.source { streams } else { 1 });
         self.jobs.extend(sketches.iter().zip(1..).map(job));
+        for start in first..first + streams {
+            let mut stream = Vec::from_iter((start..self.jobs.len()).step_by(streams));
+            stream.sort_by_key(|at| self.jobs[*at].0);
+            self.streams.push(stream);
+        }
     }
 
-    fn in_order(mut self) -> Arc<[Arrival]> {
+    fn in_order(mut self, client: Option<Client>) -> Arc<[Arrival]> {
+        client.into_iter().for_each(|client| throttle(&mut self.jobs, &self.streams, client));
         self.jobs.sort_by_key(|(at, _)| *at);
         self.priority_classes.into_iter().chain(self.jobs).collect()
     }

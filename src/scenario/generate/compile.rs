@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::{
     Load, MOST_JOBS,
     class::{Class, Source},
-    format::{self, Arrivals},
+    format::{self, Arrivals, Client},
     queues,
     spread::Spread,
     too_many_jobs, trace,
@@ -85,14 +85,20 @@ impl Compiler<'_> {
         Ok(Op::Ask(Ask::Create(documents.into()), Handling::default()))
     }
 
-    pub fn load(&mut self, seed: u64, classes: &[format::Class], text: &str) -> Result<Op, InputError> {
+    pub fn load(
+        &mut self,
+        seed: u64,
+        client: Option<Client>,
+        classes: &[format::Class],
+        text: &str,
+    ) -> Result<Op, InputError> {
         if classes.is_empty() {
             return Err(self.error(text, "Load needs at least one class".into()));
         }
         let texts = format::class_texts(text);
         let class = |(at, class)| self.class(class, texts.get(at).copied().unwrap_or(text));
         let classes = classes.iter().enumerate().map(class).collect::<Result<_, _>>()?;
-        Ok(Op::Load(Arc::new(Load::new(seed, classes))))
+        Ok(Op::Load(Arc::new(Load::new(seed, client, classes))))
     }
 
     /// A path has neither a line break nor a brace, and a manifest has one or the other.

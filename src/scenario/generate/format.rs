@@ -1,6 +1,6 @@
 //! The arguments of the `Load` step, as they are written.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, num::NonZeroU32};
 
 use ron::value::RawValue;
 use serde::{Deserialize, Deserializer, de};
@@ -26,6 +26,15 @@ pub struct Class {
     pub requests: BTreeMap<String, Draw>,
     pub runtime: Option<Draw>,
     pub priority: Option<Draw>,
+}
+
+/// The rate limit of one client that submits every job of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Client {
+    pub qps: NonZeroU32,
+    #[serde(default)]
+    pub burst: u32,
 }
 
 /// The pause before each job.
@@ -61,7 +70,7 @@ pub struct Trace {
     pub speedup: Option<f64>,
     /// The decimal mark, where the numbers leave it open.
     pub decimal: Option<String>,
-    /// A `strftime` pattern, where the dates leave it open.
+    /// A `strftime` pattern, `days` or `seconds`, where the dates leave it open.
     pub dates: Option<String>,
 }
 

@@ -12,6 +12,7 @@ mod spread;
 mod submit;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod trace;
 mod units;
 

@@ -90,6 +90,18 @@ fn a_count_takes_the_queues_in_turn_and_per_queue_runs_them_side_by_side() {
 }
 
 #[test]
+fn streams_take_turns_at_a_limited_client_and_pause_after_each() {
+    let class = |name, pause| format!("(name: {name:?}, template: \"job.yaml\", count: 3, arrivals: Every({pause}))");
+    let step = format!("Load(client: (qps: 1), classes: [{}, {}])", class("quick", 0.1), class("slow", 3.0));
+    let Op::Load(load) = &scenario(&step, "").unwrap().lines[1].op.clone() else { panic!("not a Load") };
+    let arrivals = Vec::from_iter(load.arrivals(0).iter().map(|(at, job)| format!("{at:?} {}", job.meta().name)));
+    assert_eq!(
+        arrivals,
+        ["100ms quick-1", "1.1s quick-2", "2.1s quick-3", "3.1s slow-1", "6.1s slow-2", "9.1s slow-3"]
+    );
+}
+
+#[test]
 fn draws_have_the_mean_or_median_that_was_asked_for() {
     let drawn = jobs("count: 4000, arrivals: Poisson(\"2s\"), runtime: LogNormal(\"100s\", 1), pods: Uniform(1, 3)");
     assert!((7600.0..8400.0).contains(&drawn[3999].0.as_secs_f64()));
@@ -178,6 +190,8 @@ fn options_settle_what_a_file_leaves_open() {
     let options = "file: \"t.csv\", decimal: \",\", dates: \"%d/%m/%Y\", speedup: 24, columns: {\"submit\": \"day\"}";
     let rows = replayed(options, "Day;runtime\n01/02/2026;1.234\n02/02/2026;1,234\n");
     assert_eq!(rows.as_deref(), Ok("0 team-1 1 1234 1|3600 team-2 1 1.234 1"));
+    let rows = replayed("file: \"t.csv\", dates: \"days\"", "submit\n46083.375\n46083.5\n");
+    assert_eq!(rows.as_deref(), Ok("0 team-1 1 0 1|10800 team-2 1 0 1"));
 }
 
 #[test]
@@ -195,6 +209,7 @@ fn a_bad_or_ambiguous_row_is_named_by_line() {
         ("submit,queue\n0,team-9\n", "t.csv:2: column \"queue\": this class has no LocalQueue"),
         ("title\nwhen,pods\n0,1\n", "t.csv:2: none of the columns when, pods is \"submit\""),
         ("submit,cpu,CPUs\n0,1,1\n", "t.csv:1: columns \"cpu\" and \"CPUs\""),
+        ("submit\n46083.375\n46083.5\n", "t.csv:2: these times may be a spreadsheet's"),
         ("submit\n", "t.csv: the trace has no jobs"),
     ];
     for (file, start) in cases {

@@ -13,6 +13,12 @@ pub fn is_blank(cell: &str) -> bool {
     ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|blank| cell.eq_ignore_ascii_case(blank))
 }
 
+/// Whether times that were read as seconds, and are given in microseconds, look like a spreadsheet's numbers for
+/// dates of this century.
+pub fn may_be_days(mut times: impl Iterator<Item = i64> + Clone) -> bool {
+    times.clone().all(|time| (36_526..73_051).contains(&(time / 1_000_000))) && times.any(|time| time % 1_000_000 != 0)
+}
+
 pub struct Locale<'a> {
     decimal: Option<char>,
     /// Spreadsheets save with semicolons where the decimal mark is a comma, so a point may group thousands.
@@ -46,10 +52,20 @@ impl<'a> Locale<'a> {
 
     /// A date, or a time from any origin, in microseconds.
     pub fn instant(&self, cell: &str, suffix: &str) -> Result<i64, String> {
-        if let Some(pattern) = self.dates {
-            let date = DateTime::parse_from_str(cell, pattern).map(|date| date.naive_utc()).ok();
-            let date = date.or_else(|| date_as(cell, pattern)).map(|date| date.and_utc().timestamp_micros());
-            return date.ok_or_else(|| format!("{cell:?} is not a date in the form {pattern:?}"));
+        let suffix = match self.dates {
+            None => suffix,
+            Some("days") => "d",
+            Some("seconds") => "s",
+            Some(pattern) => {
+                let date = DateTime::parse_from_str(cell, pattern).map(|date| date.naive_utc()).ok();
+                let date = date.or_else(|| date_as(cell, pattern)).map(|date| date.and_utc().timestamp_micros());
+                return date.ok_or_else(|| format!("{cell:?} is not a date in the form {pattern:?}"));
+            }
+        };
+        // Spreadsheets count days from 1900, which is longer ago than a run may last.
+        if let ("d", Some(days)) = (suffix, self.plain(cell).ok().and_then(|days| days.parse::<f64>().ok())) {
+            let millis = Some((days * 86_400_000.0).round()).filter(|millis| millis.abs() < 1e15);
+            return millis.map(|millis| millis as i64 * 1000).ok_or_else(|| format!("{cell} is not a number of days"));
         }
         let time = self.value(Unit::Time, cell, suffix).map(|time| time.number().unwrap_or_default());
         time.or_else(|why| match date(cell) {

@@ -34,11 +34,12 @@ const TITLES: [(&str, &[&str]); 9] = [
     ("nvidia.com/gpu", &["gpu", "gpus"]),
 ];
 
-const TIME_UNITS: [(&str, &[&str]); 4] = [
+const TIME_UNITS: [(&str, &[&str]); 5] = [
     ("ms", &["ms", "millis", "milliseconds"]),
     ("s", &["s", "sec", "secs", "seconds"]),
     ("m", &["min", "mins", "minutes"]),
     ("h", &["h", "hrs", "hours"]),
+    ("d", &["days"]),
 ];
 
 const SIZE_UNITS: [(&str, &[&str]); 7] = [

@@ -76,6 +76,11 @@ pub fn read(path: &str, text: &str, wanted: &Wanted, warnings: &mut Vec<Warning>
     (unrun > 0).then(|| note(format!("{unrun} rows are left out, since they are not whole jobs that ran")));
     let first = jobs.iter().map(|(_, (submit, _))| *submit).min();
     let first = first.ok_or_else(|| InputError::new(path, None, "the trace has no jobs"))?;
+    let lacks_unit = rows.columns.iter().any(|column| column.field == Field::Submit && column.suffix.is_empty());
+    if lacks_unit && wanted.options.dates.is_none() && cells::may_be_days(jobs.iter().map(|(_, (submit, _))| *submit)) {
+        let message = "these times may be a spreadsheet's numbers for dates; give `dates: \"days\"` or `\"seconds\"`";
+        return Err(refuse((jobs[0].0, message.into())));
+    }
     let timed = |(line, (submit, sketch)): (usize, (i64, Sketch))| {
         let at = Duration::from_micros((submit.abs_diff(first) as f64 / wanted.options.speedup.unwrap_or(1.0)) as u64);
         let late = || refuse((line, format!("this job is submitted {}", limits::Limit::Time)));
