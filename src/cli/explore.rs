@@ -111,7 +111,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     exploration.shrink(&plan, args.work.threads());
     let violations = exploration.findings.iter().map(|finding| witnessed(args, &plan, finding));
     let mut report = SearchReport::new(&plan, asked, &exploration, violations.collect::<Result<_, _>>()?);
-    report.shard = args.work.shard.map(|shard| Share::new(shard, &plan.scenario, ""));
+    report.shard = args.work.shard.map(|shard| Share::new(shard, &plan.scenario.texts()));
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))
 }

@@ -12,6 +12,7 @@ use crate::{
     hunt::{Catch, Fixed, Hunt, Quarry},
     report::{
         hunt::{Asked, Caught, HuntReport},
+        merge::Share,
         run::{FORMAT, Found},
         story::{self, Played},
     },
@@ -56,7 +57,7 @@ pub struct Args {
     work: Work,
 }
 
-fn fixed(paths: &[PathBuf]) -> Result<Option<Fixed>, Failure> {
+fn documents(paths: &[PathBuf]) -> Result<Vec<manifest::Document>, Failure> {
     let (mut documents, mut warnings) = (Vec::new(), Vec::new());
     for path in paths {
         for file in Files::Beside(PathBuf::new()).read(&path.to_string_lossy())? {
@@ -65,7 +66,7 @@ fn fixed(paths: &[PathBuf]) -> Result<Option<Fixed>, Failure> {
     }
     warnings.retain(|warning| !warning.message.contains("Configuration is not read"));
     output::warn(&warnings);
-    Ok((!paths.is_empty()).then(|| Fixed::new(&documents)).transpose()?)
+    Ok(documents)
 }
 
 fn caught(args: &Args, catch: &Catch) -> Result<Caught, Failure> {
@@ -86,6 +87,7 @@ fn caught(args: &Args, catch: &Catch) -> Result<Caught, Failure> {
     };
     Ok(Caught {
         found,
+        text: args.work.shard.map(|_| text.clone()),
         witness: witness.map(|_| path.clone()),
         scenario: path,
         needs: schedule.needs().into(),
@@ -118,6 +120,8 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         config,
     };
     let quarry = if args.against.is_empty() { Quarry::Violations } else { Quarry::Differences(against) };
+    let documents = documents(&args.config)?;
+    let objects = Vec::from_iter(documents.iter().map(|it| &it.object));
     let hunt = Hunt {
         runs: runs.unwrap_or(u64::MAX),
         seed,
@@ -126,7 +130,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         shard,
         settings,
         quarry,
-        fixed: fixed(&args.config)?,
+        fixed: (!args.config.is_empty()).then(|| Fixed::new(&documents)).transpose()?,
     };
     let hunted = args.work.supervise(runs.map(|runs| shard.count_of(runs)), "scenarios", |control| {
         hunt.run(control).map(|mut hunted| {
@@ -134,19 +138,19 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
             hunted
         })
     })?;
-    let limited = (hunted.limited > 0).then(|| format!("{} scenarios met the limit on steps", hunted.limited));
-    let limit = hunted.cut_short.or(limited);
+    let limit = hunted.cut_short.or(HuntReport::limit_on(hunted.limited));
     let (verdict, as_expected) =
         Verdict::of(hunted.catches.iter().map(|it| it.invariant), &Default::default(), limit.is_none());
     args.presentation.present(&HuntReport {
         format: FORMAT,
         hunt: asked,
-        shard: args.work.shard,
+        shard: args.work.shard.map(|shard| Share::new(shard, &objects)),
         verdict,
         limit,
         violations: hunted.catches.iter().map(|catch| caught(args, catch)).collect::<Result<_, _>>()?,
         scenarios: hunted.scenarios,
         skipped: hunted.discarded,
+        limited: hunted.limited,
         schedules: hunted.schedules,
         steps: hunted.steps,
         coverage: hunted.coverage,

@@ -138,7 +138,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     let method =
         Method { settings: subject.settings.flags(), runs: args.runs, seed: args.seed, faults: args.faults.into() };
     let mut report = MatrixReport::new(subject.scenario.name(), method, args.vary.clone(), cells);
-    let share = |shard| Share::new(shard, &subject.scenario, &format!("{:?}", subject.schedule));
+    let share = |shard| Share::new(shard, &(subject.scenario.texts(), format!("{:?}", subject.schedule)));
     (report.shard, report.limit) = (args.work.shard.map(share), limit);
     conclude(&report, &args.presentation)
 }

@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Failure, Status, explore, matrix, observe, output::Presentation};
+use super::{
+    Failure, Status, explore, matrix, observe,
+    output::{self, Presentation},
+};
 use crate::{
     explore::Witness,
-    report::{merge, saved, search::Witnessed, story::Played},
+    report::{hunt::Caught, merge, saved, search::Witnessed, story::Played},
     scenario::{
-        Settings,
+        Settings, Verdict,
         source::{self, Source},
     },
 };
@@ -25,9 +28,9 @@ pub struct Args {
     /// Results of --shard, or folders of them
     #[arg(required = true)]
     paths: Vec<PathBuf>,
-    /// Where to write witnesses
-    #[arg(long, value_name = "DIR", default_value = "witnesses")]
-    out: PathBuf,
+    /// Where to write witnesses [default: witnesses, or hunted for a hunt]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     presentation: Presentation,
 }
@@ -55,7 +58,8 @@ fn decode<T: DeserializeOwned>(results: Vec<(String, Value)>, what: &str) -> Res
 fn unpack(args: &Args, scenario: &str, finding: &mut Witnessed) -> Result<(), Failure> {
     let lost = || format!("the result with {} does not have that witness's text", finding.witness);
     let text = finding.witness_text.take().ok_or_else(lost)?;
-    finding.witness = explore::save_witness(&args.out, scenario, &finding.found.invariant, &text)?;
+    let folder = args.out.as_deref().unwrap_or(Path::new("witnesses"));
+    finding.witness = explore::save_witness(folder, scenario, &finding.found.invariant, &text)?;
     if args.presentation.html.is_some() {
         let witness = Witness::read(&Source::new(&finding.witness, &text))?;
         let plan = witness.plan(&finding.witness, &Settings::default())?;
@@ -64,12 +68,29 @@ fn unpack(args: &Args, scenario: &str, finding: &mut Witnessed) -> Result<(), Fa
     Ok(())
 }
 
+/// Saves the file that came along with a hunt's finding. Only the last part of its path is taken over.
+fn unpack_caught(args: &Args, caught: &mut Caught) -> Result<(), Failure> {
+    let lost = || format!("the result with {} does not have that file's text", caught.scenario);
+    let (text, name) = caught.text.take().zip(Path::new(&caught.scenario).file_name()).ok_or_else(lost)?;
+    let path = args.out.as_deref().unwrap_or(Path::new("hunted")).join(name).with_extension("ron");
+    caught.scenario = path.display().to_string();
+    caught.witness = caught.witness.as_ref().map(|_| caught.scenario.clone());
+    output::save(&path, &text)
+}
+
 pub fn main(args: &Args) -> Result<Status, Failure> {
     args.presentation.check()?;
     let results = read(&args.paths)?;
     if results[0].1.get("cells").is_some() {
         let (first, others) = decode(results, "a result of matrix")?;
         return matrix::conclude(&merge::matrices(first, others)?, &args.presentation);
+    }
+    if results[0].1.get("hunt").is_some() {
+        let (first, others) = decode(results, "a result of hunt")?;
+        let mut report = merge::hunts(first, others);
+        report.violations.iter_mut().try_for_each(|caught| unpack_caught(args, caught))?;
+        args.presentation.present(&report)?;
+        return Ok(Status::of(report.verdict, report.verdict == Verdict::Holds));
     }
     let (first, others) = decode(results, "a result of explore")?;
     let mut report = merge::searches(first, others);

@@ -9,6 +9,6 @@ mod trial;
 
 pub use self::{
     generate::Fixed,
-    search::{Catch, Coverage, Hunt, Hunted},
+    search::{Catch, Coverage, Hunt, Hunted, order},
     trial::Quarry,
 };

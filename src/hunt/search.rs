@@ -93,6 +93,18 @@ struct Best {
     count: u64,
 }
 
+/// Sorts findings for a report by their rank and count. Only the whole hunt can tell which churn is the largest.
+pub fn order<T>(findings: &mut Vec<T>, standing: impl Fn(&T) -> ((u64, usize, usize, u64), u64), shard: Shard) {
+    let is_churn = |it: &T| standing(it).0.0 < u32::MAX.into();
+    findings.sort_by_key(|it| {
+        let ((lightness, upset, ..), count) = standing(it);
+        (is_churn(it), lightness, upset > 0, u64::MAX - count)
+    });
+    if shard == Shard::WHOLE {
+        findings.truncate(findings.iter().filter(|it| !is_churn(it)).count() + CHURN_ROWS);
+    }
+}
+
 impl Hunt {
     /// The findings come shrunk. A hunt in which no case can run at all is an error.
     pub fn run(&self, control: &Control) -> Result<Hunted, String> {
@@ -120,8 +132,7 @@ impl Hunt {
         let Coverage { behaviours, behaviours_not_reached, .. } = &mut hunted.coverage;
         behaviours_not_reached.retain(|name| !behaviours.contains_key(name));
         let mut best = Vec::from_iter(best.into_values());
-        best.sort_by_key(|it| (it.sighting.weight > 0, it.rank.0, it.rank.1 > 0, u64::MAX - it.count));
-        best.truncate(best.iter().filter(|it| it.sighting.weight == 0).count() + CHURN_ROWS);
+        order(&mut best, |it| (it.rank, it.count), self.shard);
         let work = |(): &mut (), at| self.catch(&best[at as usize]);
         explore::in_order(
             &Control::threads(control.threads),

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    merge::Share,
     render::{Block, Document, Report, Table, Tone, junit::Case, plural},
     run::{self, Found},
     search::quoted,
 };
 use crate::{
-    explore::Shard,
     hunt::Coverage,
     scenario::{Verdict, format::is_default},
 };
@@ -36,6 +36,9 @@ pub struct Caught {
     /// What `merge` needs to tell findings apart and to choose between their scenarios.
     pub signature: String,
     pub rank: (u64, usize, usize, u64),
+    /// In the result of a shard, the content of the file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub text: Option<String>,
 }
 
 /// What was asked for.
@@ -55,7 +58,7 @@ pub struct HuntReport {
     pub format: u32,
     pub hunt: Asked,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub shard: Option<Shard>,
+    pub shard: Option<Share>,
     pub verdict: Verdict,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
@@ -63,6 +66,9 @@ pub struct HuntReport {
     pub scenarios: u64,
     /// Generated scenarios that could not be made to run.
     pub skipped: u64,
+    /// Those that met a limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limited: u64,
     pub schedules: u64,
     pub steps: u64,
     pub coverage: Coverage,
@@ -87,6 +93,11 @@ impl Caught {
 }
 
 impl HuntReport {
+    /// What to say of scenarios that met a limit, if any did.
+    pub fn limit_on(limited: u64) -> Option<String> {
+        (limited > 0).then(|| format!("{limited} scenarios met the limit on steps"))
+    }
+
     fn coverage(&self, is_full: bool) -> Document<'_> {
         let Coverage { behaviours, behaviours_not_reached, refusals, eviction_reasons } = &self.coverage;
         let reasons = Vec::from_iter(eviction_reasons.keys().map(String::as_str)).join(", ");

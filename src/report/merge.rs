@@ -1,18 +1,23 @@
 //! Joins the results of shards into the result that one machine would have given.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::Hash,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
+    hunt::{Caught, HuntReport},
     matrix::MatrixReport,
     search::{SearchReport, Witnessed},
 };
 use crate::{
     api::digest,
-    explore::Shard,
-    scenario::{Scenario, Verdict},
+    explore::{Grid, Shard},
+    hunt,
+    scenario::{Scenario, Verdict, rules::UNREACHED},
 };
 
 /// Which share of which work a result is.
@@ -27,15 +32,20 @@ pub struct Share {
 }
 
 impl Share {
-    /// `more` is any other input, such as a witness's decisions.
-    pub fn new(shard: Shard, scenario: &Scenario, more: &str) -> Self {
-        let input = format!("{:032x}", digest(&(&scenario.source.text, &scenario.files, more)));
-        Self { shard, input, reconsim: env!("CARGO_PKG_VERSION").into() }
+    pub fn new(shard: Shard, input: &impl Hash) -> Self {
+        Self { shard, input: format!("{:032x}", digest(input)), reconsim: env!("CARGO_PKG_VERSION").into() }
+    }
+}
+
+impl Scenario {
+    /// The text of the scenario and of each file that it names.
+    pub fn texts(&self) -> impl Hash {
+        (&self.source.text, &self.files)
     }
 }
 
 /// What all shards of one piece of work have in common, as pointers into their JSON, in the order of checking.
-const COMMON: [(&str, &str); 15] = [
+const COMMON: [(&str, &str); 17] = [
     ("/shard/reconsim", "release of reconsim"),
     ("/scenario", "scenario"),
     ("/shard/count", "number of shards"),
@@ -51,6 +61,8 @@ const COMMON: [(&str, &str); 15] = [
     ("/method/runs", "number of runs"),
     ("/method/faults", "number of faults"),
     ("/method", "method"),
+    ("/hunt/seed", "seed"),
+    ("/hunt", "hunt"),
 ];
 
 /// How many missing shards an error lists.
@@ -88,6 +100,13 @@ pub fn arrange(results: &mut [(String, Value)]) -> Result<(), String> {
 
 /// Each finding keeps the witness of its simplest schedule, which is the one that a single search would have shrunk.
 pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport {
+    // What a rule says must be reached has been, if any schedule of any shard reached it.
+    let lacks = |shard: &SearchReport, finding| {
+        shard.schedules > shard.skipped && !shard.violations.iter().any(|own| is_same(own, finding))
+    };
+    let all = || others.iter().chain([&first]);
+    let unreached = all().flat_map(|shard| &shard.violations).filter(|it| it.signature == UNREACHED);
+    let reached = Vec::from_iter(unreached.filter(|it| all().any(|shard| lacks(shard, it))).cloned());
     let mut whole = first;
     for other in others {
         whole.schedules = whole.schedules.saturating_add(other.schedules);
@@ -96,6 +115,7 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
         whole.limit = whole.limit.or(other.limit);
         other.violations.into_iter().for_each(|finding| take_in(&mut whole.violations, finding));
     }
+    whole.violations.retain(|finding| !reached.iter().any(|it| is_same(it, finding)));
     whole.violations.sort_by_key(|finding| finding.first);
     let broken = whole.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
     let expected = whole.subject.expected.iter().cloned().collect();
@@ -103,10 +123,13 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
     SearchReport { shard: None, ..whole }
 }
 
+fn is_same(a: &Witnessed, b: &Witnessed) -> bool {
+    (&a.found.invariant, &a.signature) == (&b.found.invariant, &b.signature)
+}
+
 /// Findings that one schedule showed first stay in the order in which that schedule's shard has them.
 fn take_in(findings: &mut Vec<Witnessed>, new: Witnessed) {
-    let is_same = |it: &Witnessed| (&it.found.invariant, &it.signature) == (&new.found.invariant, &new.signature);
-    let Some(at) = findings.iter().position(is_same) else { return findings.push(new) };
+    let Some(at) = findings.iter().position(|it| is_same(it, &new)) else { return findings.push(new) };
     let known = findings.remove(at);
     let place = if new.first < known.first { findings.len() } else { at };
     let (first, count) = (known.first.min(new.first), known.count.saturating_add(new.count));
@@ -121,11 +144,48 @@ pub fn matrices(first: MatrixReport, others: Vec<MatrixReport>) -> Result<Matrix
         cells.extend(other.cells);
     }
     cells.sort_by_key(|cell| cell.number);
-    let total = crate::explore::Grid(&axes).cells()?;
+    let total = Grid(&axes).cells()?;
     if cells.last().is_some_and(|cell| cell.number >= total) || limit.is_none() && cells.len() as u64 != total {
         return Err(format!("the shards do not have just the {total} cells of their axes"));
     }
     Ok(MatrixReport { limit, ..MatrixReport::new(&scenario, method, axes, cells) })
+}
+
+/// Each cause keeps the scenario of its least rank.
+pub fn hunts(first: HuntReport, others: Vec<HuntReport>) -> HuntReport {
+    let cut_short =
+        |shard: &HuntReport| shard.limit.clone().filter(|_| shard.limit != HuntReport::limit_on(shard.limited));
+    let cut_short = [&first].into_iter().chain(&others).find_map(cut_short);
+    let mut whole = first;
+    for other in others {
+        let totals =
+            [&mut whole.scenarios, &mut whole.skipped, &mut whole.limited, &mut whole.schedules, &mut whole.steps];
+        let more = [other.scenarios, other.skipped, other.limited, other.schedules, other.steps];
+        totals.into_iter().zip(more).for_each(|(total, more)| *total = total.saturating_add(more));
+        whole.violations.extend(other.violations);
+        add_counts(&mut whole.coverage.behaviours, other.coverage.behaviours);
+        add_counts(&mut whole.coverage.refusals, other.coverage.refusals);
+        add_counts(&mut whole.coverage.eviction_reasons, other.coverage.eviction_reasons);
+        whole.coverage.behaviours_not_reached.extend(other.coverage.behaviours_not_reached);
+    }
+    whole.coverage.behaviours_not_reached.retain(|name| !whole.coverage.behaviours.contains_key(name));
+    let cause = |it: &Caught| (it.found.invariant.clone(), it.signature.clone());
+    whole.violations.sort_by_key(|it| (cause(it), it.rank));
+    whole.violations.dedup_by(|later, kept| {
+        kept.count = kept.count.saturating_add(if cause(later) == cause(kept) { later.count } else { 0 });
+        cause(later) == cause(kept)
+    });
+    hunt::order(&mut whole.violations, |it| (it.rank, it.count), Shard::WHOLE);
+    let limit = cut_short.or(HuntReport::limit_on(whole.limited));
+    let broken = whole.violations.iter().map(|it| it.found.invariant.as_str());
+    let (verdict, _) = Verdict::of(broken, &BTreeSet::new(), limit.is_none());
+    HuntReport { shard: None, verdict, limit, ..whole }
+}
+
+fn add_counts(totals: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>) {
+    for (name, count) in more {
+        totals.entry(name).and_modify(|total| *total = total.saturating_add(count)).or_insert(count);
+    }
 }
 
 #[cfg(test)]

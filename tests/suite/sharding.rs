@@ -43,6 +43,14 @@ fn a_merged_matrix_is_the_whole_matrix_even_with_an_empty_shard() {
 }
 
 #[test]
+fn a_merged_hunt_is_the_whole_hunt_with_its_scenarios() {
+    let home = folder(&[]);
+    let merged =
+        assert_merges(home.path(), &["hunt", "--runs", "6", "--set", "kueue=0.14.1", "--against", "kueue=0.19.2"], 2);
+    assert!(home.path().join(merged["violations"][0]["scenario"].as_str().unwrap()).is_file());
+}
+
+#[test]
 fn a_shard_of_an_edited_scenario_or_a_missing_one_is_refused() {
     let text = r#"Scenario(name: "a", cluster: {"apiserver": (version: "1.34")}, steps: [Wait("1s")])"#;
     let (home, other) = (folder(&[("a.ron", text)]), folder(&[("a.ron", &text.replace("1s", "2s"))]));
