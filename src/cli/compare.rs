@@ -70,7 +70,8 @@ impl Args {
 
     /// One result, or those of a saved folder. Also says whether it was saved.
     fn side(&self, path: &Path, side: usize) -> Result<(Vec<Side>, bool), Failure> {
-        if !path.is_dir() && inputs::source(path)?.text.trim_start().starts_with(['{', '[']) {
+        let is_json = inputs::source(path).is_ok_and(|source| source.text.trim_start().starts_with(['{', '[']));
+        if is_json || path.extension().is_some_and(|extension| extension == "json") {
             let sides = saved::read(path)?.into_iter().map(|value| saved_side(path, value));
             return Ok((sides.collect::<Result<_, _>>()?, true));
         }

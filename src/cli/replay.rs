@@ -41,6 +41,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     args.presentation.check()?;
     let Observed { mut report, unapplied, .. } =
         args.observer.observe(&plan, Played::Schedule(&witness.schedule()), args.presentation.html.is_some())?;
+    report.violations.sort_by_key(|found| found.invariant != witness.invariant);
     let describe = |at: &usize| witness.lapse(*at);
     report.unapplied = unapplied.iter().map(describe).collect();
     // A fix may well remove the action that a decision names. With no change of settings, the model has moved on.

@@ -208,7 +208,7 @@ impl Comparison {
     fn title<'a>(&self) -> Block<'a> {
         let (before, after) = (&self.before, &self.after);
         let figures = self.figures.iter().filter(|it| it.before != it.after).count();
-        let verdict = match self.outcomes.len() + self.differences.len() + figures {
+        let verdict = match self.outcomes.len() + self.differences.len() + self.triggers.len() + figures {
             0 => Tone::Good.on("no differences"),
             count => Tone::Warning.on(plural(count, "difference")),
         };

@@ -270,7 +270,7 @@ impl RunReport {
         found.sort_by_key(|it| (it.accepted, self.subject.expected.contains(&it.invariant)));
         let (first, others) = found.split_at(found.len().min(1));
         document.extend(first.iter().flat_map(|it| it.document()));
-        document.extend(self.timeline.iter().flat_map(|it| [Block::heading("Timeline"), Block::Timeline(it)]));
+        document.extend(self.timeline.iter().map(Block::Timeline));
         if is_full {
             document.extend(others.iter().flat_map(|it| it.document()));
         } else if !others.is_empty() {

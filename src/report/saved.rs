@@ -21,7 +21,8 @@ pub fn check_format(value: &Value) -> Result<(), String> {
         Some(version) => {
             Err(format!("format {version} is not one that this release reads (1 to {FORMAT}); upgrade reconsim"))
         }
-        None => Err("reconsim did not write this: it has no \"format\" number".into()),
+        None if value["format"].is_null() => Err("reconsim did not write this: it has no \"format\" number".into()),
+        None => Err(format!("\"format\" is {}, where it must be a whole number such as {FORMAT}", value["format"])),
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Mark {
     /// The nearest mark among its causes, by position.
     #[serde(skip_serializing_if = "is_default")]
     cause: Option<u32>,
-    /// `reconcile`, `request`, `delay`, `fault` or `process`.
+    /// `reconcile`, `request`, `delay`, `release`, `fault` or `process`.
     kind: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<Sent>,
@@ -66,6 +66,8 @@ pub struct Drafter {
     origins: FxHashMap<u32, (Option<u32>, Option<u32>)>,
     /// The mark of each reconcile under way.
     open: FxHashMap<(Actor, Key), u32>,
+    /// The mark at the start of each delay under way.
+    delays: FxHashMap<Action, u32>,
     left_out: u64,
 }
 
@@ -152,10 +154,15 @@ impl Watcher for Drafter {
     }
 
     fn held(&mut self, run: &Run, action: &Action) {
-        self.mark(run, action, None, |mark| Mark { kind: "delay", title: format!("Delayed: {}", mark.title), ..mark });
+        let start = self.mark(run, action, None, |mark| Mark { kind: "delay", ..mark });
+        self.delays.extend(start.map(|mark| (*action, mark)));
     }
 
-    fn stepped(&mut self, run: &Run, step: &Step, _: bool) {
+    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
+        if was_held {
+            let start = self.delays.remove(&step.action);
+            self.mark(run, &step.action, start, |mark| Mark { kind: "release", ..mark });
+        }
         let (mut origin, mut own) = (self.origin(step), None);
         if let Some(fault) = step.fault {
             let fill = |mark: Mark| Mark { kind: "fault", title: format!("Fault {fault:?}: {}", mark.title), ..mark };

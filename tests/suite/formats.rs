@@ -132,6 +132,23 @@ fn a_closed_pipe_is_no_failure() {
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
 
+#[test]
+fn the_page_of_a_long_run_follows_a_few_jobs() {
+    let class = r#"(name: "j", template: "job.yaml", queues: "team-*", per_queue: 100, runtime: Fixed("1s"))"#;
+    let scenario = format!(
+        r#"Scenario(name: "a",
+        steps: [Queues(template: "queue.yaml", count: 1, cohorts: 1), Load(classes: [{class}]), Drain("1h")],
+        cluster: {{"apiserver": (version: "1.34"), "controller-manager": (version: "1.34"), "kueue": (version: "0.19")}})"#
+    );
+    let [job, queue] = ["job", "benchmark-queue"].map(|name| repo(&format!("scenarios/load/{name}.yaml")));
+    let [job, queue] = [job, queue].map(|path| fs::read_to_string(path).unwrap());
+    let scratch = folder(&[("a.ron", &scenario), ("job.yaml", &job), ("queue.yaml", &queue)]);
+    reconsim_in(scratch.path(), &["run", "a.ron", "--html", "a.html"]).exits(0);
+    let page = fs::read_to_string(scratch.path().join("a.html")).unwrap();
+    assert!(page.contains("of its 100 jobs") && page.contains("100 jobs: 100 finished"));
+    assert!((4..=16).contains(&page.matches("\"title\":\"create job/").count()));
+}
+
 /// Opens a run's page with `data/drive.js` added, and returns what that script saw.
 fn driven(scenario: &Path) -> Value {
     let scratch = folder(&[]);

@@ -9,7 +9,9 @@ const all = (selector) => [...document.querySelectorAll(selector)];
  * @returns {string}
  */
 function panelOf(selector) {
-  all(`.mark ${selector}`).at(-1)?.dispatchEvent(new MouseEvent("click", { bubbles: true }));
+  all(`.mark ${selector}`)
+    .at(-1)
+    ?.dispatchEvent(new MouseEvent("click", { bubbles: true }));
   return all(".inspector")[0].textContent ?? "";
 }
 

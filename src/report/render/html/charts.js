@@ -29,14 +29,17 @@ function drawChart({ title, interval, is_stacked, series }) {
   const levels = ticks(Math.max(...heights, is_stacked ? 4 : 1), 4);
   const width = (PLOT.right - PLOT.left) / length;
   const x = (/** @type {number} */ at) => PLOT.left + at * width;
-  const y = (/** @type {number} */ value) => PLOT.bottom - (value / levels[levels.length - 1]) * (PLOT.bottom - PLOT.top);
+  const y = (/** @type {number} */ value) =>
+    PLOT.bottom - (value / levels[levels.length - 1]) * (PLOT.bottom - PLOT.top);
   const plot = svg("svg", { viewBox: "0 0 560 172", role: "img", "aria-label": title });
   for (const level of levels) {
     plot.append(svg("line", { class: "rule", x1: PLOT.left, x2: PLOT.right, y1: y(level), y2: y(level) }));
     plot.append(svg("text", { x: PLOT.left - 6, y: y(level) + 4, "text-anchor": "end" }, COMPACT.format(level)));
   }
   for (const time of ticks(length * interval, 7).filter((time) => time < length * interval * 0.98)) {
-    plot.append(svg("text", { x: x(time / interval), y: 166, "text-anchor": "middle" }, `${COMPACT.format(time)} s`));
+    plot.append(
+      svg("text", { x: x(time / interval), y: 166, "text-anchor": "middle" }, `${Number(time.toFixed(3))} s`),
+    );
   }
   series.forEach(([, tone, values], layer) => {
     const outline = values.map((value, at) => {

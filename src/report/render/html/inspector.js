@@ -20,7 +20,7 @@
  * @property {string} object
  * @property {string} [job]
  * @property {number} [cause]
- * @property {"reconcile" | "request" | "delay" | "fault" | "process"} kind
+ * @property {"reconcile" | "request" | "delay" | "release" | "fault" | "process"} kind
  * @property {Sent} [request]
  * @property {[{result: string, stale?: StaleRead[]}, number]} [returned]
  * @property {string[]} [notes]
@@ -45,8 +45,20 @@ function staleReads(mark) {
  */
 function causesOf(marks, index) {
   const chain = [];
-  for (let at = marks[index].cause; at !== undefined && chain.length < LONGEST_CHAIN; at = marks[at].cause) chain.push(at);
+  for (let at = marks[index].cause; at !== undefined && chain.length < LONGEST_CHAIN; at = marks[at].cause)
+    chain.push(at);
   return chain;
+}
+
+/**
+ * A value as JSON, or a mapping as one field to a line, without the timestamps that every condition has.
+ * @param {unknown} value
+ * @returns {string}
+ */
+function spell(value) {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return JSON.stringify(value);
+  const fields = Object.entries(value).filter(([name]) => !/^(last\w+Time|observedGeneration)$/.test(name));
+  return fields.map(([name, field]) => `${name}: ${JSON.stringify(field)}`).join("\n") || "{}";
 }
 
 /**
@@ -57,7 +69,7 @@ function causesOf(marks, index) {
  */
 function diffTable(diff, before, after) {
   const cell = (/** @type {unknown} */ value, /** @type {string} */ side) =>
-    value === null ? html("td", { class: "faint" }, "absent") : html("td", { class: side }, JSON.stringify(value));
+    value === null ? html("td", { class: "faint" }, "absent") : html("td", { class: side }, spell(value));
   const rows = diff.map((it) => html("tr", {}, html("td", {}, it.path), cell(it.before, "old"), cell(it.after, "new")));
   const head = html("tr", {}, ...["field", before, after].map((name) => html("th", {}, name)));
   return html("table", { class: "diff" }, html("thead", {}, head), html("tbody", {}, ...rows));
@@ -83,7 +95,8 @@ function describeRequest({ outcome, error, diff, rewritten_by, throttled_seconds
   if (error) parts.push(html("p", { class: "bad" }, error));
   if (outcome === "empty") parts.push(html("p", { class: "warning" }, "It was accepted, and changed nothing."));
   if (rewritten_by) parts.push(html("p", {}, `Rewritten by ${rewritten_by.join(", ")}.`));
-  if (throttled_seconds) parts.push(html("p", {}, `The client's rate limit held it for ${throttled_seconds.toFixed(3)} s.`));
+  if (throttled_seconds)
+    parts.push(html("p", {}, `The client's rate limit held it for ${throttled_seconds.toFixed(3)} s.`));
   if (diff) parts.push(diffTable(diff, "before", error ? "as sent" : "after"));
   return parts;
 }

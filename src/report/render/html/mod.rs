@@ -72,14 +72,15 @@ fn block(block: &Block) -> String {
         Block::Story(lines) => format!("<ol class=\"story\">\n{}</ol>", String::from_iter(lines.iter().map(line))),
         Block::Table(it) => table(it),
         Block::Charts(charts) => data("charts", charts),
-        Block::Timeline(timeline) => data("timeline", timeline),
+        Block::Timeline(timeline) => format!("<h2>Timeline</h2>{}", data("timeline", timeline)),
     };
     html + "\n"
 }
 
 fn line(line: &Line) -> String {
     let (actor, text) = (escape(&line.actor), element("span", &terminal::tone(line.kind).on(&line.text)));
-    format!("<li data-step=\"{}\"><time>{:.3} s</time><b>{actor}</b>{text}</li>\n", line.step, line.at)
+    let (step, kind) = (line.step, serde_json::json!(line.kind));
+    format!("<li data-step=\"{step}\" data-kind={kind}><time>{:.3} s</time><b>{actor}</b>{text}</li>\n", line.at)
 }
 
 fn table(table: &Table) -> String {

@@ -4,7 +4,7 @@
 
 const LANE = 30;
 const AXIS = 24;
-const SPACING = 15;
+const SPACING = 18;
 /** Work comes in bursts of milliseconds, so a pause longer than this is drawn as one gap, whatever its length. */
 const PAUSE = 0.05;
 
@@ -15,6 +15,7 @@ const SYMBOLS = {
   refused: ["refused", "M-4.5-4.5l9 9m0-9l-9 9"],
   reconcile: ["reconcile", "M-2-6h4v12h-4z"],
   delay: ["delay", "M-5-6h10L-5 6h10z"],
+  release: ["end of delay", "M-4-6l9 6l-9 6z"],
   fault: ["fault", "M2-8l-7 9h4l-1 7l7-9h-4z"],
   process: ["process", "M0-6l6 6l-6 6l-6-6z"],
 };
@@ -36,17 +37,15 @@ function legend() {
 }
 
 /**
- * The story, if any, that belongs to a timeline: its lines by step, with their numbers.
+ * The lines of the story, if any, that a timeline follows.
  * @param {Element} section
- * @returns {Map<number, [Element, number]>}
+ * @returns {Element[]}
  */
 function storyBefore(section) {
-  const lines = new Map();
   for (let it = section.previousElementSibling; it && !it.matches(".timeline"); it = it.previousElementSibling) {
-    if (!it.matches(".story")) continue;
-    [...it.children].forEach((line, at) => lines.set(Number(line.getAttribute("data-step")), [line, at + 1]));
+    if (it.matches(".story")) return [...it.children];
   }
-  return lines;
+  return [];
 }
 
 class Timeline {
@@ -63,10 +62,19 @@ class Timeline {
     this.numbers = new Map();
     /** @type {Map<number, {x: number, y: number, node: SVGElement, arrow?: SVGElement}>} */
     this.shown = new Map();
-    this.filter = html("select", { "aria-label": "Object" }, html("option", { value: "" }, "All objects"), ...this.choices());
+    this.filter = html(
+      "select",
+      { "aria-label": "Object" },
+      html("option", { value: "" }, "All objects"),
+      ...this.choices(),
+    );
     this.idle = html("input", { type: "checkbox" });
     this.names = html("div", { class: "names" });
-    this.scroller = html("div", { class: "scroller", tabindex: 0, "aria-label": "Timeline; the arrow keys move along it" });
+    this.scroller = html("div", {
+      class: "scroller",
+      tabindex: 0,
+      "aria-label": "Timeline; the arrow keys move along it",
+    });
     this.panel = html("div", { class: "inspector", "aria-live": "polite" });
     section.append(
       ...summary.map((text) => html("p", { class: "faint" }, text)),
@@ -93,16 +101,20 @@ class Timeline {
 
   /**
    * Numbers the marks that a story tells of, and lets its lines select them.
-   * @param {Map<number, [Element, number]>} story
+   * @param {Element[]} story
    * @returns {void}
    */
   link(story) {
-    for (const [step, [line, number]] of story) {
+    for (const [at, line] of story.entries()) {
+      const [step, kind] = [Number(line.getAttribute("data-step")), line.getAttribute("data-kind")];
+      const kinds = kind === "delay" || kind === "fault" ? [kind] : ["request", "reconcile", "process", "release"];
       const lane = line.querySelector("b")?.textContent;
-      const isAt = (/** @type {Mark} */ mark) => mark.step === step || mark.returned?.[1] === step;
-      const index = this.marks.findIndex((mark) => mark.lane === lane && isAt(mark));
-      if (index < 0) continue;
-      this.numbers.set(index, number);
+      const isAt = (/** @type {Mark} */ mark) =>
+        mark.lane === lane && (mark.step === step || mark.returned?.[1] === step);
+      const found = kinds.map((wanted) => this.marks.findIndex((mark) => mark.kind === wanted && isAt(mark)));
+      const index = found.find((it) => it >= 0);
+      if (index === undefined) continue;
+      if (!this.numbers.has(index)) this.numbers.set(index, at + 1);
       line.classList.add("linked");
       line.addEventListener("click", () => {
         this.select(index);
@@ -112,14 +124,15 @@ class Timeline {
   }
 
   /**
-   * The story's first refusal or its last write, or else the run's first refusal or first write.
+   * The story's delayed write, first refusal or last write, or else the run's first refusal or first write.
    * @returns {number}
    */
   opening() {
     const writes = [...this.marks.keys()].filter((at) => this.marks[at].request);
     const told = writes.filter((at) => this.numbers.has(at));
     const isRefused = (/** @type {number} */ at) => this.marks[at].request?.outcome === "refused";
-    return told.find(isRefused) ?? told.at(-1) ?? writes.find(isRefused) ?? writes[0] ?? -1;
+    const isLate = (/** @type {number} */ at) => this.marks[at - 1]?.kind === "release";
+    return told.find(isLate) ?? told.find(isRefused) ?? told.at(-1) ?? writes.find(isRefused) ?? writes[0] ?? -1;
   }
 
   /**
@@ -168,13 +181,15 @@ class Timeline {
    * @returns {SVGElement | undefined}
    */
   arrow(index, x, y) {
-    const from = causesOf(this.marks, index).map((at) => this.shown.get(at)).find(Boolean);
+    const from = causesOf(this.marks, index)
+      .map((at) => this.shown.get(at))
+      .find(Boolean);
     if (!from) return undefined;
     // It keeps to its lane for as long as it can, so that long arrows do not cross the others.
     const [turn, end] = [Math.max(from.x, x - 40), x - 5];
     const bend = (x - turn) * 0.6;
     const curve = `M${from.x} ${from.y}H${turn}C${turn + bend} ${from.y} ${end - bend} ${y} ${end} ${y}`;
-    return svg("path", { class: "arrow", d: `${curve}m-4-3l4 3l-4 3` });
+    return svg("path", { class: `arrow to-${this.marks[index].kind}`, d: `${curve}m-4-3l4 3l-4 3` });
   }
 
   /**
@@ -185,7 +200,11 @@ class Timeline {
    */
   node(index, x, y) {
     const mark = this.marks[index];
-    const node = svg("g", { class: "mark", transform: `translate(${x} ${y})` }, svg("circle", { class: "halo", r: 10 }));
+    const node = svg(
+      "g",
+      { class: "mark", transform: `translate(${x} ${y})` },
+      svg("circle", { class: "halo", r: 10 }),
+    );
     if (staleReads(mark).length > 0) node.append(svg("circle", { class: "stale", r: 8 }));
     node.append(symbol(mark.request?.outcome ?? mark.kind), svg("title", {}, mark.title));
     const number = this.numbers.get(index);
@@ -215,9 +234,11 @@ class Timeline {
     const own = this.shown.get(this.selected);
     if (!own) return;
     own.node.classList.add("selected");
-    for (const at of [this.selected, ...causesOf(this.marks, this.selected)]) this.shown.get(at)?.arrow?.classList.add("selected");
+    for (const at of [this.selected, ...causesOf(this.marks, this.selected)])
+      this.shown.get(at)?.arrow?.classList.add("selected");
     const { scrollLeft, clientWidth } = this.scroller;
-    if (own.x < scrollLeft + SPACING || own.x > scrollLeft + clientWidth - SPACING) this.scroller.scrollLeft = own.x - clientWidth * 0.6;
+    if (own.x < scrollLeft + SPACING || own.x > scrollLeft + clientWidth - SPACING)
+      this.scroller.scrollLeft = own.x - clientWidth * 0.6;
   }
 
   /**
