@@ -1,4 +1,4 @@
-//! The modelled programs. Each folder is one process, and none knows another.
+//! The modelled programs. No process knows another's code: they meet only in the API server.
 
 mod job;
 mod jobset;

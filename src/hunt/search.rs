@@ -171,10 +171,15 @@ impl Hunt {
         let (plan, ending) = self.repair(&mut case)?;
         let mut sightings = self.quarry.sightings(&plan, &ending);
         let (mut schedules, mut steps) = (1, u64::from(ending.steps));
-        while matches!(self.quarry, Quarry::Violations) && sightings.is_empty() && schedules <= self.schedules.into() {
+        while matches!(self.quarry, Quarry::Violations)
+            && !sightings.iter().any(Sighting::is_lasting)
+            && schedules <= self.schedules.into()
+        {
             let (outcome, schedule) = explore::perturbed(&plan, rng.random(), ending.steps, self.faults);
             if !matches!(outcome.end, End::Skipped(_)) {
-                sightings.extend(Sighting::of(&outcome.violations, &schedule));
+                let mut new = Sighting::of(&outcome.violations, &schedule);
+                new.retain(|it| sightings.iter().all(|known| known.cause != it.cause));
+                sightings.append(&mut new);
             }
             (schedules, steps) = (schedules + 1, steps + u64::from(outcome.steps));
         }

@@ -1,6 +1,6 @@
 //! What a hunt looks for in one case, and how findings are told apart.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{case::Case, ending::Ending};
 use crate::{
@@ -36,20 +36,38 @@ pub struct Sighting {
 /// A difference in churn smaller than this is noise from a slightly different order.
 const LEAST_CHURN: u64 = 3;
 
+fn is_waste(invariant: &str) -> bool {
+    matches!(invariant, "own-writes-accepted" | "no-empty-writes")
+}
+
 impl Sighting {
     /// One fault usually breaks several invariants in turn, so a run is filed under the first. A preemption loop is
-    /// recognised late, and explains whatever came before it.
-    pub fn of(violations: &[Violation], schedule: &Schedule) -> Option<Self> {
-        let first = violations.iter().find(|it| it.invariant == "bounded-evictions").or(violations.first())?;
-        let mut also = Vec::from_iter(violations.iter().map(|it| it.invariant).filter(|it| *it != first.invariant));
-        also.sort_unstable();
-        also.dedup();
-        Some(Self {
-            violation: Some(first.clone()),
+    /// recognised late, and explains whatever came before it. A wasted write that the run gets over explains
+    /// nothing, and is filed by itself.
+    pub fn of(violations: &[Violation], schedule: &Schedule) -> Vec<Self> {
+        let is_stuck = violations.iter().any(|it| it.invariant == "settles");
+        let (passing, lasting): (Vec<_>, Vec<_>) =
+            violations.iter().partition(|it| !is_stuck && is_waste(it.invariant));
+        let sighting = |it: &Violation, also| Self {
+            violation: Some(it.clone()),
             also,
             schedule: schedule.clone(),
-            ..Self::plain(first.invariant, first.signature.clone(), first.message.clone())
-        })
+            ..Self::plain(it.invariant, it.signature.clone(), it.message.clone())
+        };
+        let first = lasting.iter().find(|it| it.invariant == "bounded-evictions").or(lasting.first()).map(|first| {
+            let also = BTreeSet::from_iter(lasting.iter().map(|it| it.invariant).filter(|it| *it != first.invariant));
+            let mut sighting = sighting(first, also.into_iter().collect());
+            sighting.cause.extend((is_stuck && is_waste(first.invariant)).then_some(", without end"));
+            sighting
+        });
+        let mut causes = BTreeSet::new();
+        let passing = passing.into_iter().filter(|it| causes.insert(&it.signature)).map(|it| sighting(it, Vec::new()));
+        first.into_iter().chain(passing).collect()
+    }
+
+    /// Whether it hides whatever another schedule of the same case would show.
+    pub fn is_lasting(&self) -> bool {
+        !is_waste(self.invariant) || !self.also.is_empty()
     }
 
     fn plain(invariant: &'static str, cause: String, message: String) -> Self {
@@ -96,7 +114,7 @@ impl Quarry {
     /// What a plan shows on its ordinary schedule, which ended so.
     pub fn sightings(&self, plan: &Arc<Plan>, ending: &Ending) -> Vec<Sighting> {
         let Self::Differences(against) = self else {
-            return Vec::from_iter(Sighting::of(&ending.violations, &Schedule::default()));
+            return Sighting::of(&ending.violations, &Schedule::default());
         };
         let Ok(other) = Plan::new(&plan.scenario, &plan.settings.clone().merged(against)) else { return Vec::new() };
         let (other, flags) = (Ending::of(&other), against.flags().join(" "));
@@ -115,7 +133,7 @@ impl Quarry {
         } else {
             let replayed = explore::follow(&plan, &known.schedule, &mut ());
             let is_whole = !matches!(replayed.outcome.end, End::Skipped(_));
-            Vec::from_iter(Sighting::of(&replayed.outcome.violations, &replayed.schedule).filter(|_| is_whole))
+            is_whole.then(|| Sighting::of(&replayed.outcome.violations, &replayed.schedule))?
         };
         sightings
             .into_iter()

@@ -102,7 +102,7 @@ impl HuntReport {
         let Coverage { behaviours, behaviours_not_reached, refusals, eviction_reasons } = &self.coverage;
         let reasons = Vec::from_iter(eviction_reasons.keys().map(String::as_str)).join(", ");
         let summary = format!(
-            "{} of the {} behaviours that were tried changed a run, {} were met, and the eviction reasons were: {}.",
+            "{} of the {} behaviours that were tried changed a run, it met {}, and the eviction reasons were: {}.",
             behaviours.len(),
             behaviours.len() + behaviours_not_reached.len(),
             plural(refusals.len(), "refusal"),

@@ -1,4 +1,4 @@
-//! Results as tables, JSON, Markdown, JUnit, CSV and HTML. It does not know how a run is scheduled.
+//! Results as tables, JSON, Markdown, JUnit, CSV and HTML. It watches runs, and never chooses a schedule.
 
 pub mod catalog;
 pub mod compare;

@@ -65,6 +65,8 @@ pub struct User {
     last_upset: Time,
     holds: Holds,
     pub is_patient: bool,
+    /// The last step that took time was a `Settle`.
+    is_calm: bool,
     /// Varies the seed of every `Load` step, unless it is 0.
     pub draws: u64,
     pub keeps_snapshots: bool,
@@ -99,6 +101,7 @@ impl User {
             last_upset: world.now(),
             holds,
             is_patient: false,
+            is_calm: false,
             draws: 0,
             keeps_snapshots: false,
             finished: None,
@@ -176,6 +179,8 @@ impl User {
 
     /// Ends the current step. The next begins after `time`.
     pub(super) fn next(&mut self, world: &mut World, time: Duration) {
+        self.is_calm =
+            matches!(self.stage, Stage::Settling { .. }) || self.is_calm && time.is_zero() && self.action().is_none();
         (self.position, self.sent, self.stage) = (self.position + 1, 0, Stage::Ready);
         self.pause(world, time);
     }
@@ -191,7 +196,12 @@ impl User {
         !left.is_zero()
     }
 
+    /// What holds at a moment of the ordinary schedule may not yet under a delay, so other schedules judge only what
+    /// is expected of a settled cluster.
     pub(super) fn fail(&mut self, world: &World, line: usize, message: String) {
+        if self.is_patient && !self.is_calm {
+            return;
+        }
         self.failures.push(Violation {
             invariant: EXPECTATION,
             object: Key::cluster(Kind::Other("Scenario".into()), Str::from(self.plan.scenario.name())),
@@ -263,7 +273,10 @@ impl User {
         let since = if let Stage::Settling { since } = self.stage { since } else { world.now() };
         let began = since.max(self.last_upset);
         let end = (began.max(self.last_change) + QUIET).min(began + PATIENCE);
-        let left = if self.is_delayed(world) { QUIET } else { end - world.now() };
+        // A fault or a delay can leave a retry whose backoff is longer than the quiet time.
+        let is_recovering = self.is_patient && !world.is_settled() && world.now() < self.last_upset + PATIENCE / 2;
+        let is_early = self.is_delayed(world) || is_recovering && end <= world.now();
+        let left = if is_early { QUIET } else { end - world.now() };
         self.stage = Stage::Settling { since };
         if !left.is_zero() {
             self.pause(world, left);

@@ -36,6 +36,8 @@ struct Cutter<'a> {
     distances: Lookup<u32, u32>,
     /// The first step with a delay or a fault.
     upset: Option<u32>,
+    /// A controller that has come out of a delay, and has sent nothing since.
+    resumed: Option<Actor>,
     candidates: Vec<Candidate>,
 }
 
@@ -95,8 +97,15 @@ fn distances(trace: &[Entry], cast: &BTreeMap<Key, i32>) -> Lookup<u32, u32> {
 pub fn story(trace: &[Entry], violation: &Violation) -> Vec<Line> {
     let cast = cast(trace, violation);
     let upset = trace.iter().find(|entry| !entry.holds.is_empty() || entry.step.fault.is_some()).map(|it| it.step.id);
-    let mut cutter =
-        Cutter { trace, violation, distances: distances(trace, &cast), cast, upset, candidates: Vec::new() };
+    let mut cutter = Cutter {
+        trace,
+        violation,
+        distances: distances(trace, &cast),
+        cast,
+        upset,
+        resumed: None,
+        candidates: Vec::new(),
+    };
     trace.iter().for_each(|entry| cutter.consider(entry));
     cutter.add_last_look();
     let mut candidates = cutter.candidates;
@@ -137,7 +146,7 @@ impl Cutter<'_> {
     fn stale(&self, stale: &[Stale]) -> Option<String> {
         stale
             .iter()
-            .filter_map(|it| Some((self.cast.get(&it.key)?, it)))
+            .filter_map(|it| Some((self.cast.get(&it.key).filter(|score| **score > 14)?, it)))
             .max_by_key(|(score, _)| *score)
             .map(|(_, it)| phrase::staleness(it))
     }
@@ -147,6 +156,7 @@ impl Cutter<'_> {
         if let Some(text) = entry.step.fault.and_then(|fault| phrase::fault(fault, &action)) {
             self.add_plain(entry, action.actor, Kind::Fault, text, ESSENTIAL);
         } else if entry.was_held && entry.facts.iter().all(|fact| fact.exchange().is_none()) {
+            self.resumed = Some(action.actor);
             self.add_plain(
                 entry,
                 action.actor,
@@ -206,18 +216,23 @@ impl Cutter<'_> {
         let is_finding = entry.step.id == self.violation.step && self.cast.contains_key(&exchange.key);
         let distance = self.distances.get(&entry.step.id).copied();
         let is_user = exchange.actor.component == Component::User;
+        let is_queue = matches!(exchange.key.kind, api::Kind::ClusterQueue | api::Kind::LocalQueue | api::Kind::Cohort);
+        let is_work = exchange.key.kind >= api::Kind::JobSet && exchange.key.kind != api::Kind::Pod;
+        let follows_delay = !is_queue && self.resumed.take_if(|actor| *actor == exchange.actor).is_some();
         let score = match (self.cast.get(&exchange.key), distance) {
-            _ if is_departure || is_finding => ESSENTIAL,
+            _ if is_departure || is_finding || follows_delay => ESSENTIAL,
             _ if exchange.request.part == Part::Binding || !exchange.request.is_write() => return,
+            // A queue's status only mirrors what happens to its Workloads.
+            _ if is_queue && !is_user && exchange.request.part == Part::Status => return,
             (Some(central), _) if exchange.error().is_some_and(|error| error.is_denial()) => central + 50,
             (Some(central), _) if is_user => central + 45,
-            (None, Some(_)) if is_user && exchange.before.is_some() => 55,
-            (None, Some(distance)) if is_user && distance < 12 && exchange.key.kind >= api::Kind::JobSet => 40,
+            (None, _) if is_user && exchange.before.is_some() => 55,
+            (None, _) if is_user && is_work => 40,
             (Some(central), Some(distance)) => {
                 central + 20 - distance.min(20) as i32 + 10 * i32::from(self.is_upset(entry))
             }
-            (None, Some(distance)) if distance < 6 && exchange.key.kind == api::Kind::Workload => 25,
             (Some(central), None) if !exchange.changed_store() && exchange.key == self.violation.object => *central,
+            (None, _) if exchange.key.kind == api::Kind::Workload && exchange.changed_store() => 15,
             _ => return,
         };
         let (mut kind, mut text) = phrase::exchange(exchange);
@@ -244,11 +259,14 @@ impl Cutter<'_> {
         let was_seen_at_once =
             self.trace.last().is_some_and(|entry| entry.facts.iter().any(|it| it.exchange().is_some()));
         let mut seen = BTreeSet::new();
+        // The message of a stuck state names the component that should have acted.
+        let concerned = Component::VERSIONED.into_iter().chain([Component::Custom]);
+        let concerned = Vec::from_iter(concerned.filter(|component| self.violation.message.contains(component.name())));
         for entry in self.trace.iter().rev().filter(|_| !was_seen_at_once) {
             for fact in &entry.facts {
                 if let Fact::Ended { actor, key, result, writes, .. } = fact
                     && *key == object
-                    && actor.component != Component::Kubelet
+                    && concerned.contains(&actor.component)
                     && seen.insert(*actor)
                     && *writes == 0
                 {

@@ -117,6 +117,7 @@ pub fn subject(action: &Action) -> String {
         What::Send(..) => format!("the {request}"),
         What::Reply(..) => format!("the reply to the {request}"),
         What::Timer => format!("the timer for {key}"),
+        What::Wake if action.key.is_some_and(|key| key.namespace.is_empty()) => "the rest of its cycle".into(),
         What::Wake => format!("the rest of the work on {key}"),
     }
 }

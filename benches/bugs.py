@@ -1,0 +1,116 @@
+#!/usr/bin/env python3
+"""Measures how soon `explore` finds each known bug, and checks that its fix closes it.
+
+usage: benches/bugs.py target/release/reconsim > reports/bugs.md
+
+Exits 1 if a seed misses a bug, a witness does not replay, or the invariants still break without the behaviour.
+"""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+SEEDS = 20
+RUNS = 10_000
+FOLDER = Path(__file__).resolve().parent.parent / "scenarios" / "bugs"
+NEED_A_FAULT = {"job-stop-not-resumable", "finished-workload-recharged-on-restart", "jobset-status-error-swallowed"}
+
+# A bug counts as found only when one of these breaks.
+INVARIANTS: dict[str, str] = {
+    "job-pod-counted-twice": "pods-counted-once finished-is-true-and-final",
+    "job-extra-pod-after-finish": "finished-is-true-and-final",
+    "job-orphan-finalizer-leak": "finalizers-drain",
+    "job-recreate-inherits-backoff": "identity-isolation admitted-work-runs",
+    "job-deadline-timer-lost": "timers-fire",
+    "job-resume-starttime-rejected": "own-writes-accepted status-converges",
+    "requeue-missed-while-in-flight": "fitting-work-is-admitted",
+    "cohort-same-cycle-overadmission": "quota-respected",
+    "late-admission-erases-eviction": "eviction-completes fitting-work-is-admitted",
+    "workload-finished-owner-unseen": "finished-is-true-and-final fitting-work-is-admitted",
+    "clusterqueue-finalizer-after-failed-admission": "finalizers-drain",
+    "pod-finalizer-patch-drops-others": "no-lost-update",
+    "podsready-on-incomplete-group": "status-is-truthful timers-fire",
+    "job-stop-not-resumable": "template-follows-admission",
+    "finished-workload-recharged-on-restart": "ledger-agrees fitting-work-is-admitted",
+    "nofit-head-preemption-loop": "bounded-evictions fitting-work-is-admitted",
+    "partial-admission-overcharged": "ledger-agrees fitting-work-is-admitted",
+    "webhook-drops-unknown-fields": "no-lost-update",
+    "pending-status-always-patched": "no-empty-writes settles",
+    "jobset-sees-predecessors-jobs": "identity-isolation finished-is-true-and-final",
+    "jobset-status-error-swallowed": "status-converges",
+    "mpijob-launcher-ignores-admission": "template-follows-admission",
+}
+
+Finding = dict[str, Any]
+
+
+def findings(bug: str, *arguments: object) -> tuple[list[Finding], float]:
+    """Runs the program, and returns the findings that show the bug and the CPU seconds that it took."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run([sys.argv[1], *map(str, arguments), "--format", "json"], capture_output=True, text=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode == 2:
+        sys.exit(done.stderr)
+    listed = [it for it in json.loads(done.stdout)["violations"] if it["invariant"] in INVARIANTS[bug].split()]
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return [it for it in listed if not it.get("accepted")], seconds
+
+
+def explore(bug: str, out: str, runs: int, *more: object) -> tuple[list[Finding], float]:
+    faults = int(bug in NEED_A_FAULT)
+    return findings(bug, "explore", FOLDER / f"{bug}.ron", "--runs", runs, "--faults", faults, "--out", out, *more)
+
+
+def find(bug: str, out: str, seed: int) -> tuple[int, float, Finding]:
+    """The schedules up to the first that shows the bug, the time of a search of just those, and its finding."""
+    for runs in (1, 30, 300, 2000, RUNS):
+        if found := explore(bug, out, runs, "--seed", seed)[0]:
+            schedules = min(it["first"] for it in found) + 1
+            (finding, *_), seconds = explore(bug, out, schedules, "--seed", seed, "--threads", 1)
+            if not findings(bug, "replay", finding["witness"])[0]:
+                sys.exit(f"{bug}: the witness of seed {seed} does not replay")
+            return schedules, seconds, finding
+    sys.exit(f"{bug}: not found with seed {seed}")
+
+
+def row(bug: str, out: str) -> str:
+    schedules, seconds, found = zip(*(find(bug, out, seed) for seed in range(SEEDS)))
+    if left := explore(bug, out, RUNS, "--without", bug)[0]:
+        sys.exit(f"{bug}: without it, {left[0]['invariant']} still breaks: {left[0]['message']}")
+    cells = [
+        bug,
+        statistics.mode(it["invariant"] for it in found),
+        statistics.mode(it["needs"] for it in found),
+        f"{statistics.median(schedules):g}",
+        str(max(schedules)),
+        f"{statistics.median(seconds):.2f}",
+        f"{statistics.median(len(it['decisions']) for it in found):g}",
+        f"{statistics.median(len(it.get('story', [])) for it in found):g}",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    print(f"""# Finding the known bugs
+
+Written by `benches/bugs.py`. Each row is `reconsim explore scenarios/bugs/NAME.ron` over {SEEDS} seeds, with `--faults 1`
+for the three bugs that upstream met through a fault. Figures are medians, except for the worst seed. Time is CPU seconds
+on one core for the whole command, with start-up and shrinking, on the machine of [the performance page](../docs/performance.md).
+Every witness replayed, and with `--without NAME` none of the bug's invariants broke in {RUNS:,} schedules, apart from
+findings that the scenario accepts.
+
+| Bug | Invariant | Needs | Schedules | Worst seed | Seconds | Departures | Story lines |
+|---|---|---|--:|--:|--:|--:|--:|""")
+    with tempfile.TemporaryDirectory() as out:
+        for bug in INVARIANTS:
+            print(row(bug, out), flush=True)
+
+
+main()
