@@ -80,8 +80,8 @@ impl Holders {
     }
 
     /// Those in which a preemptor's policy may find victims: the evicted, and the rest up to a priority.
-    pub fn up_to(&self, priority: i32) -> impl Iterator<Item = &Shared<Holder>> {
-        self.iter().take_while(move |it| !it.rank.is_unevicted || it.rank.priority <= priority)
+    pub fn up_to(&self, priority: i64) -> impl Iterator<Item = &Shared<Holder>> {
+        self.iter().take_while(move |it| !it.rank.is_unevicted || i64::from(it.rank.priority) <= priority)
     }
 
     pub fn totals(&self) -> &Totals {

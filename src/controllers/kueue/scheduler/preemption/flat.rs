@@ -13,15 +13,12 @@ use crate::{
     releases::KueueCore,
 };
 
-fn is_below(target: &Target, threshold: Option<i64>) -> bool {
-    threshold.is_some_and(|threshold| i64::from(target.holder.rank.priority) < threshold)
-}
-
 impl<'a> Hunt<'_, 'a> {
     /// The older `getTargets`.
     pub(super) fn flat_classic(&mut self) -> Vec<Target<'a>> {
         let (own, threshold, mut candidates) =
             (self.applicant.node, self.applicant.borrowing_threshold(), self.candidates());
+        candidates.sort_by_key(|candidate| self.order(candidate));
         let has_others = candidates.iter().any(|candidate| candidate.node != own);
         if has_others && self.is_under_nominal() {
             let victims = self.minimal(&candidates, threshold.is_some());
@@ -29,7 +26,7 @@ impl<'a> Hunt<'_, 'a> {
                 return victims;
             }
         }
-        candidates.retain(|candidate| candidate.node == own || is_below(candidate, threshold));
+        candidates.retain(|candidate| candidate.node == own || candidate.is_below(threshold));
         self.minimal(&candidates, true)
     }
 
@@ -40,7 +37,7 @@ impl<'a> Hunt<'_, 'a> {
                 if !self.is_borrowing(candidate.node) {
                     return false;
                 }
-                if is_below(&candidate, self.applicant.borrowing_threshold()) {
+                if candidate.is_below(self.applicant.borrowing_threshold()) {
                     candidate.reason = WHILE_BORROWING;
                 } else {
                     may_borrow = false;
@@ -88,7 +85,7 @@ impl<'a> Hunt<'_, 'a> {
                     let after =
                         self.snapshot.ledger.without(queue, &candidate.holder.usage, |it| it.share(queue, release));
                     let is_fair = allows(strategy, preemptor, before, after);
-                    if !is_fair && !is_below(&candidate, threshold) {
+                    if !is_fair && !candidate.is_below(threshold) {
                         spared.push(candidate);
                         continue;
                     }

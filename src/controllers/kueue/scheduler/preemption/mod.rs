@@ -51,6 +51,12 @@ impl Applicant<'_> {
     }
 }
 
+impl Target<'_> {
+    fn is_below(self, threshold: Option<i64>) -> bool {
+        threshold.is_some_and(|threshold| i64::from(self.holder.rank.priority) < threshold)
+    }
+}
+
 impl<'a> Snapshot<'a> {
     /// `getTargets`: the Workloads to preempt so that these requests fit, or none if no choice will do.
     pub fn targets(&mut self, applicant: Applicant, needs: &[Fr], requests: &Usage) -> Vec<Target<'a>> {
@@ -82,7 +88,7 @@ struct Hunt<'s, 'a> {
     taken: Vec<Target<'a>>,
 }
 
-impl<'a> Hunt<'_, 'a> {
+impl<'s, 'a> Hunt<'s, 'a> {
     fn ledger(&self) -> &Ledger {
         &self.snapshot.ledger
     }
@@ -96,30 +102,27 @@ impl<'a> Hunt<'_, 'a> {
         self.needs.iter().all(|fr| !self.ledger().standing(self.applicant.node, *fr).borrows_with(1))
     }
 
-    /// `SatisfiesPreemptionPolicy`.
-    fn may_preempt(&self, policy: Str, holder: &Holder) -> bool {
-        let (info, buffers) = (self.applicant.info, self.snapshot.has(KueueGate::SchedulerTimestampPreemptionBuffer));
-        let is_newer = || holder.info.queued_at - info.queued_at > if buffers { NEWER_BY } else { Duration::ZERO };
-        match policy.as_str() {
-            "LowerPriority" => holder.rank.priority < info.workload.priority(),
-            "LowerOrNewerEqualPriority" => (holder.rank.priority, !is_newer()) < (info.workload.priority(), true),
-            policy => policy == "Any",
-        }
-    }
-
-    /// The Workloads of a ClusterQueue that the policy allows and that use something needed, first victim first.
-    fn candidates_in(&self, node: NodeId) -> impl Iterator<Item = Target<'a>> {
-        let preemption = &self.applicant.spec.preemption;
+    /// The Workloads of a ClusterQueue that use something needed and pass `SatisfiesPreemptionPolicy`, first victim
+    /// first.
+    fn candidates_in(&self, node: NodeId) -> impl Iterator<Item = Target<'a>> + use<'s, 'a> {
+        let (Applicant { info, spec, .. }, needs) = (self.applicant, self.needs);
         let (policy, reason) = if node == self.applicant.node {
-            (preemption.within_cluster_queue, IN_QUEUE)
+            (spec.preemption.within_cluster_queue, IN_QUEUE)
         } else {
-            (preemption.reclaim_within_cohort, RECLAMATION)
+            (spec.preemption.reclaim_within_cohort, RECLAMATION)
         };
-        let ceiling = if policy == "Any" { i32::MAX } else { self.applicant.info.workload.priority() };
+        let (priority, takes_newer) = (i64::from(info.workload.priority()), policy == "LowerOrNewerEqualPriority");
+        let ceiling = if policy == "Any" { i64::MAX } else { priority - i64::from(!takes_newer) };
+        let margin =
+            if self.snapshot.has(KueueGate::SchedulerTimestampPreemptionBuffer) { NEWER_BY } else { Duration::ZERO };
+        let is_allowed = move |holder: &Holder| match i64::from(holder.rank.priority) {
+            equal if equal == priority && takes_newer => holder.info.queued_at - info.queued_at > margin,
+            other => other <= ceiling,
+        };
         let queue = self.snapshot.queue(node).filter(|_| allows_any(policy));
         let holders = queue.into_iter().flat_map(move |queue| queue.holders.up_to(ceiling));
         holders
-            .filter(move |it| self.may_preempt(policy, it) && self.needs.iter().any(|fr| it.usage.find(*fr).is_some()))
+            .filter(move |it| is_allowed(it) && needs.iter().any(|fr| it.usage.find(*fr).is_some()))
             .map(move |holder| Target { holder, node, reason })
     }
 
@@ -128,14 +131,12 @@ impl<'a> Hunt<'_, 'a> {
         (target.holder.rank.is_unevicted, target.node == self.applicant.node, target.holder.rank)
     }
 
-    /// `findCandidates`, sorted: from its own queue, and from every queue of the tree that borrows.
+    /// `findCandidates`: from its own queue, and from every queue of the tree that borrows.
     fn candidates(&self) -> Vec<Target<'a>> {
         let (own, tree) = (self.applicant.node, &self.ledger().tree);
         let mut queues = tree.queues_under(if self.applicant.reclaims() { tree.root(own) } else { own });
         queues.retain(|queue| *queue == own || self.is_borrowing(*queue));
-        let mut candidates = Vec::from_iter(queues.into_iter().flat_map(|queue| self.candidates_in(queue)));
-        candidates.sort_by_key(|candidate| self.order(candidate));
-        candidates
+        queues.into_iter().flat_map(|queue| self.candidates_in(queue)).collect()
     }
 
     /// `workloadFits`.
