@@ -23,7 +23,7 @@ behaviours! {
             "A Workload records how long it has been admitted, and can have a maximum execution time.",
         EvictionsCounted("evictions-counted", "0.12..", "kueue#5259", "kueue/preempt-and-resume-0.19.2")
             "Evictions are counted in `status.schedulingStats`.",
-        FinishedByAdmissionManager("finished-by-admission-manager", "0.15..", "kueue#7582", "kueue/succeed-and-fail-0.19.2")
+        FinishedByAdmissionManager("finished-by-admission-manager", "0.15..", "kueue#7582", "")
             "`Finished` is written with the admission fields and a resource version, so a stale write of those can erase it.",
         FinishingReleasesReservation("finishing-releases-reservation", "0.15.0..0.15.3", "kueue#7724", "")
             "A finished Workload loses its admission, `QuotaReserved` and `Admitted`.",
@@ -31,7 +31,7 @@ behaviours! {
             "A write of the admission fields also puts back the `PodsReady` condition that its author saw.",
         LoosePendingWrite("loose-pending-write", "0.14.5..", "kueue#7246", "scheduler/queueing-strategy-0.19.2")
             "The scheduler's pending status write carries no resource version.",
-        LooseEvictionWrite("loose-eviction-write", "0.14.7..0.15, 0.15.2..", "", "scheduler/preempt-lower-priority-0.19.2")
+        LooseEvictionWrite("loose-eviction-write", "0.14.7..0.15, 0.15.2..", "", "")
             "The write that preempts a Workload carries no resource version.",
         PendingStatusAlwaysPatched("pending-status-always-patched", "0.9.0..0.10.6, 0.11.0..0.11.5", "kueue#5110", "")
             "Quantities in `status.resourceRequests` are compared by form, so every failed attempt sends a patch.",
@@ -71,7 +71,7 @@ behaviours! {
             "A Workload that was ready and no longer is has `recoveryTimeout` rather than `timeout`.",
         LocalQueueEvictionEvent("local-queue-eviction-event", "0.11.9..0.12, 0.12.5..", "", "kueue/stop-policies-0.19.2")
             "An eviction by a stopped LocalQueue emits an Event.",
-        AdmittedSyncContinues("admitted-sync-continues", "0.18.5..", "kueue#12510", "kueue/checks-ready-0.19.2")
+        AdmittedSyncContinues("admitted-sync-continues", "0.18.5..", "kueue#12510", "")
             "A reconcile goes on after it has written `Admitted`.",
         PriorityChangeWakes("priority-change-wakes", "0.15..", "kueue#7289", "")
             "Changing the priority of a Workload that holds quota retries the parked ones.",
@@ -97,7 +97,7 @@ behaviours! {
             "Deleting any Workload, and not only one with a reservation, drops it from the cache and retries the parked ones.",
         BatchedRequeue("batched-requeue", "0.15.5..0.16, 0.16.2..", "", "scheduler/quota-raised-and-lowered-0.19.2")
             "Parked Workloads are retried a second after the cause, once for each cohort tree.",
-        InFlightHeadKeptOut("in-flight-head-kept-out", "0.15.6..0.16, 0.16.3..", "kueue#9661", "scheduler/queueing-strategy-0.19.2")
+        InFlightHeadKeptOut("in-flight-head-kept-out", "0.15.6..0.16, 0.16.3..", "kueue#9661", "")
             "An update does not put the head under examination back in the heap. A later one retries it if its spec has changed.",
         RequeueAdjustsResources("requeue-adjusts-resources", "0.15.7..0.16, 0.16.4..", "", "scheduler/effective-requests-0.19.2")
             "A requeued head gets its LimitRange and RuntimeClass defaults again.",
@@ -105,7 +105,7 @@ behaviours! {
             "A head that has meanwhile finished or been deactivated is not requeued.",
         RequeueRecomputesRequests("requeue-recomputes-requests", "0.18.5..", "", "")
             "A requeued head has the requests of its newest spec.",
-        ShapeParkedOnlyForQuota("shape-parked-only-for-quota", "0.15.6..0.15.7, 0.16.3..0.16.4, 0.18..", "", "load/sixty-jobs")
+        ShapeParkedOnlyForQuota("shape-parked-only-for-quota", "0.15.6..0.15.7, 0.16.3..0.16.4, 0.18..", "", "")
             "Only a head that lacks quota, and not one that is invalid, parks the Workloads of its shape.",
         FlavorEditWakes("flavor-edit-wakes", "0.18.5..0.19, 0.19.1..", "kueue#13790", "")
             "Editing a ResourceFlavor's labels, taints or tolerations retries the parked Workloads.",
@@ -141,13 +141,13 @@ behaviours! {
             "A flavor whose quota can be reclaimed is preferred to one that needs preemption within the queue.",
         CapacityCheckedFirst("capacity-checked-first", "0.8.4..0.9, 0.9.1..", "kueue#3536", "scheduler/borrowing-limit-0.19.2")
             "A request is compared with the most that the queue could ever get, and then with what is free.",
-        PodSetRequestsExplained("podset-requests-explained", "0.13.7..0.14, 0.14.2..", "kueue#7232", "scheduler/borrowing-limit-0.19.2")
+        PodSetRequestsExplained("podset-requests-explained", "0.13.7..0.14, 0.14.2..", "kueue#7232", "")
             "The message for a request above capacity tells earlier pod sets from this one.",
-        EveryShortageReported("every-shortage-reported", "0.18.5..0.19, 0.19.1..", "", "scheduler/resource-groups-0.19.2")
+        EveryShortageReported("every-shortage-reported", "0.18.5..0.19, 0.19.1..", "", "")
             "A flavor's other resources are still examined after one that cannot fit.",
         PreemptionSimulated("preemption-simulated", "0.12.3..", "kueue#5529", "scheduler/fungibility-preempt-0.19.2")
             "A flavor counts as reachable by preemption only if there are victims.",
-        FlavorsRankedByBorrowing("flavors-ranked-by-borrowing", "0.13..", "kueue#6132", "scheduler/fungibility-borrow-0.19.2")
+        FlavorsRankedByBorrowing("flavors-ranked-by-borrowing", "0.13..", "kueue#6132", "")
             "Between flavors that are otherwise equal, the one that borrows less after preemption wins.",
         FlavorsRankedByDistance("flavors-ranked-by-distance", "0.13.5..", "kueue#7024", "")
             "Borrowing from a nearer cohort counts as borrowing less.",
@@ -155,7 +155,7 @@ behaviours! {
             "The two values of `flavorFungibility.preference` have each other's meaning.",
         VictimlessFlavorLast("victimless-flavor-last", "0.18.5..0.19, 0.19.1..", "kueue#13896", "")
             "Under `PreemptionOverBorrowing`, a flavor with no victims loses to one that borrows.",
-        SliceChargedByDifference("slice-charged-by-difference", "0.15.5..0.16, 0.16.2..", "kueue#9322", "kueue/elastic-scale-0.19.2")
+        SliceChargedByDifference("slice-charged-by-difference", "0.15.5..0.16, 0.16.2..", "kueue#9322", "")
             "The assignment of a replacement slice uses only what it adds to the old one.",
 
         // The cycle.
@@ -165,7 +165,7 @@ behaviours! {
             "A failed admission write frees the quota only if the stored admission has not been seen meanwhile.",
         LateAdmissionErasesEviction("late-admission-erases-eviction", "0.15.8..0.16, 0.16.5..0.16.9, 0.17.0..0.17.4", "kueue#11502", "")
             "An eviction is sent once, even if the victim's late admission write has erased it.",
-        EvictionsExpected("evictions-expected", "0.15.6..0.16, 0.16.3..", "kueue#9437", "scheduler/preempt-lower-priority-0.19.2")
+        EvictionsExpected("evictions-expected", "0.15.6..0.16, 0.16.3..", "kueue#9437", "")
             "The scheduler remembers each eviction that it has sent, and does not repeat it.",
         EvictionExpectationEndsInHandler("eviction-expectation-ends-in-handler", "0.15.6..0.15.8, 0.16.3..0.16.5", "kueue#9437", "")
             "The record of a sent eviction ends as soon as its watch event is handled.",
@@ -173,7 +173,7 @@ behaviours! {
             "Cycles that admit nothing are at most 10 ms apart, rather than 100 ms.",
         ReclaimerReservesNothing("reclaimer-reserves-nothing", "0.10.4..0.11, 0.11.2..", "kueue#4813", "")
             "A head that cannot preempt holds back no quota if its queue may reclaim from anyone.",
-        FitRecheckedWithoutVictims("fit-rechecked-without-victims", "0.11..", "kueue#4449", "scheduler/reclaim-within-cohort-0.19.2")
+        FitRecheckedWithoutVictims("fit-rechecked-without-victims", "0.11..", "kueue#4449", "")
             "A later head of a cycle is checked with all victims so far removed, rather than by its net usage.",
         VictimsRemovedFromOwnQueue("victims-removed-from-own-queue", "0.11..0.13.5", "kueue#7077", "")
             "Simulating a preemption takes the victims' usage from the preemptor's queue, wherever they run.",
@@ -181,7 +181,7 @@ behaviours! {
             "A head whose evictions all failed goes back to the heap.",
         SliceReplacedAfterAdmission("slice-replaced-after-admission", "0.16.9..0.17, 0.17.4..", "", "kueue/elastic-scale-0.19.2")
             "The old slice is finished after the new one's admission is stored, and not before.",
-        ValidationErrorsListed("validation-errors-listed", "0.9.4..0.10, 0.10.2..", "", "scheduler/effective-requests-0.19.2")
+        ValidationErrorsListed("validation-errors-listed", "0.9.4..0.10, 0.10.2..", "", "")
             "Invalid requests are reported as field errors.",
         NamespaceMessageLowerCase("namespace-message-lower-case", "0.18.5..", "kueue#12510", "scheduler/namespace-selector-0.19.2")
             "The message for a namespace that the ClusterQueue does not select begins in lower case.",
@@ -191,9 +191,9 @@ behaviours! {
             "Victims for a reduced size are chosen to make room for the full size.",
         PreemptionIgnoresPodCount("preemption-ignores-pod-count", "0.18..", "", "")
             "Victims are chosen without regard to the quota for the resource `pods`.",
-        HierarchicalPreemption("hierarchical-preemption", "0.12..", "kueue#4806", "scheduler/borrow-within-cohort-0.19.2")
+        HierarchicalPreemption("hierarchical-preemption", "0.12..", "kueue#4806", "")
             "Classic preemption sorts candidates into classes by the cohort tree, and borrowing has a level.",
-        HierarchicalFairSharing("hierarchical-fair-sharing", "0.11..", "kueue#4572", "scheduler/fair-sharing-preemption-0.19.2")
+        HierarchicalFairSharing("hierarchical-fair-sharing", "0.11..", "kueue#4572", "")
             "Fair sharing orders heads by a tournament and picks victims down the cohort tree.",
         FairSharingHonoursThreshold("fair-sharing-honours-threshold", "..0.9.5, 0.10.0..0.10.3, 0.10.4..0.11", "kueue#4165", "")
             "Under fair sharing, `borrowWithinCohort` allows victims that the strategies do not.",
