@@ -53,6 +53,11 @@ pub fn scenario(path: &Path) -> Result<Arc<Scenario>, Failure> {
     if Witness::is_in(&source) {
         return Err(format!("{0} is a witness; use `reconsim replay {0}`", path.display()).into());
     }
+    opened(path, source)
+}
+
+/// The scenario in a file's text. A pipe can be read only once.
+pub fn opened(path: &Path, source: Source) -> Result<Arc<Scenario>, Failure> {
     let beside = || Files::Beside(path.parent().unwrap_or(path).to_owned());
     Ok(Scenario::read(source, &if shipped::is_named(path) { shipped::files(path) } else { beside() })?)
 }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     explore::Witness,
-    report::story::Played,
-    scenario::{Settings, Verdict},
+    report::{run::RunReport, story::Played},
+    scenario::{Settings, Verdict, source::Source},
 };
 
 /// Repeat one schedule that `explore` saved
@@ -30,24 +30,29 @@ pub struct Args {
     observer: Observer,
 }
 
+/// Plays a witness's schedule. Its own invariant comes first among the violations.
+pub fn repeat(source: &Source, settings: &Settings, observer: &Observer, is_drawn: bool) -> Result<RunReport, Failure> {
+    let witness = Witness::read(source)?;
+    let plan = witness.plan(&source.path, settings)?;
+    output::warn(&plan.warnings);
+    let Observed { mut report, unapplied, .. } =
+        observer.observe(&plan, Played::Schedule(&witness.schedule()), is_drawn)?;
+    report.violations.sort_by_key(|found| found.invariant != witness.invariant);
+    report.unapplied = unapplied.iter().map(|at| witness.lapse(*at)).collect();
+    // A fix may well remove the action that a decision names. With no change of settings, the model has moved on.
+    if report.verdict == Verdict::Holds && !report.unapplied.is_empty() && *settings == Settings::default() {
+        (report.verdict, report.as_expected) = (Verdict::Inconclusive, false);
+    }
+    Ok(report)
+}
+
 pub fn main(args: &Args) -> Result<Status, Failure> {
     let (source, settings) = (inputs::source(&args.witness)?, args.overrides.settings()?);
     if source.body().starts_with("Scenario") {
         return Err(format!("{0} is a scenario; use `reconsim run {0}`", source.path).into());
     }
-    let witness = Witness::read(&source)?;
-    let plan = witness.plan(&source.path, &settings)?;
-    output::warn(&plan.warnings);
     args.presentation.check()?;
-    let Observed { mut report, unapplied, .. } =
-        args.observer.observe(&plan, Played::Schedule(&witness.schedule()), args.presentation.html.is_some())?;
-    report.violations.sort_by_key(|found| found.invariant != witness.invariant);
-    let describe = |at: &usize| witness.lapse(*at);
-    report.unapplied = unapplied.iter().map(describe).collect();
-    // A fix may well remove the action that a decision names. With no change of settings, the model has moved on.
-    if report.verdict == Verdict::Holds && !report.unapplied.is_empty() && settings == Settings::default() {
-        (report.verdict, report.as_expected) = (Verdict::Inconclusive, false);
-    }
+    let report = repeat(&source, &settings, &args.observer, args.presentation.html.is_some())?;
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))
 }

@@ -1,6 +1,10 @@
 //! `reconsim run`.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{
     Failure, Status,
@@ -9,9 +13,10 @@ use super::{
     observe::{Observed, Observer},
     options::{Overrides, cores},
     output::{self, Presentation},
+    replay,
 };
 use crate::{
-    explore::{self, Control},
+    explore::{self, Control, Witness},
     report::{render::csv, run::RunReport, story::Played, suite::Suite},
     scenario::{Plan, Settings, Warning},
 };
@@ -24,7 +29,7 @@ use crate::{
   reconsim run scenarios --baseline baseline.json --tolerance 10% --format junit
   reconsim run load.ron --seeds 20 --runs-csv runs.csv --jobs-csv jobs.csv")]
 pub struct Args {
-    /// Scenario files, or folders of them
+    /// Scenario files or folders of them, or one witness
     #[arg(required = true)]
     paths: Vec<PathBuf>,
     /// Shuffle ties and make some actions a little late
@@ -84,7 +89,23 @@ impl Args {
         Ok((report, idle.collect()))
     }
 
-    fn several(&self, files: &[PathBuf], settings: &Settings) -> Suite {
+    /// One scenario or witness.
+    fn file(&self, path: &Path, settings: &Settings) -> Result<RunReport, Failure> {
+        let source = inputs::source(path)?;
+        if !Witness::is_in(&source) {
+            let plan = Plan::new(&inputs::opened(path, source)?, settings)?;
+            output::warn(&plan.warnings);
+            let (report, warnings) = self.one(&plan, self.seed, true)?;
+            output::warn(&warnings);
+            return Ok(report);
+        }
+        if self.seed.is_some() {
+            return Err("--seed needs a scenario: a witness is one schedule".to_owned().into());
+        }
+        replay::repeat(&source, settings, &self.observer, self.presentation.html.is_some())
+    }
+
+    fn several(&self, files: &[PathBuf], settings: &Settings, is_alone: bool) -> Suite {
         let seeds = u64::from(self.seeds.unwrap_or(1));
         let file = |turn: u64| &files[(turn / seeds) as usize];
         let seed = |turn: u64| self.seeds.map(|_| self.seed.unwrap_or(1).wrapping_add(turn % seeds)).or(self.seed);
@@ -95,7 +116,7 @@ impl Args {
                 None => Plan::new(&inputs::scenario(file(turn))?, settings)?,
             };
             let (_, plan) = opened.insert((turn / seeds, plan));
-            let (report, idle) = self.one(plan, seed(turn), false)?;
+            let (report, idle) = self.one(plan, seed(turn), is_alone)?;
             Ok((report, if turn.is_multiple_of(seeds) { [plan.warnings.clone(), idle].concat() } else { Vec::new() }))
         };
         let mut suite = Suite { has_seeds: self.seeds.is_some(), ..Suite::default() };
@@ -123,18 +144,17 @@ impl Args {
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
     let (settings, files) = (args.overrides.settings()?, inputs::expand(&args.paths)?);
-    let is_alone = files.len() == 1 && !inputs::is_folder(&args.paths[0]) && args.seeds.is_none();
+    let is_alone = files.len() == 1 && args.seeds.is_none();
     if args.observer.trace.is_some() && !is_alone {
         return Err("--trace takes one run: name one file, with no --seeds".to_owned().into());
     }
     args.check_outputs(&files)?;
     let baseline = args.gates.open(args.seed)?;
-    let mut suite = if is_alone {
-        let (report, warnings) = args.one(&inputs::plan(&files[0], &settings)?, args.seed, true)?;
-        output::warn(&warnings);
-        Suite { runs: vec![report], ..Suite::default() }
-    } else {
-        args.several(&files, &settings)
+    // A folder's JSON is an array, however many scenarios are in it.
+    let is_file = is_alone && !inputs::is_folder(&args.paths[0]);
+    let mut suite = match is_file {
+        true => Suite { runs: vec![args.file(&files[0], &settings)?], ..Suite::default() },
+        false => args.several(&files, &settings, is_alone),
     };
     args.gates.apply(baseline.as_ref(), &mut suite.runs, suite.errors.is_empty())?;
     if let Some(path) = &args.runs_csv {
@@ -143,7 +163,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     if let Some(path) = &args.jobs_csv {
         output::save_with(path, |file| csv::jobs(&suite.runs, file))?;
     }
-    if is_alone { args.presentation.present(&suite.runs[0]) } else { args.presentation.present(&suite) }?;
+    if is_file { args.presentation.present(&suite.runs[0]) } else { args.presentation.present(&suite) }?;
     let statuses = suite.runs.iter().map(status).chain(suite.errors.iter().map(|_| Status::BadInput));
     Ok(statuses.max().unwrap_or(Status::Expected))
 }

@@ -143,6 +143,11 @@ impl Subject {
         Block::Title { name: self.scenario.clone(), verdict, detail: self.setting() }
     }
 
+    /// Sorts findings so that those that fail a run come first.
+    pub fn rank(&self, found: &Found) -> (bool, bool) {
+        (found.accepted, self.expected.contains(&found.invariant))
+    }
+
     /// Why an outcome is not the expected one, in a line.
     pub fn complaint<'a>(
         &self,
@@ -173,6 +178,13 @@ impl Found {
 
     fn name(&self) -> String {
         format!("{}{}", self.invariant, if self.accepted { " (accepted)" } else { "" })
+    }
+
+    /// A list of the findings that came with one whose story has been told.
+    pub fn others<'a>(found: impl Iterator<Item = &'a Self>) -> Document<'a> {
+        let lines = Vec::from_iter(found.map(|it| format!("{}: {}", it.name(), it.message)));
+        let heading = Block::heading("Also broken on this schedule (--full tells each story)");
+        if lines.is_empty() { Vec::new() } else { vec![heading, Block::List(lines)] }
     }
 
     pub fn document(&self) -> Document<'_> {
@@ -267,15 +279,14 @@ impl RunReport {
         let mut document = Vec::from_iter([title].into_iter().chain(remarks));
         // One fault often breaks several invariants, so one story leads: the first that is not expected.
         let mut found = Vec::from_iter(&self.violations);
-        found.sort_by_key(|it| (it.accepted, self.subject.expected.contains(&it.invariant)));
+        found.sort_by_key(|it| self.subject.rank(it));
         let (first, others) = found.split_at(found.len().min(1));
         document.extend(first.iter().flat_map(|it| it.document()));
         document.extend(self.timeline.iter().map(Block::Timeline));
         if is_full {
             document.extend(others.iter().flat_map(|it| it.document()));
-        } else if !others.is_empty() {
-            let lines = others.iter().map(|it| format!("{}: {}", it.name(), it.message));
-            document.extend([Block::heading("Also broken (--full tells each story)"), Block::List(lines.collect())]);
+        } else {
+            document.extend(Found::others(others.iter().copied()));
         }
         document.extend(Spent::section(&self.budgets, is_full));
         document.extend(self.baseline.iter().flat_map(|checked| checked.section(is_full)));

@@ -140,17 +140,23 @@ impl SearchReport {
 }
 
 impl Report for SearchReport {
-    fn document(&self, _: bool) -> Document<'_> {
+    fn document(&self, is_full: bool) -> Document<'_> {
         let mut document = vec![self.subject.title(self.verdict, self.as_expected)];
         document
             .push(Block::Paragraph(if self.limit.is_some() { Tone::Warning } else { Tone::Plain }.on(self.extent())));
-        document.extend(self.violations.iter().flat_map(Witnessed::document));
+        let mut left = Vec::from_iter(&self.violations);
+        left.sort_by_key(|it| self.subject.rank(&it.found));
+        while !left.is_empty() {
+            let first = left.remove(0);
+            let others = left.extract_if(.., |it| !is_full && it.decisions == first.decisions);
+            document.extend(first.document().into_iter().chain(Found::others(others.map(|it| &it.found))));
+        }
         document
     }
 
     fn cases(&self) -> Vec<Case> {
         let found = self.violations.iter().map(|it| &it.found);
         let problem = (!self.as_expected).then(|| self.subject.complaint(self.verdict, found, self.limit.as_deref()));
-        vec![Case::new(&self.subject.scenario, self.verdict, problem, &self.document(false))]
+        vec![Case::new(&self.subject.scenario, self.verdict, problem, &self.document(true))]
     }
 }

@@ -108,6 +108,9 @@ impl Serialize for Suite {
 
 impl Report for Suite {
     fn document(&self, is_full: bool) -> Document<'_> {
+        if let ([run], [], false) = (&self.runs[..], &self.errors[..], self.has_seeds) {
+            return run.document(is_full);
+        }
         let name = plural(self.files().count() + self.errors.len(), "scenario");
         let settings = self.runs.first().map(|run| run.subject.settings.join(" ")).unwrap_or_default();
         let detail = format!("{} {settings}", plural(self.runs.len(), "run"));

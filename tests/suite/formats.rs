@@ -35,6 +35,13 @@ fn a_run_fits_a_screen_with_its_verdict_first() {
 }
 
 #[test]
+fn a_folder_of_one_scenario_reads_as_a_file_and_is_still_an_array() {
+    let scratch = folder(&[("a.ron", &two_jobs("a", ""))]);
+    assert!(reconsim_in(scratch.path(), &["run", "."]).exits(0).out.starts_with("a: holds\n"));
+    assert_eq!(reconsim_in(scratch.path(), &["run", ".", "--format", "json"]).json()[0]["verdict"], "holds");
+}
+
+#[test]
 fn colour_is_used_only_where_it_is_wanted() {
     let has_colour =
         |variables: &[(&str, &str)]| printed(program(&["run", STUCK]).envs(variables.to_vec())).contains('\u{1b}');
@@ -46,7 +53,7 @@ fn colour_is_used_only_where_it_is_wanted() {
 fn a_scenarios_name_stays_text_in_every_format() {
     let scratch = folder(&[("a.ron", &two_jobs(AWKWARD, ""))]);
     let matrix = ["matrix", "a.ron", "--vary", "kueue=0.19.2"];
-    for command in [&["run", "a.ron"][..], &["run", "."], &["compare", "a.ron", "a.ron"], &matrix] {
+    for command in [&["run", "a.ron"][..], &["run", ".", "a.ron"], &["compare", "a.ron", "a.ron"], &matrix] {
         let print = |format| {
             reconsim_in(scratch.path(), &[command, &["--format", format, "--html", "a.html"]].concat()).exits(0).out
         };
@@ -77,7 +84,11 @@ fn a_search_and_its_replay_draw_the_violation() {
     let search = reconsim_in(scratch.path(), &[&["explore", &stuck, "--runs", "1"], &flags[..]].concat()).out;
     let witness = search.lines().find_map(|line| line.strip_prefix("reconsim replay ")).unwrap();
     let page = fs::read_to_string(scratch.path().join("a.html")).unwrap();
-    assert_eq!(page.matches("<section class=\"timeline\">").count(), search.matches("reconsim replay ").count());
+    assert_eq!(page.matches("<section class=\"timeline\">").count(), page.matches("reconsim replay ").count());
+    assert!(search.matches("```mermaid").count() == 1 && search.contains("Also broken on this schedule"));
+    let [replayed, run] =
+        ["replay", "run"].map(|command| reconsim_in(scratch.path(), &[command, witness]).exits(0).out);
+    assert_eq!(replayed, run);
     for markdown in [&search, &reconsim_in(scratch.path(), &[&["replay", witness], &flags[..]].concat()).out] {
         assert!(markdown.contains("```mermaid\nsequenceDiagram\n") && markdown.contains("-xapi: "), "{markdown}");
     }
