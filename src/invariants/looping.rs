@@ -88,9 +88,13 @@ impl Orbit {
                 turn.unmet.retain(|earlier| unmet.iter().any(|still| still.is_same(earlier)));
             }
         }
+        // Two writers can beat each other for ever only because simulated latencies never vary.
+        if let Some(turn) = watch.turn.as_mut().filter(|_| exchange.error().is_some_and(|error| error.is_conflict())) {
+            turn.unmet.retain(|finding| finding.is_refused);
+        }
         // Nothing is demanded of a controller that waits for the webhook of a stopped component.
         if exchange.is_by_controller() && exchange.error().is_none_or(|error| error.reason != Reason::WebhookDown) {
-            let rank = if exchange.error().is_some() { 3 } else { 2 };
+            let rank = exchange.error().map_or(3, |error| if error.is_conflict() { 2 } else { 4 });
             watch.accuse(rank, |since| repeated_write(scene, exchange, since));
         }
         let object = exchange.before.as_ref().or(exchange.after.as_ref());

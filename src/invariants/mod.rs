@@ -186,7 +186,11 @@ impl Judge {
                 true => {}
                 false => parts.check_write(scene, exchange),
             }
-            parts.orbit.write(scene, exchange);
+            // A cycle of preemptions is reported as that, and not again for each write in it.
+            match parts.preemptions.is_looping() {
+                true => parts.orbit.reset(),
+                false => parts.orbit.write(scene, exchange),
+            }
         });
         if !is_refused && exchange.is_by_controller() {
             Refusals::enter(&mut self.past.refusals, world, exchange);

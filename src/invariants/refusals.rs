@@ -21,7 +21,7 @@ pub struct Refusal {
     /// How often the same request has had the same answer.
     pub times: u32,
     /// Since when it has had that answer with nothing held back.
-    fair_since: Time,
+    fair_since: Option<Time>,
     first: Time,
     sender: (Actor, Key, Part),
     request: String,
@@ -96,11 +96,10 @@ impl Refusal {
         let now = world.now();
         // The text can hold the time of the attempt, so only its kind has to be the same.
         let (times, first, fair_since) = match earlier.filter(|earlier| earlier.error.reason == error.reason) {
-            Some(earlier) => {
-                (earlier.times + 1, earlier.first, if world.is_holding() { now } else { earlier.fair_since })
-            }
-            None => (1, now, now),
+            Some(earlier) => (earlier.times + 1, earlier.first, earlier.fair_since),
+            None => (1, now, None),
         };
+        let fair_since = fair_since.or(Some(now)).filter(|_| !world.is_holding());
         let (sender, request) = (sender(exchange), exchange.request.to_string());
         Self { error: error.clone(), times, fair_since, first, sender, request }
     }
@@ -112,7 +111,7 @@ impl Refusal {
 
     /// For how long it has recurred with nothing held back.
     pub fn age(&self, world: &World) -> Duration {
-        world.now() - self.fair_since
+        self.fair_since.map_or(Duration::ZERO, |since| world.now() - since)
     }
 
     pub fn describe(&self, world: &World) -> String {

@@ -108,6 +108,10 @@ pub fn requeue_time(workload: &Workload) -> Option<Time> {
     after(workload.status.requeue_state.as_ref()?.requeue_at?, Duration::ZERO)
 }
 
+fn is_backing_off(workload: &Workload) -> bool {
+    workload.status.conditions.find("Requeued").is_some_and(|it| !it.is_true() && it.reason == "PodsReadyTimeout")
+}
+
 pub fn check_deadline(scene: &Scene, job: &Object) {
     let running = job.to::<Job>().filter(|job| !job.spec.is_suspended() && !running::has_outcome(job));
     if let Some(due) = running.and_then(deadline) {
@@ -128,9 +132,10 @@ pub fn check_workload(scene: &Scene, workload: &Workload) {
         readiness.into_iter().for_each(|(limit, due)| expect(limit, due));
         execution_limit(workload).into_iter().for_each(|due| expect("maximum execution time", due));
     } else if workload.is_active() && !workload.is_reserved() && !workload.meta.is_deleting() {
-        let requeued = workload.status.conditions.find("Requeued");
-        let is_backing_off = requeued.is_some_and(|it| !it.is_true() && it.reason == "PodsReadyTimeout");
-        requeue_time(workload).filter(|_| is_backing_off).into_iter().for_each(|due| expect("requeue backoff", due));
+        requeue_time(workload)
+            .filter(|_| is_backing_off(workload))
+            .into_iter()
+            .for_each(|due| expect("requeue backoff", due));
     }
 }
 
@@ -160,7 +165,9 @@ fn enforced_on_workload(scene: &Scene, old: &Workload, new: &Workload) -> Option
         readiness_limit(old, scene.kueue()?.wait_for_pods_ready?)
     } else if turned("DeactivationTarget").is_some_and(|target| target.reason == "MaximumExecutionTimeExceeded") {
         Some(("maximum execution time", execution_limit(old)?))
-    } else if turned("Requeued").is_some_and(|requeued| requeued.reason == "BackoffFinished") {
+    } else if turned("Requeued").is_some_and(|requeued| requeued.reason == "BackoffFinished")
+        || turned("QuotaReserved").is_some() && is_backing_off(old)
+    {
         Some(("requeue backoff", requeue_time(old)?))
     } else {
         None

@@ -62,6 +62,7 @@ fn a_requeue_backoff_ends() {
     stage.set(KUEUE, "workload/a", "Requeued=False:PodsReadyTimeout");
     stage.clone().finish().breaks(TIMERS_FIRE, "requeue backoff");
     stage.clone().set(KUEUE, "workload/a", "Requeued:BackoffFinished").breaks(TIMERS_FIRE, "runs until 60s");
+    stage.clone().admit("a").breaks(TIMERS_FIRE, "runs until 60s");
     stage.pass(60.0).set(KUEUE, "workload/a", "Requeued:BackoffFinished").finish().keeps(TIMERS_FIRE);
 }
 
