@@ -116,10 +116,10 @@ impl Orbit {
         watch.visit(scene, (actor, key));
     }
 
-    /// Takes in a cycle of a scheduler, which has no reconciles.
-    pub fn cycle(&mut self, scene: &Scene, head: Key) {
+    /// Takes in something that may recur for ever and do no harm: a timer, or a scheduler's look at a head.
+    pub fn recur(&mut self, scene: &Scene, what: impl Hash) {
         if let Some(watch) = self.watching() {
-            watch.visit(scene, head);
+            watch.visit(scene, what);
         }
     }
 

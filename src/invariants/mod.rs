@@ -45,7 +45,7 @@ use self::{
 use crate::{
     api::{Note, Object, Shared, Unhashed},
     releases::Component,
-    runtime::{Exchange, Fact, Next, State, Step, World},
+    runtime::{Action, Exchange, Fact, Next, State, Step, What, World},
 };
 
 /// A store of up to this many objects is surveyed in every settled state.
@@ -97,6 +97,11 @@ impl Judge {
         }
         if step.fault.is_some() || world.is_holding() {
             self.disturb();
+        }
+        if let Action { actor, what: What::Timer, key: Some(key) } = step.action
+            && actor.component != Component::Kubelet
+        {
+            self.with_scene(world, |scene, parts| parts.orbit.recur(scene, (actor, key, What::Timer)));
         }
         facts.iter().for_each(|fact| self.take_in(world, fact));
         if world.is_settled() {
@@ -152,7 +157,7 @@ impl Judge {
             Fact::Note(note) => self.with_scene(world, |scene, parts| {
                 parts.order.check_note(scene, *note);
                 match *note {
-                    Note::Head { workload, .. } => parts.orbit.cycle(scene, workload),
+                    Note::Head { workload, .. } => parts.orbit.recur(scene, workload),
                     Note::Victim { victim, preemptor } => parts.preemptions.choose(victim, preemptor),
                     _ => {}
                 }
