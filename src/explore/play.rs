@@ -18,6 +18,11 @@ pub trait Watcher {
         false
     }
 
+    /// Whether the rest of the run is of no use to it, nor its outcome to anyone.
+    fn has_seen_enough(&self) -> bool {
+        false
+    }
+
     /// The step's facts are in [`Run::facts`].
     fn stepped(&mut self, _run: &Run, _step: &Step, _was_held: bool) {}
 
@@ -71,7 +76,7 @@ pub fn play(plan: &Arc<Plan>, seed: Option<u64>, watcher: &mut impl Watcher) -> 
         run.perturb();
     }
     let mut tail = 0;
-    while let Some(offer) = run.offer() {
+    while let Some(offer) = run.offer().filter(|_| !watcher.has_seen_enough()) {
         // A loop can be judged only in a run that is fair, so the jitter dies away after the last step.
         tail += u32::from(run.is_in_tail());
         if let Some(rng) = rng.as_mut().filter(|_| offer.can_wait && tail < plan.step_limit / 1000)

@@ -28,7 +28,7 @@ pub struct Ctx(pub(super) Rc<Live>);
 
 pub struct Live {
     pub world: Rc<RefCell<World>>,
-    pub program: Arc<Program>,
+    pub program: Rc<Arc<Program>>,
     pub id: TaskId,
     pub tape: RefCell<Tape>,
 }

@@ -3,13 +3,14 @@
 use std::{
     cell::{Ref, RefCell, RefMut},
     rc::Rc,
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
 use rustc_hash::FxHashMap;
 
 use super::{
-    Action, Actor, Ctx, Fact, Fault, Lane, Next, Pending, Step, What, World,
+    Action, Actor, Ctx, Fact, Fault, Lane, Next, Pending, Program, Step, What, World,
     agenda::TaskId,
     ctx::Live,
     task::{Answer, Body, Call, Reply, Task, Work},
@@ -20,6 +21,8 @@ use crate::{api::digest, apiserver::Error, releases::Component};
 pub struct Sim {
     world: Rc<RefCell<World>>,
     futures: FxHashMap<(Component, TaskId), Running>,
+    /// Tasks count their references here, since the threads of a search would all meet at a program's own count.
+    programs: [Option<Rc<Arc<Program>>>; Component::COUNT],
 }
 
 struct Running {
@@ -30,7 +33,7 @@ struct Running {
 
 impl From<World> for Sim {
     fn from(world: World) -> Self {
-        Self { world: Rc::new(RefCell::new(world)), futures: FxHashMap::default() }
+        Self { world: Rc::new(RefCell::new(world)), futures: FxHashMap::default(), programs: Default::default() }
     }
 }
 
@@ -131,11 +134,14 @@ impl Sim {
         }
     }
 
-    fn instantiate(&self, component: Component, id: TaskId) -> Running {
+    fn instantiate(&mut self, component: Component, id: TaskId) -> Running {
         let world = self.world.borrow();
         let process = world.process(component).expect("a task has a process");
         let (task, program) = (process.inner.tasks.get(&id).expect("the task is due"), &process.program.0);
-        let live = Live { world: self.world.clone(), program: program.clone(), id, tape: RefCell::default() };
+        let own = &mut self.programs[component as usize];
+        own.take_if(|own| !Arc::ptr_eq(own, program));
+        let own = own.get_or_insert_with(|| Rc::new(program.clone())).clone();
+        let live = Live { world: self.world.clone(), program: own, id, tape: RefCell::default() };
         let cx = Ctx(Rc::new(live));
         let work = match &task.body {
             Body::Reconcile => (program.controllers[usize::from(id.controller)].reconcile)(cx.clone(), task.key),

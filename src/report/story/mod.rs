@@ -71,6 +71,10 @@ impl Watcher for Recorder {
         true
     }
 
+    fn has_seen_enough(&self) -> bool {
+        self.entries.len() >= self.last as usize
+    }
+
     fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
         if step.id <= self.last {
             self.entries.push(Entry {

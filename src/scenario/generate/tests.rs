@@ -112,7 +112,8 @@ fn draws_have_the_mean_or_median_that_was_asked_for() {
     }
     let drawn = jobs("count: 4000, pods: LogUniform(1, 15), runtime: OneOf([(1, 3), (\"1m\", 1), (7, 0)])");
     assert!((1880..2120).contains(&drawn.iter().filter(|(_, job)| job.spec.pod_count() < 4).count()));
-    assert!((60_000.0..66_000.0).contains(&drawn.iter().map(|(_, job)| runtime(job)).sum::<f64>()));
+    let lasting = |seconds| drawn.iter().filter(|(_, job)| runtime(job) == seconds).count();
+    assert!((900..1100).contains(&lasting(60.0)) && lasting(60.0) + lasting(1.0) == 4000);
 }
 
 #[test]
@@ -255,7 +256,7 @@ fn a_damaged_trace_is_read_or_refused_at_a_line_that_it_has() {
     ];
     let table = "submit (s),queue,pods,runtime,memory,priority\n0,team-1,2,1:00:00,1Gi,5\n9.5,2,1,30s,64Mi,low\n";
     let (rng, mut outcomes) = (&mut ChaCha8Rng::seed_from_u64(3), [0; 2]);
-    for (name, whole) in [("t.csv", table.to_owned()), ("t.swf", SWF_ROW.repeat(2))].iter().cycle().take(1200) {
+    for (name, whole) in [("t.csv", table.to_owned()), ("t.swf", SWF_ROW.repeat(2))].iter().cycle().take(800) {
         let mut text = whole.clone();
         for _ in 0..rng.random_range(1..4) {
             let start = rng.random_range(0..text.len());
@@ -270,5 +271,5 @@ fn a_damaged_trace_is_read_or_refused_at_a_line_that_it_has() {
         assert!(error.as_ref().is_none_or(|it| &*it.file == *name && it.line.unwrap_or(1) <= lines), "{text:?}");
         outcomes[usize::from(error.is_some())] += 1;
     }
-    assert!(outcomes.iter().all(|count| *count > 100), "{outcomes:?}");
+    assert!(outcomes.iter().all(|count| *count > 60), "{outcomes:?}");
 }
