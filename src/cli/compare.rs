@@ -11,6 +11,7 @@ use super::{
     output::{self, Presentation},
 };
 use crate::{
+    explore::Witness,
     report::{
         compare::{Comparison, Side},
         run::RunReport,
@@ -18,7 +19,7 @@ use crate::{
         search::SearchReport,
         story::Played,
     },
-    scenario::{InputError, Settings},
+    scenario::{InputError, Plan, Settings},
 };
 
 /// Show what differs between one scenario under two settings, or between two results
@@ -70,12 +71,16 @@ impl Args {
 
     /// One result, or those of a saved folder. Also says whether it was saved.
     fn side(&self, path: &Path, side: usize) -> Result<(Vec<Side>, bool), Failure> {
-        let is_json = inputs::source(path).is_ok_and(|source| source.text.trim_start().starts_with(['{', '[']));
-        if is_json || path.extension().is_some_and(|extension| extension == "json") {
-            let sides = saved::read(path)?.into_iter().map(|value| saved_side(path, value));
-            return Ok((sides.collect::<Result<_, _>>()?, true));
-        }
-        let plan = inputs::plan(path, &self.settings(side)?)?;
+        let scenario = match (!inputs::is_folder(path)).then(|| inputs::source(path)).transpose()? {
+            Some(source) if source.body().starts_with(['{', '[']) || path.extension() == Some("json".as_ref()) => {
+                let sides = saved::parse(path, &source.text)?.into_iter().map(|value| saved_side(path, value));
+                return Ok((sides.collect::<Result<_, _>>()?, true));
+            }
+            Some(source) if !Witness::is_in(&source) => inputs::opened(path, source)?,
+            _ => inputs::scenario(path)?,
+        };
+        let plan = Plan::new(&scenario, &self.settings(side)?)?;
+        output::warn(&plan.warnings);
         Ok((vec![Observer::default().observe(&plan, Played::Seed(self.seed), false)?.report.into()], false))
     }
 }

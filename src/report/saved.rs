@@ -28,8 +28,12 @@ pub fn check_format(value: &Value) -> Result<(), String> {
 
 /// The object in a file, or each object of the array in it.
 pub fn read(path: &Path) -> Result<Vec<Value>, InputError> {
-    let text = manifest::read_file(path)?;
-    let parsed = serde_json::from_str(&text);
+    parse(path, &manifest::read_file(path)?)
+}
+
+/// The same, for a file that has been read.
+pub fn parse(path: &Path, text: &str) -> Result<Vec<Value>, InputError> {
+    let parsed = serde_json::from_str(text);
     let values = match parsed.map_err(|why| error(path, Some(why.line().max(1)), format!("not valid JSON: {why}")))? {
         Value::Array(values) => values,
         value => vec![value],
