@@ -77,7 +77,7 @@ fn stage(pod: Option<&Pod>) -> Option<(Str, Wait)> {
     pod.and_then(|pod| Some((pod.meta.uid, wait(pod)?)))
 }
 
-/// When the wait of each Pod ends. A reconcile before then, or for an earlier wait, does nothing.
+/// When the wait of each Pod or bare Workload ends. A reconcile before then, or for an earlier wait, does nothing.
 #[derive(Clone, Default, Hash)]
 struct Due(Lookup<Key, Time>);
 
@@ -104,6 +104,12 @@ fn schedule(local: &mut Local, event: Event<Pod>) {
         Wait::Finish => time(runtime, lifecycle.runtime),
         Wait::Termination => time(termination, lifecycle.termination),
     });
+    // A deleted Pod stops in every fair run, so the world is not settled before it has.
+    set_due(local, key, delay, wait == Some(Wait::Termination));
+}
+
+/// Replaces an object's timer. With no delay it has none.
+pub(super) fn set_due(local: &mut Local, key: Key, delay: Option<Duration>, is_work: bool) {
     local.own_queue().cancel_timer(key);
     let Some(delay) = delay else {
         local.memory::<Due>().0.remove(&key);
@@ -111,21 +117,28 @@ fn schedule(local: &mut Local, event: Event<Pod>) {
     };
     let due = local.now() + delay;
     local.memory::<Due>().0.insert(key, due);
-    // A deleted Pod stops in every fair run, so the world is not settled before it has.
-    if wait == Some(Wait::Termination) {
-        local.own_queue().add_soon(key, delay);
-    } else {
-        local.own_queue().add_later(key, delay);
+    if is_work { local.own_queue().add_soon(key, delay) } else { local.own_queue().add_later(key, delay) }
+}
+
+/// The present, if an object's wait has ended.
+pub(super) fn due(cx: &Ctx, key: Key) -> Option<Stamp> {
+    cx.effect(|local| {
+        let now = local.now();
+        local.memory::<Due>().0.get(&key).is_some_and(|due| *due <= now).then_some(now.stamp())
+    })
+}
+
+/// There is nothing to retry for an object that is gone, or whose name another has.
+pub(super) fn conclude(result: Result<(), Error>) -> Result<Next, Error> {
+    match result {
+        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+        _ => Ok(Next::Done),
     }
 }
 
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
-    let due = cx.effect(|local| {
-        let now = local.now();
-        local.memory::<Due>().0.get(&key).is_some_and(|due| *due <= now).then_some(now.stamp())
-    });
-    let (Some(now), Some(pod)) = (due, cx.load::<Pod>(key)) else { return Ok(Next::Done) };
-    let result = match wait(&pod) {
+    let (Some(now), Some(pod)) = (due(&cx, key), cx.load::<Pod>(key)) else { return Ok(Next::Done) };
+    conclude(match wait(&pod) {
         Some(Wait::Binding) => {
             cx.edit(Part::Binding, &pod, Lock::Uid, |pod| pod.spec.node_name = "node".into()).await.map(drop)
         }
@@ -133,12 +146,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         Some(Wait::Finish) => enter(&cx, &pod, Wait::Finish, Phase::Succeeded, now).await,
         Some(Wait::Termination) => terminate(&cx, &pod, now).await,
         None => Ok(()),
-    };
-    match result {
-        // The Pod is gone, or another has its name.
-        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
-        _ => Ok(Next::Done),
-    }
+    })
 }
 
 /// A kubelet knows its own containers, so the phase changes only if the Pod still waits for that.

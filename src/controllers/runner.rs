@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use super::kubelet::{RUNTIME, span};
+use super::kubelet::{RUNTIME, conclude, due, set_due, span};
 use crate::{
-    api::{Condition, Key, Lookup, Object, Stamp, Str, Time, Typed, Workload},
+    api::{Condition, Key, Object, Stamp, Str, Typed, Workload},
     apiserver::{Error, Lock, Part},
     runtime::{Ctx, Event, Local, Next, Program},
 };
@@ -39,10 +39,6 @@ fn stage(workload: Option<&Workload>) -> Option<(Str, Wait)> {
     workload.and_then(|workload| Some((workload.meta.uid, wait(workload)?)))
 }
 
-/// When the wait of each Workload ends.
-#[derive(Clone, Default, Hash)]
-struct Due(Lookup<Key, Time>);
-
 /// Adds the runner to the kubelet's process. Its watch costs steps, so only a scenario that needs it has it.
 pub fn add(program: &mut Program) {
     program
@@ -57,22 +53,11 @@ fn schedule(local: &mut Local, event: Event<Workload>) {
         Wait::Finish => span(&event.object().meta.annotations.value(RUNTIME)).ok().flatten(),
         Wait::Release => Some(Duration::ZERO),
     });
-    local.own_queue().cancel_timer(key);
-    let now = local.now();
-    if let Some(delay) = delay {
-        local.memory::<Due>().0.insert(key, now + delay);
-        local.own_queue().add_later(key, delay);
-    } else {
-        local.memory::<Due>().0.remove(&key);
-    }
+    set_due(local, key, delay, false);
 }
 
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
-    let due = cx.effect(|local| {
-        let now = local.now();
-        local.memory::<Due>().0.get(&key).is_some_and(|due| *due <= now).then_some(now.stamp())
-    });
-    let (Some(now), Some(workload)) = (due, cx.load::<Workload>(key)) else { return Ok(Next::Done) };
+    let (Some(now), Some(workload)) = (due(&cx, key), cx.load::<Workload>(key)) else { return Ok(Next::Done) };
     let Some(awaited) = wait(&workload) else { return Ok(Next::Done) };
     // Work that ends just as it is evicted counts as evicted, and the event of that eviction is on its way here.
     let change = move |stored: &mut Workload| {
@@ -80,10 +65,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
             end(stored, awaited, now);
         }
     };
-    match cx.edit(Part::Status, &workload, Lock::Uid, change).await {
-        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
-        _ => Ok(Next::Done),
-    }
+    conclude(cx.edit(Part::Status, &workload, Lock::Uid, change).await.map(drop))
 }
 
 fn end(workload: &mut Workload, wait: Wait, now: Stamp) {

@@ -26,9 +26,12 @@ impl<T: Clone + Hash + Send + Sync + 'static> Logged for T {}
 #[derive(Clone)]
 pub struct Ctx(pub(super) Rc<Live>);
 
+/// Tasks count their references here, since the threads of a search would all meet at a program's own count.
+pub type OwnProgram = Rc<Arc<Program>>;
+
 pub struct Live {
     pub world: Rc<RefCell<World>>,
-    pub program: Rc<Arc<Program>>,
+    pub program: OwnProgram,
     pub id: TaskId,
     pub tape: RefCell<Tape>,
 }

@@ -10,9 +10,9 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Action, Actor, Ctx, Fact, Fault, Lane, Next, Pending, Program, Step, What, World,
+    Action, Actor, Ctx, Fact, Fault, Lane, Next, Pending, Step, What, World,
     agenda::TaskId,
-    ctx::Live,
+    ctx::{Live, OwnProgram},
     task::{Answer, Body, Call, Reply, Task, Work},
 };
 use crate::{api::digest, apiserver::Error, releases::Component};
@@ -21,8 +21,7 @@ use crate::{api::digest, apiserver::Error, releases::Component};
 pub struct Sim {
     world: Rc<RefCell<World>>,
     futures: FxHashMap<(Component, TaskId), Running>,
-    /// Tasks count their references here, since the threads of a search would all meet at a program's own count.
-    programs: [Option<Rc<Arc<Program>>>; Component::COUNT],
+    programs: [Option<OwnProgram>; Component::COUNT],
 }
 
 struct Running {
