@@ -54,9 +54,11 @@ pub fn shrink(quarry: &Quarry, settings: &Settings, case: &Case, sighting: &Sigh
     }
 }
 
-/// Each way to make a value a little simpler, outer parts first.
-fn simpler(value: &Value) -> Vec<Value> {
-    let lower = |number: u64| [0, 1, number / 2, number.saturating_sub(1)].into_iter().filter(move |it| *it < number);
+/// Each way to make a value a little simpler, outer parts first. A count of zero would be a case of its own.
+fn simpler(value: &Value, least: u64) -> Vec<Value> {
+    let lower = |number: u64| {
+        [0, 1, number / 2, number.saturating_sub(1)].into_iter().filter(move |it| (least..number).contains(it))
+    };
     let mut candidates: Vec<Value> = match value {
         Value::Number(number) => lower(number.as_u64().unwrap_or(0)).map(Value::from).collect(),
         Value::String(text) => lower(text.parse().unwrap_or(0)).map(|it| it.to_string().into()).collect(),
@@ -64,7 +66,7 @@ fn simpler(value: &Value) -> Vec<Value> {
             let dropped =
                 (0..items.len()).filter(|_| items.len() > 1).map(|at| [&items[..at], &items[at + 1..]].concat());
             let replaced = items.iter().enumerate().flat_map(|(at, item)| {
-                simpler(item).into_iter().map(move |item| [&items[..at], &[item], &items[at + 1..]].concat())
+                simpler(item, least).into_iter().map(move |item| [&items[..at], &[item], &items[at + 1..]].concat())
             });
             dropped.chain(replaced).map(Value::from).collect()
         }
@@ -76,8 +78,9 @@ fn simpler(value: &Value) -> Vec<Value> {
                 Value::from(fields)
             };
             let dropped = fields.keys().filter(|name| !KEPT.contains(&name.as_str())).map(|name| with(name, None));
-            let replaced =
-                fields.iter().flat_map(|(name, field)| simpler(field).into_iter().map(|it| with(name, Some(it))));
+            let replaced = fields.iter().flat_map(|(name, field)| {
+                simpler(field, u64::from(name != "nominalQuota")).into_iter().map(|it| with(name, Some(it)))
+            });
             dropped.chain(replaced).collect()
         }
         _ => Vec::new(),
@@ -89,11 +92,12 @@ fn simpler(value: &Value) -> Vec<Value> {
 fn simpler_steps(step: &Step) -> Vec<Step> {
     match step {
         Step::Create(objects) => {
-            let lists =
-                simpler(&objects.clone().into()).into_iter().filter_map(|it| serde_json::from_value::<Vec<_>>(it).ok());
+            let lists = simpler(&objects.clone().into(), 1)
+                .into_iter()
+                .filter_map(|it| serde_json::from_value::<Vec<_>>(it).ok());
             lists.filter(|list| list.len() == objects.len()).map(Step::Create).collect()
         }
-        Step::Patch(object, patch) => simpler(patch).into_iter().map(|it| Step::Patch(object.clone(), it)).collect(),
+        Step::Patch(object, patch) => simpler(patch, 1).into_iter().map(|it| Step::Patch(object.clone(), it)).collect(),
         Step::FinishPods(owner, 2.., exit) => vec![Step::FinishPods(owner.clone(), 1, *exit)],
         Step::WaitSeconds(_) => vec![Step::Settle],
         _ => Vec::new(),
@@ -164,7 +168,7 @@ impl Shrinker<'_> {
         }
         let is_given = self.case.steps.iter().any(|step| matches!(step, Step::Keep(_)));
         while !is_given
-            && simpler(&self.case.config).into_iter().any(|config| self.attempt(|case| case.config = config))
+            && simpler(&self.case.config, 1).into_iter().any(|config| self.attempt(|case| case.config = config))
         {
             any = true;
         }

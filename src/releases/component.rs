@@ -1,6 +1,6 @@
 //! The processes of a cluster, and the releases of each that are supported.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::OnceLock};
 
 use super::{Range, Version};
 
@@ -58,6 +58,11 @@ impl Component {
     /// Every supported release, oldest first. Kubernetes has any patch number, so it gives each branch's first and
     /// last, and those on either side of a change in the table.
     pub fn releases(self) -> Vec<Version> {
+        static LISTS: [OnceLock<Vec<Version>>; Component::COUNT] = [const { OnceLock::new() }; Component::COUNT];
+        LISTS[self as usize].get_or_init(|| self.list_releases()).clone()
+    }
+
+    fn list_releases(self) -> Vec<Version> {
         let mut releases = Vec::new();
         if self.is_kubernetes() {
             releases.extend(

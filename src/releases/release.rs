@@ -1,5 +1,7 @@
 //! One component at one version, with its switches resolved.
 
+use std::{cell::RefCell, collections::BTreeMap};
+
 use super::{
     Behaviour, Component, Gate, Range, Switch, Version,
     table::{Position, TABLES},
@@ -18,7 +20,17 @@ fn covers(range: &str, version: Version) -> bool {
 }
 
 impl Release {
+    /// Reading the table's ranges takes longer than a small run, so each release is resolved once.
     pub fn new(component: Component, version: Version) -> Self {
+        thread_local! {
+            static RESOLVED: RefCell<BTreeMap<(Component, Version), Release>> = RefCell::default();
+        }
+        RESOLVED.with_borrow_mut(|resolved| {
+            resolved.entry((component, version)).or_insert_with(|| Self::resolve(component, version)).clone()
+        })
+    }
+
+    fn resolve(component: Component, version: Version) -> Self {
         let mut release = Self { component, version, bits: [0; TABLES] };
         for behaviour in super::behaviours() {
             release.set_behaviour(behaviour, covers(behaviour.releases, version));
