@@ -11,6 +11,7 @@ mod field;
 pub mod format;
 mod generate;
 mod holds;
+mod keys;
 pub mod limits;
 mod load;
 pub mod manifest;

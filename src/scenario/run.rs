@@ -58,6 +58,7 @@ pub struct Run<W = Sim> {
     end: Option<End>,
 }
 
+#[cfg(test)]
 impl Run<World> {
     pub fn thaw(self) -> Run {
         let Self { sim, user, judge, referee, facts, step_limit, end } = self;
@@ -92,6 +93,7 @@ impl Run {
     }
 
     /// A copy that can cross threads.
+    #[cfg(test)]
     pub fn freeze(&self) -> Run<World> {
         let (user, judge, referee, end) =
             (self.user.clone(), self.judge.clone(), self.referee.clone(), self.end.clone());
@@ -247,11 +249,7 @@ fn exceeded(world: &World, facts: &[Fact], step_limit: u32) -> Option<Limit> {
         return Some(Limit::Objects);
     }
     let exchange = facts.iter().find_map(Fact::exchange).filter(|exchange| exchange.before.is_none())?;
-    let owner =
-        world.store.find(exchange.after.as_ref().filter(|it| matches!(it, Object::Pod(_)))?.meta().controller_key()?);
-    let wanted = match owner {
-        Some(Object::Job(job)) => job.spec.pod_count(),
-        _ => 0,
-    };
-    (wanted > limits::PODS_PER_JOB).then_some(Limit::Pods)
+    let made = exchange.after.as_ref().filter(|it| matches!(it, Object::Pod(_) | Object::Job(_)))?;
+    let owner = world.store.find(made.meta().controller_key()?)?;
+    (limits::pods_wanted(owner) > limits::PODS_PER_JOB.into()).then_some(Limit::Pods)
 }

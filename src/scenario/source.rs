@@ -8,7 +8,7 @@ use std::{
 use ron::value::RawValue;
 use serde::Deserialize;
 
-use super::{InputError, format, manifest};
+use super::{InputError, format, keys::UniqueKeys, manifest};
 
 /// Where the files that a scenario names are found.
 #[derive(Clone, Debug)]
@@ -101,7 +101,7 @@ struct Versioned {
 
 impl Source {
     pub fn new(path: &str, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         Self { path: path.into(), starts: text.match_indices('\n').map(|(at, _)| at + 1).collect(), text }
     }
 
@@ -121,9 +121,11 @@ impl Source {
                 format!("format {version} is not one that this release reads (1 to {newest}); upgrade reconsim");
             return Err(self.error_at("format:", message));
         }
-        format::dialect().from_str(&self.text).map_err(|error| {
+        let parsed = format::dialect().from_str(&self.text);
+        parsed.and_then(|value| format::dialect().from_str(&self.text).map(|UniqueKeys| value)).map_err(|error| {
             let message = match error.code {
                 ron::Error::ExceededRecursionLimit => "over the limit on nesting of a RON file".to_owned(),
+                _ if self.body().is_empty() => "there is nothing in this file but comments and blank lines".to_owned(),
                 _ if self.text.lines().nth(error.span.end.line - 1).is_some_and(|line| line.contains('\u{a0}')) => {
                     "this line has a no-break space; replace it with an ordinary one".to_owned()
                 }

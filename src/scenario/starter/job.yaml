@@ -4,7 +4,7 @@ metadata:
   name: train
   labels: {kueue.x-k8s.io/queue-name: main}
 spec:
-  parallelism: 1
+  parallelism: 2
   completions: 2
   template:
     spec:

@@ -91,7 +91,7 @@ fn steps(applied: &[&Given]) -> String {
 }
 
 const OWN_STEPS: &str = r##"        // Add what users do. A step with no Settle before it races with the controllers under `explore`.
-        Patch("job/train", r#"{"spec": {"parallelism": 2}}"#),
+        Patch("job/train", r#"{"metadata": {"labels": {"team": "blue"}}}"#),
         Settle,
         ExpectPods("job/train", 2),
         FinishPods("job/train", 2, Succeeded),
@@ -114,7 +114,7 @@ pub fn scenario(name: &str, given: &[Given], is_own: bool) -> String {
         false => (
             "(runtime: \"1m\")",
             format!(
-                "        // Add what users do, and what you expect. For example:\n        // Delete({job:?}),\n        // Upgrade(\"kueue\", \"0.18\"),\n"
+                "        // Add what users do, and what you expect. For example:\n        // Delete({job:?}),\n        // Stop(\"controller-manager\"),\n"
             ),
         ),
     };
