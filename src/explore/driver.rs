@@ -38,13 +38,21 @@ pub trait Policy {
 }
 
 #[derive(Clone)]
-pub struct Driver {
-    pub run: Run,
+pub struct Driver<R = Run> {
+    pub run: R,
     pub schedule: Schedule,
     /// What has just happened or been held.
     pub last: Until,
     held: Vec<Held>,
     counts: FxHashMap<Str, u32>,
+}
+
+#[cfg(test)]
+impl<R> Driver<R> {
+    pub fn map<T>(&self, convert: impl FnOnce(&R) -> T) -> Driver<T> {
+        let (schedule, held, counts) = (self.schedule.clone(), self.held.clone(), self.counts.clone());
+        Driver { run: convert(&self.run), schedule, last: self.last, held, counts }
+    }
 }
 
 impl Driver {

@@ -17,7 +17,7 @@ use crate::{
     api::{Time, digest},
     releases::Component,
     runtime::{Lane, What},
-    scenario::{End, InputError, Offer, Plan, Setup},
+    scenario::{End, InputError, Offer, Plan, Run, Setup},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -63,8 +63,8 @@ pub enum Move {
 
 /// A state of the search.
 #[derive(Clone)]
-pub struct Node {
-    pub driver: Driver,
+pub struct Node<R = Run> {
+    pub driver: Driver<R>,
     /// The delays and faults that are left.
     left: (u8, u8),
     /// The action that has just happened, after which a delay may end.
@@ -73,6 +73,15 @@ pub struct Node {
     is_simultaneous: bool,
     /// How many of the run's violations have been passed on.
     reported: usize,
+}
+
+#[cfg(test)]
+impl<R> Node<R> {
+    /// The same state with its run in another form, for a checker whose states cross threads.
+    pub fn map<T>(&self, convert: impl FnOnce(&R) -> T) -> Node<T> {
+        let Self { left, last, is_simultaneous, reported, .. } = *self;
+        Node { driver: self.driver.map(convert), left, last, is_simultaneous, reported }
+    }
 }
 
 impl Node {

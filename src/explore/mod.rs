@@ -15,6 +15,8 @@ mod sample;
 mod schedule;
 mod shrink;
 mod strategy;
+#[cfg(test)]
+mod tests;
 mod witness;
 
 pub use self::{

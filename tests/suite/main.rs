@@ -1,12 +1,20 @@
 //! Tests of the `reconsim` program, as its users run it. They are one binary, since each binary costs a link.
 
+mod commands;
 mod docs;
+mod errors;
 mod formats;
+mod frozen;
+mod library;
 mod measures;
+mod recordings;
+mod rules;
 mod scenarios;
+mod search;
 mod sharding;
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -39,6 +47,22 @@ impl Ran {
     }
 }
 
+/// The items of a JSON list, or none.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// A JSON string, or the empty one.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The invariants that a result lists as broken and not accepted, in order of name.
+pub fn broken(result: &Value) -> Vec<&str> {
+    let violations = items(&result["violations"]).filter(|it| it["accepted"] != true);
+    BTreeSet::from_iter(violations.map(|it| text(&it["invariant"]))).into_iter().collect()
+}
+
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -65,4 +89,21 @@ pub fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
         std::fs::write(path, text).unwrap();
     }
     folder
+}
+
+/// A one-Pod Job named `a`, on one line.
+pub const JOB: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, \
+    spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: worker}]}}}}";
+
+/// A scenario on plain Kubernetes. Its own fields are on line 3, and its steps, in which `JOB` creates [`JOB`], begin
+/// on line 5.
+pub fn scenario(fields: &str, steps: &str) -> String {
+    let cluster = r#"{"apiserver": (version: "1.34"), "controller-manager": (version: "1.34")}"#;
+    let steps = steps.replace("JOB", &format!("Create({JOB:?})"));
+    format!("Scenario(name: \"test\",\ncluster: {cluster},\n{fields}\nsteps: [\n{steps}\n])\n")
+}
+
+/// Runs a command on the text of a scenario, saved as `s.ron`, and asks for JSON.
+pub fn on_text(command: &str, scenario: &str, flags: &[&str]) -> Ran {
+    reconsim_in(folder(&[("s.ron", scenario)]).path(), &[&[command, "s.ron", "--format", "json"], flags].concat())
 }

@@ -1,0 +1,163 @@
+//! `explore` and `replay`: the known bugs, determinism, shards, limits and witnesses.
+
+use std::{
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use crate::{Ran, broken, folder, items, on_text, reconsim_in, repo, scenario, text};
+
+/// Each bug, the faults that it needs, and the invariants of which it must break one.
+const BUGS: [(&str, &str, &[&str]); 22] = [
+    ("job-pod-counted-twice", "0", &["pods-counted-once", "finished-is-true-and-final"]),
+    ("job-extra-pod-after-finish", "0", &["finished-is-true-and-final"]),
+    ("job-orphan-finalizer-leak", "0", &["finalizers-drain"]),
+    ("job-recreate-inherits-backoff", "0", &["identity-isolation", "admitted-work-runs"]),
+    ("job-deadline-timer-lost", "0", &["timers-fire"]),
+    ("job-resume-starttime-rejected", "0", &["own-writes-accepted", "status-converges"]),
+    ("requeue-missed-while-in-flight", "0", &["fitting-work-is-admitted"]),
+    ("cohort-same-cycle-overadmission", "0", &["quota-respected"]),
+    ("late-admission-erases-eviction", "0", &["eviction-completes", "fitting-work-is-admitted"]),
+    ("workload-finished-owner-unseen", "0", &["finished-is-true-and-final", "fitting-work-is-admitted"]),
+    ("clusterqueue-finalizer-after-failed-admission", "0", &["finalizers-drain"]),
+    ("pod-finalizer-patch-drops-others", "0", &["no-lost-update"]),
+    ("podsready-on-incomplete-group", "0", &["status-is-truthful", "timers-fire"]),
+    ("job-stop-not-resumable", "1", &["template-follows-admission"]),
+    ("finished-workload-recharged-on-restart", "1", &["ledger-agrees", "fitting-work-is-admitted"]),
+    ("nofit-head-preemption-loop", "0", &["bounded-evictions", "fitting-work-is-admitted"]),
+    ("partial-admission-overcharged", "0", &["ledger-agrees", "fitting-work-is-admitted"]),
+    ("webhook-drops-unknown-fields", "0", &["no-lost-update"]),
+    ("pending-status-always-patched", "0", &["no-empty-writes", "settles"]),
+    ("jobset-sees-predecessors-jobs", "0", &["identity-isolation", "finished-is-true-and-final"]),
+    ("jobset-status-error-swallowed", "1", &["status-converges"]),
+    ("mpijob-launcher-ignores-admission", "0", &["template-follows-admission"]),
+];
+
+const RACE: &str = "job-pod-counted-twice";
+
+/// A folder for witnesses.
+struct Desk(tempfile::TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        Self(folder(&[]))
+    }
+
+    fn run(&self, args: &[&str]) -> Ran {
+        reconsim_in(self.0.path(), &[args, &["--format", "json"]].concat())
+    }
+
+    fn explore(&self, bug: &str, flags: &[&str]) -> Ran {
+        self.run(&[&["explore", repo(&format!("scenarios/bugs/{bug}.ron")).to_str().unwrap()], flags].concat())
+    }
+}
+
+/// What is wrong with how a bug is found, replayed and closed, if anything is.
+fn check(bug: &str, faults: &str, invariants: &[&str]) -> Result<(), String> {
+    let desk = Desk::new();
+    let sign = |result: &Value| {
+        let mut violations = items(&result["violations"]);
+        violations.find(|it| it["accepted"] != true && invariants.contains(&text(&it["invariant"]))).cloned()
+    };
+    let search = |runs, more: &[&str]| {
+        desk.explore(bug, &[&["--runs", runs, "--faults", faults, "--seed", "4", "--threads", "1"], more].concat())
+            .json()
+    };
+    let found = sign(&search("10000", &["--first"])).or_else(|| sign(&search("300", &[]))).ok_or("it is not found")?;
+    let replay = |more: &[&str]| desk.run(&[&["replay", text(&found["witness"])], more].concat()).json();
+    if !items(&replay(&[])["violations"]).any(|it| it["message"] == found["message"]) {
+        return Err("its witness does not replay".into());
+    }
+    let left = sign(&replay(&["--without", bug])).or_else(|| sign(&search("10", &["--without", bug])));
+    left.map_or(Ok(()), |left| Err(format!("--without leaves {}", left["message"])))
+}
+
+#[test]
+fn each_known_bug_is_found_replays_and_is_closed_by_its_fix() {
+    let failure = |(bug, faults, invariants)| check(bug, faults, invariants).err().map(|why| format!("{bug}: {why}"));
+    let failures = Vec::from_iter(BUGS.into_iter().filter_map(failure));
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn a_seed_decides_the_bytes_and_threads_do_not() {
+    let explore = |seed, threads| {
+        Desk::new().explore(RACE, &["--runs", "80", "--faults", "1", "--seed", seed, "--threads", threads]).exits(1)
+    };
+    let first = explore("3", "1");
+    assert_eq!(first.out, explore("3", "4").out);
+    assert_ne!(first.json()["steps"], explore("4", "1").json()["steps"]);
+
+    let run = |seed| Desk::new().run(&["run", "builtin:kueue/preempt-and-resume", "--seed", seed]);
+    assert_eq!(run("1").out, run("1").out);
+    assert_ne!(run("1").json()["churn"], run("2").json()["churn"]);
+}
+
+#[test]
+fn shards_partition_the_runs() {
+    let tally = |shard| {
+        let result = Desk::new().explore(RACE, &["--runs", "80", "--shard", shard]).json();
+        let shown = items(&result["violations"]).filter_map(|it| it["count"].as_u64()).sum();
+        [result["schedules"].as_u64().unwrap(), result["steps"].as_u64().unwrap(), shown]
+    };
+    let (whole, parts) = (tally("0/1"), ["0/3", "1/3", "2/3"].map(tally));
+    assert_eq!(whole, [0, 1, 2].map(|figure| parts.iter().map(|part| part[figure]).sum::<u64>()));
+    assert!(whole[0] == 80 && whole[2] > 0);
+}
+
+#[test]
+fn a_search_is_exhausted_only_if_nothing_cut_it_short() {
+    let search = |fields, flags: &[&str], code| {
+        let ran = on_text("explore", &scenario(fields, "JOB, Settle"), &[&["--exhaustive"], flags].concat());
+        ran.exits(code).json()
+    };
+    let whole = search("", &[], 0);
+    assert!(whole["exhausted"] == true && whole["states"].as_u64() > Some(100));
+    for (fields, flags, limit) in [
+        ("", &["--max-states", "100"][..], "limit on states"),
+        ("", &["--delays", "9", "--time", "1ms"], "time budget"),
+        ("limits: (steps: 10),", &[], "limit on steps"),
+    ] {
+        let cut = search(fields, flags, 3);
+        assert!(cut["exhausted"] == false && text(&cut["limit"]).contains(limit), "{cut}");
+    }
+    assert_eq!(on_text("explore", &scenario("", "JOB"), &["--runs", "5"]).exits(0).json()["exhausted"], false);
+}
+
+/// How much processor time a process has had, in hundredths of a second.
+#[cfg(target_os = "linux")]
+fn ticks(process: u32) -> u64 {
+    std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap().split(' ').nth(13).unwrap().parse().unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_interrupted_search_keeps_its_findings() {
+    let (folder, args) = (folder(&[]), ["explore", "builtin:bugs/job-deadline-timer-lost", "--runs", "999999999"]);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_reconsim"));
+    let child =
+        command.args(args).args(["--format", "json"]).current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
+    while ticks(child.id()) < 60 {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    let result: Value = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!((text(&result["limit"]), broken(&result)), ("interrupted", vec!["timers-fire"]));
+    assert!(folder.path().join(text(&result["violations"][0]["witness"])).is_file());
+}
+
+#[test]
+fn a_witness_that_no_longer_applies_names_the_decision() {
+    let witness = std::fs::read_to_string(repo("tests/formats/1/witness.ron")).unwrap();
+    let result = on_text("replay", &witness.replace("watch pod/", "watch pod/gone-"), &[]).exits(3).json();
+    assert!(
+        text(&result["unapplied"][0]).starts_with("decision 1 no longer applies: delay"),
+        "{}",
+        result["unapplied"]
+    );
+    assert!(
+        on_text("replay", &witness.replace("format: 1", "format: 9"), &[]).exits(2).err.contains("upgrade reconsim")
+    );
+}
