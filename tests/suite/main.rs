@@ -5,6 +5,7 @@ mod docs;
 mod errors;
 mod formats;
 mod frozen;
+mod hunt;
 mod library;
 mod measures;
 mod recordings;
