@@ -22,7 +22,6 @@
 //! fix.
 //!
 //! What is documented here keeps working in later releases.
-#![allow(dead_code, unused_imports, unused_macros)]
 
 mod api;
 mod apiserver;

@@ -26,5 +26,5 @@ pub use self::{
     rules::syntax,
     server::{Decision, Server},
     store::{Read, Store},
-    table::{Change, Table},
+    table::Table,
 };

@@ -22,7 +22,7 @@ mod witness;
 pub use self::{
     exhaustive::{Bounds, exhaust},
     findings::{Exploration, Finding},
-    follow::{Replayed, follow},
+    follow::follow,
     grid::{Axis, Grid},
     play::{Watcher, play},
     pool::{Control, Shard, in_order},

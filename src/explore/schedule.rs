@@ -76,19 +76,12 @@ impl Until {
     }
 }
 
-impl Decision {
-    pub fn point(self) -> Point {
-        match self {
-            Self::Delay(point, _) | Self::Fault(point, _) => point,
-        }
-    }
-}
-
 impl Schedule {
     pub fn faults(&self) -> usize {
         self.decisions.iter().filter(|decision| matches!(decision, Decision::Fault(..))).count()
     }
 
+    #[cfg(test)]
     pub fn delays(&self) -> usize {
         self.decisions.len() - self.faults()
     }

@@ -9,6 +9,6 @@ mod trial;
 
 pub use self::{
     generate::Fixed,
-    search::{Catch, Coverage, Hunt, Hunted, order},
+    search::{Catch, Coverage, Hunt, order},
     trial::Quarry,
 };

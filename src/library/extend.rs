@@ -84,13 +84,15 @@ impl Controller {
 
 type Admit = Arc<dyn Fn(Option<&Value>, &mut Value) -> Result<(), String> + Send + Sync>;
 
-/// An admission webhook of your own, called on each create and update of one kind. It fails closed.
+/// An admission webhook of your own, called on each create and update of one kind. It fails closed unless
+/// it is told otherwise.
 #[derive(Clone)]
 pub struct Webhook {
     name: Str,
     kind: Kind,
     stage: Stage,
     admit: Admit,
+    fails_open: bool,
 }
 
 impl Webhook {
@@ -109,12 +111,24 @@ impl Webhook {
         kind: &str,
         mutate: impl Fn(Option<&Value>, &mut Value) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.into(), kind: self::kind(kind), stage: Stage::Mutate, admit: Arc::new(mutate) }
+        Self {
+            name: name.into(),
+            kind: self::kind(kind),
+            stage: Stage::Mutate,
+            admit: Arc::new(mutate),
+            fails_open: false,
+        }
+    }
+
+    /// `failurePolicy: Ignore`: a request goes through unchecked when a fault keeps the webhook from answering.
+    #[must_use]
+    pub fn fail_open(self) -> Self {
+        Self { fails_open: true, ..self }
     }
 
     pub(super) fn install(&self, program: &mut Program) {
         let admit = self.admit.clone();
-        program.webhook(runtime::Webhook::for_kind(
+        let webhook = runtime::Webhook::for_kind(
             self.name.as_str(),
             self.stage,
             Some(self.kind),
@@ -132,7 +146,8 @@ impl Webhook {
                 }
                 Ok(())
             },
-        ));
+        );
+        program.webhook(if self.fails_open { webhook.fail_open() } else { webhook });
     }
 }
 

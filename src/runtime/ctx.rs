@@ -131,11 +131,6 @@ impl Ctx {
         self.act(|local| local.note(note));
     }
 
-    /// See [`Local::spawn`].
-    pub fn spawn<A: Logged, F: Future<Output = ()> + 'static>(&self, about: Key, argument: A, task: fn(Ctx, A) -> F) {
-        self.act(|local| local.spawn(about, argument, task));
-    }
-
     /// A scheduling point, where upstream lets go of a lock or computes for a while.
     pub async fn yield_now(&self) {
         self.sleep(Duration::ZERO).await;

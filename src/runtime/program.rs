@@ -4,7 +4,7 @@ use std::{any::Any, sync::Arc};
 
 use super::{Actor, Backoff, Cache, Client, Ctx, Event, Local, Next, View, Webhook, task::Work};
 use crate::{
-    api::{Belief, Key, Kind, Object, OfKind, Typed},
+    api::{Belief, Key, Kind, Object, OfKind},
     apiserver::Error,
     releases::Release,
 };
@@ -103,10 +103,6 @@ impl Program {
     /// Declares the API version in which this program's CRD stores a kind.
     pub fn stores(&mut self, kind: Kind, api_version: &'static str) {
         self.api_versions.push((kind, api_version));
-    }
-
-    pub fn has_controller(&self, name: &str) -> bool {
-        self.controllers.iter().any(|controller| controller.name == name)
     }
 
     pub fn controller_names(&self) -> impl Iterator<Item = &'static str> {

@@ -63,6 +63,7 @@ impl Sim {
     }
 
     /// Lets the next action happen.
+    #[cfg(test)]
     pub fn advance(&mut self) -> Option<Step> {
         self.peek().map(|(_, action)| self.step(action, None))
     }

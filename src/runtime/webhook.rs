@@ -55,10 +55,6 @@ impl Webhook {
         Self { on_update: false, ..self }
     }
 
-    pub fn update_only(self) -> Self {
-        Self { on_create: false, ..self }
-    }
-
     /// Also runs for writes of `/status`.
     pub fn with_status(self) -> Self {
         Self { on_status: true, ..self }

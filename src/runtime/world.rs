@@ -88,6 +88,7 @@ impl World {
     }
 
     /// A process's informer caches.
+    #[cfg(test)]
     pub fn cache(&self, component: Component) -> Option<Cache<'_>> {
         self.process(component).map(|_| self.view_of(component).cache)
     }

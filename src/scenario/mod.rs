@@ -30,7 +30,7 @@ pub use self::{
     error::{InputError, Warning},
     load::Scenario,
     outcome::{End, Outcome, Response, Snapshot, Verdict},
-    plan::{EXPECTATION, Extensions, Plan, operator_of},
+    plan::{Extensions, Plan, operator_of},
     run::{Offer, Run, Setup},
     settings::Settings,
     target::suggestion,

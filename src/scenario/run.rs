@@ -59,6 +59,7 @@ pub struct Run<W = Sim> {
 }
 
 #[cfg(test)]
+#[cfg(test)]
 impl Run<World> {
     pub fn thaw(self) -> Run {
         let Self { sim, user, judge, referee, facts, step_limit, end } = self;
@@ -93,6 +94,7 @@ impl Run {
     }
 
     /// A copy that can cross threads.
+    #[cfg(test)]
     #[cfg(test)]
     pub fn freeze(&self) -> Run<World> {
         let (user, judge, referee, end) =

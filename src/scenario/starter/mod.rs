@@ -11,6 +11,9 @@ use crate::{
 pub const OWN_MANIFESTS: [(&str, &str); 2] =
     [("queues.yaml", include_str!("queues.yaml")), ("job.yaml", include_str!("job.yaml"))];
 
+/// The newest branch that recordings confirm. Later ones rest on source alone.
+const RECORDED_KUBERNETES: Version = Version::new(1, 34, Version::BRANCH);
+
 /// A manifest, under the name that the scenario will have for it.
 pub struct Given {
     name: String,
@@ -53,7 +56,11 @@ fn cluster(documents: &[&Document]) -> String {
     let members = components.iter().map(|&component| {
         let is_alpha =
             component == Component::JobSet && documents.iter().any(|it| it.api_version == "jobset.x-k8s.io/v1alpha1");
-        let version = if is_alpha { Version::JOBSET_ALPHA } else { component.newest() };
+        let version = match component {
+            Component::ApiServer | Component::ControllerManager => RECORDED_KUBERNETES,
+            _ if is_alpha => Version::JOBSET_ALPHA,
+            _ => component.newest(),
+        };
         let has_pods = component == Component::Kueue && documents.iter().any(is_own_pod);
         let config = if has_pods {
             format!(", config: \"integrations: {{frameworks: [{frameworks}]}}\"")
