@@ -25,6 +25,15 @@ fn a_format_1_witness_replays_with_every_decision_applied() {
 }
 
 #[test]
+fn a_format_1_witness_keeps_its_settings_its_setup_and_each_sort_of_decision() {
+    let report = reconsim(&["replay", "tests/formats/1/witness-fields.ron", "--format", "json"]).exits(3).json();
+    assert_eq!((&report["cluster"]["apiserver"], items(&report["settings"]).count()), (&json!("1.33.0"), 4));
+    let created = items(&report["snapshots"]["last"]).find(|it| it["metadata"]["name"] == "a").unwrap();
+    assert_eq!(created["metadata"]["creationTimestamp"], "2026-01-01T00:00:02Z");
+    assert_eq!(items(&report["unapplied"]).count(), 7);
+}
+
+#[test]
 fn a_format_1_baseline_still_gates() {
     let gate = |more: &[&str]| {
         let baseline = ["--baseline", "tests/formats/1/baseline.json", "--tolerance", "50%"];

@@ -137,9 +137,10 @@ fn ticks(process: u32) -> u64 {
 fn an_interrupted_search_keeps_its_findings() {
     let (folder, args) = (folder(&[]), ["explore", "builtin:bugs/job-deadline-timer-lost", "--runs", "999999999"]);
     let mut command = Command::new(env!("CARGO_BIN_EXE_reconsim"));
-    let child =
+    let mut child =
         command.args(args).args(["--format", "json"]).current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
     while ticks(child.id()) < 60 {
+        assert!(child.try_wait().unwrap().is_none(), "the search ended by itself");
         std::thread::sleep(Duration::from_millis(50));
     }
     assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
