@@ -1,8 +1,8 @@
 //! Informers: a change reaches a process's cache in one step, and each of its handlers in another.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use super::{Cache, Lane, State, World, process::Process};
+use super::{Cache, Lane, State, Timing, World, process::Process};
 use crate::{
     api::{Key, Kind, Object, Typed, Unhashed},
     apiserver::{Read, Store, Table},
@@ -80,6 +80,11 @@ pub struct Delivery {
 impl Delivery {
     fn event(&self) -> Option<Event<'_, Object>> {
         Event::between(self.old.as_ref(), self.new.as_ref())
+    }
+
+    /// A real process is through its first lists before its workers get going, unless something delays a handler.
+    fn hop(&self, timing: Timing) -> Duration {
+        if self.is_initial { Duration::from_nanos(1) } else { timing.handoff }
     }
 
     pub fn key(&self) -> Option<Key> {
@@ -224,7 +229,7 @@ impl World {
                 }
                 let inbox = &mut inner.inboxes[usize::from(index)];
                 if inbox.is_empty() {
-                    self.agenda.after(self.agenda.timing.handoff, Lane::Handler(component, index));
+                    self.agenda.after(delivery.hop(self.agenda.timing), Lane::Handler(component, index));
                 }
                 inbox.push_back(delivery.clone());
             }
@@ -238,8 +243,8 @@ impl World {
         local.controller = handler.controller;
         let inbox = &mut local.inner.inboxes[usize::from(index)];
         let delivery = inbox.pop_front().expect("a handler is on the agenda only while it has an event");
-        if !inbox.is_empty() {
-            local.agenda.after(local.agenda.timing.handoff, Lane::Handler(component, index));
+        if let Some(next) = inbox.front() {
+            local.agenda.after(next.hop(local.agenda.timing), Lane::Handler(component, index));
         }
         if let Some(event) = delivery.event() {
             (handler.run)(&mut local, event);
