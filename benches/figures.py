@@ -138,7 +138,7 @@ def queueing(measured: Measured) -> None:
     figures = measured.result["queueing"]
     classes = sorted(figures["priorities"], key=lambda it: -it["priority"])
     means = ", ".join(f"{it['last_admission']['mean']:.1f}" for it in classes)
-    use = sum(it["mean_use"] for it in figures["quota"]) / len(figures["quota"])
+    use = next(it["reported_use"] for it in figures["quota"] if not it["queue"])
     evictions = ", ".join(str(it["evictions"]) for it in classes)
     row(measured.result["scenario"], f"{figures['makespan']:.0f} s", f"{use:.1%}", f"{means} s", evictions)
 
