@@ -47,7 +47,7 @@ fn searches(criterion: &mut Criterion) {
 /// Bare Workloads need no Jobs or Pods, which leaves the scheduler's cycles: they admit, borrow and preempt.
 fn scheduler(criterion: &mut Criterion) {
     let class = r#"(template: "scenarios/load/workload.yaml", queues: "team-*", count: 2000, arrivals: Poisson("50ms"),
-        requests: {"cpu": Uniform(1, 8)}, runtime: Exponential("1m"), priority: Uniform(0, 3))"#;
+        requests: {"cpu": Fixed(2)}, runtime: Exponential("1m"), priority: Uniform(0, 3))"#;
     for queues in [10, 100] {
         let scenario = load(queues, class);
         bench(criterion, &format!("scheduler/queues-{queues}"), 2000, || scenario.run());
