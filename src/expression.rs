@@ -15,6 +15,9 @@ use crate::api::Quantity;
 /// The longest expression, in bytes.
 const LONGEST: usize = 10_000;
 
+/// The parser refuses deep nesting only after it has used more stack than a test's thread has.
+const PARSER_STACK: usize = 64 << 20;
+
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     for extension in [extensions::strings, extensions::lists, extensions::math] {
@@ -92,7 +95,12 @@ impl Expression {
         if text.len() > LONGEST {
             return Err(format!("over the limit on expressions: one may have {LONGEST} bytes"));
         }
-        let program = ENVIRONMENT.compile(text).map_err(|errors| match errors.errors.first() {
+        let compiled = std::thread::scope(|scope| {
+            let parser =
+                std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, || ENVIRONMENT.compile(text));
+            parser.ok().and_then(|parser| parser.join().ok())
+        });
+        let program = compiled.ok_or("this is not CEL")?.map_err(|errors| match errors.errors.first() {
             Some(error) => format!(
                 "this is not CEL: {} (line {}, column {} of the expression)",
                 error.msg, error.pos.0, error.pos.1

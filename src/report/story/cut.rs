@@ -15,6 +15,8 @@ use crate::{
 
 /// A story has at most this many lines, unless its delays and faults alone are more.
 const MOST_LINES: usize = 18;
+/// More of the user's steps would crowd out what the controllers made of them.
+const MOST_USER_LINES: usize = 7;
 /// A line that is never cut.
 const ESSENTIAL: i32 = 1000;
 
@@ -111,6 +113,8 @@ pub fn story(trace: &[Entry], violation: &Violation) -> Vec<Line> {
     let mut candidates = cutter.candidates;
     let essentials = candidates.iter().filter(|it| it.score >= ESSENTIAL).count();
     candidates.sort_by_key(|it| (-it.score, u32::MAX - it.line.step));
+    let mut users = 0..;
+    candidates.retain(|it| it.score >= ESSENTIAL || it.line.actor != "user" || users.next() < Some(MOST_USER_LINES));
     candidates.truncate(MOST_LINES.max(essentials + 6));
     candidates.sort_by_key(|it| (it.line.step, it.line.kind == Kind::Delay));
     let told = candidates.into_iter().map(|Candidate { mut line, repeats, .. }| {
