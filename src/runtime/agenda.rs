@@ -177,8 +177,8 @@ impl Agenda {
     pub fn hold(&mut self, limit: Duration) {
         if let Some(pending) = self.pop() {
             let at = pending.at + limit;
-            self.held.push((at, true, pending.lane));
             self.insert(true, Pending { at, was_held: true, ..pending });
+            self.held.push((at, true, pending.lane));
         }
     }
 
@@ -199,10 +199,12 @@ impl Agenda {
         self.busy = self.iter().filter(|pending| pending.is_busy()).count();
     }
 
+    /// A key's timer can be set for the very instant at which its held predecessor is due. The two are then one.
     fn insert(&mut self, in_turn: bool, pending: Pending) {
+        let slot = (pending.at, in_turn, pending.lane);
         self.busy += usize::from(pending.is_busy());
-        if let Some(replaced) = self.entries.insert((pending.at, in_turn, pending.lane), pending) {
-            self.busy -= usize::from(replaced.is_busy());
+        if let Some(replaced) = self.entries.insert(slot, pending) {
+            self.forget(slot, &replaced);
         }
     }
 
@@ -228,5 +230,20 @@ impl Hash for Agenda {
             let due = if ahead < grain / 2 || grain == 1 { ahead } else { at.0 / grain };
             (due, in_turn, lane, pending.is_later, pending.was_held).hash(state);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timer_that_replaces_a_held_one_ends_the_delay() {
+        let (mut agenda, lane) = (Agenda::new(Time::START, Timing::REAL), Lane::Timer(Component::Kueue, 0, 0));
+        agenda.after(Duration::ZERO, lane);
+        agenda.hold(Duration::from_secs(30));
+        agenda.after(Duration::from_secs(30), lane);
+        assert!(agenda.pop().is_some() && agenda.peek().is_none());
+        assert!(!agenda.is_holding() && agenda.is_settled());
     }
 }
