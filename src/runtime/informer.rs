@@ -83,8 +83,9 @@ impl Delivery {
     }
 
     /// A real process is through its first lists before its workers get going, unless something delays a handler.
+    /// With no time between them, handlers go through their lists in the order in which they were added.
     fn hop(&self, timing: Timing) -> Duration {
-        if self.is_initial { Duration::from_nanos(1) } else { timing.handoff }
+        if self.is_initial { Duration::ZERO } else { timing.handoff }
     }
 
     pub fn key(&self) -> Option<Key> {
