@@ -92,7 +92,7 @@ pub struct Line {
     in_flight: Option<Shared<Queued>>,
     /// The preemptor that stays at the head while its victims stop.
     sticky: Option<Key>,
-    is_woken_since_pop: bool,
+    pub(super) is_woken_since_pop: bool,
 }
 
 impl Line {

@@ -240,8 +240,9 @@ impl Queues {
         let (fresh, name) = (Shared::new(head.refreshed(cache, stored)), inlet.cluster_queue);
         let is_unchanged = stored.meta.resource_version == head.workload().meta.resource_version;
         inlet.items.insert(head.key(), fresh.clone());
-        // A head that only returns to its place is no news to the scheduler.
-        let was_stirred = self.is_stirred;
+        // A head that only returns to its place is no news to the scheduler, unless it returns because of a wake-up:
+        // the next cycle may park it, and go on to what is behind it.
+        let was_stirred = self.is_stirred || self.lines.get(&name).is_some_and(|line| line.is_woken_since_pop);
         let is_head = |line: &mut Line| {
             line.requeue(cache, fresh.clone(), reason) && line.head().is_some_and(|head| head.same(&fresh))
         };
