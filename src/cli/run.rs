@@ -83,8 +83,8 @@ impl Args {
         if self.jobs_csv.is_none() {
             report.jobs = Vec::new();
         }
-        let idle = outcome.idle_holds.iter().map(|(line, action)| {
-            Warning::new(&plan.scenario.source.path, Some(*line), format!("Hold({action:?}) matched no action"))
+        let idle = outcome.idle_traps.iter().map(|(line, step)| {
+            Warning::new(&plan.scenario.source.path, Some(*line), format!("{step} matched no action"))
         });
         Ok((report, idle.collect()))
     }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{
     Control, Exploration, Point, Schedule,
     driver::{Choice, Driver},
-    faults, play,
+    play,
     schedule::LONGEST_DELAY,
 };
 use crate::{
@@ -103,7 +103,7 @@ impl Node {
         let mut choices = vec![Choice::Go];
         choices.extend((offer.can_wait && self.left.0 > 0).then_some(Choice::Hold(LONGEST_DELAY)));
         if self.left.1 > 0 {
-            choices.extend(faults::possible(&offer, &self.driver.run).iter().copied().map(Choice::Fail));
+            choices.extend(self.driver.run.possible_faults(&offer).iter().copied().map(Choice::Fail));
         }
         choices.into_iter().map(Move::Choose).collect()
     }

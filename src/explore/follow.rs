@@ -7,7 +7,6 @@ use rustc_hash::FxHashSet;
 use super::{
     Decision, Point, Schedule, Until, Watcher,
     driver::{Choice, Driver, Policy},
-    faults,
 };
 use crate::{
     runtime::Step,
@@ -53,7 +52,7 @@ impl Policy for Follower<'_> {
             self.passed.insert(point);
         }
         let fault = self.decisions.iter().find_map(|decision| match *decision {
-            Decision::Fault(at, fault) if at == point && faults::possible(offer, run).contains(&fault) => Some(fault),
+            Decision::Fault(at, fault) if at == point && run.possible_faults(offer).contains(&fault) => Some(fault),
             _ => None,
         });
         fault.map_or(Choice::Go, Choice::Fail)

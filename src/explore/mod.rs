@@ -5,7 +5,6 @@
 
 mod driver;
 mod exhaustive;
-mod faults;
 mod findings;
 mod follow;
 mod grid;

@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use super::{
     Control, Exploration, Point, Schedule, Shard,
     driver::{Choice, Driver},
-    faults, in_order,
+    in_order,
     strategy::{self, Background, End, HORIZONS, Strategy},
 };
 use crate::{
@@ -74,7 +74,7 @@ impl Sampler {
             let Some(offer) = driver.run.offer() else { break };
             let point = driver.identify(&offer);
             if offer.can_wait && spots.len() < MOST_SPOTS {
-                let faults = if faults > 0 { faults::possible(&offer, &driver.run) } else { &[] };
+                let faults = if faults > 0 { driver.run.possible_faults(&offer) } else { &[] };
                 let checkpoint = checkpoints.len() - 1;
                 spots.push(Spot { point, action: offer.action, faults, checkpoint });
             }

@@ -12,7 +12,6 @@ use rustc_hash::FxHashMap;
 use super::{
     Point,
     driver::{Choice, Driver, Policy},
-    faults,
     schedule::LONGEST_DELAY,
 };
 use crate::{
@@ -160,13 +159,13 @@ impl Strategy {
 
     fn fault(&mut self, offer: &Offer, point: Point, run: &Run) -> Option<Fault> {
         if let Some((_, fault)) = self.fail_at.iter().find(|(at, _)| *at == point) {
-            return Some(*fault).filter(|fault| faults::possible(offer, run).contains(fault));
+            return Some(*fault).filter(|fault| run.possible_faults(offer).contains(fault));
         }
         let (left, odds) = &mut self.random_faults;
         if *left == 0 || self.rng.random::<f64>() >= *odds {
             return None;
         }
-        faults::possible(offer, run).choose(&mut self.rng).copied().inspect(|_| *left -= 1)
+        run.possible_faults(offer).choose(&mut self.rng).copied().inspect(|_| *left -= 1)
     }
 }
 

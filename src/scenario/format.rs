@@ -9,7 +9,7 @@ use super::{
     budget::Budget,
     generate::format::{Class, Client},
 };
-use crate::apiserver::Propagation;
+use crate::{apiserver::Propagation, runtime::Fault};
 
 /// The newest version of the format. A file that names none is version 1.
 pub const FORMAT: u32 = 1;
@@ -150,6 +150,7 @@ pub enum Step {
     Until(String, String, String),
     Hold(String),
     Release(String),
+    Fail(String, Fault),
     When(When, Vec<Step>),
     AnyOrder(Vec<Step>),
     Queues {

@@ -7,10 +7,10 @@ pub mod budget;
 mod cluster;
 mod dump;
 pub mod error;
+mod faults;
 mod field;
 pub mod format;
 mod generate;
-mod holds;
 mod keys;
 pub mod limits;
 mod load;
@@ -24,6 +24,7 @@ pub mod settings;
 pub mod source;
 pub mod starter;
 mod target;
+mod traps;
 mod user;
 
 pub use self::{

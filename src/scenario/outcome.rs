@@ -45,8 +45,8 @@ pub struct Outcome {
     pub violations: Vec<Violation>,
     pub responses: Vec<(String, Response)>,
     pub snapshots: Vec<(String, Snapshot)>,
-    /// The `Hold` steps that never matched an action, by line.
-    pub idle_holds: Vec<(usize, String)>,
+    /// The `Hold` and `Fail` steps that never matched an action, by line.
+    pub idle_traps: Vec<(usize, String)>,
     pub steps: u32,
     /// Simulated time to the end of the last step.
     pub duration: Duration,

@@ -59,7 +59,6 @@ pub struct Run<W = Sim> {
 }
 
 #[cfg(test)]
-#[cfg(test)]
 impl Run<World> {
     pub fn thaw(self) -> Run {
         let Self { sim, user, judge, referee, facts, step_limit, end } = self;
@@ -94,7 +93,6 @@ impl Run {
     }
 
     /// A copy that can cross threads.
-    #[cfg(test)]
     #[cfg(test)]
     pub fn freeze(&self) -> Run<World> {
         let (user, judge, referee, end) =
@@ -182,6 +180,7 @@ impl Run {
 
     /// Lets what is on offer happen.
     pub fn take(&mut self, offer: &Offer, fault: Option<Fault>) -> Step {
+        let fault = fault.or_else(|| self.scripted_fault(offer));
         let step = self.sim.step(offer.action, fault);
         let world = &mut *self.sim.world_mut();
         if offer.pending.lane == Lane::User
@@ -203,6 +202,12 @@ impl Run {
             self.end.get_or_insert(End::Limit(limit));
         }
         step
+    }
+
+    /// The fault that a `Fail` step has in store for what is on offer.
+    fn scripted_fault(&mut self, offer: &Offer) -> Option<Fault> {
+        let possible = self.user.traps.has_faults().then(|| self.possible_faults(offer))?;
+        self.user.traps.spring(&offer.action, possible, &self.sim.world().store)
     }
 
     /// Equal for runs with the same futures and the same verdicts ahead of them.
@@ -228,7 +233,7 @@ impl Run {
         Outcome {
             end: self.end.unwrap_or(End::Limit(Limit::Steps(self.step_limit))),
             violations,
-            idle_holds: self.user.idle_holds.to_vec(),
+            idle_traps: self.user.idle_traps.to_vec(),
             responses: self.user.responses.to_vec(),
             snapshots: self.user.snapshots.to_vec(),
             steps: world.steps(),

@@ -17,6 +17,7 @@ use crate::{
     apiserver::{Body, DeleteOptions, Part},
     controllers::{kubelet, policy},
     releases::Component,
+    runtime::Fault,
 };
 
 /// A step with the line that it is written on.
@@ -42,6 +43,7 @@ pub enum Op {
     Until(FieldTest),
     Hold(Pattern),
     Release(String),
+    Fail(Pattern, Fault),
     When(When, Vec<Line>),
     AnyOrder(Vec<Line>),
     Load(Arc<Load>),
@@ -220,6 +222,7 @@ impl<'a> Compiler<'a> {
                 self.holds.push(pattern.text.clone());
                 Op::Hold(pattern)
             }
+            Step::Fail(action, fault) => Op::Fail(action.parse()?, *fault),
             Step::Release(action) => match action.parse::<Pattern>()?.text {
                 text if self.holds.contains(&text) => Op::Release(text),
                 text => return Err(format!("no earlier step is Hold({text:?})")),

@@ -10,9 +10,9 @@ use std::{
 use super::{
     InputError, Plan, Response, Setup, Snapshot,
     generate::{Drain, Submission},
-    holds::Holds,
     plan::EXPECTATION,
     script::{Line, Op},
+    traps::Traps,
 };
 use crate::{
     api::{Key, Kind, List, Str, Time, Typed},
@@ -63,7 +63,7 @@ pub struct User {
     last_change: Time,
     /// When a delay last ended or a fault last struck.
     last_upset: Time,
-    holds: Holds,
+    pub(super) traps: Traps,
     pub is_patient: bool,
     /// The last step that took time was a `Settle`.
     is_calm: bool,
@@ -73,7 +73,7 @@ pub struct User {
     pub finished: Option<Time>,
     pub responses: List<(String, Response)>,
     pub snapshots: List<(String, Snapshot)>,
-    pub idle_holds: List<(usize, String)>,
+    pub idle_traps: List<(usize, String)>,
     pub failures: List<Violation>,
 }
 
@@ -88,7 +88,7 @@ impl User {
                 order[first.start..].iter_mut().zip(lines).for_each(|(place, line)| *place = line);
             }
         }
-        let (holds, responses, snapshots, idle_holds, failures) = Default::default();
+        let (traps, responses, snapshots, idle_traps, failures) = Default::default();
         Self {
             plan,
             order: order.into(),
@@ -99,7 +99,7 @@ impl User {
             revision: world.store.revision(),
             last_change: world.now(),
             last_upset: world.now(),
-            holds,
+            traps,
             is_patient: false,
             is_calm: false,
             draws: 0,
@@ -107,7 +107,7 @@ impl User {
             finished: None,
             responses,
             snapshots,
-            idle_holds,
+            idle_traps,
             failures,
         }
     }
@@ -145,7 +145,7 @@ impl User {
 
     /// Holds back the next action if a `Hold` step asks for that.
     pub fn catches(&mut self, pending: &Pending, action: &Action, sim: &mut Sim) -> bool {
-        !self.holds.is_empty() && self.holds.catch(pending, action, &mut sim.world_mut())
+        self.traps.has_holds() && self.traps.catch(pending, action, &mut sim.world_mut())
     }
 
     /// Keeps track of changes, after every step.
@@ -170,7 +170,7 @@ impl User {
 
     /// Whether a delay of the schedule, rather than a `Hold` step, is outstanding.
     pub(super) fn is_delayed(&self, world: &World) -> bool {
-        world.held().any(|lane| !self.holds.has(lane))
+        world.held().any(|lane| !self.traps.is_holding(lane))
     }
 
     pub(super) fn pause(&mut self, world: &mut World, time: Duration) {
@@ -216,7 +216,7 @@ impl User {
     pub fn act(&mut self, world: &mut World, fault: Option<Fault>) -> Result<(), InputError> {
         let plan = self.plan.clone();
         let Some(&index) = self.order.get(self.position) else {
-            self.idle_holds.extend(self.holds.release(None, world));
+            self.idle_traps.extend(self.traps.clear(world));
             self.finished = Some(world.now());
             return Ok(());
         };
@@ -259,8 +259,9 @@ impl User {
                     self.fail(world, *number, format!("{owner} has {live} live Pods, but it should have {wanted}"));
                 }
             }
-            Op::Hold(pattern) => self.holds.add(*number, pattern),
-            Op::Release(text) => self.idle_holds.extend(self.holds.release(Some(text), world)),
+            Op::Hold(pattern) => self.traps.hold(*number, pattern),
+            Op::Fail(pattern, fault) => self.traps.fail(*number, pattern, *fault),
+            Op::Release(text) => self.idle_traps.extend(self.traps.release(text, world)),
             Op::Settle | Op::Drain(_) | Op::Snapshot(_) | Op::When(..) | Op::AnyOrder(_) => {}
         }
         self.next(world, time);
@@ -287,7 +288,7 @@ impl User {
 
 impl Hash for User {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.order[self.position.min(self.order.len())..], self.sent, &self.holds, self.is_done()).hash(state);
+        (&self.order[self.position.min(self.order.len())..], self.sent, &self.traps, self.is_done()).hash(state);
         match &self.stage {
             Stage::Ready => {}
             Stage::Waiting { since } => since.max(&self.last_upset).hash(state),
