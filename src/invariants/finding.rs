@@ -90,7 +90,7 @@ impl Finding {
 }
 
 /// The shape of an error text: its first words, without the names and values that differ between objects.
-pub(super) fn gist(message: &str) -> String {
+pub fn gist(message: &str) -> String {
     let unquoted: String = message.split('"').step_by(2).collect();
     let before_value = unquoted.split(['{', '\n']).next().unwrap_or_default();
     let words = before_value.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit()));

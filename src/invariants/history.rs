@@ -2,7 +2,8 @@
 
 use super::{books, family, refusals::Refusals, tally::Tallies, template::Requested};
 use crate::{
-    api::{Key, Kind, Lookup, Object, Shared, Str, Typed, Workload},
+    api::{ClusterQueue, Key, Kind, Lookup, Note, Object, Shared, Str, Typed, Workload},
+    apiserver::Read,
     releases::Component,
     runtime::{Exchange, World},
 };
@@ -20,8 +21,13 @@ pub struct History {
 /// What has happened since the world was last settled, and so may not have reached every controller.
 #[derive(Clone, Default, Hash, PartialEq)]
 pub struct Recent {
-    /// Quota may have shrunk, or usage grown, other than by Kueue's doing.
-    pub quota_moved: bool,
+    /// Quota may have shrunk, or usage grown, in a way that Kueue takes in at no known moment.
+    quota_moved: bool,
+    /// ClusterQueues that were edited, until a scheduling cycle begins with those edits handled.
+    edited: Vec<Str>,
+    /// Workloads that the scheduler has admitted in memory, in such a cycle, and has yet to write. It is `None` if
+    /// there was no edit.
+    informed: Option<Vec<Key>>,
     /// Something that decides who may be admitted or preempted has changed, other than a Workload.
     pub rules_moved: bool,
     /// Workloads that ceased to be admitted, and their owners.
@@ -32,7 +38,30 @@ pub struct Recent {
     pub respecified: Lookup<Key, ()>,
 }
 
+impl Recent {
+    /// Whether Kueue knew of the stored quota when it decided to admit this Workload.
+    pub fn knew_quota(&self, workload: Key) -> bool {
+        !self.quota_moved && self.informed.as_ref().is_none_or(|informed| informed.contains(&workload))
+    }
+}
+
 impl History {
+    pub fn enter_note(&mut self, world: &World, note: Note) {
+        match note {
+            Note::Heads if !self.recent.edited.is_empty() => {
+                let Some(handled) = world.handled(Component::Kueue).filter(|it| it.is_synced()) else { return };
+                let spec = |queue: Option<&ClusterQueue>| queue.map(|it| (it.meta.generation, it.spec.clone()));
+                if self.recent.edited.iter().all(|name| spec(handled.named(*name)) == spec(world.store.named(*name))) {
+                    self.recent.edited.clear();
+                }
+            }
+            Note::Assumed { workload } if self.recent.edited.is_empty() && !self.recent.knew_quota(workload) => {
+                self.recent.informed.iter_mut().for_each(|informed| informed.push(workload));
+            }
+            _ => {}
+        }
+    }
+
     /// Takes in a write that changed the store, after the checkers have seen it.
     pub fn enter(&mut self, world: &World, exchange: &Exchange) {
         if exchange.after.is_none() {
@@ -77,6 +106,9 @@ impl History {
 
     fn enter_workload(&mut self, exchange: &Exchange) {
         let (old, new) = (exchange.old::<Workload>(), exchange.new_version::<Workload>());
+        if new.is_none_or(Workload::is_reserved) && self.recent.informed.is_some() {
+            self.recent.informed.iter_mut().for_each(|informed| informed.retain(|key| *key != exchange.key));
+        }
         let is_admitted = |workload: &&Workload| workload.is_admitted();
         if let Some(old) = old.filter(is_admitted).filter(|_| new.filter(is_admitted).is_none()) {
             let owners = old.meta.owner_references.iter().map(|owner| owner.key(old.meta.namespace));
@@ -120,9 +152,14 @@ impl History {
         }
         self.recent.rules_moved = true;
         // A new ClusterQueue only adds quota, but a new Cohort can bring limits.
-        let kind = exchange.key.kind;
-        if kind == Kind::Cohort || kind == Kind::ClusterQueue && exchange.before.is_some() {
-            self.recent.quota_moved = true;
+        match (exchange.key.kind, &exchange.before, &exchange.after) {
+            (Kind::ClusterQueue, Some(_), Some(new)) if !new.meta().is_deleting() => {
+                self.recent.edited.retain(|name| *name != exchange.key.name);
+                self.recent.edited.push(exchange.key.name);
+                self.recent.informed = Some(Vec::new());
+            }
+            (Kind::Cohort, ..) | (Kind::ClusterQueue, Some(_), _) => self.recent.quota_moved = true,
+            _ => {}
         }
     }
 }

@@ -37,13 +37,13 @@ mod writes;
 
 use std::time::Duration;
 
-pub use self::finding::{NAMES, Violation};
+pub use self::finding::{NAMES, Violation, gist};
 use self::{
     books::Books, finding::Finding, history::History, looping::Orbit, order::Order, preemption::Preemptions,
     refusals::Refusals, scene::Scene, timers::Due, writes::EmptyWrites,
 };
 use crate::{
-    api::{Note, Object, Shared, Unhashed},
+    api::{Note, Object, Shared, Unhashed, Workload},
     releases::Component,
     runtime::{Action, Exchange, Fact, Next, State, Step, What, World},
 };
@@ -154,14 +154,7 @@ impl Judge {
                 let next = result.as_ref().ok().copied();
                 self.with_scene(world, |scene, parts| parts.orbit.requeue(scene, *actor, *key, next));
             }
-            Fact::Note(note) => self.with_scene(world, |scene, parts| {
-                parts.order.check_note(scene, *note);
-                match *note {
-                    Note::Head { workload, .. } => parts.orbit.recur(scene, workload),
-                    Note::Victim { victim, preemptor } => parts.preemptions.choose(victim, preemptor),
-                    _ => {}
-                }
-            }),
+            Fact::Note(note) => self.take_note(world, *note),
             Fact::Process(..) => {
                 self.disturb();
                 self.rest.0.books.forget_tree();
@@ -169,6 +162,18 @@ impl Judge {
             }
             _ => {}
         }
+    }
+
+    fn take_note(&mut self, world: &World, note: Note) {
+        self.past.enter_note(world, note);
+        self.with_scene(world, |scene, parts| {
+            parts.order.check_note(scene, note);
+            match note {
+                Note::Head { workload, .. } => parts.orbit.recur(scene, workload),
+                Note::Victim { victim, preemptor } => parts.preemptions.choose(victim, preemptor),
+                _ => {}
+            }
+        });
     }
 
     fn take_write(&mut self, world: &World, exchange: &Exchange) {
@@ -263,6 +268,12 @@ impl Checkers<'_> {
     /// The safety checks of an accepted write. The history has yet to take it in.
     fn check_write(&mut self, scene: &Scene, exchange: &Exchange) {
         lost_update::check(scene, exchange);
+        if let Some((old, new)) = exchange.updated::<Workload>()
+            && new.is_finished()
+            && !old.is_finished()
+        {
+            self.preemptions.finish(scene, old);
+        }
         if !exchange.is_by_controller() {
             return;
         }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{books, finding::BOUNDED_EVICTIONS, scene::Scene};
-use crate::api::{Key, Lookup, Shared, Str, Time, Typed, Unhashed, Workload, digest};
+use crate::{
+    api::{Key, Lookup, Shared, Str, Time, Typed, Unhashed, Workload, digest},
+    apiserver::Read,
+};
 
 /// How often one Workload may be preempted again for a preemptor that stays pending.
 const REPEATS: u8 = 2;
@@ -15,8 +18,8 @@ const MOVES_SHOWN: usize = 16;
 pub struct Preemptions {
     /// The preemptor for each victim whose eviction is on its way.
     chosen: Shared<Lookup<Key, Key>>,
-    /// By preemptor and victim.
-    counts: Shared<BTreeMap<(Key, Key), u8>>,
+    /// By preemptor, victim and the victim's ClusterQueue.
+    counts: Shared<BTreeMap<(Key, Key, Str), u8>>,
     /// A cycle is found whenever the watch for it begins, so this cannot change a verdict.
     trail: Unhashed<Option<Shared<Trail>>>,
 }
@@ -40,6 +43,10 @@ struct Move {
     queue: Str,
     /// The preemptor's job and the reason. `None` for an admission.
     preempted: Option<(Key, Str)>,
+    /// The Pods that were admitted and those that were asked for.
+    pods: (i64, i64),
+    /// The preemptor may be admitted in part.
+    is_for_partial: bool,
 }
 
 impl Preemptions {
@@ -59,14 +66,21 @@ impl Preemptions {
         self.chosen.insert(victim, preemptor);
     }
 
+    /// Work that finishes is progress. It frees quota for whoever is first in its cohort, so a preemptor can be
+    /// overtaken any number of times under a backlog, and that ends when the backlog does.
+    pub fn finish(&mut self, scene: &Scene, holder: &Workload) {
+        self.trail.0 = None;
+        let is_related = |queue: Str| scene.tree().root(queue) == scene.tree().root(books::queue_of(holder));
+        if self.counts.keys().any(|(.., queue)| is_related(*queue)) {
+            self.counts.retain(|(.., queue), _| !is_related(*queue));
+        }
+    }
+
     /// Takes in a write by Kueue. For a preemption it returns the preemptor.
     pub fn check(&mut self, scene: &Scene, old: &Workload, new: &Workload) -> Option<Key> {
         let (held, holds) = (books::holds_quota(old), books::holds_quota(new));
         if held != holds {
             self.shift(scene, if holds { new } else { old }, holds);
-        }
-        if new.is_finished() {
-            self.trail.0 = None;
         }
         let evicted = new.status.conditions.find_true("Evicted").filter(|_| !old.is_evicted())?;
         if evicted.reason != "Preempted" {
@@ -81,8 +95,8 @@ impl Preemptions {
 
     fn shift(&mut self, scene: &Scene, workload: &Workload, is_admission: bool) {
         let key = workload.key();
-        if is_admission && self.counts.keys().any(|(preemptor, _)| *preemptor == key) {
-            self.counts.retain(|(preemptor, _), _| *preemptor != key);
+        if is_admission && self.counts.keys().any(|(preemptor, ..)| *preemptor == key) {
+            self.counts.retain(|(preemptor, ..), _| *preemptor != key);
         }
         if let Some(trail) = &mut self.trail.0 {
             trail.holders ^= digest(&(key, &workload.status.admission)) as u64;
@@ -99,11 +113,14 @@ impl Preemptions {
             return;
         }
         let reason = victim.status.conditions.find("Preempted").map(|it| it.reason).unwrap_or_default();
-        let (this, position) = (Move::of(scene, victim, Some((job_of(scene, preemptor), reason))), trail.moves.len());
+        let stored = scene.store.get::<Workload>(preemptor.namespace, preemptor.name);
+        let is_for_partial = stored.is_some_and(|it| it.spec.pod_sets.iter().any(|set| set.min_count.is_some()));
+        let this = Move { is_for_partial, ..Move::of(scene, victim, Some((job_of(scene, preemptor), reason))) };
+        let position = trail.moves.len();
         trail.moves.push(this);
         let seen = trail.seen.entry((trail.holders, victim.key())).or_insert((0, position));
         let (turns, previous) = std::mem::replace(seen, (seen.0 + 1, position));
-        let count = self.counts.entry((preemptor, victim.key())).or_default();
+        let count = self.counts.entry((preemptor, victim.key(), this.queue)).or_default();
         *count = count.saturating_add(1);
         trail.is_cycle = turns >= TURNS;
         if trail.is_cycle {
@@ -113,7 +130,7 @@ impl Preemptions {
                  holders have come round {TURNS} times. One turn: {}.",
                 describe(scene, turn)
             );
-            scene.flag(BOUNDED_EVICTIONS, "preempted without end", victim.key(), message);
+            scene.flag(BOUNDED_EVICTIONS, &format!("preempted without end{}", cause(turn)), victim.key(), message);
         } else if *count > REPEATS + 1 {
             let last = trail.moves[..position].iter().rposition(|it| it.job == this.job && it.preempted.is_some());
             let message = format!(
@@ -121,7 +138,7 @@ impl Preemptions {
                 victim.key(),
                 describe(scene, &trail.moves[last.unwrap_or(position)..])
             );
-            scene.flag(BOUNDED_EVICTIONS, "preempted without end", victim.key(), message);
+            scene.flag(BOUNDED_EVICTIONS, "preempted again for one preemptor", victim.key(), message);
         }
     }
 }
@@ -129,7 +146,21 @@ impl Preemptions {
 impl Move {
     fn of(scene: &Scene, workload: &Workload, preempted: Option<(Key, Str)>) -> Self {
         let job = workload.meta.controller_key().unwrap_or(workload.key());
-        Self { at: scene.world.now(), job, queue: books::queue_of(workload), preempted }
+        let sets = || workload.spec.pod_sets.iter();
+        let admitted = sets().map(|set| i64::from(books::admitted_count(workload, set))).sum();
+        let pods = (admitted, sets().map(|set| i64::from(books::needed_count(workload, set))).sum());
+        Self { at: scene.world.now(), job, queue: books::queue_of(workload), preempted, pods, is_for_partial: false }
+    }
+}
+
+/// Tells apart the cycles that come from different parts of the scheduler.
+fn cause(turn: &[Move]) -> &'static str {
+    if turn.iter().any(|it| it.is_for_partial) {
+        ", with partial admission"
+    } else if turn.iter().any(|it| it.preempted.is_some_and(|(_, reason)| reason == "InCohortFairSharing")) {
+        ", with fair sharing"
+    } else {
+        ""
     }
 }
 
@@ -138,10 +169,13 @@ fn job_of(scene: &Scene, workload: Key) -> Key {
 }
 
 fn describe(scene: &Scene, moves: &[Move]) -> String {
-    let tell = |Move { at, job, queue, preempted }: &Move| {
+    let tell = |Move { at, job, queue, preempted, pods, .. }: &Move| {
         let at = super::scene::clock(scene.world, *at);
         match preempted {
             Some((preemptor, reason)) => format!("at {at} {preemptor} preempts {job} in {queue} ({reason})"),
+            None if pods.0 < pods.1 => {
+                format!("at {at} {job} is admitted in {queue} with {} of {} Pods", pods.0, pods.1)
+            }
             None => format!("at {at} {job} is admitted in {queue}"),
         }
     };

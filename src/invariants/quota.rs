@@ -1,5 +1,7 @@
 //! `quota-respected`: a new reservation fits beside all the others.
 
+use std::cmp::Reverse;
+
 use super::{
     books::{self, Amount, Slot},
     finding::QUOTA_RESPECTED,
@@ -14,9 +16,11 @@ use crate::{
 /// Names the slice of an elastic job whose quota this one takes over.
 pub const REPLACES: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 
+const RIVALS_NAMED: usize = 2;
+
 /// Judges a write by Kueue, which the books have already taken in.
 pub fn check_reservation(scene: &Scene, exchange: &Exchange, old: &Workload, new: &Workload) {
-    if books::holds_quota(old) || !books::is_charged(new) || scene.past.recent.quota_moved {
+    if books::holds_quota(old) || !books::is_charged(new) || !scene.past.recent.knew_quota(new.key()) {
         return;
     }
     let queue = books::queue_of(new);
@@ -29,16 +33,29 @@ pub fn check_reservation(scene: &Scene, exchange: &Exchange, old: &Workload, new
         if let Some(room) = room(&|_| 0).and_then(|_| room(&|name| replaced_slices(scene, name, slot))) {
             let message = format!(
                 "{}, which reserved {} in clusterqueue/{queue} when only {} was left to it, borrowing included. The \
-                 queue now uses {} against a nominal quota of {}.",
+                 queue now uses {} against a nominal quota of {}.{}",
                 scene.sent(exchange),
                 slot.describe(charge),
                 slot.quantity(room),
                 slot.quantity(scene.books.usage(queue, slot)),
                 slot.quantity(scene.tree().nominal(queue, slot)),
+                rivals(scene, new, slot),
             );
             return scene.flag(QUOTA_RESPECTED, "reserved more than was free", new.key(), message);
         }
     }
+}
+
+/// Names the others that hold the same quota, the latest first.
+fn rivals(scene: &Scene, workload: &Workload, slot: Slot) -> String {
+    let queues = scene.tree().relatives(books::queue_of(workload));
+    let holders = queues.into_iter().flat_map(|queue| scene.store.select::<Workload>(Index::ClusterQueue(queue)));
+    let is_rival = |it: &&Workload| it.key() != workload.key() && books::is_charged(it) && books::charge(it, slot) > 0;
+    let mut rivals = Vec::from_iter(holders.filter(is_rival));
+    rivals.sort_by_key(|it| Reverse(it.status.conditions.find("QuotaReserved").map(|it| it.last_transition_time)));
+    let mut names = Vec::from_iter(rivals.iter().take(RIVALS_NAMED).map(|it| it.key().to_string()));
+    names.extend((rivals.len() > RIVALS_NAMED).then(|| format!("{} more", rivals.len() - RIVALS_NAMED)));
+    if names.is_empty() { String::new() } else { format!(" The rest is held by {}.", names.join(" and ")) }
 }
 
 /// An old slice is finished only after its successor is admitted, and their Pods are the same.

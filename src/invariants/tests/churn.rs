@@ -178,6 +178,21 @@ fn one_victim_is_not_preempted_for_one_preemptor_without_bound_while_others_prog
 }
 
 #[test]
+fn a_preemptor_may_be_overtaken_for_as_long_as_work_finishes_in_its_cohort() {
+    let backlog = |queue| {
+        let mut stage = rivals();
+        stage.queue("apart", json!({}));
+        for other in ["a", "b", "c", "d"] {
+            wasted_preemption(&mut stage).workload(other, queue, 0, 0).admit(other);
+            stage.set(KUBELET, &format!("workload/{other}"), "Finished");
+        }
+        stage
+    };
+    backlog("main").keeps(BOUNDED_EVICTIONS);
+    backlog("apart").breaks(BOUNDED_EVICTIONS, "has been preempted 4 times");
+}
+
+#[test]
 fn one_fault_on_many_objects_is_listed_a_few_times_under_one_signature() {
     let mut stage = Stage::new();
     for number in 0..20 {

@@ -41,6 +41,7 @@ fn take(stage: &mut Stage, workload: &str) -> Stage {
 #[test]
 fn a_reservation_beyond_the_quota_is_flagged() {
     full().admit("b").breaks(QUOTA_RESPECTED, "reserved 1 cpu of flavor default in clusterqueue/main when only 0");
+    full().admit("b").breaks(QUOTA_RESPECTED, "The rest is held by workload/a.");
 }
 
 #[test]
@@ -82,6 +83,8 @@ fn lowered_quota_binds_only_admissions_that_kueue_decides_after_handling_it() {
     let mut stage = Stage::new();
     stage.workload("a", "main", 2, 0).patch(USER, "clusterqueue/main", lower);
     stage.clone().admit("a").settle().keeps(QUOTA_RESPECTED);
+    take(&mut stage.clone(), "a").deliver().admit("a").keeps(QUOTA_RESPECTED);
+    take(stage.clone().deliver(), "a").admit("a").breaks(QUOTA_RESPECTED, "only 1 was left");
     stage.settle().admit("a").breaks(QUOTA_RESPECTED, "only 1 was left");
 }
 
