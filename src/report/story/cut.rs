@@ -68,7 +68,8 @@ fn cast(trace: &[Entry], violation: &Violation) -> BTreeMap<Key, i32> {
     cast.insert(violation.object, 30);
     for _ in 0..3 {
         for (from, to) in links.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
-            if let Some(score) = cast.get(&from).map(|score| score - if to.kind == api::Kind::Pod { 16 } else { 5 }) {
+            let is_extra = matches!(to.kind, api::Kind::Pod | api::Kind::Other(_));
+            if let Some(score) = cast.get(&from).map(|score| score - if is_extra { 16 } else { 5 }) {
                 cast.entry(to).and_modify(|own| *own = score.max(*own)).or_insert(score);
             }
         }
@@ -127,7 +128,13 @@ pub fn story(trace: &[Entry], violation: &Violation) -> Vec<Line> {
 impl Cutter<'_> {
     fn add(&mut self, entry: &Entry, actor: Actor, (kind, text): (Kind, String), score: i32, gist: String) {
         let actor = actor.to_string();
-        let recent = self.candidates.iter_mut().rev().take(if kind == Kind::Write { 3 } else { 8 });
+        // What the user does in between, such as a deletion, makes a repeated step another one.
+        let reach = match kind {
+            Kind::Write if actor == "user" => 1,
+            Kind::Write => 3,
+            _ => 8,
+        };
+        let recent = self.candidates.iter_mut().rev().take(reach);
         if let Some(same) =
             recent.into_iter().find(|it| it.gist == gist && it.line.actor == actor && it.line.kind == kind)
         {
@@ -215,6 +222,24 @@ impl Cutter<'_> {
         }
     }
 
+    /// Whether it was denied, and the finding's message tells of that request.
+    fn is_quoted(&self, exchange: &Exchange) -> bool {
+        exchange.error().is_some_and(|error| error.is_denial())
+            && self.violation.message.contains(&format!("\"{}\"", exchange.request))
+    }
+
+    /// Taking, losing and giving up quota are the turns of most stories. Readiness seldom is.
+    fn gravity(&self, exchange: &Exchange) -> i32 {
+        let Some((old, new)) = exchange.before.as_ref().zip(exchange.after.as_ref()) else { return 0 };
+        let turned = |name| [old, new].map(|it| it.conditions().is_some_and(|all| all.is_true(name)));
+        if ["QuotaReserved", "Evicted"].into_iter().map(turned).any(|[was, is]| was != is) {
+            return 15;
+        }
+        let is_readiness = |change: &String| change.starts_with("PodsReady=") || change.starts_with("ready=");
+        let is_beside_the_point = !self.violation.message.to_lowercase().contains("ready");
+        if is_beside_the_point && phrase::changes(old, new).iter().all(is_readiness) { -20 } else { 0 }
+    }
+
     fn consider_request(&mut self, entry: &Entry, exchange: &Exchange) {
         let is_departure = entry.was_held || entry.step.fault.is_some();
         let is_finding = entry.step.id == self.violation.step && self.cast.contains_key(&exchange.key);
@@ -226,14 +251,18 @@ impl Cutter<'_> {
         let score = match (self.cast.get(&exchange.key), distance) {
             _ if is_departure || is_finding || follows_delay => ESSENTIAL,
             _ if exchange.request.part == Part::Binding || !exchange.request.is_write() => return,
-            // A queue's status only mirrors what happens to its Workloads.
+            (Some(central), _) if is_queue && exchange.key == self.violation.object && exchange.changed_store() => {
+                central + 10 + 20 * i32::from(self.is_upset(entry))
+            }
+            // Any other queue's status only mirrors what happens to its Workloads.
             _ if is_queue && !is_user && exchange.request.part == Part::Status => return,
-            (Some(central), _) if exchange.error().is_some_and(|error| error.is_denial()) => central + 50,
+            (Some(central), _) if self.is_quoted(exchange) => central + 50,
+            (Some(central), _) if exchange.error().is_some_and(|error| error.is_denial()) => *central,
             (Some(central), _) if is_user => central + 45,
             (None, _) if is_user && exchange.before.is_some() => 55,
             (None, _) if is_user && is_work => 40,
             (Some(central), Some(distance)) => {
-                central + 20 - distance.min(20) as i32 + 10 * i32::from(self.is_upset(entry))
+                central + 20 - distance.min(20) as i32 + 10 * i32::from(self.is_upset(entry)) + self.gravity(exchange)
             }
             (Some(central), None) if !exchange.changed_store() && exchange.key == self.violation.object => *central,
             (None, _) if exchange.key.kind == api::Kind::Workload && exchange.changed_store() => 15,

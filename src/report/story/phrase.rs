@@ -47,7 +47,7 @@ fn field(difference: &diff::Difference) -> String {
 }
 
 /// What changed, the most telling first.
-fn changes(before: &Object, after: &Object) -> String {
+pub fn changes(before: &Object, after: &Object) -> Vec<String> {
     let mut changes =
         before.conditions().zip(after.conditions()).map(|(a, b)| condition_changes(a, b)).unwrap_or_default();
     let mut differences = diff::between(before, after);
@@ -61,6 +61,14 @@ fn changes(before: &Object, after: &Object) -> String {
     }
     differences.sort_by_key(|it| (it.path.starts_with("metadata.annotations"), it.path.len()));
     changes.extend(differences.iter().map(|it| field(it).replace("admission.podSetAssignments", "admitted")));
+    changes
+}
+
+fn summary(before: &Object, after: &Object) -> String {
+    let mut changes = changes(before, after);
+    if changes.is_empty() {
+        return "only its bookkeeping changes".into();
+    }
     let more = changes.len().saturating_sub(MOST_CHANGES);
     changes.truncate(MOST_CHANGES);
     changes.extend((more > 0).then(|| format!("and {more} more")));
@@ -75,7 +83,7 @@ pub fn staleness(Stale { key, seen, stored }: &Stale) -> String {
         (Some(seen), Some(stored)) if seen.meta().uid != stored.meta().uid => {
             format!("it sees an earlier {key} than the one that is stored")
         }
-        (Some(seen), Some(stored)) => format!("its copy of {key} is from before [{}]", changes(seen, stored)),
+        (Some(seen), Some(stored)) => format!("its copy of {key} is from before [{}]", summary(seen, stored)),
     }
 }
 
@@ -98,7 +106,7 @@ pub fn exchange(it: &Exchange) -> (Kind, String) {
             (Kind::Write, format!("drops the last finalizer of {object}, which goes"))
         }
         (Outcome::Stored, Some(_), _) if verb == "deletes" => (Kind::Write, format!("{request}, which stays for now")),
-        (Outcome::Stored, Some(before), Some(after)) => (Kind::Write, format!("{request}: {}", changes(before, after))),
+        (Outcome::Stored, Some(before), Some(after)) => (Kind::Write, format!("{request}: {}", summary(before, after))),
         _ => (Kind::Write, request),
     };
     (kind, if it.reply_lost { text + "; the reply is lost, so it sees an error" } else { text })
