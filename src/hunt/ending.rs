@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    hash::Hash,
     sync::Arc,
 };
 
 use crate::{
-    api::{Key, Kind, Lookup, Object, Typed},
+    api::{Digester, Key, Kind, Lookup, Object, Typed, digest},
     apiserver::{Part, Store},
     explore::{self, Watcher},
-    invariants::Violation,
+    invariants::{Violation, gist},
     releases::Component,
     runtime::{Actor, Exchange, Fact, Outcome as Effect, Step},
     scenario::{End, Plan, Run},
@@ -26,6 +27,8 @@ pub struct Ending {
     pub writes: BTreeMap<String, u64>,
     pub refusals: BTreeSet<String>,
     pub evictions: BTreeSet<String>,
+    /// Stands for every Event and for the objects after the last step, down to their messages.
+    pub detail: u128,
 }
 
 #[derive(Default)]
@@ -34,6 +37,9 @@ struct Clerk {
     writes: Lookup<(Actor, Kind, Part), [u64; 3]>,
     refusals: BTreeSet<String>,
     evictions: BTreeSet<String>,
+    events: Digester,
+    stops_at_cycle: bool,
+    has_stopped: bool,
 }
 
 fn eviction(object: Option<&Object>) -> Option<&'static str> {
@@ -43,16 +49,29 @@ fn eviction(object: Option<&Object>) -> Option<&'static str> {
 /// The field and the kind of error, such as `Job spec.template: Invalid value`.
 fn refusal(exchange: &Exchange) -> Option<String> {
     let message = &exchange.error().filter(|error| error.is_denial())?.message;
-    let mut parts = message.split(": ").skip(1).map(|part| part.trim_start_matches('['));
-    let words: String =
-        Vec::from_iter(parts.by_ref().take(2)).join(": ").chars().filter(|c| !c.is_ascii_digit()).take(90).collect();
-    Some(format!("{} {words}", exchange.key.kind.name()))
+    let parts = message.split(": ").skip(1).take(2).map(|part| part.trim_start_matches('['));
+    Some(format!("{} {}", exchange.key.kind.name(), gist(&Vec::from_iter(parts).join(": "))))
+}
+
+/// Whether preemption goes round without end.
+pub fn is_cycle(violation: &Violation) -> bool {
+    violation.invariant == "bounded-evictions" && violation.signature.contains("without end")
 }
 
 impl Watcher for Clerk {
+    fn has_seen_enough(&self) -> bool {
+        self.has_stopped
+    }
+
     fn stepped(&mut self, run: &Run, _: &Step, _: bool) {
+        self.has_stopped = self.stops_at_cycle && run.violations().any(is_cycle);
         if run.is_in_tail() {
             self.store.get_or_insert_with(|| run.world().store.clone());
+        }
+        for fact in run.facts() {
+            if let Fact::Event { object, reason, .. } = fact {
+                (object, reason).hash(&mut self.events);
+            }
         }
         for exchange in run.facts().iter().filter_map(Fact::exchange).filter(|it| it.request.is_write()) {
             self.refusals.extend(refusal(exchange));
@@ -116,10 +135,19 @@ fn name(object: &Object) -> String {
 
 impl Ending {
     pub fn of(plan: &Arc<Plan>) -> Self {
-        let mut clerk = Clerk::default();
+        Self::play(plan, Clerk::default())
+    }
+
+    /// Ends at a preemption cycle, whose further turns cost as much as a hundred other runs and show nothing more.
+    pub fn up_to_cycle(plan: &Arc<Plan>) -> Self {
+        Self::play(plan, Clerk { stops_at_cycle: true, ..Clerk::default() })
+    }
+
+    fn play(plan: &Arc<Plan>, mut clerk: Clerk) -> Self {
         let outcome = explore::play(plan, None, &mut clerk);
-        let objects = clerk.store.iter().flat_map(Store::objects);
-        let facts = objects
+        let objects = || clerk.store.iter().flat_map(Store::objects);
+        let detail = objects().map(digest).fold(clerk.events.digest(), u128::wrapping_add);
+        let facts = objects()
             .flat_map(|object| aspects(object).into_iter().map(|(aspect, value)| ((name(object), aspect), value)));
         let writes = clerk.writes.sorted().into_iter().flat_map(|((actor, kind, part), counts)| {
             let resource = format!("{} {}", kind.plural(), part.name());
@@ -131,11 +159,12 @@ impl Ending {
         Self {
             facts: facts.collect(),
             writes: writes.collect(),
-            end: outcome.end,
+            end: if clerk.has_stopped { End::Judged } else { outcome.end },
             violations: outcome.violations,
             steps: outcome.steps,
             refusals: clerk.refusals,
             evictions: clerk.evictions,
+            detail,
         }
     }
 
@@ -144,6 +173,6 @@ impl Ending {
     }
 
     pub fn is_like(&self, other: &Self) -> bool {
-        (&self.facts, &self.writes, self.broken()) == (&other.facts, &other.writes, other.broken())
+        (self.detail, &self.writes, self.broken()) == (other.detail, &other.writes, other.broken())
     }
 }

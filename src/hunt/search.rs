@@ -153,7 +153,7 @@ impl Hunt {
         for repairs in 0.. {
             let written = case.write(&self.settings, None);
             let plan = written.plan(&self.settings)?;
-            let mut ending = Ending::of(&plan);
+            let mut ending = self.quarry.ending(&plan);
             refusals.append(&mut ending.refusals);
             let End::Skipped(error) = ending.end else { return Ok((plan, Ending { refusals, ..ending })) };
             match written.step_at(&error).filter(|step| *step > 0 && repairs < REPAIRS) {
@@ -183,7 +183,8 @@ impl Hunt {
             }
             (schedules, steps) = (schedules + 1, steps + u64::from(outcome.steps));
         }
-        let switched = rng.random_bool(0.5).then(|| switch(&plan, &ending, rng.random::<u32>() as usize)).flatten();
+        let switched =
+            rng.random_bool(0.5).then(|| switch(&self.quarry, &plan, &ending, rng.random::<u32>() as usize)).flatten();
         Ok(Tried { case, sightings, ending, switched, schedules, steps })
     }
 
@@ -211,7 +212,7 @@ impl Hunt {
 }
 
 /// Runs a plan again with one of its components' behaviours the other way.
-fn switch(plan: &Arc<Plan>, ending: &Ending, choice: usize) -> Option<(&'static str, bool)> {
+fn switch(quarry: &Quarry, plan: &Arc<Plan>, ending: &Ending, choice: usize) -> Option<(&'static str, bool)> {
     let own = plan.programs.iter().map(|program| &program.release);
     let own = own.flat_map(|release| {
         releases::behaviours()
@@ -222,7 +223,7 @@ fn switch(plan: &Arc<Plan>, ending: &Ending, choice: usize) -> Option<(&'static 
     let (name, is_on) = *own.get(choice % own.len().max(1))?;
     let mut settings = plan.settings.clone();
     settings.behaviours.insert(name.into(), !is_on);
-    Some((name, !Ending::of(&Plan::new(&plan.scenario, &settings).ok()?).is_like(ending)))
+    Some((name, !quarry.ending(&Plan::new(&plan.scenario, &settings).ok()?).is_like(ending)))
 }
 
 impl Hunted {

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{case::Case, ending::Ending};
+use super::{
+    case::Case,
+    ending::{Ending, is_cycle},
+};
 use crate::{
     explore::{self, Schedule},
     invariants::Violation,
@@ -40,29 +43,33 @@ fn is_waste(invariant: &str) -> bool {
     matches!(invariant, "own-writes-accepted" | "no-empty-writes")
 }
 
+/// Whether a wasted write is the one that keeps the run from settling.
+fn is_endless(waste: &Violation, all: &[Violation]) -> bool {
+    fn rule(it: &Violation) -> &str {
+        it.signature.trim_start_matches(it.invariant).trim_end_matches(": changes nothing")
+    }
+    all.iter().any(|it| it.invariant == "settles" && rule(it) == rule(waste))
+}
+
 impl Sighting {
     /// One fault usually breaks several invariants in turn, so a run is filed under the first. A preemption loop is
-    /// recognised late, and explains whatever came before it. A wasted write that the run gets over explains
-    /// nothing, and is filed by itself.
+    /// recognised late, and explains whatever came before it. A wasted write names its own cause, so each is filed by
+    /// itself too, and one that the run gets over explains nothing else.
     pub fn of(violations: &[Violation], schedule: &Schedule) -> Vec<Self> {
-        let is_stuck = violations.iter().any(|it| it.invariant == "settles");
-        let (passing, lasting): (Vec<_>, Vec<_>) =
-            violations.iter().partition(|it| !is_stuck && is_waste(it.invariant));
-        let sighting = |it: &Violation, also| Self {
-            violation: Some(it.clone()),
-            also,
-            schedule: schedule.clone(),
-            ..Self::plain(it.invariant, it.signature.clone(), it.message.clone())
+        let lasting = violations.iter().filter(|it| !is_waste(it.invariant) || is_endless(it, violations));
+        let sighting = |it: &Violation, also| {
+            let end = if is_waste(it.invariant) && is_endless(it, violations) { ", without end" } else { "" };
+            let plain = Self::plain(it.invariant, format!("{}{end}", it.signature), it.message.clone());
+            Self { violation: Some(it.clone()), also, schedule: schedule.clone(), ..plain }
         };
-        let first = lasting.iter().find(|it| it.invariant == "bounded-evictions").or(lasting.first()).map(|first| {
-            let also = BTreeSet::from_iter(lasting.iter().map(|it| it.invariant).filter(|it| *it != first.invariant));
-            let mut sighting = sighting(first, also.into_iter().collect());
-            sighting.cause.extend((is_stuck && is_waste(first.invariant)).then_some(", without end"));
-            sighting
+        let cycle = violations.iter().find(|it| is_cycle(it));
+        let first = cycle.or(lasting.clone().next()).map(|first| {
+            let also = BTreeSet::from_iter(lasting.map(|it| it.invariant).filter(|it| *it != first.invariant));
+            sighting(first, also.into_iter().collect())
         });
+        let wasted = violations.iter().filter(|it| is_waste(it.invariant)).map(|it| sighting(it, Vec::new()));
         let mut causes = BTreeSet::new();
-        let passing = passing.into_iter().filter(|it| causes.insert(&it.signature)).map(|it| sighting(it, Vec::new()));
-        first.into_iter().chain(passing).collect()
+        first.into_iter().chain(wasted).filter(|it| causes.insert(it.cause.clone())).collect()
     }
 
     /// Whether it hides whatever another schedule of the same case would show.
@@ -111,6 +118,11 @@ fn churn_differs(own: &Ending, other: &Ending, flags: &str) -> Vec<Sighting> {
 }
 
 impl Quarry {
+    /// Plays the ordinary schedule, as far as this quarry needs it.
+    pub fn ending(&self, plan: &Arc<Plan>) -> Ending {
+        if matches!(self, Self::Violations) { Ending::up_to_cycle(plan) } else { Ending::of(plan) }
+    }
+
     /// What a plan shows on its ordinary schedule, which ended so.
     pub fn sightings(&self, plan: &Arc<Plan>, ending: &Ending) -> Vec<Sighting> {
         let Self::Differences(against) = self else {
@@ -127,7 +139,7 @@ impl Quarry {
     pub fn sight_again(&self, case: &Case, settings: &Settings, known: &Sighting, least: u64) -> Option<Sighting> {
         let plan = case.write(settings, None).plan(settings).ok()?;
         let sightings = if known.schedule == Schedule::default() {
-            Some(Ending::of(&plan))
+            Some(self.ending(&plan))
                 .filter(|it| !matches!(it.end, End::Skipped(_)))
                 .map(|it| self.sightings(&plan, &it))?
         } else {
