@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::digest,
-    explore::{self, Bounds, Exploration, Finding, Sampling, Shard, Witness},
+    explore::{self, Bounds, Control, Exploration, Finding, Sampling, Witness},
     report::{
         merge::Share,
         search::{Asked, SearchReport, Witnessed},
@@ -20,8 +20,6 @@ use crate::{
     },
     scenario::Plan,
 };
-
-const DEFAULT_RUNS: u64 = 1000;
 
 /// Search a scenario's schedules for races, and save the smallest witness of each
 #[derive(clap::Args)]
@@ -72,16 +70,10 @@ fn search(args: &Args, plan: &Arc<Plan>) -> Result<(Asked, Exploration), Failure
         let exploration = args.work.supervise(None, "states", |control| explore::exhaust(plan, &bounds, control))?;
         return Ok((Asked::Exhaustive { delays, faults }, exploration));
     }
-    let runs = args.runs.or(args.work.time.is_none().then_some(DEFAULT_RUNS));
-    let shard = args.work.shard.unwrap_or(Shard::WHOLE);
+    let (runs, shard) = (args.work.runs(args.runs), args.work.share());
     let sampling = Sampling { runs: runs.unwrap_or(u64::MAX), seed, faults: faults.into(), shard, first };
-    let exploration = args.work.supervise(runs.map(|runs| shard.count_of(runs)), "schedules", |control| {
-        explore::sample(plan, &sampling, control).map(|mut exploration| {
-            // With no count to reach, using up the time is doing all that was asked.
-            exploration.cut_short.take_if(|_| runs.is_none() && !control.is_interrupted());
-            exploration
-        })
-    })?;
+    let sample = |control: &Control| explore::sample(plan, &sampling, control);
+    let exploration = args.work.supervise_runs(runs, "schedules", sample, |it| &mut it.cut_short)?;
     Ok((Asked::Sampled { runs: runs.unwrap_or(0), seed, faults: faults.into() }, exploration))
 }
 

@@ -8,7 +8,7 @@ use super::{
     output::{self, Presentation},
 };
 use crate::{
-    explore::{Shard, Witness},
+    explore::Witness,
     hunt::{Catch, Fixed, Hunt, Quarry},
     report::{
         hunt::{Asked, Caught, HuntReport},
@@ -18,8 +18,6 @@ use crate::{
     },
     scenario::{Settings, Verdict, manifest, source::Files},
 };
-
-const DEFAULT_RUNS: u64 = 1000;
 
 /// Generate scenarios to find new bugs, a livelock in your own queues, or what an upgrade changes
 #[derive(clap::Args)]
@@ -105,11 +103,9 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     args.presentation.check()?;
     let (settings, mut against) = (args.overrides.settings()?, Settings::default());
     args.against.iter().try_for_each(|it| against.assign(it).map_err(|why| format!("--against {it}: {why}")))?;
-    let runs = args.runs.or(args.work.time.is_none().then_some(DEFAULT_RUNS));
-    let (Args { seed, schedules, .. }, faults, shard) =
-        (args, args.faults.into(), args.work.shard.unwrap_or(Shard::WHOLE));
+    let (runs, shard) = (args.work.runs(args.runs), args.work.share());
+    let (seed, schedules, faults) = (args.seed, args.schedules, args.faults.into());
     let config = args.config.iter().map(|path| path.display().to_string()).collect();
-    let (seed, schedules) = (*seed, *schedules);
     let asked = Asked {
         runs: runs.unwrap_or(0),
         seed,
@@ -132,12 +128,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         quarry,
         fixed: (!args.config.is_empty()).then(|| Fixed::new(&documents)).transpose()?,
     };
-    let hunted = args.work.supervise(runs.map(|runs| shard.count_of(runs)), "scenarios", |control| {
-        hunt.run(control).map(|mut hunted| {
-            hunted.cut_short.take_if(|_| runs.is_none() && !control.is_interrupted());
-            hunted
-        })
-    })?;
+    let hunted = args.work.supervise_runs(runs, "scenarios", |control| hunt.run(control), |it| &mut it.cut_short)?;
     let limit = hunted.cut_short.or(HuntReport::limit_on(hunted.limited));
     let (verdict, as_expected) =
         Verdict::of(hunted.catches.iter().map(|it| it.invariant), &Default::default(), limit.is_none());

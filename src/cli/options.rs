@@ -67,7 +67,7 @@ pub struct Work {
     threads: Option<u16>,
     /// Stop after this long, such as 90s or 10m, and report what was found
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    pub time: Option<Duration>,
+    time: Option<Duration>,
     /// Do share I of N, counting from 0. With N alone, I is $JOB_COMPLETION_INDEX
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,
@@ -85,11 +85,36 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+const DEFAULT_RUNS: u64 = 1000;
+
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 impl Work {
     pub fn threads(&self) -> usize {
         self.threads.map_or_else(cores, usize::from)
+    }
+
+    /// How many runs to make. `None` is as many as `--time` allows.
+    pub fn runs(&self, asked: Option<u64>) -> Option<u64> {
+        asked.or(self.time.is_none().then_some(DEFAULT_RUNS))
+    }
+
+    pub fn share(&self) -> Shard {
+        self.shard.unwrap_or(Shard::WHOLE)
+    }
+
+    /// [`Work::supervise`], for this shard's part of some runs. With no count to reach, using up the time is doing
+    /// all that was asked, so the result was not cut short.
+    pub fn supervise_runs<R, E>(
+        &self,
+        runs: Option<u64>,
+        unit: &str,
+        work: impl FnOnce(&Control) -> Result<R, E>,
+        cut_short: impl FnOnce(&mut R) -> &mut Option<String>,
+    ) -> Result<R, E> {
+        let mut result = self.supervise(runs.map(|runs| self.share().count_of(runs)), unit, work)?;
+        cut_short(&mut result).take_if(|_| runs.is_none() && !INTERRUPTED.load(Ordering::Relaxed));
+        Ok(result)
     }
 
     /// Does some work under a progress bar, the time budget and Ctrl-C. A second Ctrl-C ends the process.

@@ -147,12 +147,7 @@ impl<'a> Generator<'a> {
     fn config(&self, dice: &mut Dice, versions: &BTreeMap<Component, String>) -> Value {
         let mut config = self.fixed.map_or_else(|| queues::config(dice), |fixed| fixed.config.clone());
         if dice.has(jobs::POD_GROUPS, 0.0) {
-            let operators =
-                [(Component::JobSet, "jobset.x-k8s.io/jobset"), (Component::MpiOperator, "kubeflow.org/mpijob")];
-            let operators =
-                operators.into_iter().filter(|(operator, _)| versions.contains_key(operator)).map(|(_, name)| name);
-            config["integrations"] =
-                json!({"frameworks": Vec::from_iter(["batch/job", "pod"].into_iter().chain(operators))});
+            config["integrations"] = json!({"frameworks": Component::frameworks(versions.keys().copied())});
         }
         config
     }

@@ -48,9 +48,7 @@ fn cluster(documents: &[&Document]) -> String {
     let mut components = BTreeSet::from([Component::ApiServer, Component::ControllerManager]);
     components.extend(documents.iter().filter_map(|document| operator_of(document.object.kind())));
     components.extend(documents.iter().any(|document| is_queued(document)).then_some(Component::Kueue));
-    let frameworks = [(Component::JobSet, "jobset.x-k8s.io/jobset"), (Component::MpiOperator, "kubeflow.org/mpijob")];
-    let frameworks = frameworks.into_iter().filter(|(operator, _)| components.contains(operator)).map(|(_, name)| name);
-    let frameworks = Vec::from_iter(["batch/job", "pod"].into_iter().chain(frameworks)).join(", ");
+    let frameworks = Component::frameworks(components.iter().copied()).join(", ");
     let is_own_pod =
         |it: &&Document| it.object.kind() == Kind::Pod && is_queued(it) && it.object.meta().controller().is_none();
     let members = components.iter().map(|&component| {
