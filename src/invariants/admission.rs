@@ -7,7 +7,7 @@ use super::{
     scene::Scene,
 };
 use crate::{
-    api::{Key, Object, Pod, Typed, Workload},
+    api::{Key, Object, Pod, REPLACEMENT_FOR, Typed, Workload},
     apiserver::{Index, Read},
     releases::Component,
     runtime::Exchange,
@@ -55,7 +55,9 @@ pub fn check_job(scene: &Scene, family: &Family) {
         return;
     }
     let live = |position| family.pods.iter().filter(|(at, pod)| *at == position && family::is_live(pod)).count();
-    let mut admitted = family.unfinished_workloads().filter(|it| it.is_admitted() && books::holds_quota(it));
+    // An elastic slice takes over the running Pods as soon as it has quota, before its admission checks have passed.
+    let covers_pods = |it: &Workload| it.is_admitted() || it.meta.annotations.contains(REPLACEMENT_FOR);
+    let mut admitted = family.unfinished_workloads().filter(|it| covers_pods(it) && books::holds_quota(it));
     let (Some(workload), None) = (admitted.next(), admitted.next()) else {
         return report_unadmitted(scene, family.key(), family.pods().filter(|pod| family::is_live(pod)));
     };

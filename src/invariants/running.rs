@@ -25,7 +25,9 @@ pub fn check_admitted(scene: &Scene, family: &Family) {
     if family::is_suspended(family.job) {
         return report_unstarted(scene, family.job, workload, "suspended");
     }
-    let admitted: i64 = workload.spec.pod_sets.iter().map(|it| i64::from(books::admitted_count(workload, it))).sum();
+    // An elastic job that shrinks gives its quota back, although the admission keeps the old count.
+    let counts = workload.spec.pod_sets.iter().map(|set| books::admitted_count(workload, set).min(set.count));
+    let admitted: i64 = counts.map(i64::from).sum();
     let active = || family.pods().filter(|pod| pod.is_active());
     if let Some(pod) = active().find(|pod| family::is_gated(pod))
         && (active().filter(|pod| !family::is_gated(pod)).count() as i64) < admitted

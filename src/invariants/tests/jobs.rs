@@ -50,6 +50,27 @@ fn a_user_may_unsuspend_or_resize_a_job_until_kueue_reacts() {
 }
 
 #[test]
+fn an_elastic_slice_with_quota_covers_running_pods_while_its_checks_are_open() {
+    let mut stage = running();
+    stage.set(KUEUE, "workload/a", "Admitted=False");
+    stage.clone().settle().breaks(RUNS_ONLY_WHEN_ADMITTED, "without exactly one admitted Workload");
+    let annotations = json!({crate::api::REPLACEMENT_FOR: "default/earlier"});
+    stage.patch(KUEUE, "workload/a", json!({"metadata": {"annotations": annotations}}));
+    stage.settle().keeps(RUNS_ONLY_WHEN_ADMITTED);
+    stage.release("a").settle().breaks(RUNS_ONLY_WHEN_ADMITTED, "without exactly one admitted Workload");
+}
+
+#[test]
+fn a_pod_stays_gated_beyond_the_count_to_which_an_elastic_job_has_shrunk() {
+    let mut stage = running();
+    let gates = json!([{"name": "kueue.x-k8s.io/elastic-job"}]);
+    stage.patch(MANAGER, "pod/a-1", json!({"spec": {"schedulingGates": gates}}));
+    stage.clone().settle().breaks(ADMITTED_WORK_RUNS, "pod/a-1 is still gated");
+    let sets = json!([{"name": "main", "count": 1, "template": template()}]);
+    stage.patch(KUEUE, "workload/a", json!({"spec": {"podSets": sets}})).settle().keeps(ADMITTED_WORK_RUNS);
+}
+
+#[test]
 fn a_child_job_needs_no_workload_of_its_own() {
     let mut stage = Stage::new();
     stage.jobset().child().patch(JOBSET, "job/a", json!({"metadata": {"labels": {crate::api::QUEUE_NAME: "main"}}}));
