@@ -39,6 +39,7 @@ fn a_bad_step_is_named_by_line_and_cause() {
         (r#"Expect("job/a", "active", "1")"#, "does not start with"),
         (r#"Until("job/a", "status.failed", "1")"#, "should be 1"),
         (r#"Hold("kueue/job frobnicate")"#, "unknown action"),
+        (r#"Fail("kueue/job", Explode)"#, "LoseReply"),
         (r#"Release("kueue/job")"#, "no earlier step"),
         (r#"Snapshot("s"), Snapshot("s")"#, "also named"),
         ("AnyOrder([AnyOrder([Settle])])", "cannot hold another"),
@@ -47,6 +48,15 @@ fn a_bad_step_is_named_by_line_and_cause() {
         ("JOB", "already exists"),
     ];
     assert_all(2, cases.map(|(step, cause)| (scenario("", &format!("JOB, // first\n{step},")), at(6, cause))));
+}
+
+#[test]
+fn a_hold_or_a_fault_that_meets_no_action_gives_a_warning() {
+    let steps = r#"Hold("controller-manager delete"), Fail("controller-manager/job create pod", Relist), JOB, Settle"#;
+    let place = folder(&[("s.ron", &scenario("", steps))]);
+    let warnings = reconsim_in(place.path(), &["run", "s.ron"]).exits(0).err;
+    assert!(warnings.contains(r#"Hold("controller-manager delete") matched no action"#), "{warnings}");
+    assert!(warnings.contains(r#"create pod", Relist) matched no action"#), "{warnings}");
 }
 
 #[test]
