@@ -31,7 +31,7 @@ behaviours! {
             "A write of the admission fields also puts back the `PodsReady` condition that its author saw.",
         LoosePendingWrite("loose-pending-write", "0.14.5..", "kueue#7246", "scheduler/queueing-strategy-0.19.2")
             "The scheduler's pending status write carries no resource version.",
-        LooseEvictionWrite("loose-eviction-write", "0.14.7..0.15, 0.15.2..", "", "")
+        LooseEvictionWrite("loose-eviction-write", "0.14.7..0.15, 0.15.2..", "kueue#7933", "")
             "The write that preempts a Workload carries no resource version.",
         PendingStatusAlwaysPatched("pending-status-always-patched", "0.9.0..0.10.6, 0.11.0..0.11.5", "kueue#5110", "")
             "Quantities in `status.resourceRequests` are compared by form, so every failed attempt sends a patch.",
