@@ -62,8 +62,22 @@ pub fn check_job(scene: &Scene, family: &Family) {
         return report_unadmitted(scene, family.key(), family.pods().filter(|pod| family::is_live(pod)));
     };
     for (position, set) in workload.spec.pod_sets.iter().enumerate() {
-        report_excess(scene, family.key(), workload, live(position), books::admitted_count(workload, set).into());
+        let (live, admitted) = (live(position), books::admitted_count(workload, set));
+        report_excess(scene, family.key(), workload, live, admitted.into());
+        let charged = books::needed_count(workload, set);
+        if live as i64 > charged.into() && live as i64 <= admitted.into() && charged < set.count {
+            report_reclaimed(scene, family.key(), workload, live, charged);
+        }
     }
+}
+
+fn report_reclaimed(scene: &Scene, job: Key, workload: &Workload, live: usize, charged: i32) {
+    let (live, key) = (several(live, "live Pod"), workload.key());
+    let message = format!(
+        "At {} {job} has {live}, but {key} keeps quota for {charged}, the rest being reclaimable.",
+        scene.now()
+    );
+    scene.owed(Component::Kueue, RUNS_ONLY_WHEN_ADMITTED, "live Pods whose quota was reclaimed", job, message);
 }
 
 /// Judges at rest a Pod that Kueue queues by itself or in a group.

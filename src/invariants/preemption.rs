@@ -1,6 +1,6 @@
 //! `bounded-evictions`: preemption makes progress, and does not go round in circles.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{books, finding::BOUNDED_EVICTIONS, scene::Scene};
 use crate::{
@@ -130,7 +130,7 @@ impl Preemptions {
                  holders have come round {TURNS} times. One turn: {}.",
                 describe(scene, turn)
             );
-            scene.flag(BOUNDED_EVICTIONS, &format!("preempted without end{}", cause(turn)), victim.key(), message);
+            scene.flag(BOUNDED_EVICTIONS, &format!("preempted without end, {}", cause(turn)), victim.key(), message);
         } else if *count > REPEATS + 1 {
             let last = trail.moves[..position].iter().rposition(|it| it.job == this.job && it.preempted.is_some());
             let message = format!(
@@ -154,14 +154,12 @@ impl Move {
 }
 
 /// Tells apart the cycles that come from different parts of the scheduler.
-fn cause(turn: &[Move]) -> &'static str {
+fn cause(turn: &[Move]) -> String {
     if turn.iter().any(|it| it.is_for_partial) {
-        ", with partial admission"
-    } else if turn.iter().any(|it| it.preempted.is_some_and(|(_, reason)| reason == "InCohortFairSharing")) {
-        ", with fair sharing"
-    } else {
-        ""
+        return "with partial admission".into();
     }
+    let reasons = BTreeSet::from_iter(turn.iter().filter_map(|it| Some(it.preempted?.1.as_str())));
+    format!("by {}", Vec::from_iter(reasons).join(" and "))
 }
 
 fn job_of(scene: &Scene, workload: Key) -> Key {

@@ -50,6 +50,14 @@ fn a_user_may_unsuspend_or_resize_a_job_until_kueue_reacts() {
 }
 
 #[test]
+fn quota_is_reclaimed_only_from_pods_that_have_ended() {
+    let mut stage = running();
+    stage.status(KUEUE, "workload/a", json!({"reclaimablePods": [{"name": "main", "count": 1}]}));
+    stage.clone().settle().breaks(RUNS_ONLY_WHEN_ADMITTED, "has 2 live Pods, but workload/a keeps quota for 1");
+    stage.phase("a-0", "Succeeded").settle().keeps(RUNS_ONLY_WHEN_ADMITTED);
+}
+
+#[test]
 fn an_elastic_slice_with_quota_covers_running_pods_while_its_checks_are_open() {
     let mut stage = running();
     stage.set(KUEUE, "workload/a", "Admitted=False");
