@@ -55,6 +55,7 @@ pub struct Edit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lock {
     None,
+    /// The patch carries the UID. That has no effect on the status of a custom resource.
     Uid,
     /// As `Uid`, in a strategic merge patch, which only built-in kinds accept.
     StrategicUid,

@@ -35,7 +35,7 @@ impl Server<'_> {
             Body::Delete(options) => self.delete(stored()?, options),
             body => {
                 let old = stored()?;
-                self.update(request.part, old, self.candidate(old, body)?)
+                self.update(request.part, old, self.candidate(request.part, old, body)?)
             }
         }
     }
@@ -65,7 +65,7 @@ impl Server<'_> {
     }
 
     /// The object that an update or a patch asks for.
-    fn candidate(&self, old: &Object, body: &Body) -> Result<Object, Error> {
+    fn candidate(&self, part: Part, old: &Object, body: &Body) -> Result<Object, Error> {
         let as_json = || wire::encode(old, self.admission.api_version(old.kind()));
         let patched = match body {
             Body::Update { sent, .. } => return require_uid(old, sent.meta().uid).map(|()| sent.clone()),
@@ -76,7 +76,7 @@ impl Server<'_> {
                     return Err(Error::new(Reason::UnsupportedMediaType, message));
                 }
                 if matches!(edit.lock, Lock::Uid | Lock::StrategicUid) {
-                    require_uid(old, edit.basis.meta().uid)?;
+                    check_patched_uid(part, old, edit.basis.meta().uid)?;
                 }
                 let mut new = old.clone();
                 (edit.apply)(&mut new);
@@ -163,6 +163,18 @@ pub(super) fn require_uid(stored: &Object, wanted: Str) -> Result<(), Error> {
     }
     let why = format_args!("Precondition failed: UID in precondition: {wanted}, UID in object meta: {uid}");
     Err(Error::conflict(stored.key(), why))
+}
+
+/// A UID in a patch is no precondition but a field like any other, and a custom resource's `/status` discards it.
+fn check_patched_uid(part: Part, stored: &Object, sent: Str) -> Result<(), Error> {
+    let mut errors = FieldErrors::default();
+    match part {
+        Part::Binding => return require_uid(stored, sent),
+        Part::Status if stored.kind().is_custom() => {}
+        _ if sent != stored.meta().uid => errors.immutable("metadata.uid", sent),
+        _ => {}
+    }
+    errors.into_invalid(stored.key())
 }
 
 /// The main resource discards a change of status, and `/status` a change of spec.

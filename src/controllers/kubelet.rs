@@ -7,7 +7,7 @@ use crate::{
         Condition, ContainerState, ContainerStatus, Job, Key, Lookup, Object, Phase, Pod, Running, Stamp, Str,
         Terminated, Time, Typed,
     },
-    apiserver::{DeleteOptions, Error, Lock, Part},
+    apiserver::{DeleteOptions, Error, Lock, Part, Reason},
     releases::{Component, Release, Version},
     runtime::{Ctx, Event, Local, Next, Program},
 };
@@ -131,7 +131,7 @@ pub(super) fn due(cx: &Ctx, key: Key) -> Option<Stamp> {
 /// There is nothing to retry for an object that is gone, or whose name another has.
 pub(super) fn conclude(result: Result<(), Error>) -> Result<Next, Error> {
     match result {
-        Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+        Err(error) if !matches!(error.reason, Reason::NotFound | Reason::Conflict | Reason::Invalid) => Err(error),
         _ => Ok(Next::Done),
     }
 }

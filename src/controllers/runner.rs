@@ -60,12 +60,13 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let (Some(now), Some(workload)) = (due(&cx, key), cx.load::<Workload>(key)) else { return Ok(Next::Done) };
     let Some(awaited) = wait(&workload) else { return Ok(Next::Done) };
     // Work that ends just as it is evicted counts as evicted, and the event of that eviction is on its way here.
+    let uid = workload.meta.uid;
     let change = move |stored: &mut Workload| {
-        if wait(stored) == Some(awaited) {
+        if stored.meta.uid == uid && wait(stored) == Some(awaited) {
             end(stored, awaited, now);
         }
     };
-    conclude(cx.edit(Part::Status, &workload, Lock::Uid, change).await.map(drop))
+    conclude(cx.edit(Part::Status, &workload, Lock::None, change).await.map(drop))
 }
 
 fn end(workload: &mut Workload, wait: Wait, now: Stamp) {

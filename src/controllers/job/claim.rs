@@ -3,7 +3,7 @@
 use super::pod_control;
 use crate::{
     api::{JOB_TRACKING_FINALIZER, Job, Pod, Typed},
-    apiserver::{Error, Index, Lock, Read},
+    apiserver::{Error, Index, Lock, Read, Reason},
     runtime::Ctx,
 };
 
@@ -71,5 +71,9 @@ async fn release(cx: &Ctx, job: &Job, pod: &Pod) -> Result<(), Error> {
         pod.meta.owner_references.retain(|owner| owner.uid != uid);
         pod.meta.remove_finalizer(JOB_TRACKING_FINALIZER);
     };
-    pod_control::patch(cx, pod, Lock::Uid, change).await.or_else(Error::ignore_not_found)
+    match pod_control::patch(cx, pod, Lock::Uid, change).await {
+        // Another Pod has taken the name.
+        Err(error) if error.reason == Reason::Invalid => Ok(()),
+        result => result.or_else(Error::ignore_not_found),
+    }
 }

@@ -72,9 +72,7 @@ fn apply_check(sent: &AdmissionCheckState, stored: &mut AdmissionCheckState) {
 /// apply and `Lock::Uid` its loose one, which overwrites whatever the copy has not seen.
 pub async fn apply_admission(cx: &Ctx, workload: &Workload, lock: Lock) -> Result<Workload, Error> {
     let (carried, sent) = (Carried::by(cx.release()), workload.clone());
-    // A custom resource's `/status` discards the UID that is sent, so a loose apply lands on any Workload of the name.
-    let is_strict = lock == Lock::Version || cx.has(KueueGate::WorkloadRequestUseMergePatch);
-    let lock = if is_strict { Lock::Version } else { Lock::None };
+    let lock = if cx.has(KueueGate::WorkloadRequestUseMergePatch) { Lock::Version } else { lock };
     cx.edit(Part::Status, workload, lock, move |stored| carried.apply(&sent.status, stored)).await
 }
 
@@ -158,7 +156,7 @@ pub async fn finish(cx: &Ctx, workload: &Workload, reason: &str, message: &str) 
         return apply_admission(cx, &finished, Lock::Version).await;
     }
     let condition = finished.status.conditions.find("Finished").cloned().unwrap_or_default();
-    cx.edit(Part::Status, workload, Lock::None, move |stored| {
+    cx.edit(Part::Status, workload, Lock::Uid, move |stored| {
         stored.status.conditions.unset("Finished");
         stored.status.conditions.push(condition.clone());
     })
