@@ -9,7 +9,7 @@ use super::{
     survey, writes,
 };
 use crate::{
-    api::{Key, Lookup, Object, Shared, Time, Workload, digest},
+    api::{Key, Kind, Lookup, Object, Shared, Time, Workload, digest},
     apiserver::Reason,
     runtime::{Actor, Exchange, Lane, Next, Outcome},
 };
@@ -94,7 +94,12 @@ impl Orbit {
         }
         // Nothing is demanded of a controller that waits for the webhook of a stopped component.
         if exchange.is_by_controller() && exchange.error().is_none_or(|error| error.reason != Reason::WebhookDown) {
-            let rank = exchange.error().map_or(3, |error| if error.is_conflict() { 2 } else { 4 });
+            let rank = match exchange.error() {
+                Some(error) if !error.is_conflict() => 4,
+                // A queue's status is written after any write to its Workloads, so it is never what drives a loop.
+                None if !matches!(exchange.key.kind, Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort) => 3,
+                _ => 2,
+            };
             watch.accuse(rank, |since| repeated_write(scene, exchange, since));
         }
         let object = exchange.before.as_ref().or(exchange.after.as_ref());

@@ -149,6 +149,7 @@ pub fn is_runnable(job: &MPIJob) -> bool {
     let roles = &job.spec.mpi_replica_specs;
     roles.get(MPI_LAUNCHER).is_some_and(|launcher| launcher.replicas.unwrap_or(1) == 1)
         && roles.get(MPI_WORKER).is_none_or(|workers| workers.replicas >= Some(1))
+        && roles.iter().all(|(_, role)| !role.template.spec.containers.is_empty())
         && !job.status.conditions.is_empty()
 }
 

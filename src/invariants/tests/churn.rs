@@ -109,6 +109,17 @@ fn a_demand_that_is_met_for_part_of_a_loop_is_not_violated_but_the_loop_is() {
 }
 
 #[test]
+fn a_loop_is_blamed_on_the_write_that_drives_it_and_not_on_a_queues_status() {
+    let names = ["localqueue/main", "workload/a", "clusterqueue/main"];
+    for first in 0..names.len() {
+        let stage = looped(Stage::new().workload("a", "main", 3, 0), |stage| {
+            names.iter().cycle().skip(first).take(3).fold(stage, |stage, name| stage.repeat(KUEUE, name, |_| {}))
+        });
+        stage.breaks(SETTLES, "patch workload/a");
+    }
+}
+
+#[test]
 fn a_requeue_loop_is_a_violation_only_without_a_delay() {
     let requeue = |next| {
         let ended = Fact::Ended { actor: KUEUE, key: key("job/a"), result: Ok(next), writes: 0, stale: Vec::new() };
