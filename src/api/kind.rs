@@ -101,6 +101,11 @@ impl Kind {
         }
     }
 
+    /// Whether its status mirrors the Workloads below it.
+    pub fn is_queue(self) -> bool {
+        matches!(self, Self::ClusterQueue | Self::LocalQueue | Self::Cohort)
+    }
+
     /// Whether a CustomResourceDefinition serves it, which changes some API machinery.
     pub fn is_custom(self) -> bool {
         matches!(self.group(), "kueue.x-k8s.io" | "jobset.x-k8s.io" | "kubeflow.org")

@@ -91,8 +91,7 @@ pub fn check_pod(scene: &Scene, object: &Object, pod: &Pod) {
 pub fn check_group(scene: &Scene, workload: &Workload) {
     let members = scene.store.select::<Pod>(Index::PodGroup(workload.meta.namespace, workload.meta.name));
     let live = members.filter(|pod| family::is_live(pod) && pod.meta.labels.contains(family::MANAGED)).count();
-    let admitted = workload.spec.pod_sets.iter().map(|set| i64::from(books::admitted_count(workload, set))).sum();
-    report_excess(scene, workload.key(), workload, live, admitted);
+    report_excess(scene, workload.key(), workload, live, books::admitted_pods(workload));
 }
 
 fn report_unadmitted<'a>(scene: &Scene, job: Key, pods: impl Iterator<Item = &'a Pod>) {

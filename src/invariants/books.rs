@@ -131,6 +131,16 @@ pub fn admitted_count(workload: &Workload, set: &PodSet) -> i32 {
     assignments.find(|assignment| assignment.name == set.name).and_then(|it| it.count).unwrap_or(set.count)
 }
 
+/// How many Pods the admission is for, over all pod sets.
+pub fn admitted_pods(workload: &Workload) -> i64 {
+    workload.spec.pod_sets.iter().map(|set| i64::from(admitted_count(workload, set))).sum()
+}
+
+/// How many of those the job still wants. An elastic job that shrinks keeps the old count in its admission.
+pub fn still_admitted_pods(workload: &Workload) -> i64 {
+    workload.spec.pod_sets.iter().map(|set| i64::from(admitted_count(workload, set).min(set.count))).sum()
+}
+
 /// The charge for each resource of each pod set. One slot can come more than once.
 pub fn charges(workload: &Workload) -> impl Iterator<Item = (Slot, Amount)> {
     let assignments = workload.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);

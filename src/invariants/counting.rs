@@ -130,8 +130,7 @@ fn check_pods_ready(scene: &Scene, exchange: &Exchange, old: &Workload, new: &Wo
         }
         _ => tallies.started_in_group(new.key()),
     };
-    let admitted: i64 =
-        new.spec.pod_sets.iter().map(|set| i64::from(books::admitted_count(new, set).min(set.count))).sum();
+    let admitted = books::still_admitted_pods(new);
     if let Some(started) = started.filter(|started| *started < admitted) {
         let message = format!(
             "{}, which set PodsReady=True, although only {started} of the {} admitted had ever been ready.",

@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     api::{
-        AdmissionCheck, ClusterQueue, Container, LimitRange, LocalQueue, Namespace, PodSet, PodSpec, Requirement,
-        ResourceFlavor, ResourceGroup, Str, Time, Workload,
+        AdmissionCheck, ClusterQueue, Container, LimitRange, LocalQueue, Namespace, PodSet, PodSpec, REPLACEMENT_FOR,
+        Requirement, ResourceFlavor, ResourceGroup, Str, Time, Workload,
     },
     apiserver::Read,
 };
@@ -73,7 +73,7 @@ pub fn is_requeued(workload: &Workload) -> bool {
 fn requests(scene: &Scene, workload: &Workload, queue: &ClusterQueue) -> Option<Vec<Vec<(Str, Amount)>>> {
     let rules = &scene.kueue()?.resources;
     let has_limit_range = scene.store.list::<LimitRange>().any(|range| range.meta.namespace == workload.meta.namespace);
-    let is_slice = workload.meta.annotations.contains(super::quota::REPLACES);
+    let is_slice = workload.meta.annotations.contains(REPLACEMENT_FOR);
     if has_limit_range || is_slice || !rules.transformations.is_empty() {
         return None;
     }

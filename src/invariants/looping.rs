@@ -9,7 +9,7 @@ use super::{
     survey, writes,
 };
 use crate::{
-    api::{Key, Kind, Lookup, Object, Shared, Time, Workload, digest},
+    api::{Key, Lookup, Object, Shared, Time, Workload, digest},
     apiserver::Reason,
     runtime::{Actor, Exchange, Lane, Next, Outcome},
 };
@@ -97,7 +97,7 @@ impl Orbit {
             let rank = match exchange.error() {
                 Some(error) if !error.is_conflict() => 4,
                 // A queue's status is written after any write to its Workloads, so it is never what drives a loop.
-                None if !matches!(exchange.key.kind, Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort) => 3,
+                None if !exchange.key.kind.is_queue() => 3,
                 _ => 2,
             };
             watch.accuse(rank, |since| repeated_write(scene, exchange, since));

@@ -146,9 +146,8 @@ impl Preemptions {
 impl Move {
     fn of(scene: &Scene, workload: &Workload, preempted: Option<(Key, Str)>) -> Self {
         let job = workload.meta.controller_key().unwrap_or(workload.key());
-        let sets = || workload.spec.pod_sets.iter();
-        let admitted = sets().map(|set| i64::from(books::admitted_count(workload, set))).sum();
-        let pods = (admitted, sets().map(|set| i64::from(books::needed_count(workload, set))).sum());
+        let needed = workload.spec.pod_sets.iter().map(|set| i64::from(books::needed_count(workload, set)));
+        let pods = (books::admitted_pods(workload), needed.sum());
         Self { at: scene.world.now(), job, queue: books::queue_of(workload), preempted, pods, is_for_partial: false }
     }
 }

@@ -8,13 +8,10 @@ use super::{
     scene::Scene,
 };
 use crate::{
-    api::{Str, Typed, Workload},
+    api::{REPLACEMENT_FOR, Str, Typed, Workload},
     apiserver::{Index, Read},
     runtime::Exchange,
 };
-
-/// Names the slice of an elastic job whose quota this one takes over.
-pub const REPLACES: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 
 const RIVALS_NAMED: usize = 2;
 
@@ -61,7 +58,7 @@ fn rivals(scene: &Scene, workload: &Workload, slot: Slot) -> String {
 /// An old slice is finished only after its successor is admitted, and their Pods are the same.
 fn replaced_slices(scene: &Scene, queue: Str, slot: Slot) -> Amount {
     let holders = || scene.store.select::<Workload>(Index::ClusterQueue(queue));
-    let replaced: Vec<Str> = holders().filter_map(|it| it.meta.annotations.get(REPLACES).copied()).collect();
+    let replaced: Vec<Str> = holders().filter_map(|it| it.meta.annotations.get(REPLACEMENT_FOR).copied()).collect();
     let is_replaced = |holder: &&Workload| replaced.iter().any(|path| *path == *holder.key().path());
     holders().filter(|it| books::is_charged(it)).filter(is_replaced).map(|it| books::charge(it, slot)).sum()
 }

@@ -25,9 +25,7 @@ pub fn check_admitted(scene: &Scene, family: &Family) {
     if family::is_suspended(family.job) {
         return report_unstarted(scene, family.job, workload, "suspended");
     }
-    // An elastic job that shrinks gives its quota back, although the admission keeps the old count.
-    let counts = workload.spec.pod_sets.iter().map(|set| books::admitted_count(workload, set).min(set.count));
-    let admitted: i64 = counts.map(i64::from).sum();
+    let admitted = books::still_admitted_pods(workload);
     let active = || family.pods().filter(|pod| pod.is_active());
     if let Some(pod) = active().find(|pod| family::is_gated(pod))
         && (active().filter(|pod| !family::is_gated(pod)).count() as i64) < admitted

@@ -8,7 +8,7 @@ use super::{
     scene::Scene,
 };
 use crate::{
-    api::{Key, Kind, Lookup, Object, Shared, Typed},
+    api::{Key, Lookup, Object, Shared, Typed},
     apiserver::{Body, Part},
     releases::Component,
     runtime::{Exchange, Outcome},
@@ -89,7 +89,7 @@ fn is_baseline(exchange: &Exchange, object: &Object) -> bool {
         || request.part == Part::Main && object.to::<crate::api::Pod>().is_some_and(|pod| !pod.is_active());
     let is_always_written = match object {
         Object::MPIJob(job) => job.is_finished(),
-        _ => matches!(object.kind(), Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort),
+        _ => object.kind().is_queue(),
     };
     matches!(request.body, Body::Delete(_))
         || is_always_written && request.part == Part::Status

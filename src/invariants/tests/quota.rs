@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::stage::*;
 use crate::{
-    api::{Belief, Note, WaitForPodsReady},
-    invariants::{finding::*, quota::REPLACES},
+    api::{Belief, Note, REPLACEMENT_FOR, WaitForPodsReady},
+    invariants::finding::*,
     releases::Component,
 };
 
@@ -60,7 +60,7 @@ fn finished_deactivated_and_reclaimed_quota_is_free() {
 
 #[test]
 fn a_slice_takes_over_the_quota_of_the_one_it_replaces() {
-    let annotated = json!({"metadata": {"annotations": {REPLACES: "default/a"}}});
+    let annotated = json!({"metadata": {"annotations": {REPLACEMENT_FOR: "default/a"}}});
     full().patch(KUEUE, "workload/b", annotated).admit("b").keeps(QUOTA_RESPECTED);
 }
 

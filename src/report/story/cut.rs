@@ -245,7 +245,7 @@ impl Cutter<'_> {
         let is_finding = entry.step.id == self.violation.step && self.cast.contains_key(&exchange.key);
         let distance = self.distances.get(&entry.step.id).copied();
         let is_user = exchange.actor.component == Component::User;
-        let is_queue = matches!(exchange.key.kind, api::Kind::ClusterQueue | api::Kind::LocalQueue | api::Kind::Cohort);
+        let is_queue = exchange.key.kind.is_queue();
         let is_work = exchange.key.kind >= api::Kind::JobSet && exchange.key.kind != api::Kind::Pod;
         let follows_delay = !is_queue && self.resumed.take_if(|actor| *actor == exchange.actor).is_some();
         let score = match (self.cast.get(&exchange.key), distance) {
