@@ -85,6 +85,7 @@ fn the_empty_writes_of_current_releases_are_only_churn() {
     let status = |exchange: &mut Exchange| exchange.request.part = Part::Status;
     let mut stage = admitted();
     stage.repeat(KUEUE, "clusterqueue/main", status).repeat(KUEUE, "localqueue/main", status);
+    stage.create(USER, "cohort/all", json!({})).repeat(KUEUE, "cohort/all", status);
     stage.repeat(KUEUE, "job/a", |_| {}).pod("a-0").repeat(KUEUE, "pod/a-0", status).repeat(MANAGER, "pod/a-0", |_| {});
     stage.repeat(KUEUE, "pod/a-0", |exchange| exchange.request.body = Body::Delete(Default::default()));
     stage.repeat(SCHEDULER, "workload/a", status).keeps(NO_EMPTY_WRITES);
@@ -175,6 +176,15 @@ fn a_few_wasted_preemptions_and_several_victims_are_allowed() {
     }
     for victim in ["a", "b", "c", "d", "e"] {
         stage.workload(victim, "main", 0, 0).admit(victim).preempt(victim, "high");
+    }
+    stage.keeps(BOUNDED_EVICTIONS);
+}
+
+#[test]
+fn a_victim_may_be_lost_to_each_of_many_preemptors_that_are_deleted() {
+    let mut stage = rivals();
+    for _ in 0..6 {
+        wasted_preemption(&mut stage).remove("workload/high").workload("high", "main", 2, 9);
     }
     stage.keeps(BOUNDED_EVICTIONS);
 }

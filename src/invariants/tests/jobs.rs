@@ -3,7 +3,11 @@
 use serde_json::json;
 
 use super::stage::*;
-use crate::{invariants::finding::*, releases::Component};
+use crate::{
+    apiserver::{Error, Reason},
+    invariants::finding::*,
+    releases::Component,
+};
 
 fn running() -> Stage {
     Stage::new().running().clone()
@@ -38,6 +42,23 @@ fn pods_may_outlive_their_admission_only_until_the_world_is_settled() {
     stage.remove("workload/a").deliver().keeps(RUNS_ONLY_WHEN_ADMITTED);
     stage.clone().settle().breaks(RUNS_ONLY_WHEN_ADMITTED, "has 2 live Pods");
     stage.delete("pod/a-0").delete("pod/a-1").settle().keeps(RUNS_ONLY_WHEN_ADMITTED);
+}
+
+#[test]
+fn a_pod_may_come_from_a_view_just_older_than_the_suspend() {
+    let mut stage = stopped(json!({}));
+    stage.pod("a-2").deliver().keeps(RUNS_ONLY_WHEN_ADMITTED);
+    stage.clone().settle().breaks(RUNS_ONLY_WHEN_ADMITTED, "has 1 live Pod");
+    stage.delete("pod/a-2").settle().keeps(RUNS_ONLY_WHEN_ADMITTED);
+}
+
+#[test]
+fn a_job_may_have_two_workloads_while_one_replaces_the_other() {
+    let mut stage = running();
+    let owned = json!({"metadata": {"ownerReferences": stage.owned_by("job/a")}});
+    stage.workload("b", "main", 2, 0).patch(KUEUE, "workload/b", owned).admit("b");
+    stage.clone().settle().breaks(RUNS_ONLY_WHEN_ADMITTED, "without exactly one admitted Workload");
+    stage.deliver().remove("workload/a").settle().keeps(RUNS_ONLY_WHEN_ADMITTED);
 }
 
 #[test]
@@ -107,6 +128,21 @@ fn a_waiting_job_has_the_users_template_and_counts_once_its_stop_is_over() {
 }
 
 #[test]
+fn a_suspended_child_job_may_keep_what_an_earlier_admission_added() {
+    let pinned = json!({"spec": {"nodeSelector": {"pool": "default"}}});
+    let replicated = |template| json!([{"name": "main", "template": {"spec": {"template": template}}}]);
+    let meta = json!({"labels": {crate::api::QUEUE_NAME: "main"}});
+    let set = json!({"metadata": meta, "spec": {"suspend": true, "replicatedJobs": replicated(json!({}))}});
+    let mut stage = Stage::new();
+    stage.create(USER, "jobset/set", set).child().workload("a", "main", 1, 0);
+    stage.patch(KUEUE, "workload/a", json!({"metadata": {"ownerReferences": stage.owned_by("jobset/set")}}));
+    stage.patch(JOBSET, "job/a", json!({"spec": {"suspend": true, "template": pinned}}));
+    stage.settle().keeps(TEMPLATE_FOLLOWS_ADMISSION);
+    stage.patch(KUEUE, "jobset/set", json!({"spec": {"replicatedJobs": replicated(pinned)}}));
+    stage.settle().breaks(TEMPLATE_FOLLOWS_ADMISSION, "jobset/set has nodeSelector");
+}
+
+#[test]
 fn a_waiting_workload_describes_the_users_template() {
     let mut stage = Stage::new();
     stage.queued().patch(USER, "job/a", json!({"spec": {"parallelism": 1}})).settle();
@@ -156,11 +192,24 @@ fn a_job_has_as_many_active_pods_as_it_has_work_for() {
 }
 
 #[test]
+fn a_pod_that_cannot_be_scheduled_is_active_all_the_same() {
+    Stage::new().job(json!({})).pod("a-0").pod("a-1").phase("a-1", "Pending").finish().keeps(ADMITTED_WORK_RUNS);
+}
+
+#[test]
 fn a_job_waits_out_the_backoff_of_its_own_failures_and_no_longer() {
     let mut stage = Stage::new();
     stage.job(json!({})).pod("a-0").pod("a-1").phase("a-1", "Failed").pass(9.0).settle().keeps(ADMITTED_WORK_RUNS);
     stage.pass(5.0).phase("a-0", "Failed").pass(19.0).settle().keeps(ADMITTED_WORK_RUNS);
     stage.pass(9.0).remove("pod/a-0").settle().breaks(ADMITTED_WORK_RUNS, "has 0 active Pods");
+}
+
+#[test]
+fn a_restart_may_cut_a_backoff_short() {
+    let mut stage = Stage::new();
+    stage.job(json!({})).pod("a-0").pod("a-1").phase("a-1", "Failed").pass(1.0).pod("a-2");
+    stage.status(MANAGER, "job/a", json!({"active": 2, "failed": 1})).finish().keeps(TIMERS_FIRE);
+    stage.keeps(STATUS_CONVERGES);
 }
 
 #[test]
@@ -207,7 +256,7 @@ fn a_jobset_does_not_finish_on_its_predecessors_jobs() {
     let mut stage = Stage::new();
     stage.jobset().child().set(MANAGER, "job/a", "Complete").remove("jobset/set").jobset();
     stage.clone().set(JOBSET, "jobset/set", "Completed").breaks(IDENTITY_ISOLATION, "another JobSet");
-    let taken = crate::apiserver::Error::new(crate::apiserver::Reason::AlreadyExists, "exists");
+    let taken = Error::new(Reason::AlreadyExists, "exists");
     stage.refuse(JOBSET, "job/a", taken).remove("job/a").child().set(MANAGER, "job/a", "Complete");
     stage.set(JOBSET, "jobset/set", "Completed").keeps(IDENTITY_ISOLATION);
 }
@@ -216,6 +265,17 @@ fn a_jobset_does_not_finish_on_its_predecessors_jobs() {
 fn a_job_does_not_start_under_its_predecessors_workload() {
     let mut stage = running();
     stage.remove("job/a").job(json!({"suspend": true})).start().breaks(IDENTITY_ISOLATION, "an earlier Job");
+}
+
+#[test]
+fn a_write_that_was_aimed_at_the_predecessor_may_fail() {
+    let mut stage = Stage::new();
+    stage.job(json!({})).pod("a-0").phase("a-0", "Succeeded").remove("job/a").job(json!({}));
+    let late = Some(stage.patched("job/a", json!({"status": {"succeeded": 1}})));
+    stage.clone().write(MANAGER, key("job/a"), late, |_| {}).breaks(IDENTITY_ISOLATION, "1 succeeded Pod");
+    let conflict = Error::new(Reason::Conflict, "Precondition failed: UID in precondition");
+    stage.refuse(MANAGER, "job/a", conflict).pod("b-0").pod("b-1").status(MANAGER, "job/a", json!({"active": 2}));
+    stage.settle().keeps(IDENTITY_ISOLATION);
 }
 
 #[test]

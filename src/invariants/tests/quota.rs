@@ -89,6 +89,23 @@ fn lowered_quota_binds_only_admissions_that_kueue_decides_after_handling_it() {
 }
 
 #[test]
+fn a_borrower_keeps_its_quota_when_the_lender_goes() {
+    let mut stage = cohort(json!({"nominalQuota": 2}));
+    stage.workload("a", "main", 4, 0).admit("a").remove("clusterqueue/other").settle().keeps(QUOTA_RESPECTED);
+    stage.workload("b", "main", 1, 0).admit("b").breaks(QUOTA_RESPECTED, "workload/b");
+}
+
+#[test]
+fn terminating_pods_of_a_former_holder_are_not_charged() {
+    let mut stage = Stage::new();
+    stage.running().workload("b", "main", 2, 0).patch(KUEUE, "job/a", json!({"spec": {"suspend": true}}));
+    stage.delete("pod/a-0").delete("pod/a-1").status(MANAGER, "job/a", json!({"active": 0}));
+    stage.clone().admit("b").breaks(QUOTA_RESPECTED, "workload/b");
+    stage.release("a").admit("b").settle().keeps(QUOTA_RESPECTED);
+    stage.keeps(RUNS_ONLY_WHEN_ADMITTED);
+}
+
+#[test]
 fn usage_in_memory_must_be_the_sum_of_the_charges() {
     let believing = |amount| {
         let usage = Belief::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount };
@@ -115,6 +132,17 @@ fn an_eligible_workload_is_in_memory_exactly_once_unless_it_is_in_backoff() {
     believing(0, "Requeued=False").keeps(LEDGER_AGREES);
     believing(0, "Requeued").breaks(LEDGER_AGREES, "has it in []");
     believing(2, "Requeued").breaks(LEDGER_AGREES, "should wait once");
+}
+
+#[test]
+fn memory_may_lack_the_head_or_charge_it_early_until_the_world_is_settled() {
+    let assumed = Belief::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount: 1000 };
+    for (beliefs, complaint) in [(vec![], "has it in []"), (vec![assumed], "counts 1 cpu")] {
+        let mut stage = Stage::new();
+        stage.kueue(None, Some(Vec::new())).settle().workload("a", "main", 1, 0).believe(beliefs);
+        take(stage.deliver(), "a").keeps(LEDGER_AGREES);
+        stage.settle().breaks(LEDGER_AGREES, complaint);
+    }
 }
 
 #[test]
@@ -165,6 +193,18 @@ fn order_is_free_in_a_tie_in_best_effort_fifo_and_between_queues() {
 }
 
 #[test]
+fn best_effort_fifo_may_keep_a_waiting_preemptor_at_its_head() {
+    let overtaking = |strategy| {
+        let spec = json!({"queueingStrategy": strategy, "preemption": {"withinClusterQueue": "LowerPriority"}});
+        let mut stage = with_queue(spec);
+        stage.workload("a", "main", 2, 0).admit("a").workload("b", "main", 2, 5).preempt("a", "b").release("a");
+        take(stage.workload("urgent", "main", 2, 9).deliver(), "b")
+    };
+    overtaking("BestEffortFIFO").keeps(QUEUE_ORDER);
+    overtaking("StrictFIFO").breaks(QUEUE_ORDER, "workload/urgent");
+}
+
+#[test]
 fn a_victim_must_be_one_that_the_policy_permits() {
     let preempting = |policy, priority| {
         let mut stage = with_queue(json!({"preemption": {"withinClusterQueue": policy}}));
@@ -209,6 +249,20 @@ fn a_workload_may_wait_behind_a_strict_head_of_its_queue_or_its_cohort() {
     let mut stage = cohort(json!({"nominalQuota": 2}));
     stage.patch(USER, "clusterqueue/other", json!({"spec": {"queueingStrategy": "StrictFIFO"}}));
     stage.workload("head", "other", 5, 9).workload("a", "main", 3, 0).settle().keeps(FITTING_WORK_IS_ADMITTED);
+}
+
+#[test]
+fn a_fit_that_needs_another_order_of_flavors_is_not_demanded() {
+    let waiting = |counts: [i32; 2]| {
+        let flavor = |name, amount| json!({"name": name, "resources": [{"name": "cpu", "nominalQuota": amount}]});
+        let group = json!({"coveredResources": ["cpu"], "flavors": [flavor("default", 2), flavor("spot", 1)]});
+        let sets = counts.map(|count| json!({"name": format!("of-{count}"), "count": count, "template": template()}));
+        let mut stage = with_queue(json!({"resourceGroups": [group]}));
+        stage.create(USER, "resourceflavor/spot", json!({})).workload("a", "main", 1, 0);
+        stage.patch(KUEUE, "workload/a", json!({"spec": {"podSets": sets}})).settle().clone()
+    };
+    waiting([1, 2]).keeps(FITTING_WORK_IS_ADMITTED);
+    waiting([0, 2]).breaks(FITTING_WORK_IS_ADMITTED, "fits");
 }
 
 #[test]

@@ -84,12 +84,17 @@ impl Stage {
         config.integrations.frameworks = vec![Kind::Job, Kind::JobSet, Kind::MPIJob, Kind::Pod];
         let mut kueue = program(Component::Kueue, config);
         if let Some(beliefs) = beliefs {
-            BELIEFS.set(beliefs);
+            self.believe(beliefs);
             kueue.beliefs = Some(|_| BELIEFS.with_borrow(Clone::clone));
         }
         let idle = kueue.controller("idle", |_, _| async { Ok(Next::Done) });
         Kind::MODELLED.iter().fold(idle, |builder, kind| builder.reads(*kind));
         self.world(|world| world.start(Arc::new(kueue)))
+    }
+
+    /// Replaces the memory of a Kueue that was started with one.
+    pub fn believe(&mut self, beliefs: Vec<Belief>) {
+        BELIEFS.set(beliefs);
     }
 
     pub fn world(&mut self, change: impl FnOnce(&mut World)) -> &mut Self {

@@ -55,6 +55,26 @@ fn a_pods_ready_timeout_is_neither_early_nor_late() {
 }
 
 #[test]
+fn a_limit_runs_from_a_time_that_is_rounded_to_the_second() {
+    let evicted_after = |seconds| {
+        let mut stage = Stage::new();
+        stage.pass(0.9).kueue(Some(waits_for_pods()), None).running().pass(seconds);
+        stage.set(KUEUE, "workload/a", "Evicted:PodsReadyTimeout").clone()
+    };
+    evicted_after(59.2).keeps(TIMERS_FIRE);
+    evicted_after(57.0).breaks(TIMERS_FIRE, "although it runs until 60s");
+}
+
+#[test]
+fn a_requeue_backoff_has_the_jitter_that_its_stored_time_has() {
+    let mut stage = Stage::new();
+    let backoff = json!({"requeueState": {"count": 1, "requeueAt": stage.stamp(70)}});
+    stage.kueue(Some(waits_for_pods()), None).workload("a", "main", 3, 0).status(KUEUE, "workload/a", backoff);
+    stage.set(KUEUE, "workload/a", "Requeued=False:PodsReadyTimeout").pass(69.0).settle().keeps(TIMERS_FIRE);
+    stage.pass(9.0).settle().breaks(TIMERS_FIRE, "requeue backoff");
+}
+
+#[test]
 fn a_requeue_backoff_ends() {
     let mut stage = Stage::new();
     let backoff = json!({"requeueState": {"requeueAt": stage.stamp(60)}});
