@@ -18,33 +18,9 @@ from typing import Any
 SEEDS = 20
 RUNS = 10_000
 FOLDER = Path(__file__).resolve().parent.parent / "scenarios" / "bugs"
-NEED_A_FAULT = {"job-stop-not-resumable", "finished-workload-recharged-on-restart", "jobset-status-error-swallowed"}
-
-# A bug counts as found only when one of these breaks.
-INVARIANTS: dict[str, str] = {
-    "job-pod-counted-twice": "pods-counted-once finished-is-true-and-final",
-    "job-extra-pod-after-finish": "finished-is-true-and-final",
-    "job-orphan-finalizer-leak": "finalizers-drain",
-    "job-recreate-inherits-backoff": "identity-isolation admitted-work-runs",
-    "job-deadline-timer-lost": "timers-fire",
-    "job-resume-starttime-rejected": "own-writes-accepted status-converges",
-    "requeue-missed-while-in-flight": "fitting-work-is-admitted",
-    "cohort-same-cycle-overadmission": "quota-respected",
-    "late-admission-erases-eviction": "eviction-completes fitting-work-is-admitted",
-    "workload-finished-owner-unseen": "finished-is-true-and-final fitting-work-is-admitted",
-    "clusterqueue-finalizer-after-failed-admission": "finalizers-drain",
-    "pod-finalizer-patch-drops-others": "no-lost-update",
-    "podsready-on-incomplete-group": "status-is-truthful timers-fire",
-    "job-stop-not-resumable": "template-follows-admission",
-    "finished-workload-recharged-on-restart": "ledger-agrees fitting-work-is-admitted",
-    "nofit-head-preemption-loop": "bounded-evictions fitting-work-is-admitted",
-    "partial-admission-overcharged": "ledger-agrees fitting-work-is-admitted",
-    "webhook-drops-unknown-fields": "no-lost-update",
-    "pending-status-always-patched": "no-empty-writes settles",
-    "jobset-sees-predecessors-jobs": "identity-isolation finished-is-true-and-final",
-    "jobset-status-error-swallowed": "status-converges",
-    "mpijob-launcher-ignores-admission": "template-follows-admission",
-}
+ROWS = [line.split() for line in (FOLDER / "invariants.txt").read_text().splitlines()[1:]]
+FAULTS = {bug: faults for bug, faults, *_ in ROWS}
+INVARIANTS = {bug: invariants for bug, _, *invariants in ROWS}
 
 Finding = dict[str, Any]
 
@@ -56,13 +32,13 @@ def findings(bug: str, *arguments: object) -> tuple[list[Finding], float]:
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     if done.returncode == 2:
         sys.exit(done.stderr)
-    listed = [it for it in json.loads(done.stdout)["violations"] if it["invariant"] in INVARIANTS[bug].split()]
+    listed = [it for it in json.loads(done.stdout)["violations"] if it["invariant"] in INVARIANTS[bug]]
     seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return [it for it in listed if not it.get("accepted")], seconds
 
 
 def explore(bug: str, out: str, runs: int, *more: object) -> tuple[list[Finding], float]:
-    faults = int(bug in NEED_A_FAULT)
+    faults = FAULTS[bug]
     return findings(bug, "explore", FOLDER / f"{bug}.ron", "--runs", runs, "--faults", faults, "--out", out, *more)
 
 

@@ -9,32 +9,6 @@ use serde_json::Value;
 
 use crate::{Ran, broken, folder, items, on_text, reconsim_in, repo, scenario, text};
 
-/// Each bug, the faults that it needs, and the invariants of which it must break one.
-const BUGS: [(&str, &str, &[&str]); 22] = [
-    ("job-pod-counted-twice", "0", &["pods-counted-once", "finished-is-true-and-final"]),
-    ("job-extra-pod-after-finish", "0", &["finished-is-true-and-final"]),
-    ("job-orphan-finalizer-leak", "0", &["finalizers-drain"]),
-    ("job-recreate-inherits-backoff", "0", &["identity-isolation", "admitted-work-runs"]),
-    ("job-deadline-timer-lost", "0", &["timers-fire"]),
-    ("job-resume-starttime-rejected", "0", &["own-writes-accepted", "status-converges"]),
-    ("requeue-missed-while-in-flight", "0", &["fitting-work-is-admitted"]),
-    ("cohort-same-cycle-overadmission", "0", &["quota-respected"]),
-    ("late-admission-erases-eviction", "0", &["eviction-completes", "fitting-work-is-admitted"]),
-    ("workload-finished-owner-unseen", "0", &["finished-is-true-and-final", "fitting-work-is-admitted"]),
-    ("clusterqueue-finalizer-after-failed-admission", "0", &["finalizers-drain"]),
-    ("pod-finalizer-patch-drops-others", "0", &["no-lost-update"]),
-    ("podsready-on-incomplete-group", "0", &["status-is-truthful", "timers-fire"]),
-    ("job-stop-not-resumable", "1", &["template-follows-admission"]),
-    ("finished-workload-recharged-on-restart", "1", &["ledger-agrees", "fitting-work-is-admitted"]),
-    ("nofit-head-preemption-loop", "0", &["bounded-evictions", "fitting-work-is-admitted"]),
-    ("partial-admission-overcharged", "0", &["ledger-agrees", "fitting-work-is-admitted"]),
-    ("webhook-drops-unknown-fields", "0", &["no-lost-update"]),
-    ("pending-status-always-patched", "0", &["no-empty-writes", "settles"]),
-    ("jobset-sees-predecessors-jobs", "0", &["identity-isolation", "finished-is-true-and-final"]),
-    ("jobset-status-error-swallowed", "1", &["status-converges"]),
-    ("mpijob-launcher-ignores-admission", "0", &["template-follows-admission"]),
-];
-
 const RACE: &str = "job-pod-counted-twice";
 
 /// A folder for witnesses.
@@ -76,8 +50,11 @@ fn check(bug: &str, faults: &str, invariants: &[&str]) -> Result<(), String> {
 
 #[test]
 fn each_known_bug_is_found_replays_and_is_closed_by_its_fix() {
-    let failure = |(bug, faults, invariants)| check(bug, faults, invariants).err().map(|why| format!("{bug}: {why}"));
-    let failures = Vec::from_iter(BUGS.into_iter().filter_map(failure));
+    let table = std::fs::read_to_string(repo("scenarios/bugs/invariants.txt")).unwrap();
+    let rows = Vec::from_iter(table.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace())));
+    assert_eq!(rows.len(), 22);
+    let failure = |row: &Vec<_>| check(row[0], row[1], &row[2..]).err().map(|why| format!("{}: {why}", row[0]));
+    let failures = Vec::from_iter(rows.iter().filter_map(failure));
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 

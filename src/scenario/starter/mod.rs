@@ -11,7 +11,7 @@ use crate::{
 pub const OWN_MANIFESTS: [(&str, &str); 2] =
     [("queues.yaml", include_str!("queues.yaml")), ("job.yaml", include_str!("job.yaml"))];
 
-/// The newest branch that recordings confirm. Later ones rest on source alone.
+/// The newest branch that the recordings cover.
 const RECORDED_KUBERNETES: Version = Version::new(1, 34, Version::BRANCH);
 
 /// A manifest, under the name that the scenario will have for it.
