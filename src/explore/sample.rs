@@ -108,7 +108,7 @@ impl Sampler {
 
     fn single(&self, (spot, fault, horizon): Single, rng: ChaCha8Rng) -> (Driver, Strategy) {
         let (spot, mut strategy) = (self.spots[spot], Strategy::new(rng, Background::Nothing));
-        strategy.horizon = HORIZONS[horizon];
+        (strategy.horizon, strategy.late_errors) = (HORIZONS[horizon], 0.0);
         target(&mut strategy, &spot, fault, End::Idle);
         (self.checkpoints[spot.checkpoint].0.clone(), strategy)
     }

@@ -119,6 +119,9 @@ pub struct Strategy {
     pub fail_at: Vec<(Point, Fault)>,
     /// How many more faults may strike at random, and how likely each action is to get one.
     pub random_faults: (u32, f64),
+    /// How likely a failed request is to get its error late, as after a timeout.
+    pub late_errors: f64,
+    late_reply: Option<Action>,
     delays: u32,
     /// `None` for a class that is not slow.
     priorities: FxHashMap<Action, Option<u32>>,
@@ -129,16 +132,29 @@ pub struct Strategy {
 
 impl Strategy {
     pub fn new(mut rng: ChaCha8Rng, background: Background) -> Self {
-        let (delay_at, fail_at, priorities, held) = Default::default();
-        let horizon = horizon(&mut rng);
-        let (random_faults, delays, is_fresh) = ((0, 0.0), 0, false);
-        Self { rng, background, horizon, delay_at, fail_at, random_faults, delays, priorities, held, is_fresh }
+        Self {
+            horizon: horizon(&mut rng),
+            rng,
+            background,
+            delay_at: Vec::new(),
+            fail_at: Vec::new(),
+            random_faults: (0, 0.0),
+            late_errors: 0.5,
+            late_reply: None,
+            delays: 0,
+            priorities: FxHashMap::default(),
+            held: Vec::new(),
+            is_fresh: false,
+        }
     }
 
     fn delay(&mut self, action: &Action, point: Point) -> Option<(End, u32)> {
         let rng = &mut self.rng;
         if let Some((_, end)) = self.delay_at.iter().find(|(at, _)| *at == point) {
             return Some((*end, rng.random()));
+        }
+        if self.late_reply.take_if(|reply| reply == action).is_some() {
+            return Some((End::random(rng), rng.random()));
         }
         match self.background {
             _ if self.delays >= MOST_DELAYS => None,
@@ -183,7 +199,13 @@ impl Policy for Strategy {
             self.held.push((point, end, priority));
             return Choice::Hold(LONGEST_DELAY);
         }
-        self.fault(offer, point, run).map_or(Choice::Go, Choice::Fail)
+        let Some(fault) = self.fault(offer, point, run) else { return Choice::Go };
+        if let (What::Send(verb, part), Fault::Refuse | Fault::LoseReply) = (offer.action.what, fault)
+            && self.rng.random_bool(self.late_errors)
+        {
+            self.late_reply = Some(Action { what: What::Reply(verb, part), ..offer.action });
+        }
+        Choice::Fail(fault)
     }
 
     fn release(&mut self, driver: &Driver, step: Option<&Step>) -> Option<Point> {
