@@ -235,7 +235,8 @@ impl<'a> Search<'a> {
 
     fn end(&mut self, node: &mut Node) {
         self.collect(node);
-        self.exploration.add_end(node.driver.run.end().unwrap_or(&End::Judged));
+        let run = &node.driver.run;
+        self.exploration.add_end(self.exploration.schedules, run.end().unwrap_or(&End::Judged), run.note());
         self.on_end.iter_mut().for_each(|on_end| on_end(node));
     }
 

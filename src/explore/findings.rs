@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Control, Schedule, in_order, shrink};
 use crate::{
     invariants::Violation,
@@ -20,10 +22,26 @@ pub struct Finding {
     pub count: u64,
 }
 
+/// Something that breaks no invariant: what the first schedule to show it said, and how many did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Noted {
+    pub message: String,
+    pub first: u64,
+    pub count: u64,
+}
+
+impl Noted {
+    pub fn join(self, other: Self) -> Self {
+        let count = self.count.saturating_add(other.count);
+        Self { count, ..std::cmp::min_by_key(self, other, |it| it.first) }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Exploration {
     /// In the order in which they were first seen.
     pub findings: Vec<Finding>,
+    pub note: Option<Noted>,
     pub schedules: u64,
     /// Schedules in which a step could not be carried out.
     pub skipped: u64,
@@ -46,7 +64,7 @@ impl Exploration {
     /// Takes in one whole schedule.
     pub fn add(&mut self, number: u64, outcome: &Outcome, schedule: &Schedule) {
         self.steps += u64::from(outcome.steps);
-        self.add_end(&outcome.end);
+        self.add_end(number, &outcome.end, outcome.note.as_deref());
         for (at, violation) in outcome.violations.iter().enumerate() {
             if !outcome.violations[..at].iter().any(|earlier| is_same(earlier, violation)) {
                 self.add_violation(number, violation, schedule);
@@ -54,8 +72,11 @@ impl Exploration {
         }
     }
 
-    pub(super) fn add_end(&mut self, end: &End) {
+    pub(super) fn add_end(&mut self, number: u64, end: &End, note: Option<&str>) {
         self.schedules += 1;
+        if let Some(message) = note {
+            self.note.get_or_insert_with(|| Noted { message: message.into(), first: number, count: 0 }).count += 1;
+        }
         match end {
             End::Judged => {}
             End::Skipped(_) => self.skipped += 1,

@@ -20,7 +20,7 @@ mod witness;
 
 pub use self::{
     exhaustive::{Bounds, exhaust},
-    findings::{Exploration, Finding},
+    findings::{Exploration, Finding, Noted},
     follow::follow,
     grid::{Axis, Grid},
     play::{Watcher, play},

@@ -26,6 +26,7 @@ mod quota;
 mod refusals;
 mod running;
 mod scene;
+mod surplus;
 mod survey;
 mod tally;
 mod template;
@@ -71,6 +72,7 @@ pub struct Judge {
 #[derive(Clone, Default)]
 struct Bookkeeping {
     violations: Shared<Vec<Violation>>,
+    surplus: Option<String>,
     books: Books,
     orbit: Orbit,
     has_begun: bool,
@@ -129,6 +131,11 @@ impl Judge {
     /// The findings so far, in the order in which they were made. The list only grows.
     pub fn violations(&self) -> &[Violation] {
         &self.rest.0.violations
+    }
+
+    /// The first thing worth knowing that broke no invariant.
+    pub fn note(&self) -> Option<&str> {
+        self.rest.0.surplus.as_deref()
     }
 
     /// Opens the books as they stood before the first step's writes.
@@ -206,6 +213,9 @@ impl Judge {
             Refusals::enter(&mut self.past.refusals, world, exchange);
         }
         if exchange.changed_store() {
+            if self.rest.0.surplus.is_none() {
+                self.rest.0.surplus = surplus::note(&Scene::new(world, &self.past, &self.rest.0.books), exchange);
+            }
             self.past.enter(world, exchange);
         }
     }

@@ -102,13 +102,15 @@ impl Report {
 
     pub(super) fn of_search(plan: &Arc<Plan>, exploration: Exploration) -> Self {
         let (verdict, as_expected) = exploration.verdict(plan);
-        let Exploration { findings, schedules, steps, exhausted: is_exhausted, cut_short, limit, .. } = exploration;
+        let Exploration { findings, schedules, steps, exhausted: is_exhausted, cut_short, limit, note, .. } =
+            exploration;
         let findings = findings.into_iter().map(|it| Finding {
             plan: plan.clone(),
             violation: it.violation,
             schedule: it.schedule,
         });
-        let remarks = plan.warnings.iter().map(|warning| warning.to_string()).chain(cut_short).chain(limit).collect();
+        let warnings = plan.warnings.iter().map(|warning| warning.to_string());
+        let remarks = warnings.chain(cut_short).chain(limit).chain(note.map(|it| it.message)).collect();
         Self {
             verdict,
             as_expected,
@@ -136,7 +138,8 @@ impl Report {
         &self.findings
     }
 
-    /// Warnings about the input, limits that were met, and a witness's decisions that no longer apply.
+    /// Warnings about the input, limits that were met, a witness's decisions that no longer apply, and notes on what
+    /// broke no invariant.
     pub fn remarks(&self) -> &[String] {
         &self.remarks
     }

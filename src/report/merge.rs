@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::digest,
-    explore::{Grid, Shard},
+    explore::{Grid, Noted, Shard},
     hunt,
     scenario::{Scenario, Verdict, rules::UNREACHED},
 };
@@ -113,6 +113,7 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
         whole.skipped = whole.skipped.saturating_add(other.skipped);
         whole.steps = whole.steps.saturating_add(other.steps);
         whole.limit = whole.limit.or(other.limit);
+        whole.notes = Vec::from_iter(whole.notes.into_iter().chain(other.notes).reduce(Noted::join));
         other.violations.into_iter().for_each(|finding| take_in(&mut whole.violations, finding));
     }
     whole.violations.retain(|finding| !reached.iter().any(|it| is_same(it, finding)));

@@ -55,6 +55,12 @@ pub struct Found {
     pub story: Vec<story::Line>,
 }
 
+/// Something worth knowing that breaks no invariant.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Note {
+    pub message: String,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunReport {
     #[serde(flatten)]
@@ -71,6 +77,8 @@ pub struct RunReport {
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
     pub violations: Vec<Found>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
     /// For a replay, the decisions that no longer apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unapplied: Vec<String>,
@@ -212,6 +220,7 @@ impl RunReport {
                 End::Limit(limit) => Some(limit.to_string()),
             },
             violations: outcome.violations.iter().map(|violation| Found::new(plan, violation)).collect(),
+            notes: outcome.note.iter().map(|message| Note { message: message.clone() }).collect(),
             unapplied: Vec::new(),
             budgets: Vec::new(),
             baseline: None,
@@ -288,6 +297,7 @@ impl RunReport {
         } else {
             document.extend(Found::others(others.iter().copied()));
         }
+        document.extend(self.notes.iter().map(|note| Block::paragraph(format!("Note: {}", note.message))));
         document.extend(Spent::section(&self.budgets, is_full));
         document.extend(self.baseline.iter().flat_map(|checked| checked.section(is_full)));
         document

@@ -9,7 +9,7 @@ use super::{
     timeline::Timeline,
 };
 use crate::{
-    explore::{Exploration, Finding},
+    explore::{Exploration, Finding, Noted},
     scenario::{Plan, Verdict, format::is_default},
 };
 
@@ -57,6 +57,8 @@ pub struct SearchReport {
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
     pub violations: Vec<Witnessed>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Noted>,
     pub exhausted: bool,
     pub schedules: u64,
     pub skipped: u64,
@@ -113,6 +115,7 @@ impl SearchReport {
             as_expected,
             limit: exploration.cut_short.clone().or(exploration.limit.clone()),
             violations,
+            notes: Vec::from_iter(exploration.note.clone()),
             exhausted: exploration.exhausted,
             schedules: exploration.schedules,
             skipped: exploration.skipped,
@@ -151,6 +154,9 @@ impl Report for SearchReport {
             let others = left.extract_if(.., |it| !is_full && it.decisions == first.decisions);
             document.extend(first.document().into_iter().chain(Found::others(others.map(|it| &it.found))));
         }
+        let note =
+            |it: &Noted| Block::paragraph(format!("Note, from {}: {}", plural(it.count, "schedule"), it.message));
+        document.extend(self.notes.iter().map(note));
         document
     }
 

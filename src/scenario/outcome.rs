@@ -43,6 +43,7 @@ pub type Snapshot = Vec<(Object, &'static str)>;
 pub struct Outcome {
     pub end: End,
     pub violations: Vec<Violation>,
+    pub note: Option<String>,
     pub responses: Vec<(String, Response)>,
     pub snapshots: Vec<(String, Snapshot)>,
     /// The `Hold` and `Fail` steps that never matched an action, by line.

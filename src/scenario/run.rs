@@ -221,6 +221,10 @@ impl Run {
         self.judge.violations().iter().chain(&self.user.failures).chain(&self.referee.violations)
     }
 
+    pub fn note(&self) -> Option<&str> {
+        self.judge.note()
+    }
+
     pub fn end(&self) -> Option<&End> {
         self.end.as_ref()
     }
@@ -233,6 +237,7 @@ impl Run {
         Outcome {
             end: self.end.unwrap_or(End::Limit(Limit::Steps(self.step_limit))),
             violations,
+            note: self.judge.note().map(str::to_owned),
             idle_traps: self.user.idle_traps.to_vec(),
             responses: self.user.responses.to_vec(),
             snapshots: self.user.snapshots.to_vec(),

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::{folder, reconsim_in, repo};
+use crate::{folder, on_text, reconsim_in, repo, scenario, text};
 
 /// Runs the shards of a command in a folder of their own, and saves their results under `home/shards`.
 fn shard(home: &Path, command: &[&str], count: usize) {
@@ -33,6 +33,22 @@ fn a_merged_search_is_the_whole_search_with_its_witnesses() {
     assert!(
         replayed.exits(1).json()["violations"].as_array().unwrap().iter().any(|it| it["message"] == finding["message"])
     );
+}
+
+#[test]
+fn a_surplus_pod_is_a_note_in_a_run_and_in_a_merged_search() {
+    let steps = r#"Hold("controller-manager watch pod"), Fail("controller-manager/job create pod", LoseReply),
+        JOB, Wait("5s")"#;
+    let surplus = scenario("", steps);
+    let run = on_text("run", &surplus, &[]).exits(0).json();
+    assert!(text(&run["notes"][0]["message"]).contains("2 active Pods where it needed 1"), "{run}");
+    assert!(on_text("run", &scenario("", "JOB"), &[]).json()["notes"].is_null());
+
+    let home = folder(&[("s.ron", &surplus)]);
+    let file = home.path().join("s.ron");
+    let merged = assert_merges(home.path(), &["explore", file.to_str().unwrap(), "--runs", "30"], 3);
+    let note = &merged["notes"][0];
+    assert!(note["message"] == run["notes"][0]["message"] && note["count"].as_u64() > Some(10), "{note}");
 }
 
 #[test]

@@ -66,6 +66,29 @@ fn a_finished_job_has_counted_each_pod_that_is_not_exempt() {
 }
 
 #[test]
+fn a_pod_may_stay_in_the_uncounted_list_after_its_finalizer_is_gone() {
+    let mut stage = job_with("Succeeded", json!({}));
+    stage.remove("pod/a-0").status(MANAGER, "job/a", json!({"uncountedTerminatedPods": {"succeeded": ["uid"]}}));
+    stage.keeps(PODS_COUNTED_ONCE);
+    stage.settle().keeps(PODS_COUNTED_ONCE);
+}
+
+#[test]
+fn an_index_is_counted_once_and_is_forgotten_when_the_job_shrinks() {
+    let finish = |indexes: [&str; 2], completions| {
+        let mut stage = job_with("Succeeded", json!({"completionMode": "Indexed"}));
+        for (pod, index) in ["pod/a-0", "pod/a-1"].into_iter().zip(indexes) {
+            stage.patch(MANAGER, pod, json!({"metadata": {"annotations": {crate::api::COMPLETION_INDEX: index}}}));
+        }
+        stage.phase("a-1", "Succeeded").patch(USER, "job/a", json!({"spec": {"completions": completions}}));
+        stage.status(MANAGER, "job/a", json!({"succeeded": 1})).set(MANAGER, "job/a", "Complete").clone()
+    };
+    finish(["0", "1"], 2).breaks(PODS_COUNTED_ONCE, "with 1 counted");
+    finish(["0", "0"], 2).keeps(PODS_COUNTED_ONCE);
+    finish(["0", "1"], 1).keeps(PODS_COUNTED_ONCE);
+}
+
+#[test]
 fn counts_that_a_user_has_edited_are_not_the_controllers() {
     let mut stage = job_with("Running", json!({}));
     stage.status(USER, "job/a", json!({"succeeded": 1})).status(MANAGER, "job/a", json!({"active": 2}));
@@ -80,6 +103,27 @@ fn an_outcome_needs_its_stated_cause() {
     after("Failed", json!({}), "Failed:BackoffLimitExceeded").breaks(FINISHED_IS_TRUE_AND_FINAL, "only 1 of the 7");
     after("Failed", json!({"backoffLimit": 0}), "Failed:BackoffLimitExceeded").keeps(FINISHED_IS_TRUE_AND_FINAL);
     after("Running", json!({}), "Failed:DeadlineExceeded").breaks(FINISHED_IS_TRUE_AND_FINAL, "had not passed");
+}
+
+#[test]
+fn a_job_may_fail_beside_a_terminating_pod_or_although_it_has_enough_successes() {
+    let mut stage = job_with("Failed", json!({"backoffLimit": 0, "completions": 1}));
+    let fail = |stage: &mut Stage| stage.set(MANAGER, "job/a", "Failed:BackoffLimitExceeded").finish().clone();
+    fail(stage.clone().delete("pod/a-1")).keeps(FINISHED_IS_TRUE_AND_FINAL);
+    fail(stage.phase("a-1", "Succeeded")).keeps(FINISHED_IS_TRUE_AND_FINAL);
+}
+
+#[test]
+fn a_finished_mpijob_may_keep_its_workers_but_gets_no_new_one() {
+    let mut stage = Stage::new();
+    stage.create(USER, "mpijob/a", json!({}));
+    let owned = json!({"metadata": {"ownerReferences": stage.owned_by("mpijob/a")}});
+    stage.create(MPI, "job/launcher", owned.clone()).create(MPI, "pod/a-0", owned.clone()).phase("a-0", "Running");
+    let launcher = json!({"metadata": {"ownerReferences": stage.owned_by("job/launcher")}});
+    stage.create(MANAGER, "pod/launcher", launcher).phase("launcher", "Succeeded");
+    stage.set(MANAGER, "job/launcher", "Complete").set(MPI, "mpijob/a", "Succeeded").settle();
+    stage.keeps(FINISHED_IS_TRUE_AND_FINAL);
+    stage.create(MPI, "pod/a-1", owned).breaks(FINISHED_IS_TRUE_AND_FINAL, "had itself stored Succeeded=True");
 }
 
 #[test]
@@ -108,6 +152,18 @@ fn a_finished_job_gets_no_further_pod_but_an_unfinished_one_may_get_a_surplus() 
 }
 
 #[test]
+fn a_surplus_pod_is_noted_and_a_replacement_is_not() {
+    let note = |stage: &mut Stage| stage.pod("a-2").judge.note().map(str::to_owned);
+    assert!(note(&mut job_with("Running", json!({}))).unwrap().contains("3 active Pods where it needed 2"));
+    assert!(note(&mut job_with("Succeeded", json!({}))).unwrap().contains("2 active Pods where it needed 1"));
+    assert_eq!(note(&mut job_with("Succeeded", json!({"completions": 3}))), None);
+    assert_eq!(note(&mut job_with("Failed", json!({}))), None);
+    assert_eq!(note(job_with("Running", json!({})).delete("pod/a-0")), None);
+    let orphaned = json!({"metadata": {"ownerReferences": null}});
+    assert_eq!(note(job_with("Running", json!({})).patch(MANAGER, "pod/a-0", orphaned)), None);
+}
+
+#[test]
 fn a_patch_keeps_the_finalizers_that_its_author_had_not_seen() {
     let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
     let race = |seen, stored, written| {
@@ -128,6 +184,31 @@ fn kueue_may_overtake_its_own_writes_but_not_those_of_others() {
     };
     race(SCHEDULER).keeps(NO_LOST_UPDATE);
     race(USER).breaks(NO_LOST_UPDATE, "reverted the condition Finished");
+}
+
+#[test]
+fn kueue_may_stop_a_job_and_clear_its_start_time_over_writes_that_it_has_not_seen() {
+    let mut stage = Stage::new();
+    let started = json!({"status": {"startTime": stage.stamp(0)}});
+    let stop = json!({"spec": {"suspend": true, "parallelism": 1}, "status": {"startTime": null}});
+    raced(stage.running(), "job/a", (MANAGER, started), stop).keeps(NO_LOST_UPDATE);
+}
+
+#[test]
+fn a_new_admission_may_reset_an_eviction_that_it_has_seen() {
+    let mut stage = Stage::new();
+    stage.workload("a", "main", 1, 0).set(USER, "workload/a", "Evicted");
+    let admission = json!({"status": {"conditions": stage.conditions("workload/a", "QuotaReserved Evicted=False")}});
+    raced(&mut stage, "workload/a", (USER, json!({"spec": {"priority": 1}})), admission).keeps(NO_LOST_UPDATE);
+}
+
+#[test]
+fn the_api_server_may_drop_a_field_that_a_client_has_sent() {
+    let mut stage = Stage::new();
+    let sent = stage.job(json!({"novel": true})).get("job/a");
+    let (meant, stored) = (Some(sent.clone()), stage.patched("job/a", json!({"spec": {"novel": null}})));
+    stage.write(KUEUE, key("job/a"), Some(stored), |it| it.request.body = Body::Update { sent, meant });
+    stage.keeps(NO_LOST_UPDATE);
 }
 
 #[test]
@@ -166,6 +247,23 @@ fn counts_may_be_old_but_not_invented() {
 }
 
 #[test]
+fn a_suspension_may_show_late_or_be_over_before_it_shows() {
+    let suspend = |is_suspended: bool| json!({"spec": {"suspend": is_suspended}});
+    let mut stage = job_with("Running", json!({}));
+    stage.patch(USER, "job/a", suspend(true)).status(MANAGER, "job/a", json!({"active": 2})).deliver();
+    stage.clone().settle().breaks(STATUS_CONVERGES, "does not show Suspended=True");
+    stage.patch(USER, "job/a", suspend(false)).settle().keeps(STATUS_CONVERGES);
+    stage.keeps(STATUS_IS_TRUTHFUL);
+}
+
+#[test]
+fn active_may_count_a_pod_just_created_and_leave_out_one_just_deleted() {
+    reporting("Pending", json!({"active": 2})).keeps(STATUS_IS_TRUTHFUL);
+    let mut stage = job_with("Running", json!({}));
+    stage.delete("pod/a-0").status(MANAGER, "job/a", json!({"active": 1, "ready": 1})).keeps(STATUS_IS_TRUTHFUL);
+}
+
+#[test]
 fn ready_exceeds_active_only_by_pods_just_deleted() {
     let status = json!({"active": 0, "ready": 2});
     reporting("Running", status.clone()).breaks(STATUS_IS_TRUTHFUL, "0 active Pods and 2 ready");
@@ -189,6 +287,15 @@ fn a_jobs_status_catches_up_by_the_time_the_world_is_settled() {
     stage.deliver().keeps(STATUS_CONVERGES);
     stage.settle().breaks(STATUS_CONVERGES, "shows 1 in status.ready, where there are 2");
     Stage::new().job(json!({"suspend": true})).settle().breaks(STATUS_CONVERGES, "does not show Suspended=True");
+}
+
+#[test]
+fn a_conditions_time_and_message_need_not_converge() {
+    let mut stage = Stage::new();
+    let later = stage.stamp(99);
+    let odd = json!([{"type": "Suspended", "status": "True", "message": "?", "lastTransitionTime": later}]);
+    stage.job(json!({"suspend": true})).status(MANAGER, "job/a", json!({"conditions": odd})).settle();
+    stage.keeps(STATUS_CONVERGES);
 }
 
 #[test]
