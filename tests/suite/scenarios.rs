@@ -1,6 +1,6 @@
 //! Every scenario in the repository ends as it says it does.
 
-use crate::{reconsim, repo};
+use crate::{broken, items, reconsim, repo};
 
 /// The loads are left to CI, which has a release build.
 #[test]
@@ -14,4 +14,18 @@ fn every_shipped_scenario_ends_as_it_expects() {
 #[test]
 fn every_test_scenario_ends_as_it_expects() {
     reconsim(&["run", "tests/scenarios"]).exits(0);
+}
+
+#[test]
+fn every_witness_of_a_finding_shows_what_its_scenario_expects() {
+    let paths = std::fs::read_dir(repo("scenarios/findings")).unwrap().map(|entry| entry.unwrap().path());
+    let paths = Vec::from_iter(paths.filter(|path| path.to_string_lossy().ends_with(".witness.ron")));
+    assert!(paths.len() > 10);
+    for witness in paths.iter().map(|path| path.to_str().unwrap()) {
+        let replayed = reconsim(&["replay", witness, "--format", "json"]).exits(1).json();
+        assert!(replayed["unapplied"].is_null(), "{witness}: {}", replayed["unapplied"]);
+        let scripted = reconsim(&["run", &witness.replace(".witness", ""), "--format", "json"]).json();
+        let is_expected = |invariant: &&str| items(&scripted["expected"]).any(|it| it == invariant);
+        assert!(broken(&replayed).iter().any(is_expected), "{witness}");
+    }
 }
