@@ -25,13 +25,18 @@
 
 mod api;
 mod apiserver;
+mod backend;
 mod cli;
 mod controllers;
 mod explore;
 mod expression;
 mod hunt;
-mod invariants;
+mod input;
+mod judge;
 mod library;
+mod manifest;
+mod plan;
+mod play;
 mod releases;
 mod report;
 mod runtime;
@@ -44,5 +49,5 @@ pub use self::{
         ApiError, Builder, Context, Controller, Error, Finding, Invariant, Name, Objects, Report, Scenario, Search,
         Webhook,
     },
-    scenario::Verdict,
+    play::Verdict,
 };

@@ -7,9 +7,12 @@ use serde::Serialize;
 use super::{Failure, Status, catalog::Listing, inputs, options::Overrides, output};
 use crate::{
     explore::Witness,
+    input::Warning,
+    manifest,
+    plan::Plan,
     report::run::FORMAT,
     scenario::{
-        Plan, Settings, Warning, manifest,
+        Settings,
         source::{self, MANIFEST_EXTENSIONS},
     },
 };

@@ -12,6 +12,8 @@ use super::{
 };
 use crate::{
     explore::Witness,
+    input::InputError,
+    plan::Plan,
     report::{
         compare::{Comparison, Side},
         run::RunReport,
@@ -19,7 +21,7 @@ use crate::{
         search::SearchReport,
         story::Played,
     },
-    scenario::{InputError, Plan, Settings},
+    scenario::Settings,
 };
 
 /// Show what differs between one scenario under two settings, or between two results

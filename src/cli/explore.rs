@@ -13,12 +13,12 @@ use super::{
 use crate::{
     api::digest,
     explore::{self, Bounds, Control, Exploration, Finding, Sampling, Witness},
+    plan::Plan,
     report::{
         merge::Share,
         search::{Asked, SearchReport, Witnessed},
         story::{self, Played},
     },
-    scenario::Plan,
 };
 
 /// Search a scenario's schedules for races, and save the smallest witness of each

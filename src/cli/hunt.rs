@@ -10,13 +10,15 @@ use super::{
 use crate::{
     explore::Witness,
     hunt::{Catch, Fixed, Hunt, Quarry},
+    manifest,
+    play::Verdict,
     report::{
         hunt::{Asked, Caught, HuntReport},
         merge::Share,
         run::{FORMAT, Found},
         story::{self, Played},
     },
-    scenario::{Settings, Verdict, manifest, source::Files},
+    scenario::{Settings, source::Files},
 };
 
 /// Generate scenarios to find new bugs, a livelock in your own queues, or what an upgrade changes

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{Failure, Status, output};
-use crate::scenario::{
-    source::{Files, Named},
-    starter::{self, Given},
+use crate::{
+    plan::starter::{self, Given},
+    scenario::source::{Files, Named},
 };
 
 /// Write a working, commented scenario, around your own manifests if you give them

@@ -8,8 +8,11 @@ use std::{
 use super::{Failure, output, shipped};
 use crate::{
     explore::Witness,
+    input::InputError,
+    manifest,
+    plan::{Plan, Scenario},
     scenario::{
-        InputError, Plan, Scenario, Settings, manifest,
+        Settings,
         source::{self, Files, Source},
     },
 };

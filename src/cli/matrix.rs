@@ -9,13 +9,16 @@ use super::{
 };
 use crate::{
     explore::{self, Axis, Control, Grid, Sampling, Schedule, Shard, Witness},
-    invariants::Violation,
+    input::{InputError, Warning},
+    judge::Violation,
+    plan::{Plan, Scenario},
+    play::{End, Verdict},
     report::{
         matrix::{Cell, MatrixReport, Method},
         merge::Share,
         run::Found,
     },
-    scenario::{End, InputError, Plan, Scenario, Settings, Verdict, Warning},
+    scenario::Settings,
 };
 
 /// Run a scenario or a witness under each combination of releases, gates and behaviours

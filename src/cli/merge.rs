@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     explore::Witness,
+    play::Verdict,
     report::{hunt::Caught, merge, saved, search::Witnessed, story::Played},
     scenario::{
-        Settings, Verdict,
+        Settings,
         source::{self, Source},
     },
 };

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::scenario::{InputError, Verdict};
+use crate::{input::InputError, play::Verdict};
 
 /// A deterministic simulator of the Kubernetes batch control plane: the Job controller, Kueue, JobSet and MPIJob.
 #[derive(Parser)]

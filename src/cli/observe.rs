@@ -8,6 +8,8 @@ use super::{
 };
 use crate::{
     explore::{self, Watcher},
+    plan::Plan,
+    play::{End, Outcome},
     report::{
         log::Log,
         measure::{Measured, Meter},
@@ -16,7 +18,6 @@ use crate::{
         timeline::{Drafter, Timeline},
         trace::Tracer,
     },
-    scenario::{End, Outcome, Plan},
 };
 
 #[derive(clap::Args, Default)]

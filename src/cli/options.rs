@@ -12,7 +12,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::Failure;
 use crate::{
     explore::{Control, Shard},
-    scenario::{Settings, manifest, settings},
+    manifest,
+    scenario::{Settings, settings},
 };
 
 #[derive(clap::Args, Default)]

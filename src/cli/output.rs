@@ -13,8 +13,8 @@ use tempfile::TempPath;
 
 use super::Failure;
 use crate::{
+    input::Warning,
     report::render::{Report, html, junit, markdown, printable, terminal::Terminal},
-    scenario::Warning,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]

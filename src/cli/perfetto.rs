@@ -14,8 +14,8 @@ use super::{
     output::{self, Draft},
 };
 use crate::{
+    input::InputError,
     report::{perfetto::Perfetto, run::Subject, saved},
-    scenario::InputError,
 };
 
 /// Convert a trace for ui.perfetto.dev

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     explore::Witness,
+    play::Verdict,
     report::{run::RunReport, story::Played},
-    scenario::{Settings, Verdict, source::Source},
+    scenario::{Settings, source::Source},
 };
 
 /// Repeat one schedule that `explore` saved

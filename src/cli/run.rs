@@ -17,8 +17,10 @@ use super::{
 };
 use crate::{
     explore::{self, Control, Witness},
+    input::Warning,
+    plan::Plan,
     report::{render::csv, run::RunReport, story::Played, suite::Suite},
-    scenario::{Plan, Settings, Warning},
+    scenario::Settings,
 };
 
 /// Replay scenarios on the ordinary schedule, or on seeded perturbations of it

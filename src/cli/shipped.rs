@@ -7,12 +7,11 @@ use serde::Serialize;
 
 use super::{Failure, Status, catalog::Listing, inputs, output};
 use crate::{
+    input::{InputError, suggestion},
     report::run::FORMAT,
     scenario::{
-        InputError,
         format::{self, File},
         source::{Files, Source},
-        suggestion,
     },
 };
 

@@ -7,8 +7,10 @@ use rustc_hash::FxHashMap;
 use super::{Decision, Point, Schedule, Until, Watcher, schedule};
 use crate::{
     api::Str,
+    backend::simulator::{Offer, Run},
+    plan::Plan,
+    play::Setup,
     runtime::{Fault, Lane, Step},
-    scenario::{Offer, Plan, Run, Setup},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,9 +15,12 @@ use super::{
 };
 use crate::{
     api::{Time, digest},
+    backend::simulator::{Offer, Run},
+    input::InputError,
+    plan::Plan,
+    play::{End, Setup},
     releases::Component,
     runtime::{Lane, What},
-    scenario::{End, InputError, Offer, Plan, Run, Setup},
 };
 
 #[derive(Clone, Copy, Debug)]

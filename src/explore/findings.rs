@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Control, Schedule, in_order, shrink};
 use crate::{
-    invariants::Violation,
-    scenario::{End, Outcome, Plan, Verdict, rules::UNREACHED},
+    judge::Violation,
+    plan::{Plan, rules::UNREACHED},
+    play::{End, Outcome, Verdict},
 };
 
 #[derive(Clone, Debug)]

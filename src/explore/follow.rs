@@ -9,8 +9,10 @@ use super::{
     driver::{Choice, Driver, Policy},
 };
 use crate::{
+    backend::simulator::{Offer, Run},
+    plan::Plan,
+    play::Outcome,
     runtime::Step,
-    scenario::{Offer, Outcome, Plan, Run},
 };
 
 pub struct Replayed {

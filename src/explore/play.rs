@@ -7,8 +7,10 @@ use rand_chacha::ChaCha8Rng;
 
 use super::strategy;
 use crate::{
+    backend::simulator::Run,
+    plan::Plan,
+    play::{Outcome, Setup},
     runtime::{Action, Step},
-    scenario::{Outcome, Plan, Run, Setup},
 };
 
 /// Looks on while a schedule is played. `()` sees nothing.

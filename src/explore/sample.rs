@@ -15,8 +15,10 @@ use super::{
     strategy::{self, Background, End, HORIZONS, Strategy},
 };
 use crate::{
+    input::InputError,
+    plan::Plan,
+    play::{Outcome, Setup},
     runtime::{Action, Fault},
-    scenario::{self, InputError, Outcome, Plan, Setup},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -218,7 +220,7 @@ pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Resul
         sampling.shard.count_of(sampling.runs),
         || Sampler::new(plan, sampling.seed, sampling.faults),
         |sampler, turn| match &sampler.ordinary.end {
-            scenario::End::Skipped(error) => Err(error.clone()),
+            crate::play::End::Skipped(error) => Err(error.clone()),
             _ => Ok(sampler.play(sampling.shard.number(turn))),
         },
         |turn, played| {

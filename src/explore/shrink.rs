@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use super::{Decision, Schedule, Until, driver::Driver, findings::is_same, follow};
-use crate::{
-    invariants::Violation,
-    scenario::{Plan, Setup},
-};
+use crate::{judge::Violation, plan::Plan, play::Setup};
 
 /// Shrinking stops after this many steps of simulation, so that a huge scenario still gets an answer.
 const EFFORT: u64 = 4_000_000;

@@ -16,9 +16,11 @@ use super::{
 };
 use crate::{
     api::{Key, Kind, Str},
+    backend::simulator::{Offer, Run},
+    plan::Plan,
+    play::Setup,
     releases::Component,
     runtime::{Action, Fact, Fault, Step, What},
-    scenario::{Offer, Plan, Run, Setup},
 };
 
 /// No schedule has more delays than this, so that every run becomes fair.

@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Decision, Schedule};
 use crate::{
-    invariants::Violation,
+    input::InputError,
+    judge::Violation,
+    plan::{Plan, Scenario},
+    play::Setup,
     scenario::{
-        InputError, Plan, Scenario, Settings, Setup,
+        Settings,
         format::is_default,
         source::{Files, Source},
     },

@@ -6,9 +6,11 @@ use serde_json::Value;
 
 use crate::{
     api::wire,
+    input::InputError,
+    plan::{Plan, Scenario},
     releases::Component,
     scenario::{
-        InputError, Plan, Scenario, Settings,
+        Settings,
         format::Exit,
         source::{Files, Source},
     },

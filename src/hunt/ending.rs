@@ -9,11 +9,13 @@ use std::{
 use crate::{
     api::{Digester, Key, Kind, Lookup, Object, Typed, digest},
     apiserver::{Part, Store},
+    backend::simulator::Run,
     explore::{self, Watcher},
-    invariants::{Violation, gist},
+    judge::{Violation, gist},
+    plan::Plan,
+    play::End,
     releases::Component,
     runtime::{Actor, Exchange, Fact, Outcome as Effect, Step},
-    scenario::{End, Plan, Run},
 };
 
 /// The ordinary schedule of a plan.

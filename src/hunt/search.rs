@@ -12,9 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::{Fixed, Quarry, case::Case, ending::Ending, generate::Generator, shrink::shrink, trial::Sighting};
 use crate::{
     explore::{self, Control, Schedule, Shard},
-    invariants::Violation,
+    input::InputError,
+    judge::Violation,
+    plan::Plan,
+    play::End,
     releases,
-    scenario::{End, InputError, Plan, Settings},
+    scenario::Settings,
 };
 
 /// How many steps that cannot be carried out are taken out of a case before it is given up.

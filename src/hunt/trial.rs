@@ -8,8 +8,10 @@ use super::{
 };
 use crate::{
     explore::{self, Schedule},
-    invariants::Violation,
-    scenario::{End, Plan, Settings},
+    judge::Violation,
+    plan::Plan,
+    play::End,
+    scenario::Settings,
 };
 
 /// What is hunted.

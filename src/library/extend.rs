@@ -11,8 +11,8 @@ use super::{
 use crate::{
     api::{Kind, Object, Str, Typed},
     apiserver::{Error, Reason, Review, Stage},
+    plan::rules::{Moment, Rule},
     runtime::{self, Event, Local, Next, Program},
-    scenario::rules::{Moment, Rule},
 };
 
 type Reconcile = Arc<dyn Fn(Context, Name) -> Pin<Box<dyn Future<Output = Result<(), ApiError>>>> + Send + Sync>;

@@ -7,9 +7,11 @@ use serde_json::Value;
 use crate::{
     api::wire,
     explore::{Exploration, Schedule, Witness},
-    invariants::Violation,
+    input::InputError,
+    judge::Violation,
+    plan::Plan,
+    play::{End, Outcome, Snapshot, Verdict},
     report::story::{self, Played},
-    scenario::{End, InputError, Outcome, Plan, Snapshot, Verdict},
 };
 
 /// A scenario, manifest, setting or witness that cannot be used. It prints with its file and line.

@@ -9,10 +9,12 @@ use std::{
 use super::{Builder, Controller, Error, Invariant, Report, Search, Webhook, report::bad_input};
 use crate::{
     explore::{self, Schedule, Witness},
+    plan::{Extensions, Plan},
+    play::End,
     releases::{Component, Release, Version},
     runtime::Program,
     scenario::{
-        self, End, Extensions, Plan, Settings,
+        Settings,
         source::{Files, Source},
     },
 };
@@ -20,7 +22,7 @@ use crate::{
 /// A cluster, and what users do to it.
 #[derive(Clone)]
 pub struct Scenario {
-    loaded: Arc<scenario::Scenario>,
+    loaded: Arc<crate::plan::Scenario>,
     settings: Settings,
     controllers: Vec<Controller>,
     webhooks: Vec<Webhook>,
@@ -30,12 +32,12 @@ pub struct Scenario {
 impl Scenario {
     /// Reads a scenario file, and the manifests that it names.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        scenario::Scenario::open(path.as_ref()).map(Self::new).map_err(bad_input)
+        crate::plan::Scenario::open(path.as_ref()).map(Self::new).map_err(bad_input)
     }
 
     /// Reads a scenario's text. The files that it names are relative to the current directory.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        scenario::Scenario::read(Source::new("scenario", text), &Files::Beside(PathBuf::new()))
+        crate::plan::Scenario::read(Source::new("scenario", text), &Files::Beside(PathBuf::new()))
             .map(Self::new)
             .map_err(bad_input)
     }
@@ -45,7 +47,7 @@ impl Scenario {
         Builder::new(name)
     }
 
-    fn new(loaded: Arc<scenario::Scenario>) -> Self {
+    fn new(loaded: Arc<crate::plan::Scenario>) -> Self {
         let (settings, controllers, webhooks, invariants) = Default::default();
         Self { loaded, settings, controllers, webhooks, invariants }
     }

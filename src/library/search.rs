@@ -7,7 +7,8 @@ use std::{
 
 use crate::{
     explore::{self, Bounds, Control, Exploration, Sampling, Shard},
-    scenario::{InputError, Plan},
+    input::InputError,
+    plan::Plan,
 };
 
 #[derive(Clone, Copy, Debug)]

@@ -12,7 +12,7 @@ use super::{
     saved::FORMAT,
     search::SearchReport,
 };
-use crate::scenario::{Verdict, budget::Metric};
+use crate::{play::Verdict, scenario::budget::Metric};
 
 /// How many rows a table of differences has on one screen.
 const BRIEF_ROWS: usize = 8;

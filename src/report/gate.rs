@@ -16,9 +16,9 @@ use super::{
     run::RunReport,
     saved::{self, FORMAT},
 };
-use crate::scenario::{
-    InputError,
-    budget::{Budget, Metric},
+use crate::{
+    input::InputError,
+    scenario::budget::{Budget, Metric},
 };
 
 /// A budget, and how much of it a run used.

@@ -10,10 +10,7 @@ use super::{
     run::{self, Found},
     search::quoted,
 };
-use crate::{
-    hunt::Coverage,
-    scenario::{Verdict, format::is_default},
-};
+use crate::{hunt::Coverage, play::Verdict, scenario::format::is_default};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caught {

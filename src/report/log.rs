@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use super::diff;
 use crate::{
+    backend::simulator::Run,
     explore::Watcher,
     runtime::{Exchange, Fact, Outcome, Step},
-    scenario::Run,
 };
 
 /// With `is_full`, every action gets a line.

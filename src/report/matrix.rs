@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     explore::{Axis, Grid},
-    scenario::{Verdict, format::is_default},
+    play::Verdict,
+    scenario::format::is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

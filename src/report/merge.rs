@@ -17,7 +17,8 @@ use crate::{
     api::digest,
     explore::{Grid, Noted, Shard},
     hunt,
-    scenario::{Scenario, Verdict, rules::UNREACHED},
+    plan::{Scenario, rules::UNREACHED},
+    play::Verdict,
 };
 
 /// Which share of which work a result is.

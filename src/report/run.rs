@@ -21,9 +21,10 @@ use super::{
 };
 use crate::{
     api::wire,
-    invariants::Violation,
+    judge::Violation,
+    plan::Plan,
+    play::{End, Outcome, Response, Verdict},
     scenario::{
-        End, Outcome, Plan, Response, Verdict,
         budget::{Metric, Scope},
         format::is_default,
     },

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::scenario::{InputError, manifest};
+use crate::{input::InputError, manifest};
 
 /// The version of JSON results, baselines and traces. Fields may be added without changing it.
 pub const FORMAT: u32 = 1;

@@ -10,7 +10,9 @@ use super::{
 };
 use crate::{
     explore::{Exploration, Finding, Noted},
-    scenario::{Plan, Verdict, format::is_default},
+    plan::Plan,
+    play::Verdict,
+    scenario::format::is_default,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

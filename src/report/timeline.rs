@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     api::Key,
+    backend::simulator::Run,
     explore::Watcher,
     runtime::{Action, Actor, Fact, Step, What},
-    scenario::{Run, format::is_default},
+    scenario::format::is_default,
 };
 
 /// A page stays quick with this many marks.

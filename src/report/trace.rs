@@ -11,9 +11,10 @@ use super::{
 use crate::{
     api::Object,
     apiserver::Body,
+    backend::simulator::Run,
     explore::Watcher,
     runtime::{Exchange, Fact, Fault, Next, Outcome, Stale, Step, What},
-    scenario::{Run, format::is_default},
+    scenario::format::is_default,
 };
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InputError, Scenario, cluster::Cluster, format::When, target::suggestion};
-use crate::{api::Kind, releases::Component};
+use super::format::When;
+use crate::input::suggestion;
 
 /// Something that is counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,8 +53,6 @@ const METRICS: [(Metric, &str, &[&str]); 17] = [
     (Metric::WorkRequests, "work-requests", &[]),
 ];
 
-const VERBS: [&str; 5] = ["get", "create", "update", "patch", "delete"];
-
 impl Metric {
     pub fn all() -> impl Iterator<Item = Self> {
         METRICS.into_iter().map(|row| row.0)
@@ -62,6 +60,11 @@ impl Metric {
 
     pub fn name(self) -> &'static str {
         METRICS[self as usize].1
+    }
+
+    /// Whether this field of a budget can narrow it.
+    pub fn can_be_narrowed_by(self, field: &str) -> bool {
+        METRICS[self as usize].2.contains(&field)
     }
 
     /// Whether it counts requests that achieved nothing.
@@ -84,7 +87,7 @@ impl TryFrom<String> for Metric {
     }
 }
 
-fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> String {
+pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> String {
     let known = Vec::from_iter(known.into_iter().map(|it| it.as_ref().to_owned()));
     format!("unknown {what} {name:?} (there are {}){}", known.join(", "), suggestion(name, &known))
 }
@@ -102,7 +105,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    fn fields(&self) -> [(&'static str, &str); 4] {
+    pub fn fields(&self) -> [(&'static str, &str); 4] {
         [("by", &self.by), ("verb", &self.verb), ("resource", &self.resource), ("reason", &self.reason)]
     }
 
@@ -140,7 +143,7 @@ pub struct Budget {
     #[serde(default)]
     reason: String,
     #[serde(default)]
-    when: When,
+    pub when: When,
 }
 
 impl Budget {
@@ -148,49 +151,6 @@ impl Budget {
         let Self { by, verb, resource, reason, .. } = self.clone();
         Scope { by, verb, resource, reason }
     }
-
-    /// A budget on something that cannot occur could never fail, so a misspelt one is refused.
-    fn check(&self, cluster: &Cluster) -> Result<(), String> {
-        if !(self.max >= 0.0 && self.max.is_finite()) {
-            return Err(format!("a budget's max is a number from 0 up, not {}", self.max));
-        }
-        let mut actors = vec![Component::User.to_string(), Component::Kubelet.to_string()];
-        for (component, program) in &cluster.programs {
-            actors.push(component.to_string());
-            // Controllers share their process's watches.
-            let controllers = program.controller_names().filter(|_| self.metric != Metric::Deliveries);
-            actors.extend(controllers.map(|name| format!("{component}/{name}")));
-        }
-        let plurals = Kind::MODELLED.iter().map(|kind| kind.plural()).chain(["services", "configmaps", "secrets"]);
-        let mut resources = Vec::from_iter(plurals.map(String::from));
-        if self.metric != Metric::Deliveries {
-            resources.extend(Kind::MODELLED.iter().map(|kind| format!("{}/status", kind.plural())));
-            resources.push("pods/binding".into());
-        }
-        let known = [Some(actors), Some(VERBS.map(String::from).to_vec()), Some(resources), None];
-        for ((field, value), known) in self.scope().fields().into_iter().zip(known).filter(|it| !it.0.1.is_empty()) {
-            if !METRICS[self.metric as usize].2.contains(&field) {
-                return Err(format!("a budget on {} cannot have a `{field}`", self.metric.name()));
-            }
-            if let Some(known) = known.filter(|known| known.iter().all(|it| it != value)) {
-                return Err(unknown(if field == "by" { "component or controller" } else { field }, value, known));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The scenario's budgets that apply to this cluster.
-pub(super) fn resolve(scenario: &Scenario, cluster: &Cluster) -> Result<Vec<Budget>, InputError> {
-    let mut budgets = Vec::new();
-    for (budget, number) in scenario.file.budgets.iter().zip(1..) {
-        if cluster.matches(&budget.when)? {
-            let refusal = |why| scenario.source.error_at("budgets", format!("budget {number}: {why}"));
-            budget.check(cluster).map_err(refusal)?;
-            budgets.push(budget.clone());
-        }
-    }
-    Ok(budgets)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     budget::Budget,
-    generate::format::{Class, Client},
+    load::{Class, Client},
 };
 use crate::{apiserver::Propagation, runtime::Fault};
 

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{format::is_default, target::suggestion};
-use crate::releases::{self, Behaviour, Component, Gate};
+use super::format::is_default;
+use crate::{
+    input::suggestion,
+    releases::{self, Behaviour, Component, Gate},
+};
 
 /// What `--set`, `--gate`, `--with`, `--without` and `--policy` say. Each wins over the scenario's file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

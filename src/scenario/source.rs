@@ -8,7 +8,8 @@ use std::{
 use ron::value::RawValue;
 use serde::Deserialize;
 
-use super::{InputError, format, keys::UniqueKeys, manifest};
+use super::{format, keys::UniqueKeys};
+use crate::{input::InputError, manifest};
 
 /// Where the files that a scenario names are found.
 #[derive(Clone, Debug)]

@@ -1,10 +1,7 @@
 //! A copy of a run of the real controllers goes on as the original does.
 
 use super::open;
-use crate::{
-    runtime::Fact,
-    scenario::{Run, Setup},
-};
+use crate::{backend::simulator::Run, play::Setup, runtime::Fact};
 
 /// Everything that shows of the next step.
 fn step(run: &mut Run) -> Option<(String, u128)> {

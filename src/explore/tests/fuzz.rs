@@ -8,8 +8,10 @@ use rand_chacha::ChaCha8Rng;
 use super::open;
 use crate::{
     explore::{Schedule, Witness, driver::Driver, follow},
+    input::InputError,
+    plan::{Plan, Scenario},
     scenario::{
-        InputError, Plan, Scenario, Settings,
+        Settings,
         source::{Files, Source},
     },
 };

@@ -10,11 +10,15 @@ use std::{path::Path, sync::Arc};
 use crate::{
     api::{Key, Namespace},
     apiserver::{Error, Read},
+    plan::{
+        Extensions, Plan, Scenario,
+        rules::{Moment, Rule},
+    },
+    play::Setup,
     releases::{Component, Release, Version},
     runtime::{Ctx, Next, Program, World},
     scenario::{
-        Extensions, Plan, Scenario, Settings, Setup,
-        rules::{Moment, Rule},
+        Settings,
         source::{Files, Source},
     },
 };

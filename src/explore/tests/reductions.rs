@@ -9,7 +9,7 @@ use crate::{
         exhaustive::{Node, Reductions, Search},
         follow,
     },
-    scenario::{Extensions, Plan},
+    plan::{Extensions, Plan},
 };
 
 const NONE: Reductions = Reductions { fingerprints: false, dominance: false, commutation: false };

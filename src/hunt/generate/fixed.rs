@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::{ClusterQueue, Kind, LocalQueue, Object, Other, ResourceFlavor, Typed, wire},
     hunt::case::Step,
-    scenario::manifest::Document,
+    manifest::Document,
 };
 
 /// A request is one or two units, and a queue's quota about this many.
@@ -39,7 +39,7 @@ fn manifest(object: &Object) -> Value {
 /// Kueue's Configuration, given as it is or inside its ConfigMap.
 fn configuration(other: &Other) -> Option<Value> {
     let text = other.spec.fields.get("data").and_then(|data| data["controller_manager_config.yaml"].as_str());
-    let embedded = text.and_then(|text| crate::scenario::manifest::read_value(text, "", 1).ok());
+    let embedded = text.and_then(|text| crate::manifest::read_value(text, "", 1).ok());
     embedded.filter(Value::is_object).or((other.spec.kind == "Configuration").then(|| json!(other.spec.fields)))
 }
 

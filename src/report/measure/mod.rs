@@ -11,9 +11,10 @@ pub mod stats;
 use self::{causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series};
 use crate::{
     api::{Object, Typed},
+    backend::simulator::Run,
     explore::Watcher,
+    play::Outcome,
     runtime::{Fact, Step},
-    scenario::{Outcome, Run},
 };
 
 /// Watches a run for everything that its result reports.

@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Block, printable, terminal::Terminal};
-use crate::scenario::Verdict;
+use crate::play::Verdict;
 
 /// One run, search or cell of a matrix.
 pub struct Case {

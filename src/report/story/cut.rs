@@ -8,7 +8,7 @@ use super::{Entry, Kind, Line, phrase};
 use crate::{
     api::{self, Key, Lookup, Note, Typed},
     apiserver::Part,
-    invariants::Violation,
+    judge::Violation,
     releases::Component,
     runtime::{Actor, Exchange, Fact, Stale, State},
 };

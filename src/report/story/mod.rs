@@ -8,10 +8,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    backend::simulator::Run,
     explore::{self, Schedule, Watcher},
-    invariants::Violation,
+    judge::Violation,
+    plan::Plan,
     runtime::{Action, Fact, Step},
-    scenario::{Plan, Run},
 };
 
 /// A finding later than this step gets no story, since the trace would not fit in memory.

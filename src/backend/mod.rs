@@ -1,0 +1,3 @@
+//! The clusters on which a plan can be played.
+
+pub mod simulator;

@@ -1,0 +1,9 @@
+//! What every reader of users' files shares.
+
+mod error;
+mod spelling;
+
+pub use self::{
+    error::{InputError, Warning},
+    spelling::suggestion,
+};

@@ -1,0 +1,169 @@
+//! What the checkers remember of a run, because the store no longer shows it. It is part of a state's fingerprint.
+
+use super::{
+    jobs::{family, tally::Tallies, template::Requested},
+    quota::usage,
+    writes::refusals::Refusals,
+};
+use crate::{
+    api::{ClusterQueue, Key, Kind, Lookup, Note, Object, Shared, Str, Typed, Workload},
+    apiserver::Read,
+    releases::Component,
+    runtime::{Exchange, World},
+};
+
+#[derive(Clone, Default, Hash)]
+pub struct History {
+    pub recent: Shared<Recent>,
+    pub tallies: Shared<Tallies>,
+    pub requested: Shared<Requested>,
+    pub refusals: Shared<Refusals>,
+    /// The types of the conditions that others than Kueue have set, by the Workload's UID.
+    outside_conditions: Shared<Lookup<Str, Vec<Str>>>,
+}
+
+/// What has happened since the world was last settled, and so may not have reached every controller.
+#[derive(Clone, Default, Hash, PartialEq)]
+pub struct Recent {
+    /// Quota may have shrunk, or usage grown, in a way that Kueue takes in at no known moment.
+    quota_moved: bool,
+    /// ClusterQueues that were edited, until a scheduling cycle begins with those edits handled.
+    edited: Vec<Str>,
+    /// Workloads that the scheduler has admitted in memory, in such a cycle, and has yet to write. It is `None` if
+    /// there was no edit.
+    informed: Option<Vec<Key>>,
+    /// Something that decides who may be admitted or preempted has changed, other than a Workload.
+    pub rules_moved: bool,
+    /// Workloads that ceased to be admitted, and their owners.
+    pub unadmitted: Lookup<Key, ()>,
+    /// Jobs and Pods that went from reporting nothing active to reporting something.
+    pub activated: Lookup<Key, ()>,
+    /// Workloads whose priority or pod sets changed.
+    pub respecified: Lookup<Key, ()>,
+}
+
+impl Recent {
+    /// Whether Kueue knew of the stored quota when it decided to admit this Workload.
+    pub fn knew_quota(&self, workload: Key) -> bool {
+        !self.quota_moved && self.informed.as_ref().is_none_or(|informed| informed.contains(&workload))
+    }
+}
+
+impl History {
+    pub fn enter_note(&mut self, world: &World, note: Note) {
+        match note {
+            Note::Heads if !self.recent.edited.is_empty() => {
+                let Some(handled) = world.handled(Component::Kueue).filter(|it| it.is_synced()) else { return };
+                let spec = |queue: Option<&ClusterQueue>| queue.map(|it| (it.meta.generation, it.spec.clone()));
+                if self.recent.edited.iter().all(|name| spec(handled.named(*name)) == spec(world.store.named(*name))) {
+                    self.recent.edited.clear();
+                }
+            }
+            Note::Assumed { workload } if self.recent.edited.is_empty() && !self.recent.knew_quota(workload) => {
+                self.recent.informed.iter_mut().for_each(|informed| informed.push(workload));
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes in a write that changed the store, after the checkers have seen it.
+    pub fn enter(&mut self, world: &World, exchange: &Exchange) {
+        if exchange.after.is_none() {
+            Refusals::forget(&mut self.refusals, exchange.key);
+        }
+        match exchange.key.kind {
+            Kind::Workload => self.enter_workload(exchange),
+            Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod => self.enter_job(world, exchange),
+            Kind::Other(_) => {}
+            _ => self.enter_rules(exchange),
+        }
+    }
+
+    /// Every process has now seen everything.
+    pub fn settle(&mut self) {
+        if *self.recent != Recent::default() {
+            self.recent = Shared::default();
+        }
+    }
+
+    pub fn is_set_from_outside(&self, workload: &Workload, condition: &str) -> bool {
+        self.outside_conditions.get(&workload.meta.uid).is_some_and(|types| types.iter().any(|it| *it == condition))
+    }
+
+    fn enter_job(&mut self, world: &World, exchange: &Exchange) {
+        Tallies::enter(&mut self.tallies, world, exchange);
+        if world.state(Component::Kueue).is_none() {
+            return;
+        }
+        let is_pod = exchange.key.kind == Kind::Pod;
+        if !is_pod {
+            Requested::enter(&mut self.requested, exchange);
+        }
+        if let Some((old, new)) = exchange.updated::<Object>()
+            && family::reports_active(new)
+            && !family::reports_active(old)
+            && (!is_pod || new.meta().labels.contains(family::MANAGED))
+        {
+            self.recent.activated.insert(exchange.key, ());
+        }
+    }
+
+    fn enter_workload(&mut self, exchange: &Exchange) {
+        let (old, new) = (exchange.old::<Workload>(), exchange.new_version::<Workload>());
+        if new.is_none_or(Workload::is_reserved) && self.recent.informed.is_some() {
+            self.recent.informed.iter_mut().for_each(|informed| informed.retain(|key| *key != exchange.key));
+        }
+        let is_admitted = |workload: &&Workload| workload.is_admitted();
+        if let Some(old) = old.filter(is_admitted).filter(|_| new.filter(is_admitted).is_none()) {
+            let owners = old.meta.owner_references.iter().map(|owner| owner.key(old.meta.namespace));
+            for key in owners.chain([exchange.key]) {
+                self.recent.unadmitted.insert(key, ());
+            }
+        }
+        if old
+            .zip(new)
+            .is_some_and(|(old, new)| (old.priority(), &old.spec.pod_sets) != (new.priority(), &new.spec.pod_sets))
+        {
+            self.recent.respecified.insert(exchange.key, ());
+        }
+        match (old, new) {
+            (Some(old), Some(new)) if !exchange.is_by(Component::Kueue) => self.enter_outside_write(old, new),
+            (Some(old), None) if self.outside_conditions.contains(&old.meta.uid) => {
+                self.outside_conditions.remove(&old.meta.uid);
+            }
+            _ => {}
+        }
+        if let (Some(old), None, true) = (old, new, exchange.is_by(Component::User)) {
+            // With its Workload gone, nothing holds the template that a job is to get back.
+            old.meta.controller().into_iter().for_each(|owner| self.requested.forget(owner.uid));
+        }
+    }
+
+    fn enter_outside_write(&mut self, old: &Workload, new: &Workload) {
+        if usage::is_charged(new) && !usage::is_charged(old) {
+            self.recent.quota_moved = true;
+        }
+        for condition in new.status.conditions.iter().filter(|it| old.status.conditions.find(&it.r#type) != Some(it)) {
+            if !self.is_set_from_outside(new, &condition.r#type) {
+                self.outside_conditions.entry(new.meta.uid).or_default().push(condition.r#type);
+            }
+        }
+    }
+
+    fn enter_rules(&mut self, exchange: &Exchange) {
+        if exchange.is_by(Component::Kueue) && exchange.after.is_some() {
+            return;
+        }
+        self.recent.rules_moved = true;
+        // A new ClusterQueue only adds quota, but a new Cohort can bring limits.
+        match (exchange.key.kind, &exchange.before, &exchange.after) {
+            (Kind::ClusterQueue, Some(_), Some(new)) if !new.meta().is_deleting() => {
+                self.recent.edited.retain(|name| *name != exchange.key.name);
+                self.recent.edited.push(exchange.key.name);
+                self.recent.informed = Some(Vec::new());
+            }
+            (Kind::Cohort, ..) | (Kind::ClusterQueue, Some(_), _) => self.recent.quota_moved = true,
+            _ => {}
+        }
+    }
+}

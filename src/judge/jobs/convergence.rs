@@ -1,0 +1,207 @@
+//! `status-converges`: at rest each status is what the stored objects imply, and whatever is done is finished.
+
+use super::{
+    family::{self, Family},
+    finality, identity, indexes, running,
+};
+use crate::{
+    api::{
+        ClusterQueue, Job, JobSet, Key, LocalQueue, MPI_WORKER, MPIJob, Object, Phase, Pod, REPLICATED_JOB_NAME,
+        RESTART_ATTEMPT, ResourceFlavor, Typed, Workload,
+    },
+    apiserver::Read,
+    judge::{
+        context::Scene,
+        finding::STATUS_CONVERGES,
+        quota::{fit, ledger::Queues, usage},
+    },
+    releases::{Component, K8sGate},
+};
+
+/// A rule, and how an object breaks it.
+type Lag = Option<(&'static str, String)>;
+
+fn report(scene: &Scene, debtor: Component, key: Key, lag: Lag) {
+    if let Some((rule, what)) = lag {
+        scene.owed(debtor, STATUS_CONVERGES, rule, key, format!("At {} {key} {what}.", scene.now()));
+    }
+}
+
+fn miscount(field: &'static str, shown: i32, real: usize) -> Lag {
+    (usize::try_from(shown) != Ok(real)).then(|| (field, format!("shows {shown} in {field}, where there are {real}")))
+}
+
+fn unfinished(because: &str) -> Lag {
+    Some(("not finished", format!("is not finished, although {because}")))
+}
+
+fn stale_suspension(job: &Object) -> Lag {
+    let (is_suspended, shown) = (family::is_suspended(job), job.conditions()?.is_true("Suspended"));
+    (is_suspended != shown).then(|| {
+        let state = if shown { "is not suspended, but shows" } else { "is suspended, but does not show" };
+        ("condition Suspended", format!("{state} Suspended=True"))
+    })
+}
+
+/// Judges an unfinished job that its built-in controller or operator is responsible for.
+pub fn check_job(scene: &Scene, family: &Family) {
+    let lag = match family.job {
+        Object::Job(job) => due_outcome(scene, family, job).or_else(|| stale_job_status(family, job)),
+        Object::JobSet(set) => stale_jobset(family, set),
+        Object::MPIJob(job) if running::is_runnable(job) => stale_mpijob(scene, family, job),
+        _ => None,
+    };
+    if let (Object::Job(job), Some((_, what))) = (family.job, &lag) {
+        identity::check_idle(scene, job, &format!("At {} {} {what}.", scene.now(), job.key()));
+    }
+    report(scene, family::operator(family.job.kind()), family.key(), lag);
+}
+
+fn due_outcome(scene: &Scene, family: &Family, job: &Job) -> Lag {
+    let (spec, status) = (&job.spec, &job.status);
+    let has = |gate| scene.has(Component::ControllerManager, gate);
+    let failed_indexes = indexes::count(&status.failed_indexes.unwrap_or_default());
+    let is_met = |rule: &crate::api::SuccessRule| match rule.succeeded_indexes {
+        Some(wanted) => {
+            let needed = rule.succeeded_count.map_or_else(|| indexes::count(&wanted), i64::from);
+            indexes::overlap(&wanted, &status.completed_indexes) >= needed
+        }
+        None => rule.succeeded_count.is_some_and(|needed| status.succeeded >= needed),
+    };
+    let is_idle = !family.pods().any(Pod::is_active);
+    if family.pods().any(family::is_terminating) {
+        None
+    } else if running::has_outcome(job) {
+        unfinished("its outcome is decided and no Pod of it is terminating")
+    } else if status.succeeded >= spec.completions.unwrap_or(1) && is_idle {
+        unfinished("all the Pods that it needs have succeeded")
+    } else if spec.backoff_limit.is_some_and(|limit| status.failed > limit) {
+        unfinished("its backoff limit is exceeded")
+    } else if spec.max_failed_indexes.is_some_and(|most| failed_indexes > most.into())
+        && has(K8sGate::JobBackoffLimitPerIndex)
+    {
+        unfinished("too many of its indexes have failed")
+    } else if spec.success_policy.as_ref().is_some_and(|it| it.rules.iter().any(is_met))
+        && has(K8sGate::JobSuccessPolicy)
+    {
+        unfinished("its success policy is met")
+    } else {
+        None
+    }
+}
+
+fn stale_job_status(family: &Family, job: &Job) -> Lag {
+    let (status, count) = (&job.status, |test: fn(&Pod) -> bool| family.pods().filter(|pod| test(pod)).count());
+    let uncounted =
+        status.uncounted_terminated_pods.as_ref().map_or(0, |pods| pods.succeeded.len() + pods.failed.len());
+    miscount("status.active", status.active, count(Pod::is_active))
+        .or_else(|| miscount("status.ready", status.ready?, count(|pod| pod.is_active() && pod.is_ready())))
+        .or_else(|| miscount("status.terminating", status.terminating?, count(family::is_terminating)))
+        .or_else(|| {
+            (uncounted > 0).then(|| ("uncounted Pods", format!("has left {uncounted} in uncountedTerminatedPods")))
+        })
+        .or_else(|| stale_suspension(family.job).filter(|_| !running::has_outcome(job)))
+}
+
+fn stale_jobset(family: &Family, set: &JobSet) -> Lag {
+    let attempt = |job: &Job| job.meta.labels.value(RESTART_ATTEMPT).parse::<i32>().ok();
+    let is_restarting = |job: &&Job| job.meta.is_deleting() || attempt(job).is_none_or(|it| it < set.status.restarts);
+    if family.children.iter().any(is_restarting) {
+        return None;
+    }
+    let complete = || family.children.iter().filter(|job| job.status.conditions.is_true("Complete"));
+    let replicated = |job: &Job| job.meta.labels.value(REPLICATED_JOB_NAME);
+    let targets = set.spec.success_policy.as_ref().map_or(&[][..], |policy| &policy.target_replicated_jobs);
+    let successes = complete().filter(|job| targets.is_empty() || targets.contains(&replicated(job))).count() as i64;
+    if let Some(failed) = family.children.iter().find(|job| job.status.conditions.is_true("Failed")) {
+        let since = format!("has neither failed nor restarted, although {} has failed", failed.key());
+        return Some(("ignores a failed Job", since));
+    }
+    if successes > 0 && successes >= finality::needed_successes(set) {
+        return unfinished("the Jobs that its success policy asks for are complete");
+    }
+    let mut statuses = set.status.replicated_jobs_status.iter();
+    let counts = statuses.find_map(|status| {
+        let succeeded = complete().filter(|job| replicated(job) == status.name).count();
+        let is_active = |job: &&&Job| replicated(job) == status.name && !job.is_finished() && job.status.active > 0;
+        miscount("replicatedJobsStatus.succeeded", status.succeeded, succeeded).or_else(|| {
+            miscount("replicatedJobsStatus.active", status.active, family.children.iter().filter(is_active).count())
+        })
+    });
+    counts.or_else(|| stale_suspension(family.job).filter(|_| !set.starts_in_order()))
+}
+
+fn stale_mpijob(scene: &Scene, family: &Family, job: &MPIJob) -> Lag {
+    if family.children.iter().any(|launcher| launcher.is_finished()) {
+        return unfinished("its launcher is");
+    }
+    let workers: Vec<&Pod> = family::dependents(scene.store, job).collect();
+    let shown = job.status.replica_statuses.get(MPI_WORKER).map_or(0, |status| status.active);
+    let running = workers.iter().filter(|pod| pod.status.phase == Phase::Running).count();
+    let is_steady = !job.is_suspended() && !workers.iter().any(|pod| pod.meta.is_deleting());
+    miscount("replicaStatuses.Worker.active", shown, running)
+        .filter(|_| is_steady)
+        .or_else(|| stale_suspension(family.job))
+}
+
+/// Judges what a managed Job's Workload says of its Pods.
+pub fn check_readiness(scene: &Scene, family: &Family) {
+    let Some(job) = family.job.to::<Job>().filter(|job| !job.spec.is_suspended() && !family::is_elastic(&job.meta))
+    else {
+        return;
+    };
+    let is_watched = scene.kueue().is_some_and(|config| config.wait_for_pods_ready.is_some());
+    let is_ready = job.status.ready.unwrap_or(0).saturating_add(job.status.succeeded) >= job.spec.pod_count();
+    let is_behind = |it: &&&Workload| running::may_run(it) && !it.status.conditions.is_true("PodsReady");
+    if let Some(workload) = family.workloads.iter().find(is_behind).filter(|_| is_watched && is_ready) {
+        let what = format!("does not show PodsReady=True, although all the Pods of {} are ready", job.key());
+        report(scene, Component::Kueue, workload.key(), Some(("condition PodsReady", what)));
+    }
+}
+
+/// Judges an unfinished Workload.
+pub fn check_workload(scene: &Scene, workload: &Workload) {
+    let is_done =
+        |job: &&Object| family::is_finished(job) && !job.meta().is_deleting() && family::is_managed(scene, job);
+    let lag = match family::owner(scene.store, &workload.meta).filter(is_done) {
+        _ if workload.meta.is_deleting() => None,
+        Some(job) => unfinished(&format!("{} is", job.key())),
+        None if usage::holds_quota(workload) && !workload.is_evicted() => stale_holder(scene, workload),
+        None => None,
+    };
+    report(scene, Component::Kueue, workload.key(), lag);
+}
+
+fn stale_holder(scene: &Scene, workload: &Workload) -> Lag {
+    let unevicted = |because: &str| Some(("not evicted", format!("has not been evicted, although {because}")));
+    let checks = || workload.status.admission_checks.iter().map(|check| check.state);
+    let queue = scene.store.named::<ClusterQueue>(usage::queue_of(workload));
+    let local = scene.store.get::<LocalQueue>(workload.meta.namespace, workload.spec.queue_name);
+    let policies = [queue.map(|it| it.spec.stop_policy), local.map(|it| it.spec.stop_policy)];
+    if !workload.is_active() {
+        unevicted("it is deactivated")
+    } else if checks().any(|state| state == "Retry" || state == "Rejected") {
+        unevicted("an admission check has failed")
+    } else if policies.into_iter().flatten().any(|policy| policy == "HoldAndDrain") {
+        unevicted("its queue is being drained")
+    } else if !workload.is_admitted() && checks().all(|state| state == "Ready") {
+        Some(("not admitted", "is not admitted, although it holds quota and every check is ready".to_owned()))
+    } else {
+        None
+    }
+}
+
+pub fn check_queues(scene: &Scene, queues: &Queues) {
+    for queue in queues.all().filter(|queue| !queue.object.meta.is_deleting()) {
+        let lacks_flavor =
+            fit::flavor_names(queue.object).any(|name| scene.store.named::<ResourceFlavor>(name).is_none());
+        let what = match queue.object.status.conditions.is_true("Active") {
+            false if queue.is_open => "does not show Active=True, although it has all that it needs",
+            true if lacks_flavor || fit::is_stopped(queue.object.spec.stop_policy) => {
+                "shows Active=True, but cannot admit"
+            }
+            _ => continue,
+        };
+        report(scene, Component::Kueue, queue.object.key(), Some(("condition Active", what.to_owned())));
+    }
+}

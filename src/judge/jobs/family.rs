@@ -1,0 +1,209 @@
+//! A job of any kind together with its child Jobs, Pods and Workloads, as they are stored.
+
+use crate::{
+    api::{
+        JOBSET_CONTROLLER, JOBSET_MANAGED_BY_LABEL, Job, Key, Kind, MPI_CONTROLLER, Meta, Namespace, Object, OfKind,
+        POD_GROUP_NAME, Pod, PodTemplate, QUEUE_NAME, REPLICATED_JOB_NAME, Typed, Workload,
+    },
+    apiserver::{Index, Read, Store},
+    judge::context::Scene,
+    releases::Component,
+};
+
+/// The label and the finalizer of a Pod that Kueue queues by itself or in a group.
+pub const MANAGED: &str = "kueue.x-k8s.io/managed";
+/// The scheduling gates that stand in for suspension.
+const QUOTA_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/elastic-job"];
+const PREBUILT: &str = "kueue.x-k8s.io/prebuilt-workload-name";
+/// Owner references can form a cycle, and no modelled chain is longer than Pod, Job, JobSet.
+const MAX_DEPTH: usize = 3;
+
+pub const JOB_KINDS: [Kind; 3] = [Kind::Job, Kind::JobSet, Kind::MPIJob];
+
+pub struct Family<'a> {
+    pub job: &'a Object,
+    pub children: Vec<&'a Job>,
+    /// Each with the position of its pod set.
+    pub pods: Vec<(usize, &'a Pod)>,
+    /// Found by the owner's name, as Kueue finds them.
+    pub workloads: Vec<&'a Workload>,
+    /// Kueue is running, and queues this job.
+    pub is_managed: bool,
+}
+
+impl<'a> Family<'a> {
+    pub fn of(scene: &Scene<'a>, job: &'a Object) -> Self {
+        let store = scene.store;
+        let is_parent = job.kind() != Kind::Job;
+        let children: Vec<&Job> = if is_parent { dependents(store, job).collect() } else { Vec::new() };
+        let mut pods: Vec<_> = dependents(store, job).map(|pod| (usize::from(is_parent), pod)).collect();
+        for child in &children {
+            let position = job.to::<crate::api::JobSet>().map_or(Some(0), |set| {
+                let name = child.meta.labels.value(REPLICATED_JOB_NAME);
+                set.spec.replicated_jobs.iter().position(|replicated| replicated.name == name)
+            });
+            pods.extend(dependents(store, *child).filter_map(|pod| Some((position?, pod))));
+        }
+        let workloads = store.select(Index::Owner(job.key())).collect();
+        Self { job, children, pods, workloads, is_managed: is_managed(scene, job) }
+    }
+
+    pub fn key(&self) -> Key {
+        self.job.key()
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &'a Pod> {
+        self.pods.iter().map(|(_, pod)| *pod)
+    }
+
+    pub fn unfinished_workloads(&self) -> impl Iterator<Item = &'a Workload> {
+        self.workloads.iter().copied().filter(|workload| !workload.is_finished())
+    }
+
+    /// Whether every controller between the job and its Pods is at work.
+    pub fn is_operated(&self, scene: &Scene) -> bool {
+        !is_foreign(self.job) && scene.runs(operator(self.job.kind())) && scene.runs(Component::ControllerManager)
+    }
+}
+
+/// The objects of a kind that this very object controls.
+pub fn dependents<'a, T: OfKind>(store: &'a Store, owner: &impl Typed) -> impl Iterator<Item = &'a T> {
+    let uid = owner.meta().uid;
+    store
+        .select::<T>(Index::Owner(owner.key()))
+        .filter(move |it| it.meta().controller().is_some_and(|by| by.uid == uid))
+}
+
+/// The controlling owner, unless it is gone or another object has taken its name.
+pub fn owner<'a>(store: &'a Store, meta: &Meta) -> Option<&'a Object> {
+    let reference = meta.controller()?;
+    store.find(reference.key(meta.namespace)).filter(|found| found.meta().uid == reference.uid)
+}
+
+/// The topmost controlling owner of whatever is stored under a key.
+pub fn root(store: &Store, key: Key) -> Key {
+    let owners = std::iter::successors(store.find(key), |object| owner(store, object.meta()));
+    owners.take(MAX_DEPTH).last().map_or(key, Typed::key)
+}
+
+/// The component that runs a kind of job.
+pub fn operator(kind: Kind) -> Component {
+    match kind {
+        Kind::JobSet => Component::JobSet,
+        Kind::MPIJob => Component::MpiOperator,
+        _ => Component::ControllerManager,
+    }
+}
+
+/// Whether Kueue is running and surely queues this job or Pod, rather than an owner of it or nothing.
+pub fn is_managed(scene: &Scene, job: &Object) -> bool {
+    let (meta, Some(config)) = (job.meta(), scene.kueue()) else { return false };
+    let is_child = meta.controller_key().is_some_and(|owner| {
+        JOB_KINDS.contains(&owner.kind) || config.integrations.other_owners.iter().any(|it| *it == owner.kind.name())
+    });
+    let is_queued = match job {
+        Object::Pod(_) => meta.labels.value(MANAGED) == "true",
+        _ => !meta.labels.value(QUEUE_NAME).is_empty() || config.manage_jobs_without_queue_name,
+    };
+    let is_selected = |namespace: &Namespace| config.selects_namespace(&namespace.meta.labels);
+    is_queued
+        && !is_child
+        && config.integrates(job.kind())
+        && scene.store.named(meta.namespace).is_some_and(is_selected)
+}
+
+pub fn is_foreign(job: &Object) -> bool {
+    match job {
+        Object::Job(job) => job.spec.is_foreign(),
+        Object::JobSet(set) => {
+            set.spec.managed_by.is_some_and(|manager| manager != JOBSET_CONTROLLER)
+                || set.meta.labels.get(JOBSET_MANAGED_BY_LABEL).is_some_and(|manager| *manager != "jobset")
+        }
+        Object::MPIJob(job) => job.spec.run_policy.managed_by.is_some_and(|manager| manager != MPI_CONTROLLER),
+        _ => false,
+    }
+}
+
+pub fn is_prebuilt(meta: &Meta) -> bool {
+    meta.labels.contains(PREBUILT) || meta.annotations.contains(PREBUILT)
+}
+
+pub fn is_elastic(meta: &Meta) -> bool {
+    meta.annotations.value("kueue.x-k8s.io/elastic-job") == "true"
+}
+
+/// A Pod cannot be suspended, so Kueue gates it.
+pub fn is_suspended(job: &Object) -> bool {
+    match job {
+        Object::Job(job) => job.spec.is_suspended(),
+        Object::JobSet(set) => set.is_suspended(),
+        Object::MPIJob(job) => job.is_suspended(),
+        Object::Pod(pod) => is_gated(pod),
+        _ => false,
+    }
+}
+
+pub fn is_finished(job: &Object) -> bool {
+    match job {
+        Object::Job(job) => job.is_finished(),
+        Object::JobSet(set) => set.is_finished(),
+        Object::MPIJob(job) => job.is_finished(),
+        Object::Workload(workload) => workload.is_finished(),
+        Object::Pod(pod) => pod.is_terminal(),
+        _ => false,
+    }
+}
+
+/// Whether the job's own status shows active Pods.
+pub fn reports_active(job: &Object) -> bool {
+    match job {
+        Object::Job(job) => job.status.active > 0,
+        Object::JobSet(set) => set.status.replicated_jobs_status.iter().any(|status| status.active > 0),
+        Object::MPIJob(job) => job.status.replica_statuses.iter().any(|(_, status)| status.active > 0),
+        Object::Pod(pod) => pod.status.phase == crate::api::Phase::Running && !pod.meta.is_deleting(),
+        _ => false,
+    }
+}
+
+/// The Pod templates, in the order of a Workload's pod sets.
+pub fn templates(job: &Object) -> Vec<&PodTemplate> {
+    match job {
+        Object::Job(job) => vec![&job.spec.template],
+        Object::JobSet(set) => set.spec.replicated_jobs.iter().map(|it| &it.template.spec.template).collect(),
+        Object::MPIJob(job) => job.spec.mpi_replica_specs.iter().map(|(_, role)| &role.template).collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn is_gated(pod: &Pod) -> bool {
+    pod.spec.scheduling_gates.iter().any(|gate| QUOTA_GATES.contains(&gate.name.as_str()))
+}
+
+pub fn is_live(pod: &Pod) -> bool {
+    pod.is_active() && pod.spec.scheduling_gates.is_empty()
+}
+
+pub fn is_terminating(pod: &Pod) -> bool {
+    pod.meta.is_deleting() && !pod.is_terminal()
+}
+
+/// The key of the Workload of a Pod's group.
+pub fn group_key(pod: &Meta) -> Option<Key> {
+    pod.labels
+        .get(POD_GROUP_NAME)
+        .or(pod.annotations.get(POD_GROUP_NAME))
+        .map(|name| Key::new(Kind::Workload, pod.namespace, *name))
+}
+
+/// The Workloads of a job, of a Pod, or of a Pod's group.
+pub fn workloads<'a>(store: &'a Store, job: &Object) -> impl Iterator<Item = &'a Workload> {
+    let group = group_key(job.meta()).and_then(|key| store.find(key)?.to());
+    store.select(Index::Owner(job.key())).chain(group)
+}
+
+/// The stored jobs or Pods that a Workload stands for.
+pub fn members<'a>(store: &'a Store, workload: &'a Workload) -> impl Iterator<Item = &'a Object> {
+    workload.meta.owner_references.iter().filter_map(move |reference| {
+        store.find(reference.key(workload.meta.namespace)).filter(|found| found.meta().uid == reference.uid)
+    })
+}

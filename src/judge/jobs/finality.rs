@@ -1,0 +1,133 @@
+//! `finished-is-true-and-final`: an outcome has a cause, stays, stands alone, and ends the making of children.
+
+use super::{family, identity, tally::Tally};
+use crate::{
+    api::{Condition, Job, JobSet, Kind, Object, Typed, Workload},
+    judge::{context::Scene, finding::FINISHED_IS_TRUE_AND_FINAL, progress::timers},
+    runtime::Exchange,
+};
+
+/// The terminal conditions of a kind, and the others that neither may stand beside.
+fn outcomes(kind: Kind) -> (&'static [&'static str], &'static [&'static str]) {
+    match kind {
+        Kind::Job => (&["Complete", "Failed"], &[]),
+        Kind::JobSet => (&["Completed", "Failed"], &[]),
+        Kind::MPIJob => (&["Succeeded", "Failed"], &["Running"]),
+        Kind::Workload => (&["Finished"], &[]),
+        _ => (&[], &[]),
+    }
+}
+
+/// Judges a write by a controller.
+pub fn check_update(scene: &Scene, exchange: &Exchange, old: &Object, new: &Object) {
+    let ((terminal, running), Some(was), Some(is)) = (outcomes(new.kind()), old.conditions(), new.conditions()) else {
+        return;
+    };
+    if terminal.is_empty() || was == is {
+        return;
+    }
+    let flag = |rule: &str, what: String| {
+        let message = format!("{}, which {what}.", scene.sent(exchange));
+        scene.flag(FINISHED_IS_TRUE_AND_FINAL, rule, new.key(), message.clone());
+        message
+    };
+    if let Some(removed) = terminal.iter().find(|name| was.is_true(name) && !is.is_true(name)) {
+        flag("outcome removed", format!("took back {removed}=True, stored at {}", scene.since(old, removed)));
+    }
+    let mut standing = terminal.iter().chain(running).filter(|name| is.is_true(name));
+    if let (Some(one), Some(other)) = (standing.next(), standing.next()) {
+        flag("outcome contradicted", format!("left {one}=True beside {other}=True"));
+    }
+    // A Job's outcome is decided when its interim condition is stored, and its spec may change afterwards.
+    let decisions = || terminal.iter().chain(&["SuccessCriteriaMet", "FailureTarget"]);
+    if !decisions().any(|name| was.is_true(name))
+        && let Some(outcome) = decisions().find_map(|name| is.find_true(name))
+        && let Some(truth) = contradiction(scene, old, new, outcome)
+    {
+        let Condition { r#type, reason, .. } = outcome;
+        let message =
+            flag(&format!("{type} without cause ({reason})"), format!("set {type}=True ({reason}), although {truth}"));
+        identity::check_inherited(scene, new, &message);
+    }
+}
+
+/// What shows that the stated reason for an outcome has never held.
+fn contradiction(scene: &Scene, old: &Object, new: &Object, outcome: &Condition) -> Option<String> {
+    if let Object::Workload(workload) = new {
+        return of_workload(scene, workload, outcome);
+    }
+    let (tally, is_failure) = (scene.past.tallies.of(new.meta())?, outcome.r#type.starts_with("Fail"));
+    match (old, new) {
+        (Object::Job(old), Object::Job(job)) if is_failure => of_failed_job(scene, old, job, outcome, tally),
+        (_, Object::Job(job)) => {
+            let needed = if outcome.reason == "SuccessPolicy" { 1 } else { job.spec.completions.unwrap_or(1) };
+            (tally.succeeded < needed.into())
+                .then(|| format!("only {} of {needed} Pods had succeeded", tally.succeeded))
+        }
+        _ if is_failure => {
+            (tally.failed_jobs + tally.lost == 0).then(|| "none of its own Jobs or Pods had failed".to_owned())
+        }
+        _ => {
+            let needed = new.to().map_or(1, needed_successes);
+            (tally.complete_jobs < needed)
+                .then(|| format!("only {} of {needed} of its own Jobs had completed", tally.complete_jobs))
+        }
+    }
+}
+
+/// How many Jobs must complete for a JobSet to.
+pub fn needed_successes(set: &JobSet) -> i64 {
+    let policy = set.spec.success_policy.as_ref();
+    let targets = policy.map_or(&[][..], |policy| &policy.target_replicated_jobs);
+    let targeted = set.spec.replicated_jobs.iter().filter(|it| targets.is_empty() || targets.contains(&it.name));
+    if policy.is_some_and(|policy| policy.operator == "Any") {
+        1
+    } else {
+        targeted.map(|it| i64::from(it.count())).sum()
+    }
+}
+
+fn of_failed_job(scene: &Scene, old: &Job, job: &Job, outcome: &Condition, tally: &Tally) -> Option<String> {
+    let needed = match outcome.reason.as_str() {
+        "DeadlineExceeded" => {
+            let due = [old, job].into_iter().filter_map(timers::deadline).min();
+            let is_early = due.is_none_or(|due| scene.world.now() < due);
+            return is_early.then(|| "its active deadline had not passed".to_owned());
+        }
+        "BackoffLimitExceeded" if tally.has_restarts => 0,
+        "BackoffLimitExceeded" => i64::from(job.spec.backoff_limit.unwrap_or(0)) + 1,
+        _ => 1,
+    };
+    (tally.lost < needed).then(|| format!("only {} of the {needed} Pods that it takes had failed", tally.lost))
+}
+
+fn of_workload(scene: &Scene, workload: &Workload, outcome: &Condition) -> Option<String> {
+    let job = family::owner(scene.store, &workload.meta).filter(|job| !job.meta().is_deleting())?;
+    match outcome.reason.as_str() {
+        "OwnerNotFound" => Some(format!("{} has existed since {}", job.key(), scene.at(job.meta().creation_timestamp))),
+        "Succeeded" | "Failed" if !family::is_finished(job) && !family::is_foreign(job) => {
+            Some(format!("{} is not finished", job.key()))
+        }
+        _ => None,
+    }
+}
+
+/// Judges an object that a controller has created.
+pub fn check_child(scene: &Scene, exchange: &Exchange, child: &Object) {
+    if !matches!(child.kind(), Kind::Pod | Kind::Job) {
+        return;
+    }
+    let Some(job) = family::owner(scene.store, child.meta()).filter(|job| family::is_finished(job)) else { return };
+    // A job keeps its tally only while its controller alone writes its status, so that is who finished it.
+    if exchange.is_by(family::operator(job.kind())) && scene.past.tallies.of(job.meta()).is_some() {
+        let outcome = outcomes(job.kind()).0.iter().find_map(|name| job.conditions()?.find_true(name));
+        let (name, at) = outcome.map(|it| (it.r#type, it.last_transition_time)).unwrap_or_default();
+        let message = format!(
+            "{} for {}, although it had itself stored {name}=True on that at {}.",
+            scene.sent(exchange),
+            job.key(),
+            scene.at(at)
+        );
+        scene.flag(FINISHED_IS_TRUE_AND_FINAL, "child created after the finish", job.key(), message);
+    }
+}

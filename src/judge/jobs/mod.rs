@@ -1,0 +1,13 @@
+//! What is promised about a job, its children and its status.
+
+pub mod convergence;
+pub mod counting;
+pub mod family;
+pub mod finality;
+pub mod finalizers;
+pub mod identity;
+pub mod indexes;
+pub mod running;
+pub mod surplus;
+pub mod tally;
+pub mod template;

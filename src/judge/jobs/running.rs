@@ -1,0 +1,193 @@
+//! `admitted-work-runs`: an admission starts the job, and each layer below has the children it should.
+
+use super::{
+    family::{self, Family},
+    identity, indexes,
+};
+use crate::{
+    api::{JOB_TRACKING_FINALIZER, Job, JobSet, MPI_LAUNCHER, MPI_WORKER, MPIJob, Object, Phase, Pod, Typed, Workload},
+    apiserver::{Index, Read},
+    judge::{
+        context::Scene,
+        finding::{ADMITTED_WORK_RUNS, several},
+        progress::timers,
+        quota::usage,
+    },
+    releases::Component,
+};
+
+/// Whether a Workload's job should be running.
+pub fn may_run(workload: &Workload) -> bool {
+    workload.is_admitted() && usage::is_charged(workload) && !workload.is_evicted() && !workload.meta.is_deleting()
+}
+
+/// Judges a managed job at rest.
+pub fn check_admitted(scene: &Scene, family: &Family) {
+    let Some(workload) = family.workloads.iter().find(|workload| may_run(workload)) else { return };
+    if family::is_suspended(family.job) {
+        return report_unstarted(scene, family.job, workload, "suspended");
+    }
+    let admitted = usage::still_admitted_pods(workload);
+    let active = || family.pods().filter(|pod| pod.is_active());
+    if let Some(pod) = active().find(|pod| family::is_gated(pod))
+        && (active().filter(|pod| !family::is_gated(pod)).count() as i64) < admitted
+    {
+        report_unstarted(scene, &pod.clone().into(), workload, "gated");
+    }
+}
+
+/// Judges at rest a Pod that Kueue queues by itself or in a group.
+pub fn check_pod(scene: &Scene, object: &Object, pod: &Pod) {
+    if pod.is_active()
+        && family::is_gated(pod)
+        && let Some(workload) = family::workloads(scene.store, object).find(|workload| may_run(workload))
+    {
+        report_unstarted(scene, object, workload, "gated");
+    }
+}
+
+fn report_unstarted(scene: &Scene, job: &Object, workload: &Workload, state: &str) {
+    let (key, since) = (job.key(), scene.since(workload, "Admitted"));
+    let message = format!("{key} is still {state}, although {} has been admitted since {since}.", workload.key());
+    scene.owed(Component::Kueue, ADMITTED_WORK_RUNS, &format!("admitted but {state}"), key, message);
+}
+
+/// Judges at rest an unfinished job that its built-in controller or operator is responsible for.
+pub fn check_children(scene: &Scene, family: &Family) {
+    match family.job {
+        Object::Job(job) if !has_outcome(job) => check_pod_count(scene, family, job),
+        Object::JobSet(set) => check_jobset(scene, family, set),
+        Object::MPIJob(job) if is_runnable(job) => check_mpijob(scene, family, job),
+        _ => {}
+    }
+}
+
+/// Whether a Job is only waiting for its Pods to end before it finishes.
+pub fn has_outcome(job: &Job) -> bool {
+    job.status.conditions.is_true("FailureTarget") || job.status.conditions.is_true("SuccessCriteriaMet")
+}
+
+fn check_pod_count(scene: &Scene, family: &Family, job: &Job) {
+    let active = family.pods().filter(|pod| pod.is_active()).count() as i64;
+    let (fewest, most) = wanted_pods(family, job);
+    if (fewest..=most).contains(&active) {
+        return;
+    }
+    let tally = scene.past.tallies.of(&job.meta);
+    if active < fewest {
+        // The status that the controller cannot store may be an outcome, and then no Pods are wanted.
+        if scene.past.refusals.denies(scene.world, job.key()) {
+            return;
+        }
+        match tally.map(|tally| tally.backoff_ends()) {
+            // The failures of a Job from before the run are not known.
+            None if job.status.failed > 0 || job.spec.pod_failure_policy.is_some() => return,
+            Some(Some(end)) if !timers::is_overdue(scene.world, end) => {
+                return timers::expect(scene, Component::ControllerManager, job.key(), "Pod backoff", end);
+            }
+            _ => {}
+        }
+    }
+    let (state, rule) = match job.spec.is_suspended() {
+        true => ("suspended", "suspended with active Pods"),
+        false => ("unsuspended", if active < fewest { "too few Pods" } else { "too many Pods" }),
+    };
+    let message = format!(
+        "{} has {} and should have {}. It has been {state} since {}, and no failure of its own makes it wait.",
+        job.key(),
+        several(active, "active Pod"),
+        active.clamp(fewest, most),
+        scene.since(job, "Suspended"),
+    );
+    if active < fewest {
+        identity::check_idle(scene, job, &message);
+    }
+    scene.owed(Component::ControllerManager, ADMITTED_WORK_RUNS, rule, job.key(), message);
+}
+
+/// Bounds on a Job's active Pods. They differ while its status has yet to take in some Pod that has ended.
+fn wanted_pods(family: &Family, job: &Job) -> (i64, i64) {
+    if job.spec.is_suspended() {
+        return (0, 0);
+    }
+    let count = |test: &dyn Fn(&Pod) -> bool| family.pods().filter(|pod| test(pod)).count() as i64;
+    let is_uncounted = |pod: &Pod| pod.is_terminal() && pod.meta.has_finalizer(JOB_TRACKING_FINALIZER);
+    let is_per_index = job.spec.backoff_limit_per_index.is_some();
+    let ending = count(&|pod| is_uncounted(pod) && (is_per_index || pod.status.phase == Phase::Succeeded))
+        + job.status.uncounted_terminated_pods.as_ref().map_or(0, |pods| pods.succeeded.len() as i64);
+    let done = i64::from(job.status.succeeded) + indexes::count(&job.status.failed_indexes.unwrap_or_default());
+    let parallelism = i64::from(job.spec.parallelism.unwrap_or(1));
+    let target = |done: i64| match job.spec.completions {
+        Some(completions) => (i64::from(completions) - done).clamp(0, parallelism.max(0)),
+        None if done > 0 => 0,
+        None => parallelism,
+    };
+    let waits_for_the_end =
+        job.spec.pod_failure_policy.is_some() || job.spec.pod_replacement_policy.is_some_and(|it| it == "Failed");
+    let awaited = if waits_for_the_end { count(&family::is_terminating) } else { 0 };
+    // A work queue keeps whatever is running at its first success.
+    let most = if job.spec.completions.is_some() { target(job.status.succeeded.into()) } else { i64::MAX };
+    ((target(done + ending) - awaited).max(0), if done + ending > 0 { most } else { most.min(parallelism) })
+}
+
+fn check_jobset(scene: &Scene, family: &Family, set: &JobSet) {
+    let is_ordered = set.starts_in_order() || set.spec.replicated_jobs.iter().any(|it| !it.depends_on.is_empty());
+    // A Job that is being deleted, of this JobSet or of an earlier one, still holds its name.
+    let is_restarting = scene.store.select::<Job>(Index::Owner(set.key())).any(|job| job.meta.is_deleting());
+    if is_restarting || is_ordered && !set.is_suspended() || !scene.runs(Component::ControllerManager) {
+        return;
+    }
+    check_suspension(scene, family);
+    let wanted: i64 = set.spec.replicated_jobs.iter().map(|replicated| i64::from(replicated.count())).sum();
+    if !set.is_suspended() && (family.children.len() as i64) < wanted {
+        report_children(scene, family, family.children.len(), wanted, "Job");
+    }
+}
+
+/// The operator ignores an MPIJob that fails its validation, and says so only in an Event.
+pub fn is_runnable(job: &MPIJob) -> bool {
+    let roles = &job.spec.mpi_replica_specs;
+    roles.get(MPI_LAUNCHER).is_some_and(|launcher| launcher.replicas.unwrap_or(1) == 1)
+        && roles.get(MPI_WORKER).is_none_or(|workers| workers.replicas >= Some(1))
+        && roles.iter().all(|(_, role)| !role.template.spec.containers.is_empty())
+        && !job.status.conditions.is_empty()
+}
+
+fn check_mpijob(scene: &Scene, family: &Family, job: &MPIJob) {
+    let is_clearing = scene.store.select::<Pod>(Index::Owner(job.key())).any(|pod| pod.meta.is_deleting());
+    if is_clearing || family.children.iter().any(|it| it.is_finished()) || !scene.runs(Component::ControllerManager) {
+        return;
+    }
+    check_suspension(scene, family);
+    let workers = || family::dependents::<Pod>(scene.store, job);
+    let wanted = job.spec.mpi_replica_specs.get(MPI_WORKER).and_then(|workers| workers.replicas).unwrap_or(0);
+    if job.is_suspended() {
+        let active = workers().filter(|pod| pod.is_active()).count();
+        if active > 0 {
+            report_children(scene, family, active, 0, "active worker");
+        }
+    } else if (workers().count() as i64) < wanted.into() {
+        report_children(scene, family, workers().count(), wanted.into(), "worker");
+    } else if family.children.is_empty() && job.spec.launcher_creation_policy != "WaitForWorkersReady" {
+        report_children(scene, family, 0, 1, "launcher");
+    }
+}
+
+fn check_suspension(scene: &Scene, family: &Family) {
+    let is_suspended = family::is_suspended(family.job);
+    // Kueue holds the children of a job that it has not admitted.
+    let is_held_back = family.is_managed && !family.workloads.iter().any(|workload| workload.is_admitted());
+    let differs = |child: &&&Job| !child.is_finished() && child.spec.is_suspended() != is_suspended;
+    if let Some(child) = family.children.iter().find(differs).filter(|_| is_suspended || !is_held_back) {
+        let (key, state) = (family.key(), if is_suspended { "suspended" } else { "unsuspended" });
+        let since = scene.since(family.job, "Suspended");
+        let message = format!("{key} has been {state} since {since}, but its {} is not.", child.key());
+        scene.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("child not {state}"), key, message);
+    }
+}
+
+fn report_children(scene: &Scene, family: &Family, found: usize, wanted: i64, noun: &str) {
+    let (key, since) = (family.key(), scene.since(family.job, "Suspended"));
+    let message = format!("{key} has {} and has needed {wanted} since {since}.", several(found, noun));
+    scene.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("wrong number of {noun}s"), key, message);
+}

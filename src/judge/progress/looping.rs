@@ -1,0 +1,210 @@
+//! `settles`: notices that a fair run has stopped reaching new states, and judges one turn of its loop.
+
+use std::{hash::Hash, mem::discriminant, time::Duration};
+
+use super::survey;
+use crate::{
+    api::{Key, Lookup, Object, Shared, Time, Workload, digest},
+    apiserver::Reason,
+    judge::{
+        context::{Scene, clock},
+        finding::{Finding, SETTLES, abridge, gist},
+        jobs::family,
+        writes::waste,
+    },
+    runtime::{Actor, Exchange, Lane, Next, Outcome},
+};
+
+/// Most runs make progress within this many visits, and so pay nothing for the watch.
+const WARM_UP: u32 = 24;
+/// Enough retries for an exponential backoff to have outlasted every Pod backoff and default timeout.
+const RETRIES: u32 = 20;
+/// A cycle that passes through settled states is harmless, and is cut short sooner.
+const TIMER_TURNS: u32 = 3;
+/// A loop that takes no time never outlasts what is pending.
+const SPINS: u32 = 2_000;
+/// Longer than any chain of batching delays that has no write in it.
+const BATCHING: Duration = Duration::from_secs(3);
+/// Bounds the memory of a long run. No loop has anywhere near this many states.
+const MOST_STATES: usize = 1 << 16;
+
+/// A loop is found whenever the watch for it begins, so none of this is hashed.
+#[derive(Clone, Default)]
+pub struct Orbit {
+    visits: u32,
+    watch: Option<Shared<Watch>>,
+}
+
+#[derive(Clone, Default)]
+struct Watch {
+    /// The sum of the outlines of all objects, relative to when the watch began.
+    outline: u64,
+    /// For each state, the era in which it was last visited and how often in that era.
+    seen: Lookup<u64, (u32, u32)>,
+    /// Each new state begins an era.
+    era: u32,
+    era_began: Time,
+    has_settled: bool,
+    turn: Option<Turn>,
+    is_judged: bool,
+}
+
+/// A stretch of the run that begins and ends in one state, and outlasts whatever was pending when it began.
+#[derive(Clone)]
+struct Turn {
+    anchor: u64,
+    ends: Time,
+    /// The demands that have been unmet throughout.
+    unmet: Vec<Finding>,
+    /// The gravest thing in it that no loop may contain, with its rank.
+    offence: Option<(u8, Finding)>,
+}
+
+impl Orbit {
+    pub fn is_looping(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.is_judged)
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self::default();
+    }
+
+    pub fn settle(&mut self) {
+        if let Some(watch) = self.watch.as_mut().filter(|watch| !watch.has_settled) {
+            watch.has_settled = true;
+        }
+    }
+
+    pub fn write(&mut self, scene: &Scene, exchange: &Exchange) {
+        if exchange.updated().is_some_and(|(old, new)| is_irreversible(scene, old, new)) {
+            return self.reset();
+        }
+        let Some(watch) = self.watching() else { return };
+        if exchange.changed_store() {
+            let outline = |object: &Option<Object>| object.as_ref().map_or(0, Object::outline);
+            watch.outline =
+                watch.outline.wrapping_add(outline(&exchange.after)).wrapping_sub(outline(&exchange.before));
+            if let Some(turn) = watch.turn.as_mut().filter(|turn| !turn.unmet.is_empty()) {
+                let unmet = survey::unmet(scene);
+                turn.unmet.retain(|earlier| unmet.iter().any(|still| still.is_same(earlier)));
+            }
+        }
+        // Two writers can beat each other for ever only because simulated latencies never vary.
+        if let Some(turn) = watch.turn.as_mut().filter(|_| exchange.error().is_some_and(|error| error.is_conflict())) {
+            turn.unmet.retain(|finding| finding.is_refused);
+        }
+        // Nothing is demanded of a controller that waits for the webhook of a stopped component.
+        if exchange.is_by_controller() && exchange.error().is_none_or(|error| error.reason != Reason::WebhookDown) {
+            let rank = match exchange.error() {
+                Some(error) if !error.is_conflict() => 4,
+                // A queue's status is written after any write to its Workloads, so it is never what drives a loop.
+                None if !exchange.key.kind.is_queue() => 3,
+                _ => 2,
+            };
+            watch.accuse(rank, |since| repeated_write(scene, exchange, since));
+        }
+        let object = exchange.before.as_ref().or(exchange.after.as_ref());
+        let target = object.map_or_else(|| digest(&exchange.key) as u64, Object::outline);
+        watch.visit(scene, (exchange.actor, target, exchange.request.part, discriminant(&exchange.outcome)));
+    }
+
+    /// Takes in a reconcile that asked to be run again. A loop may have no request in it at all.
+    pub fn requeue(&mut self, scene: &Scene, actor: Actor, key: Key, next: Option<Next>) {
+        let Some(watch) = self.watching() else { return };
+        if matches!(next, Some(Next::Soon(delay) | Next::After(delay)) if delay < Duration::from_micros(1)) {
+            watch.accuse(1, |since| {
+                let since = clock(scene.world, since);
+                let message =
+                    format!("Since {since} {actor} has been reconciling {key} again and again, with no delay.");
+                Finding::new(SETTLES, &format!("{actor} requeues at once"), key, message)
+            });
+        }
+        watch.visit(scene, (actor, key));
+    }
+
+    /// Takes in something that may recur for ever and do no harm: a timer, or a scheduler's look at a head.
+    pub fn recur(&mut self, scene: &Scene, what: impl Hash) {
+        if let Some(watch) = self.watching() {
+            watch.visit(scene, what);
+        }
+    }
+
+    fn watching(&mut self) -> Option<&mut Watch> {
+        self.visits = self.visits.saturating_add(1);
+        (self.visits > WARM_UP).then(|| &mut **self.watch.get_or_insert_default())
+    }
+}
+
+impl Watch {
+    fn accuse(&mut self, rank: u8, finding: impl FnOnce(Time) -> Finding) {
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.offence.as_ref().is_none_or(|it| it.0 < rank)) {
+            turn.offence = Some((rank, finding(self.era_began)));
+        }
+    }
+
+    fn visit(&mut self, scene: &Scene, what: impl Hash) {
+        let (state, now) = (digest(&(self.outline, what)) as u64, scene.world.now());
+        let Some((era, count)) = self.seen.get_mut(&state) else {
+            let seen = if self.seen.len() < MOST_STATES { std::mem::take(&mut self.seen) } else { Lookup::default() };
+            *self = Self { outline: self.outline, seen, era: self.era + 1, era_began: now, ..Self::default() };
+            self.seen.insert(state, (self.era, 1));
+            return;
+        };
+        (*era, *count) = (self.era, if *era == self.era { *count + 1 } else { 1 });
+        let count = *count;
+        match &self.turn {
+            None if !self.is_judged && count >= if self.has_settled { TIMER_TURNS } else { RETRIES } => {
+                let pending = scene.world.agenda().filter(|it| it.lane != Lane::User);
+                let last = pending.filter(|it| self.has_settled || !it.is_later).map(|it| it.at).max();
+                let unmet = if self.has_settled { Vec::new() } else { survey::unmet(scene) };
+                self.turn = Some(Turn { anchor: state, ends: last.unwrap_or(now) + BATCHING, unmet, offence: None });
+            }
+            Some(turn) if turn.anchor == state => {
+                let is_whole = now >= turn.ends;
+                if is_whole || count >= if self.has_settled { RETRIES } else { SPINS } {
+                    self.conclude(scene, is_whole);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn conclude(&mut self, scene: &Scene, is_whole: bool) {
+        let Some(Turn { unmet, offence, .. }) = self.turn.take() else { return };
+        self.is_judged = true;
+        // A run that passes through settled states does settle, and has been judged in them.
+        if !self.has_settled {
+            let unmet = unmet.into_iter().filter(|_| is_whole);
+            scene.findings.borrow_mut().extend(unmet.chain(offence.map(|(_, finding)| finding)));
+        }
+    }
+}
+
+/// Whether no earlier state can come again.
+fn is_irreversible(scene: &Scene, old: &Object, new: &Object) -> bool {
+    let requeues = |workload: &Workload| workload.status.requeue_state.as_ref().and_then(|state| state.count);
+    let is_limited =
+        || scene.kueue().and_then(|it| it.wait_for_pods_ready?.backoff_limit_count).is_some_and(|n| n < 100);
+    match (old, new) {
+        (Object::Pod(old), Object::Pod(new)) => {
+            old.status.phase != new.status.phase && new.status.phase == crate::api::Phase::Succeeded
+        }
+        (Object::Workload(old), Object::Workload(new)) if requeues(new) > requeues(old) => is_limited(),
+        _ => family::is_finished(new) && !family::is_finished(old),
+    }
+}
+
+fn repeated_write(scene: &Scene, exchange: &Exchange, since: Time) -> Finding {
+    let (shape, result) = match &exchange.outcome {
+        Outcome::Refused(error) => (gist(&error.message), format!("is refused: {}", abridge(&error.message))),
+        Outcome::Empty => ("changes nothing".to_owned(), "changes nothing.".to_owned()),
+        _ => ("is undone".to_owned(), "brings the run no further.".to_owned()),
+    };
+    let message = format!(
+        "The run never settles. It has reached no new state since {}, and {} keeps sending \"{}\", which {result}",
+        clock(scene.world, since.min(scene.books.last_change)),
+        exchange.actor,
+        exchange.request,
+    );
+    Finding::new(SETTLES, &format!("{}: {shape}", waste::action(exchange)), exchange.key, message)
+}

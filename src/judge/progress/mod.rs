@@ -1,0 +1,5 @@
+//! Whether a cluster comes to rest, and in time.
+
+pub mod looping;
+pub mod survey;
+pub mod timers;

@@ -1,0 +1,174 @@
+//! `timers-fire`: each configured time limit takes effect when it is due, neither before nor by accident after.
+
+use std::time::Duration;
+
+use crate::{
+    api::{Job, Key, Object, Stamp, Time, Typed, WaitForPodsReady, Workload, seconds},
+    apiserver::Body,
+    judge::{
+        context::{Scene, clock},
+        finding::{Finding, TIMERS_FIRE},
+        jobs::{family, running},
+    },
+    releases::Component,
+    runtime::{Exchange, Lane, World},
+};
+
+/// Covers the rounding of timestamps, the batching delays and the jitter of a backoff.
+const SLACK: Duration = Duration::from_secs(3);
+
+/// A time limit of one object, and the component that enforces it.
+#[derive(Clone, Copy)]
+pub struct Due {
+    pub at: Time,
+    object: Key,
+    limit: &'static str,
+    component: Component,
+}
+
+impl Due {
+    /// Whether no timer at all fires before this limit is overdue.
+    pub fn has_no_alarm(self, world: &World) -> bool {
+        world.agenda().find(|pending| pending.lane != Lane::User).is_none_or(|next| next.at > self.at + SLACK)
+    }
+
+    pub fn slept_through(self, world: &World) -> Finding {
+        self.finding(world, &format!("and had not taken effect by {}", clock(world, world.now())))
+    }
+
+    pub fn never_comes(self, world: &World) -> Finding {
+        self.finding(world, "and never takes effect")
+    }
+
+    fn finding(self, world: &World, outcome: &str) -> Finding {
+        let Self { object, limit, component, .. } = self;
+        let message = format!(
+            "The {limit} of {object} is due at {} {outcome}: {component} has no timer for it, so only an unrelated \
+             event would wake it.",
+            clock(world, self.at)
+        );
+        Finding::new(TIMERS_FIRE, &format!("{limit} is late"), object, message)
+    }
+}
+
+pub fn is_overdue(world: &World, due: Time) -> bool {
+    world.now() > due + SLACK
+}
+
+/// Judges at rest a limit that has not taken effect.
+pub fn expect(scene: &Scene, component: Component, object: Key, limit: &'static str, at: Time) {
+    if is_overdue(scene.world, at) {
+        let message =
+            format!("The {limit} of {object} was due at {} and has not taken effect.", clock(scene.world, at));
+        scene.owed(component, TIMERS_FIRE, &format!("{limit} is late"), object, message);
+    } else if scene.runs(component) && scene.next_due.get().is_none_or(|earliest| at < earliest.at) {
+        scene.next_due.set(Some(Due { at, object, limit, component }));
+    }
+}
+
+/// The end of a span that begins at a stored time. One that ends after the clock does is no limit.
+fn after(start: Stamp, span: Duration) -> Option<Time> {
+    Some(start.time() + span).filter(|end| *end + SLACK < Time(i64::MAX))
+}
+
+pub fn deadline(job: &Job) -> Option<Time> {
+    after(job.status.start_time?, seconds(job.spec.active_deadline_seconds?))
+}
+
+fn expiry(job: &Object) -> Option<Time> {
+    let (ttl, outcomes) = match job {
+        Object::Job(job) => (job.spec.ttl_seconds_after_finished?, ["Complete", "Failed"]),
+        Object::JobSet(set) => (set.spec.ttl_seconds_after_finished?, ["Completed", "Failed"]),
+        _ => return None,
+    };
+    let finished = outcomes.iter().find_map(|outcome| job.conditions()?.find_true(outcome))?;
+    after(finished.last_transition_time, seconds(ttl))
+}
+
+/// The limit on an admitted Workload that is not ready.
+fn readiness_limit(workload: &Workload, config: WaitForPodsReady) -> Option<(&'static str, Time)> {
+    let admitted = workload.status.conditions.find_true("Admitted")?;
+    match workload.status.conditions.find("PodsReady") {
+        Some(ready) if ready.is_true() => None,
+        Some(ready) if ready.reason == "WaitForRecovery" => {
+            Some(("recovery timeout", after(ready.last_transition_time, config.recovery_timeout?)?))
+        }
+        _ => Some(("PodsReady timeout", after(admitted.last_transition_time, config.timeout)?)),
+    }
+}
+
+fn execution_limit(workload: &Workload) -> Option<Time> {
+    let used = workload.status.accumulated_past_execution_time_seconds.unwrap_or(0);
+    let left = i64::from(workload.spec.maximum_execution_time_seconds?) - i64::from(used);
+    after(workload.status.conditions.find_true("Admitted")?.last_transition_time, seconds(left))
+}
+
+pub fn requeue_time(workload: &Workload) -> Option<Time> {
+    after(workload.status.requeue_state.as_ref()?.requeue_at?, Duration::ZERO)
+}
+
+fn is_backing_off(workload: &Workload) -> bool {
+    workload.status.conditions.find("Requeued").is_some_and(|it| !it.is_true() && it.reason == "PodsReadyTimeout")
+}
+
+pub fn check_deadline(scene: &Scene, job: &Object) {
+    let running = job.to::<Job>().filter(|job| !job.spec.is_suspended() && !running::has_outcome(job));
+    if let Some(due) = running.and_then(deadline) {
+        expect(scene, Component::ControllerManager, job.key(), "active deadline", due);
+    }
+}
+
+pub fn check_finished(scene: &Scene, job: &Object) {
+    if let Some(due) = expiry(job).filter(|_| job.to::<Job>().is_some() || !family::is_foreign(job)) {
+        expect(scene, family::operator(job.kind()), job.key(), "time to live", due);
+    }
+}
+
+pub fn check_workload(scene: &Scene, workload: &Workload) {
+    let expect = |limit, due| expect(scene, Component::Kueue, workload.key(), limit, due);
+    if running::may_run(workload) {
+        let readiness = scene.kueue().and_then(|config| readiness_limit(workload, config.wait_for_pods_ready?));
+        readiness.into_iter().for_each(|(limit, due)| expect(limit, due));
+        execution_limit(workload).into_iter().for_each(|due| expect("maximum execution time", due));
+    } else if workload.is_active() && !workload.is_reserved() && !workload.meta.is_deleting() {
+        requeue_time(workload)
+            .filter(|_| is_backing_off(workload))
+            .into_iter()
+            .for_each(|due| expect("requeue backoff", due));
+    }
+}
+
+/// Judges a write by a controller that changed or removed an object.
+pub fn check_early(scene: &Scene, exchange: &Exchange, old: &Object) {
+    let enforced = match (old, &exchange.after) {
+        (Object::Workload(old), Some(Object::Workload(new))) => enforced_on_workload(scene, old, new),
+        (Object::Job(_) | Object::JobSet(_), _) if matches!(exchange.request.body, Body::Delete(_)) => {
+            let is_own = exchange.task == Some(exchange.key) && exchange.is_by(family::operator(old.kind()));
+            expiry(old).filter(|_| is_own && old.meta().owner_references.is_empty()).map(|due| ("time to live", due))
+        }
+        _ => None,
+    };
+    if let Some((limit, due)) = enforced.filter(|(_, due)| scene.world.now() < *due) {
+        // The limit may have been extended while the request was on its way.
+        if old.meta().generation == 1 || old.to::<Workload>().is_some() {
+            let (sent, due) = (scene.sent(exchange), clock(scene.world, due));
+            let message = format!("{sent}, which ended the {limit} of {} although it runs until {due}.", exchange.key);
+            scene.flag(TIMERS_FIRE, &format!("{limit} is early"), exchange.key, message);
+        }
+    }
+}
+
+fn enforced_on_workload(scene: &Scene, old: &Workload, new: &Workload) -> Option<(&'static str, Time)> {
+    let turned = |name| new.status.conditions.find_true(name).filter(|_| !old.status.conditions.is_true(name));
+    if turned("Evicted").is_some_and(|evicted| evicted.reason == "PodsReadyTimeout") {
+        readiness_limit(old, scene.kueue()?.wait_for_pods_ready?)
+    } else if turned("DeactivationTarget").is_some_and(|target| target.reason == "MaximumExecutionTimeExceeded") {
+        Some(("maximum execution time", execution_limit(old)?))
+    } else if turned("Requeued").is_some_and(|requeued| requeued.reason == "BackoffFinished")
+        || turned("QuotaReserved").is_some() && is_backing_off(old)
+    {
+        Some(("requeue backoff", requeue_time(old)?))
+    } else {
+        None
+    }
+}

@@ -1,0 +1,137 @@
+//! `queue-order`: StrictFIFO admits nothing out of turn, and every victim is one that the policy permits.
+
+use super::{fit, usage};
+use crate::{
+    api::{ClusterQueue, Key, LocalQueue, Lookup, Note, Shared, Stamp, Str, Typed, Workload},
+    apiserver::{Index, Read},
+    judge::{context::Scene, finding::QUEUE_ORDER},
+    releases::Component,
+    runtime::Exchange,
+};
+
+/// How many Workloads at the front of a LocalQueue are looked at for one that was overtaken.
+const DEPTH: usize = 8;
+
+#[derive(Clone, Default, Hash)]
+pub struct Order {
+    /// Workloads that the scheduler has admitted in memory, and that still look pending in the store.
+    assumed: Shared<Lookup<Key, ()>>,
+    /// This cycle's heads that were taken out of turn, each with a Workload ahead of it.
+    out_of_turn: Vec<(Key, Key)>,
+}
+
+impl Order {
+    pub fn check_note(&mut self, scene: &Scene, note: Note) {
+        match note {
+            Note::Heads => self.out_of_turn.clear(),
+            Note::Head { workload, queue } => {
+                self.out_of_turn.extend(self.overtaken(scene, workload, queue).map(|ahead| (workload, ahead)));
+            }
+            Note::Assumed { workload } => {
+                self.assumed.insert(workload, ());
+                if let Some((_, ahead)) = self.out_of_turn.iter().find(|(head, _)| *head == workload) {
+                    let message = format!(
+                        "At {} the scheduler admitted {workload} from a StrictFIFO queue, although {ahead} sorts \
+                         before it and Kueue had handled that it is eligible.",
+                        scene.now()
+                    );
+                    scene.flag(QUEUE_ORDER, "admitted out of turn", workload, message);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes in a write by Kueue.
+    pub fn enter(&mut self, workload: &Workload) {
+        if self.assumed.contains(&workload.key()) && workload.is_reserved() {
+            self.assumed.remove(&workload.key());
+        }
+    }
+
+    pub fn settle(&mut self) {
+        if !self.assumed.is_empty() {
+            self.assumed = Shared::default();
+        }
+    }
+
+    fn overtaken(&self, scene: &Scene, head: Key, queue: Str) -> Option<Key> {
+        let queue = scene.store.named::<ClusterQueue>(queue).filter(|it| it.spec.queueing_strategy == "StrictFIFO")?;
+        let handled =
+            scene.world.handled(Component::Kueue).filter(|it| it.is_synced() && !scene.past.recent.rules_moved)?;
+        // Where the stored and the handled versions differ, Kueue may be acting on either.
+        let known = |namespace, name| {
+            let stored = scene.store.get::<Workload>(namespace, name)?;
+            handled.get::<Workload>(namespace, name).is_some_and(|seen| seen.same(stored)).then_some(stored)
+        };
+        let head = known(head.namespace, head.name)?;
+        let is_overtaken = |other: &&Workload| {
+            is_ahead(scene, other, head)
+                && fit::wants_quota(other, scene.world.now())
+                && fit::is_requeued(other)
+                && !self.assumed.contains(&other.key())
+        };
+        let locals = scene.store.select::<LocalQueue>(Index::ClusterQueue(queue.meta.name));
+        locals.filter(|local| fit::feeds(scene.store, local, queue)).find_map(|local| {
+            let front = scene.books.waiting(local.key()).take(DEPTH);
+            front.filter_map(|name| known(local.meta.namespace, name)).find(is_overtaken).map(Typed::key)
+        })
+    }
+}
+
+/// The earliest and the latest time that any release would sort a Workload by.
+fn queue_times(scene: &Scene, workload: &Workload) -> (Stamp, Stamp) {
+    let created = workload.meta.creation_timestamp;
+    let by_eviction = || scene.kueue().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.requeue_by_eviction);
+    match workload.status.conditions.find_true("Evicted").map(|it| (it.reason.as_str(), it.last_transition_time)) {
+        Some(("PodsReadyTimeout", evicted)) if by_eviction() => (evicted, evicted),
+        Some(("AdmissionCheck", evicted)) => (created, evicted),
+        _ => (created, created),
+    }
+}
+
+/// Whether one Workload surely sorts before another. A tie of timestamps can go either way.
+pub fn is_ahead(scene: &Scene, one: &Workload, other: &Workload) -> bool {
+    match one.priority().cmp(&other.priority()) {
+        std::cmp::Ordering::Equal => queue_times(scene, one).1 < queue_times(scene, other).0,
+        order => order.is_gt(),
+    }
+}
+
+/// Judges the write that evicts a victim.
+pub fn check_victim(scene: &Scene, exchange: &Exchange, victim: &Workload, preemptor: Key) {
+    let recent = &scene.past.recent;
+    let is_in_flux = |key: Key| recent.respecified.contains(&key);
+    if recent.rules_moved || is_in_flux(victim.key()) || is_in_flux(preemptor) || !usage::holds_quota(victim) {
+        return;
+    }
+    let Some(preemptor) = scene.store.get::<Workload>(preemptor.namespace, preemptor.name) else { return };
+    let local = scene.store.get::<LocalQueue>(preemptor.meta.namespace, preemptor.spec.queue_name);
+    let Some(queue) = local.and_then(|local| scene.store.named::<ClusterQueue>(local.spec.cluster_queue)) else {
+        return;
+    };
+    let (policies, theirs) = (&queue.spec.preemption, usage::queue_of(victim));
+    let (field, policy) = match theirs == queue.meta.name {
+        true => ("withinClusterQueue", policies.within_cluster_queue),
+        false => ("reclaimWithinCohort", policies.reclaim_within_cohort),
+    };
+    let is_permitted = match policy.as_str() {
+        "Any" => true,
+        "LowerPriority" => victim.priority() < preemptor.priority(),
+        "LowerOrNewerEqualPriority" => !is_ahead(scene, victim, preemptor),
+        _ => false,
+    };
+    let is_related = scene.tree().root(theirs) == scene.tree().root(queue.meta.name);
+    if !is_permitted || !is_related {
+        let message = format!(
+            "{}, which preempted it (priority {}, in {theirs}) for {} (priority {}, in {}), although {}.",
+            scene.sent(exchange),
+            victim.priority(),
+            preemptor.key(),
+            preemptor.priority(),
+            queue.meta.name,
+            if is_related { format!("{field} is {policy}") } else { "they share no cohort".to_owned() },
+        );
+        scene.flag(QUEUE_ORDER, &format!("victim not permitted by {field}"), victim.key(), message);
+    }
+}

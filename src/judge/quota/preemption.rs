@@ -1,0 +1,186 @@
+//! `bounded-evictions`: preemption makes progress, and does not go round in circles.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::usage;
+use crate::{
+    api::{Key, Lookup, Shared, Str, Time, Typed, Unhashed, Workload, digest},
+    apiserver::Read,
+    judge::{context::Scene, finding::BOUNDED_EVICTIONS},
+};
+
+/// How often one Workload may be preempted again for a preemptor that stays pending.
+const REPEATS: u8 = 2;
+/// How many whole turns make a cycle. Fewer could be an accident of timing.
+const TURNS: u32 = 3;
+const MOVES_SHOWN: usize = 16;
+
+#[derive(Clone, Default, Hash)]
+pub struct Preemptions {
+    /// The preemptor for each victim whose eviction is on its way.
+    chosen: Shared<Lookup<Key, Key>>,
+    /// By preemptor, victim and the victim's ClusterQueue.
+    counts: Shared<BTreeMap<(Key, Key, Str), u8>>,
+    /// A cycle is found whenever the watch for it begins, so this cannot change a verdict.
+    trail: Unhashed<Option<Shared<Trail>>>,
+}
+
+/// The admissions and preemptions since the first preemption that followed the last sign of progress.
+#[derive(Clone, Default)]
+struct Trail {
+    /// Stands for who holds which quota.
+    holders: u64,
+    moves: Vec<Move>,
+    /// How often each victim was chosen with these holders, and the last such move.
+    seen: Lookup<(u64, Key), (u32, usize)>,
+    is_cycle: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Move {
+    at: Time,
+    /// The job, or the Workload if it has none.
+    job: Key,
+    queue: Str,
+    /// The preemptor's job and the reason. `None` for an admission.
+    preempted: Option<(Key, Str)>,
+    /// The Pods that were admitted and those that were asked for.
+    pods: (i64, i64),
+    /// The preemptor may be admitted in part.
+    is_for_partial: bool,
+}
+
+impl Preemptions {
+    pub fn is_looping(&self) -> bool {
+        self.trail.0.as_ref().is_some_and(|trail| trail.is_cycle)
+    }
+
+    /// A user, a fault or a delay has given the scheduler reason to decide afresh.
+    pub fn reset(&mut self) {
+        self.trail.0 = None;
+        if !self.counts.is_empty() {
+            self.counts = Shared::default();
+        }
+    }
+
+    pub fn choose(&mut self, victim: Key, preemptor: Key) {
+        self.chosen.insert(victim, preemptor);
+    }
+
+    /// Work that finishes is progress. It frees quota for whoever is first in its cohort, so a preemptor can be
+    /// overtaken any number of times under a backlog, and that ends when the backlog does.
+    pub fn finish(&mut self, scene: &Scene, holder: &Workload) {
+        self.trail.0 = None;
+        let is_related = |queue: Str| scene.tree().root(queue) == scene.tree().root(usage::queue_of(holder));
+        if self.counts.keys().any(|(.., queue)| is_related(*queue)) {
+            self.counts.retain(|(.., queue), _| !is_related(*queue));
+        }
+    }
+
+    /// Takes in a write by Kueue. For a preemption it returns the preemptor.
+    pub fn check(&mut self, scene: &Scene, old: &Workload, new: &Workload) -> Option<Key> {
+        let (held, holds) = (usage::holds_quota(old), usage::holds_quota(new));
+        if held != holds {
+            self.shift(scene, if holds { new } else { old }, holds);
+        }
+        let evicted = new.status.conditions.find_true("Evicted").filter(|_| !old.is_evicted())?;
+        if evicted.reason != "Preempted" {
+            // The user configured this eviction, and with it any cycle that it drives.
+            self.reset();
+            return None;
+        }
+        let preemptor = self.chosen.remove(&new.key())?;
+        self.preempt(scene, new, preemptor);
+        Some(preemptor)
+    }
+
+    fn shift(&mut self, scene: &Scene, workload: &Workload, is_admission: bool) {
+        let key = workload.key();
+        if is_admission && self.counts.keys().any(|(preemptor, ..)| *preemptor == key) {
+            self.counts.retain(|(preemptor, ..), _| *preemptor != key);
+        }
+        if let Some(trail) = &mut self.trail.0 {
+            trail.holders ^= digest(&(key, &workload.status.admission)) as u64;
+            if is_admission {
+                trail.moves.push(Move::of(scene, workload, None));
+            }
+        }
+    }
+
+    fn preempt(&mut self, scene: &Scene, victim: &Workload, preemptor: Key) {
+        let trail = &mut **self.trail.0.get_or_insert_default();
+        if trail.is_cycle {
+            trail.moves.clear();
+            return;
+        }
+        let reason = victim.status.conditions.find("Preempted").map(|it| it.reason).unwrap_or_default();
+        let stored = scene.store.get::<Workload>(preemptor.namespace, preemptor.name);
+        let is_for_partial = stored.is_some_and(|it| it.spec.pod_sets.iter().any(|set| set.min_count.is_some()));
+        let this = Move { is_for_partial, ..Move::of(scene, victim, Some((job_of(scene, preemptor), reason))) };
+        let position = trail.moves.len();
+        trail.moves.push(this);
+        let seen = trail.seen.entry((trail.holders, victim.key())).or_insert((0, position));
+        let (turns, previous) = std::mem::replace(seen, (seen.0 + 1, position));
+        let count = self.counts.entry((preemptor, victim.key(), this.queue)).or_default();
+        *count = count.saturating_add(1);
+        trail.is_cycle = turns >= TURNS;
+        if trail.is_cycle {
+            let (since, turn) =
+                (crate::judge::context::clock(scene.world, trail.moves[0].at), &trail.moves[previous..position]);
+            let message = format!(
+                "Workloads have been preempting each other since {since} with no new user action, and the same quota \
+                 holders have come round {TURNS} times. One turn: {}.",
+                describe(scene, turn)
+            );
+            scene.flag(BOUNDED_EVICTIONS, &format!("preempted without end, {}", cause(turn)), victim.key(), message);
+        } else if *count > REPEATS + 1 {
+            let last = trail.moves[..position].iter().rposition(|it| it.job == this.job && it.preempted.is_some());
+            let message = format!(
+                "{} has been preempted {count} times for {preemptor}, which has stayed pending. One turn: {}.",
+                victim.key(),
+                describe(scene, &trail.moves[last.unwrap_or(position)..])
+            );
+            scene.flag(BOUNDED_EVICTIONS, "preempted again for one preemptor", victim.key(), message);
+        }
+    }
+}
+
+impl Move {
+    fn of(scene: &Scene, workload: &Workload, preempted: Option<(Key, Str)>) -> Self {
+        let job = workload.meta.controller_key().unwrap_or(workload.key());
+        let needed = workload.spec.pod_sets.iter().map(|set| i64::from(usage::needed_count(workload, set)));
+        let pods = (usage::admitted_pods(workload), needed.sum());
+        Self { at: scene.world.now(), job, queue: usage::queue_of(workload), preempted, pods, is_for_partial: false }
+    }
+}
+
+/// Tells apart the cycles that come from different parts of the scheduler.
+fn cause(turn: &[Move]) -> String {
+    if turn.iter().any(|it| it.is_for_partial) {
+        return "with partial admission".into();
+    }
+    let reasons = BTreeSet::from_iter(turn.iter().filter_map(|it| Some(it.preempted?.1.as_str())));
+    format!("by {}", Vec::from_iter(reasons).join(" and "))
+}
+
+fn job_of(scene: &Scene, workload: Key) -> Key {
+    crate::judge::jobs::family::root(scene.store, workload)
+}
+
+fn describe(scene: &Scene, moves: &[Move]) -> String {
+    let tell = |Move { at, job, queue, preempted, pods, .. }: &Move| {
+        let at = crate::judge::context::clock(scene.world, *at);
+        match preempted {
+            Some((preemptor, reason)) => format!("at {at} {preemptor} preempts {job} in {queue} ({reason})"),
+            None if pods.0 < pods.1 => {
+                format!("at {at} {job} is admitted in {queue} with {} of {} Pods", pods.0, pods.1)
+            }
+            None => format!("at {at} {job} is admitted in {queue}"),
+        }
+    };
+    let mut told: Vec<_> = moves.iter().take(MOVES_SHOWN).map(tell).collect();
+    if moves.len() > MOVES_SHOWN {
+        told.push(format!("and {} more", moves.len() - MOVES_SHOWN));
+    }
+    told.join("; ")
+}

@@ -1,0 +1,141 @@
+//! Starts a run from what `kubectl get -o yaml` printed, with status, UIDs and timestamps as they were.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    api::{
+        Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, QUEUE_NAME, Resource, Stamp, Time, Typed, digest,
+        text,
+    },
+    apiserver::Read,
+    input::Warning,
+    manifest::Document,
+    runtime::World,
+};
+
+/// A second after the last thing that the dump shows to have happened.
+pub fn start_time(documents: &[Document]) -> Time {
+    let newest = documents.iter().map(|document| newest(&document.object)).max().filter(|at| *at > Stamp(0));
+    newest.map_or(Time::START, |at| at.time() + Duration::from_secs(1))
+}
+
+/// Deadlines, such as `requeueAt` and the end of a grace period, lie ahead and do not count.
+fn newest(object: &Object) -> Stamp {
+    let meta = object.meta();
+    let grace = meta.deletion_grace_period_seconds.unwrap_or(0);
+    let deleted = meta.deletion_timestamp.map(|due| Stamp(due.0.saturating_sub(grace)));
+    let conditions = object.conditions().into_iter().flatten();
+    let transitions =
+        conditions.flat_map(|it| [Some(it.last_transition_time), it.last_probe_time, it.last_update_time]);
+    let own = match object {
+        Object::Job(job) => job.status.start_time.max(job.status.completion_time),
+        Object::MPIJob(job) => job.status.start_time.max(job.status.completion_time),
+        Object::Workload(it) => it.status.admission_checks.iter().map(|check| check.last_transition_time).max(),
+        Object::Pod(pod) => {
+            let states = pod.status.container_statuses.iter().map(|container| &container.state);
+            let started = states.clone().filter_map(|state| Some(state.running.as_ref()?.started_at));
+            started.chain(states.filter_map(|state| state.terminated.as_ref()?.finished_at)).max()
+        }
+        _ => None,
+    };
+    transitions.chain([deleted, own]).flatten().fold(meta.creation_timestamp, Stamp::max)
+}
+
+/// Stores the objects, oldest first, with no admission. Call it before any component has started.
+///
+/// A namespace that the dump leaves out is made up, and so is an owner of an unmodelled kind, without which the
+/// garbage collector would take its Jobs and Pods.
+pub fn restore(world: &mut World, documents: &[Document]) {
+    let now = world.now();
+    let mut objects: Vec<_> = documents.iter().map(|document| &document.object).collect();
+    objects.sort_by_key(|object| (object.meta().creation_timestamp, object.kind()));
+    let put = |world: &mut World, mut object: Object| {
+        let key = object.key();
+        let meta = object.meta_mut();
+        if meta.uid.is_empty() {
+            meta.uid = text!("{:032x}", digest(&key));
+        }
+        if meta.creation_timestamp == Stamp(0) {
+            meta.creation_timestamp = now.stamp();
+        }
+        meta.generation = meta.generation.max(1);
+        world.store.put(key, Some(object), now, 0);
+    };
+    objects.iter().for_each(|object| put(world, (*object).clone()));
+    for implied in objects.into_iter().flat_map(implied) {
+        if world.store.find(implied.key()).is_none() {
+            put(world, implied);
+        }
+    }
+}
+
+/// The namespace of an object, and its owners of unmodelled kinds.
+fn implied(object: &Object) -> impl Iterator<Item = Object> {
+    let (meta, namespace) = (object.meta(), object.meta().namespace);
+    let home = (!namespace.is_empty()).then(|| {
+        let mut home = Namespace::default();
+        home.meta.name = namespace;
+        home.meta.labels.insert("kubernetes.io/metadata.name", namespace);
+        home.into()
+    });
+    let foreign = meta.owner_references.iter().filter(move |it| matches!(it.key(namespace).kind, Kind::Other(_)));
+    home.into_iter().chain(foreign.map(move |owner| {
+        let meta = Meta { name: owner.name, namespace, uid: owner.uid, ..Meta::default() };
+        let spec = OtherSpec { api_version: owner.api_version, kind: owner.kind, ..OtherSpec::default() };
+        Other::new(Resource { meta, spec: spec.into(), status: Default::default() }).into()
+    }))
+}
+
+/// Warns of what a dump lacks, since the controllers will act on its absence.
+pub fn review(documents: &[Document], warnings: &mut Vec<Warning>) {
+    let metas = || documents.iter().map(|document| (document.object.key(), document.object.meta()));
+    let uids: FxHashMap<Key, _> = metas().map(|(key, meta)| (key, meta.uid)).collect();
+    let owners = metas().flat_map(|(key, meta)| meta.owner_references.iter().map(move |owner| (owner.uid, key.kind)));
+    let owners: FxHashSet<_> = owners.collect();
+    let has_workloads = uids.keys().any(|key| key.kind == Kind::Workload);
+    let mut said = BTreeSet::new();
+    for Document { object, file, line, .. } in documents {
+        let meta = object.meta();
+        let mut keys = meta.owner_references.iter().map(|owner| owner.key(meta.namespace));
+        let is_orphan = keys.any(|key| !matches!(key.kind, Kind::Other(_)) && !uids.contains_key(&key));
+        let is_running = object.to::<Job>().is_some_and(|job| job.status.active > 0);
+        let gaps = [
+            (meta.uid.is_empty(), "has no UID, so it is not from a cluster and gets no defaults; Apply it instead"),
+            (is_orphan, "has an owner that is not in the state, so the garbage collector will delete it"),
+            (
+                is_running && !owners.contains(&(meta.uid, Kind::Pod)),
+                "is running, but its Pods are not in the state, so they will be created again",
+            ),
+            (
+                is_running && !has_workloads && meta.labels.contains(QUEUE_NAME),
+                "is running, but no Workload is in the state, so Kueue will stop it and queue it again",
+            ),
+        ];
+        for (_, gap) in gaps.into_iter().filter(|(applies, gap)| *applies && said.insert((object.kind(), *gap))) {
+            warnings.push(Warning::new(file, Some(*line), format!("{} {gap}", object.key())));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest;
+
+    #[test]
+    fn each_gap_in_a_dump_is_named() {
+        let text = include_str!("../../tests/scenarios/kueue-api/dump.yaml");
+        let whole = manifest::read(text, "dump.yaml", 1, &mut Vec::new()).unwrap();
+        let without = |kind| {
+            let (part, mut said) = (whole.iter().filter(|it| it.object.kind() != kind), Vec::new());
+            review(&Vec::from_iter(part.cloned()), &mut said);
+            String::from_iter(said.into_iter().map(|warning| warning.message))
+        };
+        assert_eq!(without(Kind::Namespace), "");
+        assert!(without(Kind::Pod).contains("its Pods are not in the state"));
+        assert!(without(Kind::Workload).contains("no Workload is in the state"));
+        assert!(without(Kind::Job).contains("the garbage collector will delete it"));
+    }
+}

@@ -1,0 +1,148 @@
+//! Matches the titles of a trace's columns to the fields of a job.
+
+use std::collections::BTreeMap;
+
+use crate::{input::suggestion, plan::generate::units::Unit};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    Submit,
+    Queue,
+    Namespace,
+    Amount(Unit),
+}
+
+#[derive(Debug)]
+pub struct Column {
+    pub field: Field,
+    pub index: usize,
+    pub title: String,
+    /// The unit that the title gives to bare numbers, as a time or a quantity would spell it.
+    pub suffix: &'static str,
+}
+
+/// Each field, with the titles that stand for it once case, spaces and punctuation are set aside.
+const TITLES: [(&str, &[&str]); 9] = [
+    ("submit", &["submit", "submitted", "submittime", "submissiontime", "arrival", "arrivaltime", "creationtime"]),
+    ("runtime", &["runtime", "duration", "elapsed"]),
+    ("pods", &["pods", "podcount", "parallelism", "replicas"]),
+    ("priority", &["priority", "priorityclass"]),
+    ("queue", &["queue", "queuename", "localqueue"]),
+    ("namespace", &["namespace"]),
+    ("cpu", &["cpu", "cpus"]),
+    ("memory", &["memory", "mem"]),
+    ("nvidia.com/gpu", &["gpu", "gpus"]),
+];
+
+const TIME_UNITS: [(&str, &[&str]); 5] = [
+    ("ms", &["ms", "millis", "milliseconds"]),
+    ("s", &["s", "sec", "secs", "seconds"]),
+    ("m", &["min", "mins", "minutes"]),
+    ("h", &["h", "hrs", "hours"]),
+    ("d", &["days"]),
+];
+
+const SIZE_UNITS: [(&str, &[&str]); 7] = [
+    ("m", &["milli", "millicores"]),
+    ("k", &["kb"]),
+    ("M", &["mb"]),
+    ("G", &["gb"]),
+    ("Ki", &["ki", "kib"]),
+    ("Mi", &["mi", "mib"]),
+    ("Gi", &["gi", "gib"]),
+];
+
+impl Field {
+    pub fn named(name: &str) -> Result<Self, String> {
+        Ok(match name {
+            "submit" => Self::Submit,
+            "queue" => Self::Queue,
+            "namespace" => Self::Namespace,
+            "pods" => Self::Amount(Unit::Pods),
+            "runtime" => Self::Amount(Unit::Time),
+            "priority" => Self::Amount(Unit::Priority),
+            "cpu" | "memory" | "ephemeral-storage" => Self::Amount(Unit::Resource(name.into())),
+            _ if is_extended_resource(name) => Self::Amount(Unit::Resource(name.into())),
+            _ => return Err(format!("a job has no field {name:?}{}", suggestion(name, TITLES.map(|(name, _)| name)))),
+        })
+    }
+
+    /// What the last word of a title says of its unit.
+    fn suffix(self, title: &str) -> Option<&'static str> {
+        let units = match self {
+            Self::Submit | Self::Amount(Unit::Time) => &TIME_UNITS[..],
+            Self::Amount(Unit::Resource(_)) => &SIZE_UNITS,
+            _ => &[],
+        };
+        let last = words(title).pop()?;
+        units.iter().find(|(_, spellings)| spellings.contains(&last.as_str())).map(|(suffix, _)| *suffix)
+    }
+
+    /// The field that a title stands for by itself.
+    fn titled(title: &str) -> Option<Self> {
+        if is_extended_resource(title) {
+            return Self::named(title).ok();
+        }
+        let words = words(title);
+        let (whole, stem) = (words.concat(), words[..words.len().saturating_sub(1)].concat());
+        TITLES.iter().find_map(|(name, titles)| {
+            let field = Self::named(name).ok()?;
+            let has_unit = field.suffix(title).is_some();
+            (titles.contains(&whole.as_str()) || has_unit && titles.contains(&stem.as_str())).then_some(field)
+        })
+    }
+}
+
+fn is_extended_resource(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(domain, _)| domain.contains('.')) && !name.contains(char::is_whitespace)
+}
+
+fn words(title: &str) -> Vec<String> {
+    title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+}
+
+/// Whether two titles differ at most in case, spaces and punctuation.
+pub fn is_same(a: &str, b: &str) -> bool {
+    words(a).concat() == words(b).concat()
+}
+
+/// How many of a row's cells are titles of fields.
+pub fn known<'a>(titles: impl Iterator<Item = &'a str>, chosen: &BTreeMap<String, String>) -> usize {
+    let is_chosen = |title| chosen.values().any(|it| !it.is_empty() && is_same(it, title));
+    titles.map(str::trim).filter(|title| Field::titled(title).is_some() || is_chosen(title)).count()
+}
+
+/// The columns that are read. `chosen` gives the title for some fields, and the rest go by their titles.
+pub fn find(titles: &[&str], chosen: &BTreeMap<String, String>) -> Result<Vec<Column>, String> {
+    let column = |field: Field, index: usize| Column {
+        field,
+        index,
+        title: titles[index].into(),
+        suffix: field.suffix(titles[index]).unwrap_or_default(),
+    };
+    let (mut columns, mut settled) = (Vec::new(), Vec::new());
+    for (name, title) in chosen {
+        let field = Field::named(name)?;
+        settled.push(field);
+        if !title.is_empty() {
+            let missing = || format!("there is no column {title:?} for {name}; the columns are {}", titles.join(", "));
+            columns.push(column(field, titles.iter().position(|it| is_same(it, title)).ok_or_else(missing)?));
+        }
+    }
+    let taken = Vec::from_iter(columns.iter().map(|column| column.index));
+    for (index, title) in titles.iter().enumerate().filter(|(index, _)| !taken.contains(index)) {
+        let Some(field) = Field::titled(title).filter(|field| !settled.contains(field)) else { continue };
+        if let Some(Column { title: first, .. }) = columns.iter().find(|column| column.field == field) {
+            return Err(format!("columns {first:?} and {title:?} give the same field; choose one with `columns`"));
+        }
+        columns.push(column(field, index));
+    }
+    if !settled.contains(&Field::Submit) && columns.iter().all(|column| column.field != Field::Submit) {
+        return Err(format!(
+            "none of the columns {} is \"submit\"; name it with `columns: {{\"submit\": \"TITLE\"}}`, \
+             or give \"\" to submit all jobs at once",
+            titles.join(", ")
+        ));
+    }
+    Ok(columns)
+}

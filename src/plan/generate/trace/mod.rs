@@ -1,0 +1,153 @@
+//! Reads job traces: CSV as spreadsheets save it, and the Standard Workload Format.
+
+mod cells;
+mod columns;
+mod rows;
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use self::{
+    cells::Locale,
+    columns::{Column, Field},
+    rows::{Row, Rows},
+};
+use super::{
+    MOST_JOBS,
+    sketch::Sketch,
+    too_many_jobs,
+    units::{Unit, Value},
+};
+use crate::{
+    api::Key,
+    input::{InputError, Warning, suggestion},
+    scenario::{limits, load::Trace},
+};
+
+/// What a class wants of its trace.
+pub struct Wanted<'a> {
+    pub options: &'a Trace,
+    /// The class's own queues, over which a queue that is a number is spread.
+    pub queues: &'a [Key],
+    /// Every LocalQueue that a row may name.
+    pub known: &'a [Key],
+    /// The jobs are Workloads, which take no priority class.
+    pub is_bare: bool,
+    /// Later rows are not read.
+    pub most: u64,
+}
+
+/// Checks what can be checked without the file.
+pub fn check(options: &Trace) -> Result<(), String> {
+    options.columns.keys().try_for_each(|field| Field::named(field).map(drop))?;
+    match options {
+        Trace { speedup: Some(speedup), .. } if !(1e-6..=1e9).contains(speedup) => {
+            Err(format!("`speedup` is a number above 0, not {speedup}"))
+        }
+        Trace { decimal: Some(mark), .. } if mark != "." && mark != "," => {
+            Err(format!("`decimal` is \".\" or \",\", not {mark:?}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The jobs of a trace, in the order of the file. The first to be submitted is at time 0.
+pub fn read(path: &str, text: &str, wanted: &Wanted, warnings: &mut Vec<Warning>) -> Result<Vec<Sketch>, InputError> {
+    let refuse = |(line, message): (usize, String)| InputError::new(path, Some(line), message);
+    let is_swf = path.to_lowercase().ends_with(".swf");
+    let mut rows = if is_swf { rows::swf(text, wanted) } else { rows::csv(text, wanted.options) }.map_err(refuse)?;
+    let reader = Reader::new(wanted, &rows);
+    let (mut jobs, mut unrun) = (Vec::new(), 0);
+    while (jobs.len() as u64) < wanted.most
+        && let Some(row) = rows.rest.next()
+    {
+        let Row { line, cells, has_run } = row.map_err(refuse)?;
+        if jobs.len() as u64 == MOST_JOBS {
+            return Err(refuse((line, too_many_jobs())));
+        }
+        if has_run {
+            jobs.push((line, reader.job(&rows.columns, &cells).map_err(|message| refuse((line, message)))?));
+        }
+        unrun += usize::from(!has_run);
+    }
+    let mut note = |message| warnings.push(Warning { is_note: true, ..Warning::new(path, None, message) });
+    (!rows.unread.is_empty()).then(|| note(format!("these columns are not read: {}", rows.unread.join(", "))));
+    (unrun > 0).then(|| note(format!("{unrun} rows are left out, since they are not whole jobs that ran")));
+    let first = jobs.iter().map(|(_, (submit, _))| *submit).min();
+    let first = first.ok_or_else(|| InputError::new(path, None, "the trace has no jobs"))?;
+    let lacks_unit = rows.columns.iter().any(|column| column.field == Field::Submit && column.suffix.is_empty());
+    if lacks_unit && wanted.options.dates.is_none() && cells::may_be_days(jobs.iter().map(|(_, (submit, _))| *submit)) {
+        let message = "these times may be a spreadsheet's numbers for dates; give `dates: \"days\"` or `\"seconds\"`";
+        return Err(refuse((jobs[0].0, message.into())));
+    }
+    let timed = |(line, (submit, sketch)): (usize, (i64, Sketch))| {
+        let at = Duration::from_micros((submit.abs_diff(first) as f64 / wanted.options.speedup.unwrap_or(1.0)) as u64);
+        let late = || refuse((line, format!("this job is submitted {}", limits::Limit::Time)));
+        (at <= limits::SIMULATED_TIME).then_some(Sketch { at, ..sketch }).ok_or_else(late)
+    };
+    jobs.into_iter().map(timed).collect()
+}
+
+struct Reader<'a> {
+    wanted: &'a Wanted<'a>,
+    locale: Locale<'a>,
+    by_name: FxHashMap<&'static str, Vec<Key>>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(wanted: &'a Wanted, rows: &Rows) -> Self {
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        for key in if wanted.queues.is_empty() { wanted.known } else { wanted.queues } {
+            let namesakes = by_name.entry(key.name.as_str()).or_default();
+            (namesakes.last() != Some(key)).then(|| namesakes.push(*key));
+        }
+        Self { wanted, locale: Locale::new(wanted.options, rows.delimiter), by_name }
+    }
+
+    /// When it is submitted, in microseconds from any origin, and the rest. An empty cell leaves its field open.
+    fn job(&self, columns: &[Column], cells: &csv::StringRecord) -> Result<(i64, Sketch), String> {
+        let cell = |column: &Column| cells.get(column.index).map(str::trim).filter(|text| !cells::is_blank(text));
+        let namespace = columns.iter().find(|column| column.field == Field::Namespace).and_then(cell);
+        let (mut submit, mut sketch) = (0, Sketch::default());
+        for column in columns {
+            let mut take = || {
+                match (column.field, cell(column)) {
+                    (Field::Submit, None) => return Err("every job needs a time of submission".to_owned()),
+                    (Field::Submit, Some(text)) => submit = self.locale.instant(text, column.suffix)?,
+                    (Field::Queue, Some(text)) => sketch.queue = Some(self.queue(text, namespace)?),
+                    (Field::Amount(unit), Some(text)) => sketch.fill(unit, self.amount(unit, text, column.suffix)?),
+                    (Field::Namespace, _) | (_, None) => {}
+                }
+                Ok(())
+            };
+            take().map_err(|why| format!("column {:?}: {why}", column.title))?;
+        }
+        Ok((submit, sketch))
+    }
+
+    fn amount(&self, unit: Unit, text: &str, suffix: &str) -> Result<Value, String> {
+        match self.locale.value(unit, text, suffix)? {
+            Value::Name(name) if self.wanted.is_bare => Err(format!("a bare Workload takes a number, not {name:?}")),
+            value => Ok(value),
+        }
+    }
+
+    fn queue(&self, name: &str, namespace: Option<&str>) -> Result<Key, String> {
+        let namesakes = self.by_name.get(name).into_iter().flatten();
+        let mut found = namesakes.filter(|key| namespace.is_none_or(|namespace| key.namespace == namespace));
+        let queues = self.wanted.queues;
+        match (found.next(), found.next(), name.parse::<usize>()) {
+            (Some(key), None, _) => Ok(*key),
+            (Some(_), Some(_), _) => Err(format!("several LocalQueues are named {name:?}; add a namespace column")),
+            (None, _, Ok(_)) if queues.is_empty() => Err(format!("to spread queue {name}, give the class `queues`")),
+            (None, _, Ok(number)) => Ok(queues[(number % queues.len() + queues.len() - 1) % queues.len()]),
+            (None, _, Err(_)) => {
+                let mut names = Vec::from_iter(self.by_name.keys());
+                names.sort_unstable();
+                let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+                Err(format!("this class has no LocalQueue {name:?}{place}{}", suggestion(name, names)))
+            }
+        }
+    }
+}

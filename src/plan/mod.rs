@@ -1,0 +1,20 @@
+//! Makes a scenario file ready to play.
+//!
+//! With the manifests that it names, a file becomes a [`Scenario`]. With settings, that becomes a [`Plan`].
+
+mod budgets;
+mod cluster;
+pub mod dump;
+pub mod field;
+pub mod generate;
+mod open;
+mod resolve;
+pub mod rules;
+pub mod script;
+pub mod starter;
+pub mod target;
+
+pub use self::{
+    open::Scenario,
+    resolve::{EXPECTATION, Extensions, Plan, operator_of},
+};

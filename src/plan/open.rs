@@ -1,0 +1,73 @@
+//! Loads a scenario with the manifests that it names.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use super::{
+    dump,
+    rules::Rule,
+    script::{Compiler, Line},
+};
+use crate::{
+    controllers::kubelet::{self, Lifecycle},
+    input::{InputError, Warning},
+    manifest::{self, Document},
+    scenario::{
+        format::{FORMAT, File},
+        source::{Files, Source},
+    },
+};
+
+/// A scenario file, read and checked, before any settings are applied.
+#[derive(Debug)]
+pub struct Scenario {
+    pub source: Source,
+    pub file: File,
+    /// The text of every file that it names, so that a witness can carry them.
+    pub files: BTreeMap<String, String>,
+    pub lifecycle: Lifecycle,
+    pub state: Vec<Document>,
+    pub lines: Vec<Line>,
+    pub rules: Vec<Rule>,
+    pub has_policies: bool,
+    pub warnings: Vec<Warning>,
+}
+
+impl Scenario {
+    pub fn open(path: &Path) -> Result<Arc<Self>, InputError> {
+        let source = Source::new(&path.display().to_string(), &manifest::read_file(path)?);
+        Self::read(source, &Files::Beside(path.parent().unwrap_or(path).to_owned()))
+    }
+
+    pub fn read(source: Source, files: &Files) -> Result<Arc<Self>, InputError> {
+        let file: File = source.parse(FORMAT)?;
+        if file.name.trim().is_empty() {
+            return Err(source.error_at("name", "the scenario needs a name"));
+        }
+        let mut compiler = Compiler::new(&source, files);
+        let mut state = Vec::new();
+        for name in &file.state {
+            let at = source.text.find(&format!("{name:?}")).unwrap_or_default();
+            state.extend(compiler.documents(name, &source.text[at..])?);
+        }
+        compiler.has_state = !state.is_empty();
+        dump::review(&state, &mut compiler.warnings);
+        let lines = compiler.lines(&file.steps, &source.steps())?;
+        let Compiler { read: files, warnings, has_policies, .. } = compiler;
+        let rules = file.invariants.iter().map(|rule| Rule::compile(rule, &source)).collect::<Result<_, _>>()?;
+        let time = |text: &Option<String>, default| match text {
+            Some(text) => kubelet::span(text).map_err(|message| source.error_at_string(text, message)),
+            None => Ok(default),
+        };
+        let (pods, default) = (&file.pods, Lifecycle::default());
+        let lifecycle = Lifecycle {
+            startup: time(&pods.startup, default.startup)?,
+            runtime: time(&pods.runtime, default.runtime)?,
+            termination: time(&pods.termination, default.termination)?,
+        };
+        Ok(Arc::new(Self { source, file, files, lifecycle, state, lines, rules, has_policies, warnings }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+}

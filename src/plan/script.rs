@@ -1,0 +1,235 @@
+//! Steps, checked and ready to run: manifests read, patches parsed, names resolved.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{
+    field::FieldTest,
+    generate::{Load, Made},
+    target::{Pattern, Target},
+};
+use crate::{
+    api::{Key, Lookup, Object, Typed},
+    apiserver::{Body, DeleteOptions, Part},
+    controllers::{kubelet, policy},
+    input::{InputError, Warning},
+    manifest::{self, Document},
+    releases::Component,
+    runtime::Fault,
+    scenario::{
+        format::{self, Exit, Step, When},
+        limits,
+        source::{Files, Source},
+    },
+};
+
+/// A step with the line that it is written on.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub number: usize,
+    pub op: Op,
+}
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    Ask(Ask, Handling),
+    Wait(Duration),
+    Settle,
+    Snapshot(String),
+    Stop(Component),
+    Start(Component),
+    Pause(Component),
+    Resume(Component),
+    Upgrade(Component, String),
+    Expect(FieldTest),
+    ExpectPods(Target, u32),
+    Until(FieldTest),
+    Hold(Pattern),
+    Release(String),
+    Fail(Pattern, Fault),
+    When(When, Vec<Line>),
+    AnyOrder(Vec<Line>),
+    Load(Arc<Load>),
+    Drain(Duration),
+}
+
+/// A step that sends requests.
+#[derive(Clone, Debug)]
+pub enum Ask {
+    Create(Arc<[Document]>),
+    /// With, by position, what an earlier `Apply` said of the same object.
+    Apply(Arc<[Document]>, Arc<BTreeMap<usize, Object>>),
+    Change(Target, Part, Body),
+    FinishPods(Target, u32, Exit),
+}
+
+/// What becomes of a step's response.
+#[derive(Clone, Debug, Default)]
+pub struct Handling {
+    /// From `Try`.
+    pub label: Option<String>,
+    /// From `Refused`.
+    pub refusal: Option<String>,
+}
+
+pub struct Compiler<'a> {
+    pub source: &'a Source,
+    pub files: &'a Files,
+    /// Every file that was read, by the name that the scenario has for it.
+    pub read: BTreeMap<String, String>,
+    pub warnings: Vec<Warning>,
+    pub made: Made,
+    pub has_state: bool,
+    pub has_policies: bool,
+    applied: Lookup<Key, Object>,
+    holds: Vec<String>,
+}
+
+fn bounded(time: &str) -> Result<Duration, String> {
+    kubelet::span(time)?.filter(|time| *time <= limits::SIMULATED_TIME).ok_or_else(|| limits::Limit::Time.to_string())
+}
+
+/// Checks what the manifest reader leaves to the model. Returns whether the object is part of an admission policy.
+pub fn check(Document { object, file, line, .. }: &Document, warnings: &mut Vec<Warning>) -> Result<bool, InputError> {
+    let remarks = kubelet::check_annotations(object).and_then(|()| policy::check(object));
+    let remarks = remarks.map_err(|message| InputError::new(file, Some(*line), message))?;
+    warnings.extend(remarks.into_iter().map(|remark| Warning::new(file, Some(*line), remark)));
+    Ok(policy::concerns(object))
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(source: &'a Source, files: &'a Files) -> Self {
+        let (read, warnings, made, has_state, has_policies, applied, holds) = Default::default();
+        Self { source, files, read, warnings, made, has_state, has_policies, applied, holds }
+    }
+
+    /// `texts` has the source text of each step.
+    pub fn lines(&mut self, steps: &[Step], texts: &[&str]) -> Result<Vec<Line>, InputError> {
+        let line = |(index, step): (usize, _)| {
+            let text = texts.get(index).copied().unwrap_or(&self.source.text);
+            Ok(Line { number: self.source.line(text), op: self.op(step, text)? })
+        };
+        steps.iter().enumerate().map(line).collect()
+    }
+
+    /// The objects of a file or a folder.
+    pub fn documents(&mut self, name: &str, text: &str) -> Result<Vec<Document>, InputError> {
+        let mut documents = Vec::new();
+        for file in self.files.read(name).map_err(|message| self.error(text, message))? {
+            documents.extend(manifest::read(&file.text, &file.path, 1, &mut self.warnings)?);
+            self.read.insert(file.name, file.text);
+        }
+        self.checked(documents, text)
+    }
+
+    pub fn error(&self, text: &str, message: String) -> InputError {
+        InputError::new(&self.source.path, Some(self.source.line(text)), message)
+    }
+
+    pub fn checked(&mut self, documents: Vec<Document>, text: &str) -> Result<Vec<Document>, InputError> {
+        if documents.is_empty() {
+            return Err(self.error(text, "the manifest has no objects".into()));
+        }
+        for document in &documents {
+            self.has_policies |= check(document, &mut self.warnings)?;
+        }
+        self.made.note(&documents);
+        Ok(documents)
+    }
+
+    /// The line on which a string in a step begins.
+    pub fn line_of(&self, text: &str, string: &str) -> usize {
+        self.source.line_within(text, string).unwrap_or_else(|| self.source.line(text))
+    }
+
+    fn op(&mut self, step: &Step, text: &str) -> Result<Op, InputError> {
+        Ok(match step {
+            Step::Create(yaml) => {
+                let line = self.line_of(text, yaml);
+                let documents = manifest::read(yaml, &self.source.path, line, &mut self.warnings)?;
+                Op::Ask(Ask::Create(self.checked(documents, text)?.into()), Handling::default())
+            }
+            Step::Apply(name) => {
+                let mut documents = self.documents(name, text)?;
+                // With a starting state, an exported object is an edit of one that is there.
+                if !self.has_state {
+                    documents = manifest::resubmit(documents, &mut self.warnings);
+                }
+                let named = documents.iter().enumerate().filter(|(_, it)| !it.object.meta().name.is_empty());
+                let earlier =
+                    named.filter_map(|(at, it)| Some((at, self.applied.insert(it.object.key(), it.object.clone())?)));
+                let earlier = Arc::new(earlier.collect());
+                Op::Ask(Ask::Apply(documents.into(), earlier), Handling::default())
+            }
+            Step::Patch(object, patch) => self.patch(text, object, Part::Main, patch, false)?,
+            Step::PatchStatus(object, patch) => self.patch(text, object, Part::Status, patch, false)?,
+            Step::JsonPatch(object, patch) => self.patch(text, object, Part::Main, patch, true)?,
+            Step::JsonPatchStatus(object, patch) => self.patch(text, object, Part::Status, patch, true)?,
+            Step::Try(word, inner) | Step::Refused(word, inner) => {
+                let Op::Ask(ask, mut handling) = self.op(inner, text)? else {
+                    return Err(self.error(text, "Try and Refused take a step that sends a request".into()));
+                };
+                let field = if matches!(step, Step::Try(..)) { &mut handling.label } else { &mut handling.refusal };
+                if field.replace(word.clone()).is_some() {
+                    return Err(self.error(text, "a step takes one Try and one Refused at most".into()));
+                }
+                Op::Ask(ask, handling)
+            }
+            Step::When(when, steps) => Op::When(when.clone(), self.lines(steps, &Source::inner_steps(text))?),
+            Step::AnyOrder(steps) => Op::AnyOrder(self.lines(steps, &Source::inner_steps(text))?),
+            Step::Queues { template, count, cohorts } => self.queues(template, *count, *cohorts, text)?,
+            Step::Load { seed, client, classes } => self.load(*seed, *client, classes, text)?,
+            _ => self.plain(step).map_err(|message| self.error(text, message))?,
+        })
+    }
+
+    fn patch(&self, text: &str, object: &str, part: Part, patch: &str, is_list: bool) -> Result<Op, InputError> {
+        let target = object.parse().map_err(|message| self.error(text, message))?;
+        let value = manifest::read_value(patch, &self.source.path, self.line_of(text, patch))?;
+        let body = if is_list {
+            let operations = serde_json::from_value(value);
+            Body::JsonPatch(Arc::new(
+                operations.map_err(|why| self.error(text, format!("this is not a JSON patch: {why}")))?,
+            ))
+        } else if value.is_object() {
+            Body::MergePatch(Arc::new(value))
+        } else {
+            return Err(self.error(text, "a merge patch is an object; for a list of operations use JsonPatch".into()));
+        };
+        Ok(Op::Ask(Ask::Change(target, part, body), Handling::default()))
+    }
+
+    /// A step with no manifest and no steps inside.
+    fn plain(&mut self, step: &Step) -> Result<Op, String> {
+        Ok(match step {
+            Step::Delete(object, policy) => {
+                let options = DeleteOptions::propagating(format::propagation(policy.as_deref())?);
+                Op::Ask(Ask::Change(object.parse()?, Part::Main, Body::Delete(options)), Handling::default())
+            }
+            Step::FinishPods(owner, count, exit) => {
+                Op::Ask(Ask::FinishPods(owner.parse()?, *count, *exit), Handling::default())
+            }
+            Step::Wait(time) => Op::Wait(bounded(time)?),
+            Step::Drain(time) => Op::Drain(bounded(time)?),
+            Step::Snapshot(name) => Op::Snapshot(name.clone()),
+            Step::Stop(component) => Op::Stop(component.parse()?),
+            Step::Start(component) => Op::Start(component.parse()?),
+            Step::Pause(component) => Op::Pause(component.parse()?),
+            Step::Resume(component) => Op::Resume(component.parse()?),
+            Step::Upgrade(component, version) => Op::Upgrade(component.parse()?, version.clone()),
+            Step::Expect(object, path, value) => Op::Expect(FieldTest::new(object.parse()?, path, value)?),
+            Step::Until(object, path, value) => Op::Until(FieldTest::new(object.parse()?, path, value)?),
+            Step::ExpectPods(owner, count) => Op::ExpectPods(owner.parse()?, *count),
+            Step::Hold(action) => {
+                let pattern: Pattern = action.parse()?;
+                self.holds.push(pattern.text.clone());
+                Op::Hold(pattern)
+            }
+            Step::Fail(action, fault) => Op::Fail(action.parse()?, *fault),
+            Step::Release(action) => match action.parse::<Pattern>()?.text {
+                text if self.holds.contains(&text) => Op::Release(text),
+                text => return Err(format!("no earlier step is Hold({text:?})")),
+            },
+            _ => Op::Settle,
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! Writes a first scenario, around the user's manifests or around two of its own.
+
+use std::collections::BTreeSet;
+
+use super::operator_of;
+use crate::{
+    api::{Kind, Object, QUEUE_NAME, Typed},
+    input::{InputError, Warning},
+    manifest::{self, Document},
+    releases::{Component, Version},
+};
+
+pub const OWN_MANIFESTS: [(&str, &str); 2] =
+    [("queues.yaml", include_str!("queues.yaml")), ("job.yaml", include_str!("job.yaml"))];
+
+/// The newest branch that the recordings cover.
+const RECORDED_KUBERNETES: Version = Version::new(1, 34, Version::BRANCH);
+
+/// A manifest, under the name that the scenario will have for it.
+pub struct Given {
+    name: String,
+    documents: Vec<Document>,
+}
+
+impl Given {
+    pub fn read(name: &str, path: &str, text: &str, warnings: &mut Vec<Warning>) -> Result<Self, InputError> {
+        Ok(Self { name: name.into(), documents: manifest::read(text, path, 1, warnings)? })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.documents.is_empty()
+    }
+
+    /// It was exported from a cluster, so it says what is there rather than what to create.
+    fn is_dump(&self) -> bool {
+        self.documents.iter().all(|document| !document.object.meta().uid.is_empty())
+    }
+
+    fn has_work(&self) -> bool {
+        self.documents.iter().any(|document| is_work(&document.object))
+    }
+}
+
+fn is_work(object: &Object) -> bool {
+    matches!(object.kind(), Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod | Kind::Workload)
+}
+
+fn cluster(documents: &[&Document]) -> String {
+    let is_queued = |document: &Document| document.object.meta().labels.contains(QUEUE_NAME);
+    let mut components = BTreeSet::from([Component::ApiServer, Component::ControllerManager]);
+    components.extend(documents.iter().filter_map(|document| operator_of(document.object.kind())));
+    components.extend(documents.iter().any(|document| is_queued(document)).then_some(Component::Kueue));
+    let frameworks = Component::frameworks(components.iter().copied()).join(", ");
+    let is_own_pod =
+        |it: &&Document| it.object.kind() == Kind::Pod && is_queued(it) && it.object.meta().controller().is_none();
+    let members = components.iter().map(|&component| {
+        let is_alpha =
+            component == Component::JobSet && documents.iter().any(|it| it.api_version == "jobset.x-k8s.io/v1alpha1");
+        let version = match component {
+            Component::ApiServer | Component::ControllerManager => RECORDED_KUBERNETES,
+            _ if is_alpha => Version::JOBSET_ALPHA,
+            _ => component.newest(),
+        };
+        let has_pods = component == Component::Kueue && documents.iter().any(is_own_pod);
+        let config = if has_pods {
+            format!(", config: \"integrations: {{frameworks: [{frameworks}]}}\"")
+        } else {
+            String::new()
+        };
+        format!("        \"{component}\": (version: \"{version}\"{config}),\n")
+    });
+    members.collect()
+}
+
+/// The namespaces that the manifests use and do not create.
+fn namespaces(applied: &[&Given], dumps: &[&Given]) -> String {
+    let objects =
+        |files: &[&Given]| Vec::from_iter(files.iter().flat_map(|file| &file.documents).map(|it| it.object.key()));
+    let mut missing: BTreeSet<_> = objects(applied).iter().map(|key| key.namespace).collect();
+    for key in objects(applied).into_iter().chain(objects(dumps)).filter(|key| key.kind == Kind::Namespace) {
+        missing.remove(&key.name);
+    }
+    missing.retain(|name| {
+        !["", "default"].contains(&name.as_str()) && objects(dumps).iter().all(|key| key.namespace != *name)
+    });
+    let create = |name| format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name:?}}}}}");
+    missing.into_iter().map(|name| format!("        Create({:?}),\n", create(name))).collect()
+}
+
+fn steps(applied: &[&Given]) -> String {
+    let apply = |has_work: bool| {
+        let mut files: Vec<_> = applied.iter().filter(|file| file.has_work() == has_work).collect();
+        files.sort_by_key(|file| file.documents.iter().map(|document| document.object.kind()).min());
+        let lines: String = files.iter().map(|file| format!("        Apply({:?}),\n", file.name)).collect();
+        if lines.is_empty() { lines } else { lines + "        Settle,\n" }
+    };
+    apply(false) + &apply(true)
+}
+
+const OWN_STEPS: &str = r##"        // Add what users do. A step with no Settle before it races with the controllers under `explore`.
+        Patch("job/train", r#"{"metadata": {"labels": {"team": "blue"}}}"#),
+        Settle,
+        ExpectPods("job/train", 2),
+        FinishPods("job/train", 2, Succeeded),
+        Settle,
+        Expect("job/train", "conditions[Complete].status", "True"),
+"##;
+
+/// The text of a commented scenario. With `is_own` the manifests are [`OWN_MANIFESTS`].
+pub fn scenario(name: &str, given: &[Given], is_own: bool) -> String {
+    let documents: Vec<_> = given.iter().flat_map(|file| &file.documents).collect();
+    let (dumps, applied): (Vec<_>, Vec<_>) = given.iter().partition(|file| file.is_dump());
+    let state = match Vec::from_iter(dumps.iter().map(|file| &file.name)) {
+        names if names.is_empty() => String::new(),
+        names => format!("    // What the cluster already holds, running Jobs included.\n    state: {names:?},\n"),
+    };
+    let job = documents.iter().map(|it| &it.object).find(|it| it.kind() == Kind::Job && !it.meta().name.is_empty());
+    let job = job.map_or("job/a".into(), |job| job.key().to_string());
+    let (pods, further) = match is_own {
+        true => ("(startup: \"100ms\")", OWN_STEPS.to_owned()),
+        false => (
+            "(runtime: \"1m\")",
+            format!(
+                "        // Add what users do, and what you expect. For example:\n        // Delete({job:?}),\n        // Stop(\"controller-manager\"),\n"
+            ),
+        ),
+    };
+    let (cluster, steps) = (cluster(&documents), namespaces(&applied, &dumps) + &steps(&applied));
+    let steps = if steps.is_empty() { "        Settle,\n".into() } else { steps };
+    format!(
+        r#"// `reconsim run` plays this once. `reconsim explore` searches its schedules for races.
+Scenario(
+    format: 1,
+    name: {name:?},
+    about: "Say here what this scenario shows.",
+    // Only the components listed here run. `reconsim releases` lists their versions.
+    cluster: {{
+{cluster}    }},
+    // How long Pods take. With no `runtime` they run until a FinishPods step ends them.
+    pods: {pods},
+{state}    steps: [
+{steps}        Snapshot("started"),
+{further}    ],
+    // Twenty built-in invariants are always checked. Add your own in CEL:
+    // invariants: [(name: "few-pods", always: "pods.size() <= 100")],
+)
+"#
+    )
+}

@@ -1,0 +1,190 @@
+//! How steps name objects and actions.
+
+use std::{fmt, str::FromStr};
+
+use crate::{
+    api::{COMPLETION_INDEX, Key, Kind, Object, Phase, Pod, Stamp, Str, Typed},
+    apiserver::{Index, Read, Store},
+    input::suggestion,
+    releases::Component,
+    runtime::Action,
+};
+
+/// `job/a`, `job/team/a`, `job/sample-*` or `workload-of:job/a`.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// The name of a kind that is not modelled is in lower case.
+    key: Key,
+    /// The name is the start of one.
+    is_prefix: bool,
+    /// It means the object's Workload.
+    is_workload: bool,
+}
+
+pub fn kind_named(name: &str) -> Kind {
+    let modelled = Kind::MODELLED.iter().find(|kind| kind.name().eq_ignore_ascii_case(name));
+    modelled.copied().unwrap_or_else(|| Kind::Other(name.to_lowercase().into()))
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let owner = text.strip_prefix("workload-of:");
+        let (kind, namespace, name) = match owner.unwrap_or(text).split('/').collect::<Vec<_>>()[..] {
+            [kind, name] if !kind.is_empty() && !name.is_empty() => (kind, "default", name),
+            [kind, namespace, name] if !kind.is_empty() && !name.is_empty() => (kind, namespace, name),
+            _ => {
+                return Err(format!(
+                    "{text:?} is not an object such as \"job/a\", \"job/team/a\" or \"workload-of:job/a\""
+                ));
+            }
+        };
+        let prefix = name.strip_suffix('*');
+        let key = Key::new(kind_named(kind), namespace.into(), prefix.unwrap_or(name).into());
+        Ok(Self { key, is_prefix: prefix.is_some(), is_workload: owner.is_some() })
+    }
+}
+
+/// Creation order, as far as whole-second timestamps and UIDs tell.
+fn age(object: &&Object) -> (Stamp, Str) {
+    (object.meta().creation_timestamp, object.meta().uid)
+}
+
+impl Target {
+    /// The key that it names whether or not anything is stored there.
+    pub fn plain_key(self) -> Option<Key> {
+        (!self.is_prefix && !self.is_workload).then_some(self.key)
+    }
+
+    fn names(self, key: Key) -> bool {
+        let own = self.key;
+        key.kind.name().eq_ignore_ascii_case(own.kind.name())
+            && (key.namespace == own.namespace || key.namespace.is_empty())
+            && if self.is_prefix { key.name.starts_with(&*own.name) } else { key.name == own.name }
+    }
+
+    fn owner(self, store: &Store) -> Option<Key> {
+        if !self.is_prefix && !matches!(self.key.kind, Kind::Other(_)) {
+            return Some(self.key);
+        }
+        store.all(self.key.kind).into_iter().filter(|it| self.names(it.key())).max_by_key(age).map(Typed::key)
+    }
+
+    pub fn find(self, store: &Store) -> Option<&Object> {
+        let owner = self.owner(store)?;
+        if self.is_workload {
+            store.indexed(Kind::Workload, Index::Owner(owner)).max_by_key(age)
+        } else {
+            store.find(owner)
+        }
+    }
+
+    /// The Pod itself, or the Pods that it owns through any number of owners, or those of a Pod group's Workload.
+    pub fn pods(self, store: &Store) -> Vec<&Pod> {
+        let Some(owner) = self.owner(store) else { return Vec::new() };
+        let mut pods = Vec::from_iter(store.find(owner).and_then(Pod::cast));
+        let jobs = store.indexed(Kind::Job, Index::Owner(owner)).map(Typed::key);
+        pods.extend(jobs.chain([owner]).flat_map(|owner| store.select::<Pod>(Index::Owner(owner))));
+        if owner.kind == Kind::Workload {
+            pods.extend(store.select::<Pod>(Index::PodGroup(owner.namespace, owner.name)));
+        }
+        pods
+    }
+
+    /// Its running Pods, lowest index and then oldest first.
+    pub fn running_pods(self, store: &Store) -> Vec<&Pod> {
+        let mut pods = self.pods(store);
+        pods.retain(|pod| pod.status.phase == Phase::Running && !pod.meta.is_deleting());
+        pods.sort_by_key(|pod| {
+            let index = pod.meta.annotations.value(COMPLETION_INDEX).parse::<u32>().unwrap_or(0);
+            (index, pod.meta.creation_timestamp, pod.meta.name)
+        });
+        pods
+    }
+
+    /// Why it was not found, with the stored object most like it.
+    pub fn missing(self, store: &Store) -> String {
+        let stored = store.objects().take(10_000).map(|object| object.key().to_string());
+        let hint = if self.is_workload { String::new() } else { suggestion(&self.to_string(), stored) };
+        format!("{self} does not exist{hint}")
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (before, after) =
+            (if self.is_workload { "workload-of:" } else { "" }, if self.is_prefix { "*" } else { "" });
+        write!(f, "{before}{}{after}", self.key)
+    }
+}
+
+/// Matches actions: `ACTOR [VERB [KIND or OBJECT [SUBRESOURCE]]]`, in the words of a trace.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub text: String,
+    component: Component,
+    controller: Option<String>,
+    verb: Option<String>,
+    subject: Option<Subject>,
+    part: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Subject {
+    Kind(Kind),
+    Object(Target),
+}
+
+const VERBS: [&str; 10] =
+    ["watch", "handle", "reconcile", "timer", "wake", "get", "create", "update", "patch", "delete"];
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut words = text.split_whitespace();
+        let mut actor = words.next().unwrap_or_default().splitn(2, '/');
+        let component = match actor.next().unwrap_or_default() {
+            "kubelet" => Component::Kubelet,
+            "custom" => Component::Custom,
+            name => name.parse()?,
+        };
+        let verb = words.next().map(str::to_owned);
+        if let Some(verb) = verb.as_ref().filter(|verb| !VERBS.contains(&verb.trim_end_matches("-reply"))) {
+            return Err(format!("unknown action {verb:?}; use {}, or a request's verb with -reply", VERBS.join(", ")));
+        }
+        let subject = match words.next() {
+            Some(object) if object.contains('/') => Some(Subject::Object(object.parse()?)),
+            kind => kind.map(|kind| Subject::Kind(kind_named(kind))),
+        };
+        let (controller, part) = (actor.next().map(str::to_owned), words.next().map(str::to_owned));
+        match (words.next(), part.as_deref()) {
+            (None, None | Some("status" | "binding")) => Ok(Self {
+                text: text.split_whitespace().collect::<Vec<_>>().join(" "),
+                component,
+                controller,
+                verb,
+                subject,
+                part,
+            }),
+            _ => Err(format!("{text:?} is not an action such as \"kueue/scheduler patch workload-of:job/a status\"")),
+        }
+    }
+}
+
+impl Pattern {
+    pub fn matches(&self, action: &Action, store: &Store) -> bool {
+        let (verb, suffix, part) = action.what.words();
+        let is_about = |subject, key: Key| match subject {
+            Subject::Kind(kind) => key.kind.name().eq_ignore_ascii_case(kind.name()),
+            Subject::Object(target) if target.is_workload => target.find(store).is_some_and(|it| it.key() == key),
+            Subject::Object(target) => target.names(key),
+        };
+        action.actor.component == self.component
+            && self.controller.as_ref().is_none_or(|controller| controller == action.actor.controller)
+            && self.verb.as_ref().is_none_or(|own| own.strip_prefix(verb) == Some(suffix))
+            && self.part.as_ref().is_none_or(|own| own == part.name())
+            && self.subject.is_none_or(|subject| action.key.is_some_and(|key| is_about(subject, key)))
+    }
+}

@@ -1,0 +1,88 @@
+//! How a run ended, and what it recorded on the way.
+
+use std::{collections::BTreeSet, fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{api::Object, input::InputError, judge::Violation, plan::Plan, scenario::limits::Limit};
+
+/// What a run or a search concluded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// No invariant broke, apart from findings that the scenario accepts.
+    Holds,
+    /// A limit or an interruption cut the work short before anything broke.
+    Inconclusive,
+    /// An invariant broke.
+    Violated,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum End {
+    /// Liveness could be judged.
+    Judged,
+    /// A step could not be carried out.
+    Skipped(InputError),
+    Limit(Limit),
+}
+
+/// The answer to a step in `Try`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Response {
+    pub code: u16,
+    pub message: String,
+}
+
+/// Stored objects, each with the API version that it is stored in.
+pub type Snapshot = Vec<(Object, &'static str)>;
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub end: End,
+    pub violations: Vec<Violation>,
+    pub note: Option<String>,
+    pub responses: Vec<(String, Response)>,
+    pub snapshots: Vec<(String, Snapshot)>,
+    /// The `Hold` and `Fail` steps that never matched an action, by line.
+    pub idle_traps: Vec<(usize, String)>,
+    pub steps: u32,
+    /// Simulated time to the end of the last step.
+    pub duration: Duration,
+}
+
+impl Plan {
+    /// The verdict on some findings, and whether it is what the scenario expects.
+    pub fn verdict<'a>(&self, found: impl IntoIterator<Item = &'a Violation>, is_complete: bool) -> (Verdict, bool) {
+        let broken = found.into_iter().filter(|it| self.acceptance(it).is_none()).map(|it| it.invariant);
+        Verdict::of(broken, &self.expected, is_complete)
+    }
+}
+
+impl Verdict {
+    /// The verdict when these invariants broke, and whether they are just the expected ones.
+    pub(crate) fn of<'a>(
+        broken: impl Iterator<Item = &'a str>,
+        expected: &BTreeSet<String>,
+        is_complete: bool,
+    ) -> (Self, bool) {
+        let broken: BTreeSet<_> = broken.collect();
+        let verdict = match (broken.is_empty(), is_complete) {
+            (false, _) => Self::Violated,
+            (true, true) => Self::Holds,
+            (true, false) => Self::Inconclusive,
+        };
+        (verdict, verdict != Self::Inconclusive && broken.into_iter().eq(expected.iter().map(String::as_str)))
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Holds => "holds",
+            Self::Inconclusive => "inconclusive",
+            Self::Violated => "violated",
+        })
+    }
+}

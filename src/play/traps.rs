@@ -1,0 +1,100 @@
+//! The `Hold` and `Fail` steps that lie in wait for an action.
+
+use std::{
+    hash::{Hash, Hasher},
+    time::Duration,
+};
+
+use crate::{
+    apiserver::Store,
+    plan::target::Pattern,
+    runtime::{Action, Fault, Lane, Pending, World},
+};
+
+/// A scripted hold lasts until its `Release` or the last step. This only has to be longer than any scenario.
+const INDEFINITE: Duration = crate::scenario::limits::SIMULATED_TIME;
+
+#[derive(Clone)]
+struct Hold {
+    line: usize,
+    pattern: Pattern,
+    caught: Vec<Lane>,
+}
+
+#[derive(Clone)]
+struct Fail {
+    line: usize,
+    pattern: Pattern,
+    fault: Fault,
+}
+
+#[derive(Clone, Default)]
+pub struct Traps {
+    holds: Vec<Hold>,
+    fails: Vec<Fail>,
+}
+
+/// The line and text of each step that matched no action.
+type Idle = Vec<(usize, String)>;
+
+impl Traps {
+    pub fn has_holds(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    pub fn has_faults(&self) -> bool {
+        !self.fails.is_empty()
+    }
+
+    pub fn is_holding(&self, lane: Lane) -> bool {
+        self.holds.iter().any(|hold| hold.caught.contains(&lane))
+    }
+
+    pub fn hold(&mut self, line: usize, pattern: &Pattern) {
+        self.holds.push(Hold { line, pattern: pattern.clone(), caught: Vec::new() });
+    }
+
+    pub fn fail(&mut self, line: usize, pattern: &Pattern, fault: Fault) {
+        self.fails.push(Fail { line, pattern: pattern.clone(), fault });
+    }
+
+    /// Holds the next action if a pattern matches it.
+    pub fn catch(&mut self, pending: &Pending, action: &Action, world: &mut World) -> bool {
+        let hold = self.holds.iter_mut().find(|hold| hold.pattern.matches(action, &world.store));
+        hold.map(|hold| hold.caught.push(pending.lane)).inspect(|()| world.hold(INDEFINITE)).is_some()
+    }
+
+    /// Uses up the first `Fail` that matches an action, and whose fault is among those that can strike it.
+    pub fn spring(&mut self, action: &Action, possible: &[Fault], store: &Store) -> Option<Fault> {
+        let is_due = |fail: &Fail| possible.contains(&fail.fault) && fail.pattern.matches(action, store);
+        Some(self.fails.remove(self.fails.iter().position(is_due)?).fault)
+    }
+
+    /// Ends the holds with this text.
+    pub fn release(&mut self, text: &str, world: &mut World) -> Idle {
+        end(self.holds.extract_if(.., |hold| hold.pattern.text == text), world)
+    }
+
+    pub fn clear(&mut self, world: &mut World) -> Idle {
+        let unused = self.fails.drain(..).map(|it| (it.line, format!("Fail({:?}, {:?})", it.pattern.text, it.fault)));
+        end(self.holds.drain(..), world).into_iter().chain(unused).collect()
+    }
+}
+
+fn end(holds: impl Iterator<Item = Hold>, world: &mut World) -> Idle {
+    let mut idle = Idle::new();
+    for Hold { line, pattern, caught } in holds {
+        idle.extend(caught.is_empty().then(|| (line, format!("Hold({:?})", pattern.text))));
+        for lane in caught {
+            world.release(lane);
+        }
+    }
+    idle
+}
+
+impl Hash for Traps {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.holds.iter().for_each(|hold| (hold.line, &hold.caught).hash(state));
+        self.fails.iter().for_each(|fail| fail.line.hash(state));
+    }
+}

@@ -1,0 +1,300 @@
+//! The user, who plays a scenario's steps one after another.
+
+use std::{
+    collections::VecDeque,
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{Response, Setup, Snapshot, drain::Drain, submit::Submission, traps::Traps};
+use crate::{
+    api::{Key, Kind, List, Str, Time, Typed},
+    apiserver::Request,
+    input::InputError,
+    judge::Violation,
+    plan::{
+        EXPECTATION, Plan,
+        script::{Line, Op},
+    },
+    runtime::{Action, Actor, Fault, Pending, Sim, What, World},
+};
+
+/// `Settle` ends after this long without a change.
+const QUIET: Duration = Duration::from_secs(3);
+/// How long `Settle` lasts at most, and how long a step waits for what it needs.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a process runs after `Start` before the next step.
+const START_UP: Duration = Duration::from_secs(3);
+
+/// How far the current step has come.
+#[derive(Clone, Debug)]
+pub(super) enum Stage {
+    Ready,
+    /// It lacks something, and is tried again whenever the store changes.
+    Waiting {
+        since: Time,
+    },
+    Settling {
+        since: Time,
+    },
+    /// The first of these requests is about to land.
+    Sending {
+        requests: VecDeque<Request>,
+        stalled: bool,
+    },
+    Submitting(Submission),
+    Draining(Drain),
+}
+
+#[derive(Clone)]
+pub struct User {
+    pub plan: Arc<Plan>,
+    /// The plan's lines in the order in which this run plays them.
+    order: Arc<[usize]>,
+    position: usize,
+    /// How many of the step's documents have been sent.
+    pub(super) sent: usize,
+    pub(super) stage: Stage,
+    /// When the user's lane is due.
+    due: Time,
+    revision: u64,
+    last_change: Time,
+    /// When a delay last ended or a fault last struck.
+    last_upset: Time,
+    pub traps: Traps,
+    pub is_patient: bool,
+    /// The last step that took time was a `Settle`.
+    is_calm: bool,
+    /// Varies the seed of every `Load` step, unless it is 0.
+    pub draws: u64,
+    pub keeps_snapshots: bool,
+    pub finished: Option<Time>,
+    pub responses: List<(String, Response)>,
+    pub snapshots: List<(String, Snapshot)>,
+    pub idle_traps: List<(usize, String)>,
+    pub failures: List<Violation>,
+}
+
+impl User {
+    pub fn new(plan: Arc<Plan>, setup: &Setup, world: &mut World) -> Self {
+        let mut order = Vec::from_iter(0..plan.lines.len());
+        for (groups, wanted) in plan.blocks.iter().zip(&setup.orders) {
+            let mut sorted = wanted.clone();
+            sorted.sort_unstable();
+            if let Some(first) = groups.first().filter(|_| sorted.into_iter().eq(0..groups.len())) {
+                let lines = wanted.iter().flat_map(|group| groups[*group].clone());
+                order[first.start..].iter_mut().zip(lines).for_each(|(place, line)| *place = line);
+            }
+        }
+        let (traps, responses, snapshots, idle_traps, failures) = Default::default();
+        Self {
+            plan,
+            order: order.into(),
+            position: 0,
+            sent: 0,
+            stage: Stage::Ready,
+            due: world.call_user(Duration::ZERO),
+            revision: world.store.revision(),
+            last_change: world.now(),
+            last_upset: world.now(),
+            traps,
+            is_patient: false,
+            is_calm: false,
+            draws: 0,
+            keeps_snapshots: false,
+            finished: None,
+            responses,
+            snapshots,
+            idle_traps,
+            failures,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.finished.is_some()
+    }
+
+    pub fn is_between_steps(&self) -> bool {
+        matches!(self.stage, Stage::Ready) && self.sent == 0 && !self.is_done()
+    }
+
+    fn line(&self) -> Option<&Line> {
+        self.order.get(self.position).map(|index| &self.plan.lines[*index])
+    }
+
+    /// The request that the user is about to land.
+    pub fn request(&self) -> Option<&Request> {
+        match &self.stage {
+            Stage::Sending { requests, stalled: false } => requests.front(),
+            Stage::Submitting(submission) if !submission.stalled => Some(&submission.request),
+            _ => None,
+        }
+    }
+
+    /// What the user does next, if it is something that touches the cluster and so can be late.
+    pub fn action(&self) -> Option<Action> {
+        let (what, key) = match (self.request(), &self.line()?.op) {
+            (Some(request), _) => (What::Send(request.verb(), request.part), Some(request.target())),
+            (_, Op::Stop(_) | Op::Start(_) | Op::Pause(_) | Op::Resume(_) | Op::Upgrade(..)) => (What::Step, None),
+            _ => return None,
+        };
+        Some(Action { actor: Actor::USER, what, key })
+    }
+
+    /// Holds back the next action if a `Hold` step asks for that.
+    pub fn catches(&mut self, pending: &Pending, action: &Action, sim: &mut Sim) -> bool {
+        self.traps.has_holds() && self.traps.catch(pending, action, &mut sim.world_mut())
+    }
+
+    /// Keeps track of changes, after every step.
+    pub fn notice(&mut self, world: &mut World, is_upset: bool) {
+        if is_upset {
+            self.last_upset = world.now();
+        }
+        if world.store.revision() != self.revision {
+            (self.revision, self.last_change) = (world.store.revision(), world.now());
+            if matches!(self.stage, Stage::Waiting { .. }) && world.cancel_user(self.due) {
+                self.pause(world, world.timing().handoff);
+            }
+        }
+        if let Stage::Draining(drain) = &mut self.stage
+            && drain.notice(world)
+            && self.due > world.now()
+            && world.cancel_user(self.due)
+        {
+            self.pause(world, Duration::ZERO);
+        }
+    }
+
+    /// Whether a delay of the schedule, rather than a `Hold` step, is outstanding.
+    pub(super) fn is_delayed(&self, world: &World) -> bool {
+        world.held().any(|lane| !self.traps.is_holding(lane))
+    }
+
+    pub(super) fn pause(&mut self, world: &mut World, time: Duration) {
+        self.due = world.call_user(time);
+    }
+
+    /// Ends the current step. The next begins after `time`.
+    pub(super) fn next(&mut self, world: &mut World, time: Duration) {
+        self.is_calm =
+            matches!(self.stage, Stage::Settling { .. }) || self.is_calm && time.is_zero() && self.action().is_none();
+        (self.position, self.sent, self.stage) = (self.position + 1, 0, Stage::Ready);
+        self.pause(world, time);
+    }
+
+    /// Waits for the store to change. Returns false when patience has run out.
+    pub(super) fn wait(&mut self, world: &mut World) -> bool {
+        let since = if let Stage::Waiting { since } = self.stage { since } else { world.now() };
+        let left = if self.is_delayed(world) { QUIET } else { since.max(self.last_upset) + PATIENCE - world.now() };
+        self.stage = Stage::Waiting { since };
+        if !left.is_zero() {
+            self.pause(world, left.min(QUIET));
+        }
+        !left.is_zero()
+    }
+
+    /// What holds at a moment of the ordinary schedule may not yet under a delay, so other schedules judge only what
+    /// is expected of a settled cluster.
+    pub(super) fn fail(&mut self, world: &World, line: usize, message: String) {
+        if self.is_patient && !self.is_calm {
+            return;
+        }
+        self.failures.push(Violation {
+            invariant: EXPECTATION,
+            object: Key::cluster(Kind::Other("Scenario".into()), Str::from(self.plan.scenario.name())),
+            message: format!("Line {line}: {message}."),
+            signature: format!("line {line}"),
+            step: world.steps(),
+            at: world.now() - world.began(),
+        });
+    }
+
+    /// Takes the current step a little further.
+    pub fn act(&mut self, world: &mut World, fault: Option<Fault>) -> Result<(), InputError> {
+        let plan = self.plan.clone();
+        let Some(&index) = self.order.get(self.position) else {
+            self.idle_traps.extend(self.traps.clear(world));
+            self.finished = Some(world.now());
+            return Ok(());
+        };
+        let Line { number, op } = &plan.lines[index];
+        let mut time = Duration::ZERO;
+        match op {
+            Op::Ask(ask, handling) => return self.ask(world, *number, ask, handling, fault),
+            Op::Load(load) => return self.submit(world, *number, load, fault),
+            Op::Drain(limit) if !self.has_drained(world, *limit) => return Ok(()),
+            Op::Settle if !self.has_settled(world) => return Ok(()),
+            Op::Until(test) => {
+                if let Some(failure) = test.failure(world) {
+                    let timeout = || plan.error(*number, format!("after {PATIENCE:?} {failure}"));
+                    return self.wait(world).then_some(()).ok_or_else(timeout);
+                }
+            }
+            Op::Wait(wait) => time = *wait,
+            Op::Snapshot(name) if self.keeps_snapshots => {
+                let objects = world.store.objects().map(|object| (object.clone(), world.api_version(object.kind())));
+                self.snapshots.push((name.clone(), objects.collect()));
+            }
+            Op::Stop(component) => world.stop(*component),
+            Op::Pause(component) => world.pause(*component),
+            Op::Resume(component) => world.resume(*component),
+            Op::Start(component) => {
+                if !world.is_running(*component) {
+                    world.restart(*component);
+                }
+                time = START_UP;
+            }
+            Op::Upgrade(..) => {
+                world.start(plan.upgrades[&index].clone());
+                time = START_UP;
+            }
+            Op::Expect(test) => test.failure(world).into_iter().for_each(|it| self.fail(world, *number, it)),
+            Op::ExpectPods(owner, wanted) => {
+                let pods = owner.pods(&world.store).into_iter();
+                let live = pods.filter(|pod| pod.is_active() && pod.spec.scheduling_gates.is_empty()).count();
+                if live != *wanted as usize {
+                    self.fail(world, *number, format!("{owner} has {live} live Pods, but it should have {wanted}"));
+                }
+            }
+            Op::Hold(pattern) => self.traps.hold(*number, pattern),
+            Op::Fail(pattern, fault) => self.traps.fail(*number, pattern, *fault),
+            Op::Release(text) => self.idle_traps.extend(self.traps.release(text, world)),
+            Op::Settle | Op::Drain(_) | Op::Snapshot(_) | Op::When(..) | Op::AnyOrder(_) => {}
+        }
+        self.next(world, time);
+        Ok(())
+    }
+
+    /// Delays end by themselves within their limit, so waiting for them is the step being late and then releasing
+    /// them all.
+    fn has_settled(&mut self, world: &mut World) -> bool {
+        let since = if let Stage::Settling { since } = self.stage { since } else { world.now() };
+        let began = since.max(self.last_upset);
+        let end = (began.max(self.last_change) + QUIET).min(began + PATIENCE);
+        // A fault or a delay can leave a retry whose backoff is longer than the quiet time.
+        let is_recovering = self.is_patient && !world.is_settled() && world.now() < self.last_upset + PATIENCE / 2;
+        let is_early = self.is_delayed(world) || is_recovering && end <= world.now();
+        let left = if is_early { QUIET } else { end - world.now() };
+        self.stage = Stage::Settling { since };
+        if !left.is_zero() {
+            self.pause(world, left);
+        }
+        left.is_zero()
+    }
+}
+
+impl Hash for User {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.order[self.position.min(self.order.len())..], self.sent, &self.traps, self.is_done()).hash(state);
+        match &self.stage {
+            Stage::Ready => {}
+            Stage::Waiting { since } => since.max(&self.last_upset).hash(state),
+            Stage::Settling { since } => (since.max(&self.last_upset), since.max(&self.last_change)).hash(state),
+            Stage::Sending { requests, stalled } => requests.iter().for_each(|it| (it.key, stalled).hash(state)),
+            Stage::Submitting(submission) => (submission.began, submission.stalled).hash(state),
+            Stage::Draining(drain) => drain.deadline.hash(state),
+        }
+    }
+}
