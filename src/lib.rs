@@ -28,6 +28,7 @@ mod apiserver;
 mod backend;
 mod cli;
 mod controllers;
+mod events;
 mod explore;
 mod expression;
 mod hunt;

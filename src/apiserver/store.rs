@@ -121,6 +121,13 @@ impl Store {
         object
     }
 
+    /// Takes over what another store holds under a key, as it is. Such a store has no change log, and so no caches.
+    pub fn mirror(&mut self, key: Key, object: Option<Object>) {
+        let exists = object.is_some();
+        let existed = self.tables[key.kind.slot()].overwrite(key, object);
+        self.len.0 = self.len.0 + usize::from(exists) - usize::from(existed);
+    }
+
     /// Forgets the changes of a kind up to the cursor of its slowest reader.
     pub fn trim(&mut self, kind: Kind, cursor: u64) {
         self.tables[kind.slot()].trim(cursor);

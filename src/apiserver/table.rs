@@ -92,11 +92,29 @@ impl Table {
         let entry = Entry { object: new.clone(), position: self.head() + 1 };
         let (old, previous) = self.entries.insert(key, entry).map_or((None, 0), |old| (old.object, old.position));
         if !Index::same(old.as_ref(), new.as_ref()) {
-            for index in new.iter().flat_map(Index::of) {
-                self.indexes.entry(index).or_default().insert(key);
-            }
+            new.iter().for_each(|new| self.index(key, new));
         }
         self.log.push_back(Change { key, old, new, at, cause, previous });
+    }
+
+    /// Stores or removes an object and logs nothing. Returns whether there was one.
+    pub(super) fn overwrite(&mut self, key: Key, new: Option<Object>) -> bool {
+        let old = match new.clone() {
+            None => self.entries.remove(&key),
+            object => self.entries.insert(key, Entry { object, position: 0 }),
+        };
+        let old = old.and_then(|entry| entry.object);
+        if !Index::same(old.as_ref(), new.as_ref()) {
+            old.iter().flat_map(Index::of).for_each(|index| self.remove_from(index, key));
+            new.iter().for_each(|new| self.index(key, new));
+        }
+        old.is_some()
+    }
+
+    fn index(&mut self, key: Key, object: &Object) {
+        for index in Index::of(object) {
+            self.indexes.entry(index).or_default().insert(key);
+        }
     }
 
     /// Forgets the changes that every cache has seen.
@@ -121,9 +139,12 @@ impl Table {
             position = change.previous;
             Some(&change.old)
         });
-        if std::iter::once(&entry.object).chain(earlier).flatten().any(|version| index.contains(version)) {
-            return;
+        if !std::iter::once(&entry.object).chain(earlier).flatten().any(|version| index.contains(version)) {
+            self.remove_from(index, key);
         }
+    }
+
+    fn remove_from(&mut self, index: Index, key: Key) {
         if self.indexes.get_mut(&index).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
             self.indexes.remove(&index);
         }

@@ -7,9 +7,9 @@ use super::{
     output::{self, Draft},
 };
 use crate::{
-    explore::{self, Watcher},
+    explore,
     plan::Plan,
-    play::{End, Outcome},
+    play::{End, Outcome, Watcher},
     report::{
         log::Log,
         measure::{Measured, Meter},

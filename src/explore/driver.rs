@@ -4,13 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::{Decision, Point, Schedule, Until, Watcher, schedule};
+use super::{Decision, Point, Schedule, Until, schedule};
 use crate::{
     api::Str,
     backend::simulator::{Offer, Run},
+    events::{Fault, Step},
     plan::Plan,
-    play::Setup,
-    runtime::{Fault, Lane, Step},
+    play::{Setup, Watcher},
+    runtime::Lane,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,8 +85,8 @@ impl Driver {
         let choice = policy.choose(&offer, point, &self.run);
         let step = self.apply(&offer, point, choice);
         match &step {
-            Some(step) => watcher.stepped(&self.run, step, offer.pending.was_held),
-            None => watcher.held(&self.run, &offer.action),
+            Some(_) => self.run.show(watcher, offer.was_held),
+            None => watcher.held(self.run.cluster(), &offer.action, self.run.world().now()),
         }
         while self.held().next().is_some()
             && let Some(point) = policy.release(self, step.as_ref())
@@ -97,9 +98,9 @@ impl Driver {
 
     /// Names what is on offer. An action keeps its name through a delay.
     pub fn identify(&mut self, offer: &Offer) -> Point {
-        if let Some(at) = self.held.iter().position(|held| held.lane == offer.pending.lane) {
+        if let Some(at) = self.held.iter().position(|held| held.lane == offer.lane) {
             let held = self.held.remove(at);
-            if offer.pending.was_held {
+            if offer.was_held {
                 return held.point;
             }
         }
@@ -120,7 +121,7 @@ impl Driver {
             }
             Choice::Hold(limit) => {
                 let micros = Until::Micros(limit.as_micros() as u64);
-                self.held.push(Held { lane: offer.pending.lane, point, is_released: false, decision: decisions.len() });
+                self.held.push(Held { lane: offer.lane, point, is_released: false, decision: decisions.len() });
                 decisions.push(Decision::Delay(point, micros));
                 self.run.perturb();
                 self.run.hold(micros.limit());

@@ -16,11 +16,12 @@ use super::{
 use crate::{
     api::{Time, digest},
     backend::simulator::{Offer, Run},
+    events::What,
     input::InputError,
     plan::Plan,
     play::{End, Setup},
     releases::Component,
-    runtime::{Lane, What},
+    runtime::Lane,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -125,7 +126,7 @@ impl Node {
         let point = self.driver.identify(&offer);
         self.left.0 -= u8::from(matches!(choice, Choice::Hold(_)));
         self.left.1 -= u8::from(matches!(choice, Choice::Fail(_)));
-        let instant = |offer: &Offer| -> Time { offer.pending.at };
+        let instant = |offer: &Offer| -> Time { offer.at };
         self.is_simultaneous = choice == Choice::Go && before.is_some_and(|before| instant(&before) == instant(&offer));
         self.last = self.driver.apply(&offer, point, choice).map(|_| offer);
         self.last.is_some()
@@ -134,11 +135,11 @@ impl Node {
     /// Two actions of different processes commute unless one of them reaches the store.
     fn commutes(&self, held: Lane, last: &Offer) -> bool {
         let is_private = |component| !matches!(component, Component::User | Component::ApiServer);
-        let (own, other) = (held.component(), last.pending.lane.component());
+        let (own, other) = (held.component(), last.lane.component());
         own != other
             && is_private(own)
             && is_private(other)
-            && !last.pending.was_held
+            && !last.was_held
             && !matches!(last.action.what, What::Send(..))
             && self.driver.run.world().request(held).is_none()
     }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Control, Schedule, in_order, shrink};
 use crate::{
-    judge::Violation,
-    plan::{Plan, rules::UNREACHED},
+    judge::{Violation, rules::UNREACHED},
+    plan::Plan,
     play::{End, Outcome, Verdict},
 };
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{
-    Decision, Point, Schedule, Until, Watcher,
+    Decision, Point, Schedule, Until,
     driver::{Choice, Driver, Policy},
 };
 use crate::{
     backend::simulator::{Offer, Run},
+    events::Step,
     plan::Plan,
-    play::Outcome,
-    runtime::Step,
+    play::{Outcome, Watcher},
 };
 
 pub struct Replayed {

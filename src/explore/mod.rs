@@ -23,7 +23,7 @@ pub use self::{
     findings::{Exploration, Finding, Noted},
     follow::follow,
     grid::{Axis, Grid},
-    play::{Watcher, play},
+    play::play,
     pool::{Control, Shard, in_order},
     sample::{Sampling, perturbed, sample},
     schedule::{Decision, Point, Schedule, Until},

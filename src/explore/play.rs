@@ -9,60 +9,8 @@ use super::strategy;
 use crate::{
     backend::simulator::Run,
     plan::Plan,
-    play::{Outcome, Setup},
-    runtime::{Action, Step},
+    play::{Outcome, Setup, Watcher},
 };
-
-/// Looks on while a schedule is played. `()` sees nothing.
-pub trait Watcher {
-    /// Whether it needs Event messages and stale reads, which take time to work out.
-    fn is_tracing(&self) -> bool {
-        false
-    }
-
-    /// Whether the rest of the run is of no use to it, nor its outcome to anyone.
-    fn has_seen_enough(&self) -> bool {
-        false
-    }
-
-    /// The step's facts are in [`Run::facts`].
-    fn stepped(&mut self, _run: &Run, _step: &Step, _was_held: bool) {}
-
-    /// The schedule has just delayed this action.
-    fn held(&mut self, _run: &Run, _action: &Action) {}
-}
-
-impl Watcher for () {}
-
-impl<A: Watcher, B: Watcher> Watcher for (A, B) {
-    fn is_tracing(&self) -> bool {
-        self.0.is_tracing() || self.1.is_tracing()
-    }
-
-    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
-        self.0.stepped(run, step, was_held);
-        self.1.stepped(run, step, was_held);
-    }
-
-    fn held(&mut self, run: &Run, action: &Action) {
-        self.0.held(run, action);
-        self.1.held(run, action);
-    }
-}
-
-impl<W: Watcher> Watcher for Option<W> {
-    fn is_tracing(&self) -> bool {
-        self.as_ref().is_some_and(W::is_tracing)
-    }
-
-    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
-        self.iter_mut().for_each(|watcher| watcher.stepped(run, step, was_held));
-    }
-
-    fn held(&mut self, run: &Run, action: &Action) {
-        self.iter_mut().for_each(|watcher| watcher.held(run, action));
-    }
-}
 
 /// With a seed, one action in this many is late.
 const JITTER_ODDS: u32 = 8;
@@ -86,8 +34,8 @@ pub fn play(plan: &Arc<Plan>, seed: Option<u64>, watcher: &mut impl Watcher) -> 
         {
             run.hold(Duration::from_micros(rng.random_range(1..JITTER_MICROS)));
         } else {
-            let step = run.take(&offer, None);
-            watcher.stepped(&run, &step, offer.pending.was_held && seed.is_none());
+            run.take(&offer, None);
+            run.show(watcher, offer.was_held && seed.is_none());
         }
     }
     run.outcome()

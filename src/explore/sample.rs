@@ -15,10 +15,10 @@ use super::{
     strategy::{self, Background, End, HORIZONS, Strategy},
 };
 use crate::{
+    events::{Action, Fault},
     input::InputError,
     plan::Plan,
     play::{Outcome, Setup},
-    runtime::{Action, Fault},
 };
 
 #[derive(Clone, Copy, Debug)]

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::{Key, Kind, Str, text},
     apiserver::Part,
+    events::{Action, Fault},
     play::Setup,
     releases::Component,
-    runtime::{Action, Fault},
 };
 
 /// How long one delay lasts at most.

@@ -17,10 +17,10 @@ use super::{
 use crate::{
     api::{Key, Kind, Str},
     backend::simulator::{Offer, Run},
+    events::{Action, Fact, Fault, Step, What},
     plan::Plan,
     play::Setup,
     releases::Component,
-    runtime::{Action, Fact, Fault, Step, What},
 };
 
 /// No schedule has more delays than this, so that every run becomes fair.
@@ -190,7 +190,7 @@ impl Strategy {
 impl Policy for Strategy {
     fn choose(&mut self, offer: &Offer, point: Point, run: &Run) -> Choice {
         self.is_fresh = true;
-        if offer.pending.was_held {
+        if offer.was_held {
             self.held.retain(|(held, ..)| *held != point);
         }
         if let Some((end, priority)) = offer.can_wait.then(|| self.delay(&offer.action, point)).flatten() {

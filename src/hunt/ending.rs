@@ -9,13 +9,14 @@ use std::{
 use crate::{
     api::{Digester, Key, Kind, Lookup, Object, Typed, digest},
     apiserver::{Part, Store},
-    backend::simulator::Run,
-    explore::{self, Watcher},
+    events::Outcome as Effect,
+    events::{Actor, Exchange, Fact},
+    explore,
     judge::{Violation, gist},
     plan::Plan,
-    play::End,
+    play::Observation,
+    play::{End, Watcher},
     releases::Component,
-    runtime::{Actor, Exchange, Fact, Outcome as Effect, Step},
 };
 
 /// The ordinary schedule of a plan.
@@ -65,17 +66,17 @@ impl Watcher for Clerk {
         self.has_stopped
     }
 
-    fn stepped(&mut self, run: &Run, _: &Step, _: bool) {
-        self.has_stopped = self.stops_at_cycle && run.violations().any(is_cycle);
-        if run.is_in_tail() {
-            self.store.get_or_insert_with(|| run.world().store.clone());
+    fn stepped(&mut self, Observation { event, cluster, violations, .. }: &Observation) {
+        self.has_stopped = self.stops_at_cycle && violations.iter().any(is_cycle);
+        if event.is_in_tail {
+            self.store.get_or_insert_with(|| cluster.store.clone());
         }
-        for fact in run.facts() {
+        for fact in &event.facts {
             if let Fact::Event { object, reason, .. } = fact {
                 (object, reason).hash(&mut self.events);
             }
         }
-        for exchange in run.facts().iter().filter_map(Fact::exchange).filter(|it| it.request.is_write()) {
+        for exchange in event.exchanges().filter(|it| it.request.is_write()) {
             self.refusals.extend(refusal(exchange));
             let reason = eviction(exchange.after.as_ref()).filter(|_| eviction(exchange.before.as_ref()).is_none());
             self.evictions.extend(reason.map(str::to_owned));

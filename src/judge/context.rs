@@ -1,63 +1,99 @@
-//! What every checker is given: the world, what is remembered of the run, and somewhere to report.
+//! What every checker is given: the cluster, what is remembered of the run, and somewhere to report.
 
 use std::cell::{Cell, RefCell};
 
 use super::{
-    finding::Finding,
+    evidence::{self, Check},
+    finding::Breach,
     history::History,
     jobs::family,
     progress::timers::Due,
-    quota::{tree::Tree, usage::Books},
+    quota::{tree::Tree, usage::UsageTotals},
 };
 use crate::{
     api::{Key, KueueConfig, Object, Stamp, Time, Typed},
     apiserver::{Reason, Store},
+    events::{Cluster, Evidence, Exchange, Insight},
     releases::{Component, Switch},
-    runtime::{Exchange, World},
 };
 
 /// Keeps a message from costing a pass over the agenda of a large run.
 const TIMERS_SEARCHED: usize = 256;
 
-pub struct Scene<'a> {
-    pub world: &'a World,
+/// The cluster after an event, and how much is known of it.
+#[derive(Clone, Copy)]
+pub struct Knowledge<'a> {
+    pub cluster: &'a Cluster,
+    pub insight: Option<&'a dyn Insight>,
+    pub evidence: &'static [Evidence],
+}
+
+impl<'a> Knowledge<'a> {
+    /// The insight with which to tell that no timer is set.
+    pub fn agenda(self) -> Option<&'a dyn Insight> {
+        self.insight.filter(|_| evidence::MISSING_TIMER.is_possible(self.evidence))
+    }
+}
+
+pub struct CheckContext<'a> {
+    pub cluster: &'a Cluster,
     pub store: &'a Store,
+    pub insight: Option<&'a dyn Insight>,
+    evidence: &'static [Evidence],
     pub past: &'a History,
-    pub books: &'a Books,
-    pub findings: RefCell<Vec<Finding>>,
+    pub totals: &'a UsageTotals,
+    pub findings: RefCell<Vec<Breach>>,
     /// The earliest time limit that is still to come.
     pub next_due: Cell<Option<Due>>,
 }
 
-impl<'a> Scene<'a> {
-    pub fn new(world: &'a World, past: &'a History, books: &'a Books) -> Self {
-        Self { world, store: &world.store, past, books, findings: RefCell::default(), next_due: Cell::new(None) }
+impl<'a> CheckContext<'a> {
+    pub fn new(
+        Knowledge { cluster, insight, evidence }: Knowledge<'a>,
+        past: &'a History,
+        totals: &'a UsageTotals,
+    ) -> Self {
+        let (findings, next_due) = Default::default();
+        Self { cluster, store: &cluster.store, insight, evidence, past, totals, findings, next_due }
+    }
+
+    /// The same context with no findings, for a look that is not yet a judgement.
+    pub fn apart(&self) -> Self {
+        Self { findings: RefCell::default(), next_due: Cell::default(), ..*self }
+    }
+
+    pub fn can_judge(&self, check: &Check) -> bool {
+        check.is_possible(self.evidence)
+    }
+
+    pub fn knows(&self, evidence: Evidence) -> bool {
+        self.evidence.contains(&evidence)
     }
 
     /// Kueue's configuration, while Kueue is running.
     pub fn kueue(&self) -> Option<&'a KueueConfig> {
-        self.world.program(Component::Kueue).filter(|_| self.runs(Component::Kueue)).map(|program| program.config())
+        self.cluster.installation(Component::Kueue).filter(|_| self.runs(Component::Kueue))?.config.as_deref()
     }
 
     pub fn runs(&self, component: Component) -> bool {
-        self.world.is_running(component)
+        self.cluster.is_running(component)
     }
 
     pub fn has(&self, component: Component, switch: impl Switch) -> bool {
-        self.world.program(component).is_some_and(|program| program.release.has(switch))
+        self.cluster.installation(component).is_some_and(|installed| installed.release.has(switch))
     }
 
     pub fn tree(&self) -> &'a Tree {
-        self.books.tree(self.world)
+        self.totals.tree(self.cluster)
     }
 
     /// The present, as messages give it.
     pub fn now(&self) -> String {
-        clock(self.world, self.world.now())
+        self.cluster.clock(self.cluster.now())
     }
 
     pub fn at(&self, stamp: Stamp) -> String {
-        clock(self.world, stamp.time())
+        self.cluster.clock(stamp.time())
     }
 
     /// When a condition of an object last changed, or else when the object was created.
@@ -74,39 +110,35 @@ impl<'a> Scene<'a> {
 
     /// Reports a breach of safety.
     pub fn flag(&self, invariant: &'static str, rule: &str, object: Key, message: String) {
-        self.findings.borrow_mut().push(Finding::new(invariant, rule, object, message));
+        self.findings.borrow_mut().push(Breach::new(invariant, rule, object, message));
     }
 
     /// Reports work that `debtor` owes, and adds what blocks it. Nothing is owed by a component that is not running,
     /// nor by one that needs the webhook of such a component.
     pub fn owed(&self, debtor: Component, invariant: &'static str, rule: &str, object: Key, message: String) {
         let refusal = self.past.refusals.latest(family::root(self.store, object));
-        let is_down = |component| self.world.state(component).is_some() && !self.runs(component);
+        let is_down = |component| self.cluster.state(component).is_some() && !self.runs(component);
         let lacks_webhook = refusal.is_some_and(|it| it.error.reason == Reason::WebhookDown);
         if !self.runs(debtor) || lacks_webhook && Component::VERSIONED.into_iter().any(is_down) {
             return;
         }
         let blocker = match refusal {
-            Some(refusal) => refusal.describe(self.world),
-            None if self.world.is_settled() => match self.next_wake_up(debtor, object) {
-                Some(at) => format!("Nothing wakes {debtor} for it until a timer at {}.", clock(self.world, at)),
+            Some(refusal) => refusal.describe(self.cluster),
+            None if self.insight.is_none() => "The cluster has come to rest like this.".to_owned(),
+            None if self.cluster.is_settled() => match self.next_wake_up(debtor, object) {
+                Some(at) => format!("Nothing wakes {debtor} for it until a timer at {}.", self.cluster.clock(at)),
                 None => format!("No event, queued key or retry is left to wake {debtor}."),
             },
             None => "This stays so throughout a loop.".to_owned(),
         };
-        let finding = Finding::new(invariant, rule, object, format!("{message} {blocker}"));
-        self.findings.borrow_mut().push(Finding { is_refused: refusal.is_some_and(|it| it.is_denial()), ..finding });
+        let finding = Breach::new(invariant, rule, object, format!("{message} {blocker}"));
+        self.findings.borrow_mut().push(Breach { is_refused: refusal.is_some_and(|it| it.is_denial()), ..finding });
     }
 
     fn next_wake_up(&self, component: Component, object: Key) -> Option<Time> {
-        let own = self.world.agenda().take(TIMERS_SEARCHED).filter(|pending| pending.lane.component() == component);
-        own.map(|pending| (pending.at, self.world.action(pending).key)).find(|it| it.1 == Some(object)).map(|it| it.0)
+        let mut agenda = self.insight?.agenda().take(TIMERS_SEARCHED);
+        agenda.find(|due| due.component == component && due.key == Some(object)).map(|due| due.at)
     }
-}
-
-/// Seconds from the start of the run, to the millisecond.
-pub fn clock(world: &World, time: Time) -> String {
-    format!("{}s", (time - world.began()).as_millis() as f64 / 1000.0)
 }
 
 impl Exchange {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{api::Key, runtime::World};
+use crate::{api::Key, events::Cluster};
 
 macro_rules! invariants {
     ($($constant:ident $name:literal,)*) => {
@@ -58,7 +58,7 @@ pub struct Violation {
 
 /// A finding that is not yet a violation, because a loop may still show it to be a transient.
 #[derive(Clone, Debug)]
-pub(super) struct Finding {
+pub(super) struct Breach {
     pub invariant: &'static str,
     pub object: Key,
     pub message: String,
@@ -67,7 +67,7 @@ pub(super) struct Finding {
     pub is_refused: bool,
 }
 
-impl Finding {
+impl Breach {
     /// `rule` tells apart the ways in which one invariant can break.
     pub fn new(invariant: &'static str, rule: &str, object: Key, message: String) -> Self {
         let signature = format!("{invariant}: {}: {rule}", object.kind.name());
@@ -79,11 +79,11 @@ impl Finding {
     }
 
     /// Lists it, unless it is listed already or its signature has enough examples.
-    pub fn record(self, world: &World, violations: &mut Vec<Violation>) {
+    pub fn record(self, cluster: &Cluster, violations: &mut Vec<Violation>) {
         let Self { invariant, object, message, signature, .. } = self;
         let mut alike = violations.iter().filter(|known| known.signature == signature);
         if alike.clone().count() < EXAMPLES && alike.all(|known| known.object != object) {
-            let (step, at) = (world.steps(), world.now() - world.began());
+            let (step, at) = (cluster.steps(), cluster.elapsed());
             violations.push(Violation { invariant, object, message, signature, step, at });
         }
     }

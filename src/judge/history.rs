@@ -1,6 +1,7 @@
 //! What the checkers remember of a run, because the store no longer shows it. It is part of a state's fingerprint.
 
 use super::{
+    context::Knowledge,
     jobs::{family, tally::Tallies, template::Requested},
     quota::usage,
     writes::refusals::Refusals,
@@ -8,8 +9,9 @@ use super::{
 use crate::{
     api::{ClusterQueue, Key, Kind, Lookup, Note, Object, Shared, Str, Typed, Workload},
     apiserver::Read,
+    events::Cluster,
+    events::{Exchange, Handled},
     releases::Component,
-    runtime::{Exchange, World},
 };
 
 #[derive(Clone, Default, Hash)]
@@ -22,7 +24,7 @@ pub struct History {
     outside_conditions: Shared<Lookup<Str, Vec<Str>>>,
 }
 
-/// What has happened since the world was last settled, and so may not have reached every controller.
+/// What has happened since the cluster was last settled, and so may not have reached every controller.
 #[derive(Clone, Default, Hash, PartialEq)]
 pub struct Recent {
     /// Quota may have shrunk, or usage grown, in a way that Kueue takes in at no known moment.
@@ -50,12 +52,18 @@ impl Recent {
 }
 
 impl History {
-    pub fn enter_note(&mut self, world: &World, note: Note) {
+    pub fn enter_note(&mut self, Knowledge { cluster, insight, .. }: Knowledge, note: Note) {
         match note {
             Note::Heads if !self.recent.edited.is_empty() => {
-                let Some(handled) = world.handled(Component::Kueue).filter(|it| it.is_synced()) else { return };
-                let spec = |queue: Option<&ClusterQueue>| queue.map(|it| (it.meta.generation, it.spec.clone()));
-                if self.recent.edited.iter().all(|name| spec(handled.named(*name)) == spec(world.store.named(*name))) {
+                let Some(insight) = insight else { return };
+                let spec =
+                    |it: Option<&Object>| it?.to::<ClusterQueue>().map(|it| (it.meta.generation, it.spec.clone()));
+                let is_handled = |key| match insight.handled(Component::Kueue, key) {
+                    Handled::Unknown => false,
+                    Handled::Stored => true,
+                    Handled::Older(seen) => spec(seen) == spec(cluster.store.find(key)),
+                };
+                if self.recent.edited.iter().all(|name| is_handled(Key::cluster(Kind::ClusterQueue, *name))) {
                     self.recent.edited.clear();
                 }
             }
@@ -67,13 +75,13 @@ impl History {
     }
 
     /// Takes in a write that changed the store, after the checkers have seen it.
-    pub fn enter(&mut self, world: &World, exchange: &Exchange) {
+    pub fn enter(&mut self, cluster: &Cluster, exchange: &Exchange) {
         if exchange.after.is_none() {
             Refusals::forget(&mut self.refusals, exchange.key);
         }
         match exchange.key.kind {
             Kind::Workload => self.enter_workload(exchange),
-            Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod => self.enter_job(world, exchange),
+            Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod => self.enter_job(cluster, exchange),
             Kind::Other(_) => {}
             _ => self.enter_rules(exchange),
         }
@@ -90,9 +98,9 @@ impl History {
         self.outside_conditions.get(&workload.meta.uid).is_some_and(|types| types.iter().any(|it| *it == condition))
     }
 
-    fn enter_job(&mut self, world: &World, exchange: &Exchange) {
-        Tallies::enter(&mut self.tallies, world, exchange);
-        if world.state(Component::Kueue).is_none() {
+    fn enter_job(&mut self, cluster: &Cluster, exchange: &Exchange) {
+        Tallies::enter(&mut self.tallies, cluster, exchange);
+        if cluster.state(Component::Kueue).is_none() {
             return;
         }
         let is_pod = exchange.key.kind == Kind::Pod;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     api::{Key, Kind, Object, Str, Typed, wire},
     apiserver::Read,
-    runtime::World,
+    events::Cluster,
 };
 
 /// Names an object.
@@ -64,7 +64,7 @@ impl fmt::Display for Name {
 }
 
 /// What the API server has stored, as an [`Invariant`](crate::Invariant) reads it.
-pub struct Objects<'a>(pub(super) &'a World);
+pub struct Objects<'a>(pub(super) &'a Cluster);
 
 impl Objects<'_> {
     /// One object.

@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     api::{
-        Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, QUEUE_NAME, Resource, Stamp, Time, Typed, digest,
-        text,
+        Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, QUEUE_NAME, Resource, Stamp, Str, Time, Typed,
+        digest, text,
     },
     apiserver::Read,
     input::Warning,
@@ -71,15 +71,18 @@ pub fn restore(world: &mut World, documents: &[Document]) {
     }
 }
 
+/// A Namespace as the API server would have stored it.
+pub fn namespace(name: Str) -> Object {
+    let mut namespace = Namespace::default();
+    namespace.meta.name = name;
+    namespace.meta.labels.insert("kubernetes.io/metadata.name", name);
+    namespace.into()
+}
+
 /// The namespace of an object, and its owners of unmodelled kinds.
 fn implied(object: &Object) -> impl Iterator<Item = Object> {
     let (meta, namespace) = (object.meta(), object.meta().namespace);
-    let home = (!namespace.is_empty()).then(|| {
-        let mut home = Namespace::default();
-        home.meta.name = namespace;
-        home.meta.labels.insert("kubernetes.io/metadata.name", namespace);
-        home.into()
-    });
+    let home = (!namespace.is_empty()).then(|| self::namespace(namespace));
     let foreign = meta.owner_references.iter().filter(move |it| matches!(it.key(namespace).kind, Kind::Other(_)));
     home.into_iter().chain(foreign.map(move |owner| {
         let meta = Meta { name: owner.name, namespace, uid: owner.uid, ..Meta::default() };

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::target::Target;
 use crate::{
     api::{Typed, wire},
-    runtime::World,
+    events::Cluster,
 };
 
 /// A field of an object and the value that it should have.
@@ -63,12 +63,12 @@ impl FieldTest {
     }
 
     /// What is the matter, if anything is. An object that does not exist has only null fields.
-    pub fn failure(&self, world: &World) -> Option<String> {
+    pub fn failure(&self, cluster: &Cluster) -> Option<String> {
         let Self { target, path, wanted } = self;
-        let Some(object) = target.find(&world.store) else {
+        let Some(object) = target.find(&cluster.store) else {
             return (!wanted.is_null()).then(|| format!("{target} does not exist, but {path} should be {wanted}"));
         };
-        let json = wire::encode(object, world.api_version(object.kind()));
+        let json = wire::encode(object, cluster.api_version(object.kind()));
         let found = parts(path).fold(&json, child);
         // A quantity is text in JSON, and a number in most people's minds.
         let is_equal = found == wanted

@@ -9,7 +9,7 @@ pub mod field;
 pub mod generate;
 mod open;
 mod resolve;
-pub mod rules;
+mod rules;
 pub mod script;
 pub mod starter;
 pub mod target;

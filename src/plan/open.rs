@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use super::{
     dump,
-    rules::Rule,
     script::{Compiler, Line},
 };
 use crate::{
     controllers::kubelet::{self, Lifecycle},
     input::{InputError, Warning},
+    judge::rules::Rule,
     manifest::{self, Document},
     scenario::{
         format::{FORMAT, File},

@@ -9,14 +9,13 @@ use std::{
 use super::{
     Scenario,
     cluster::Cluster,
-    rules::Rule,
     script::{self, Ask, Line, Op},
 };
 use crate::{
     api::{Kind, Typed},
     controllers::{kubelet, runner},
     input::{InputError, Warning, suggestion},
-    judge::{self, Violation},
+    judge::{self, Violation, rules::Rule},
     manifest::{self, Document},
     releases::Component,
     runtime::Program,

@@ -11,10 +11,10 @@ use crate::{
     api::{Key, Lookup, Object, Typed},
     apiserver::{Body, DeleteOptions, Part},
     controllers::{kubelet, policy},
+    events::Fault,
     input::{InputError, Warning},
     manifest::{self, Document},
     releases::Component,
-    runtime::Fault,
     scenario::{
         format::{self, Exit, Step, When},
         limits,

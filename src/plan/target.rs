@@ -5,9 +5,9 @@ use std::{fmt, str::FromStr};
 use crate::{
     api::{COMPLETION_INDEX, Key, Kind, Object, Phase, Pod, Stamp, Str, Typed},
     apiserver::{Index, Read, Store},
+    events::Action,
     input::suggestion,
     releases::Component,
-    runtime::Action,
 };
 
 /// `job/a`, `job/team/a`, `job/sample-*` or `workload-of:job/a`.

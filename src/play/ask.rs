@@ -5,18 +5,19 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use super::{
-    Response,
+    Backend, Response,
     user::{PATIENCE, Stage, User},
 };
 use crate::{
     api::{Object, Phase, Pod, Typed, wire},
     apiserver::{Body, Edit, Error, Lock, Part, Read, Reason, Request},
     controllers::kubelet,
+    events::{Actor, Cluster, Fault},
     input::InputError,
     manifest::Document,
     plan::script::{Ask, Handling},
     releases::Component,
-    runtime::{Actor, Fault, Stalled, WEBHOOK_TIMEOUT, World},
+    runtime::{Stalled, WEBHOOK_TIMEOUT},
     scenario::format::Exit,
 };
 
@@ -29,25 +30,25 @@ impl Ask {
     }
 
     /// The next requests of the step, unless it lacks its target.
-    fn requests(&self, sent: usize, world: &World) -> Option<VecDeque<Request>> {
-        let store = &world.store;
+    fn requests(&self, sent: usize, cluster: &Cluster) -> Option<VecDeque<Request>> {
+        let store = &cluster.store;
         let request = match self {
             Self::Create(documents) => Request::create(documents[sent].object.clone()),
-            Self::Apply(documents, earlier) => apply(&documents[sent].object, earlier.get(&sent), world),
+            Self::Apply(documents, earlier) => apply(&documents[sent].object, earlier.get(&sent), cluster),
             Self::Change(target, part, body) => {
                 let key = target.find(store)?.key();
                 Request { key, part: *part, body: body.clone() }
             }
             Self::FinishPods(owner, count, exit) => {
                 let pods = owner.running_pods(store);
-                return Some(pods.get(..*count as usize)?.iter().map(|pod| finish(pod, *exit, world)).collect());
+                return Some(pods.get(..*count as usize)?.iter().map(|pod| finish(pod, *exit, cluster)).collect());
             }
         };
         Some([request].into())
     }
 
-    fn lack(&self, world: &World) -> String {
-        let store = &world.store;
+    fn lack(&self, cluster: &Cluster) -> String {
+        let store = &cluster.store;
         match self {
             Self::FinishPods(owner, count, _) if owner.find(store).is_some() => {
                 format!("{owner} has {} running Pods, not {count}", owner.running_pods(store).len())
@@ -59,12 +60,12 @@ impl Ask {
 }
 
 /// As `kubectl apply`: a create, or a patch that also removes what the previous manifest had and this one lacks.
-fn apply(object: &Object, earlier: Option<&Object>, world: &World) -> Request {
-    if world.store.find(object.key()).is_none() {
+fn apply(object: &Object, earlier: Option<&Object>, cluster: &Cluster) -> Request {
+    if cluster.store.find(object.key()).is_none() {
         return Request::create(object.clone());
     }
     let declared = |object: &Object| {
-        let mut value = wire::encode(object, world.api_version(object.kind()));
+        let mut value = wire::encode(object, cluster.api_version(object.kind()));
         for owned in ["uid", "resourceVersion", "generation", "creationTimestamp"] {
             value["metadata"].as_object_mut().and_then(|meta| meta.remove(owned));
         }
@@ -83,9 +84,9 @@ fn remove_dropped(earlier: &Value, patch: &mut Value) {
 }
 
 /// A Pod that has ended by itself in the meantime keeps its result.
-fn finish(pod: &Pod, exit: Exit, world: &World) -> Request {
+fn finish(pod: &Pod, exit: Exit, cluster: &Cluster) -> Request {
     let (phase, code) = if exit == Exit::Failed { (Phase::Failed, 1) } else { (Phase::Succeeded, 0) };
-    let now = world.now().stamp();
+    let now = cluster.now().stamp();
     let apply = Arc::new(move |object: &mut Object| {
         if let Some(pod) = Pod::cast_mut(object).filter(|pod| !pod.is_terminal()) {
             kubelet::set_phase(pod, phase, code, now);
@@ -95,70 +96,79 @@ fn finish(pod: &Pod, exit: Exit, world: &World) -> Request {
     Request { key: pod.key(), part: Part::Status, body: Body::Edit(edit) }
 }
 
-impl User {
+impl<Lane: Copy + Eq> User<Lane> {
     pub(super) fn ask(
         &mut self,
-        world: &mut World,
+        backend: &mut impl Backend<Lane = Lane>,
+        cluster: &Cluster,
         line: usize,
         ask: &Ask,
         handling: &Handling,
         fault: Option<Fault>,
     ) -> Result<(), InputError> {
         let Stage::Sending { requests, stalled } = &mut self.stage else {
-            return self.begin(world, line, ask, handling);
+            return self.begin(backend, cluster, line, ask, handling);
         };
         let Some(request) = requests.front().cloned() else {
-            return self.respond(world, line, ask, handling, Ok(200));
+            return self.respond(backend, cluster, line, ask, handling, Ok(200));
         };
         let code = if request.verb() == "create" { 201 } else { 200 };
         let is_kubelet = matches!(ask, Ask::FinishPods(..));
         let actor = if is_kubelet { Actor { component: Component::Kubelet, controller: "pods" } } else { Actor::USER };
-        let round_trip = world.timing().reply + world.latency(&request);
-        match world.perform(actor, request, fault, *stalled) {
+        let round_trip = backend.timing().reply + backend.latency(&request);
+        match backend.send(actor, request, fault, *stalled) {
             Err(Stalled) => {
                 *stalled = true;
-                self.pause(world, WEBHOOK_TIMEOUT);
+                self.pause(backend, WEBHOOK_TIMEOUT);
             }
             Ok(Err(error)) if fault.is_some() && matches!(error.reason, Reason::Injected | Reason::WebhookDown) => {
-                self.pause(world, round_trip);
+                self.pause(backend, round_trip);
             }
             Ok(Ok(_)) if requests.len() > 1 => {
                 requests.pop_front();
-                self.pause(world, round_trip);
+                self.pause(backend, round_trip);
             }
             Ok(Ok(_)) if self.sent + 1 < ask.documents().len() => {
                 (self.sent, self.stage) = (self.sent + 1, Stage::Ready);
-                self.pause(world, world.timing().reply);
+                self.pause(backend, backend.timing().reply);
             }
-            Ok(result) => return self.respond(world, line, ask, handling, result.map(|_| code)),
+            Ok(result) => return self.respond(backend, cluster, line, ask, handling, result.map(|_| code)),
         }
         Ok(())
     }
 
-    fn begin(&mut self, world: &mut World, line: usize, ask: &Ask, handling: &Handling) -> Result<(), InputError> {
+    fn begin(
+        &mut self,
+        backend: &mut impl Backend<Lane = Lane>,
+        cluster: &Cluster,
+        line: usize,
+        ask: &Ask,
+        handling: &Handling,
+    ) -> Result<(), InputError> {
         // A step that is ready for a refusal may be asking for a 404, so it waits only for what is under way.
         let may_miss =
-            (handling.label.is_some() || handling.refusal.is_some()) && (!self.is_patient || world.is_settled());
+            (handling.label.is_some() || handling.refusal.is_some()) && (!self.is_patient || backend.is_settled());
         let as_written = match ask {
             Ask::Change(target, part, body) if may_miss => {
                 target.plain_key().map(|key| Request { key, part: *part, body: body.clone() })
             }
             _ => None,
         };
-        let requests = match (ask.requests(self.sent, world), as_written) {
+        let requests = match (ask.requests(self.sent, cluster), as_written) {
             (Some(requests), _) => requests,
             (None, Some(request)) => [request].into(),
-            (None, None) if self.wait(world) => return Ok(()),
-            (None, None) => return Err(self.plan.error(line, format!("after {PATIENCE:?}, {}", ask.lack(world)))),
+            (None, None) if self.wait(backend) => return Ok(()),
+            (None, None) => return Err(self.plan.error(line, format!("after {PATIENCE:?}, {}", ask.lack(cluster)))),
         };
-        self.pause(world, requests.front().map_or(Duration::ZERO, |request| world.latency(request)));
+        self.pause(backend, requests.front().map_or(Duration::ZERO, |request| backend.latency(request)));
         self.stage = Stage::Sending { requests, stalled: false };
         Ok(())
     }
 
     fn respond(
         &mut self,
-        world: &mut World,
+        backend: &mut impl Backend<Lane = Lane>,
+        cluster: &Cluster,
         line: usize,
         ask: &Ask,
         handling: &Handling,
@@ -167,10 +177,10 @@ impl User {
         match (&result, &handling.refusal) {
             (Err(error), Some(text)) if error.message.contains(text) => {}
             (Err(error), Some(text)) => {
-                self.fail(world, line, format!("the refusal should say {text:?}, but says: {error}"))
+                self.fail(cluster, line, format!("the refusal should say {text:?}, but says: {error}"))
             }
             (Ok(_), Some(text)) => {
-                self.fail(world, line, format!("the request should be refused with {text:?}, but was accepted"))
+                self.fail(cluster, line, format!("the request should be refused with {text:?}, but was accepted"))
             }
             (Err(error), None) if handling.label.is_none() => {
                 let message =
@@ -189,7 +199,7 @@ impl User {
             };
             self.responses.push((label.clone(), response));
         }
-        self.next(world, world.timing().reply);
+        self.next(backend, backend.timing().reply);
         Ok(())
     }
 }

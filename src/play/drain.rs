@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use super::user::{Stage, User};
+use super::{
+    Backend,
+    user::{Stage, User},
+};
 use crate::{
     api::{Kind, Object, Time},
     apiserver::Read,
-    runtime::{Fact, Lane, World},
+    events::{Cluster, Event},
 };
 
 const KINDS: [Kind; 4] = [Kind::Job, Kind::Workload, Kind::JobSet, Kind::MPIJob];
@@ -29,29 +32,33 @@ fn is_unfinished(object: &Object) -> bool {
 }
 
 impl Drain {
-    /// Takes in the step that has just happened. Returns whether the drain is over.
-    pub fn notice(&mut self, world: &World) -> bool {
-        for exchange in world.facts.iter().filter_map(Fact::exchange) {
+    /// Takes in the step that has just happened.
+    pub fn notice(&mut self, event: &Event) -> &Self {
+        for exchange in event.exchanges() {
             let count = |object: &Option<Object>| usize::from(object.as_ref().is_some_and(is_unfinished));
             self.unfinished = self.unfinished + count(&exchange.after) - count(&exchange.before);
         }
-        world.is_settled() && (self.unfinished == 0 || world.agenda().all(|pending| pending.lane == Lane::User))
+        self
+    }
+
+    pub fn is_over(&self, backend: &impl Backend) -> bool {
+        backend.is_settled() && (self.unfinished == 0 || backend.is_idle())
     }
 }
 
-impl User {
+impl<Lane: Copy + Eq> User<Lane> {
     /// Returns whether the drain is over.
-    pub fn has_drained(&mut self, world: &mut World, limit: Duration) -> bool {
+    pub fn has_drained(&mut self, backend: &mut impl Backend<Lane = Lane>, cluster: &Cluster, limit: Duration) -> bool {
         if let Stage::Draining(drain) = &mut self.stage {
-            let left = if drain.notice(world) { Duration::ZERO } else { drain.deadline - world.now() };
+            let left = if drain.is_over(backend) { Duration::ZERO } else { drain.deadline - backend.now() };
             if !left.is_zero() {
-                self.pause(world, left);
+                self.pause(backend, left);
             }
             return left.is_zero();
         }
-        let unfinished = KINDS.iter().flat_map(|kind| world.store.all(*kind)).filter(|it| is_unfinished(it)).count();
-        self.stage = Stage::Draining(Drain { unfinished, deadline: world.now() + limit });
-        self.pause(world, limit);
+        let unfinished = KINDS.iter().flat_map(|kind| cluster.store.all(*kind)).filter(|it| is_unfinished(it)).count();
+        self.stage = Stage::Draining(Drain { unfinished, deadline: backend.now() + limit });
+        self.pause(backend, limit);
         false
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{api::Object, input::InputError, judge::Violation, plan::Plan, scenario::limits::Limit};
+use crate::{api::Object, events::Evidence, input::InputError, judge::Violation, plan::Plan, scenario::limits::Limit};
 
 /// What a run or a search concluded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub type Snapshot = Vec<(Object, &'static str)>;
 pub struct Outcome {
     pub end: End,
     pub violations: Vec<Violation>,
+    /// What the events told, which decides the checks that could be made.
+    pub evidence: &'static [Evidence],
     pub note: Option<String>,
     pub responses: Vec<(String, Response)>,
     pub snapshots: Vec<(String, Snapshot)>,

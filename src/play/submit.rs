@@ -2,13 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::user::{Stage, User};
+use super::{
+    Backend,
+    user::{Stage, User},
+};
 use crate::{
     api::{Kind, Time},
     apiserver::{Read, Reason, Request},
+    events::{Actor, Cluster, Fault},
     input::InputError,
     plan::generate::{Arrival, Load},
-    runtime::{Actor, Fault, Stalled, WEBHOOK_TIMEOUT, World},
+    runtime::{Stalled, WEBHOOK_TIMEOUT},
 };
 
 /// A `Load` step under way.
@@ -22,30 +26,31 @@ pub struct Submission {
     pub stalled: bool,
 }
 
-impl User {
+impl<Lane: Copy + Eq> User<Lane> {
     pub fn submit(
         &mut self,
-        world: &mut World,
+        backend: &mut impl Backend<Lane = Lane>,
+        cluster: &Cluster,
         line: usize,
         load: &Load,
         fault: Option<Fault>,
     ) -> Result<(), InputError> {
         let Stage::Submitting(submission) = &mut self.stage else {
-            self.await_arrival(world, world.now(), load.arrivals(self.draws));
+            self.await_arrival(backend, backend.now(), load.arrivals(self.draws));
             return Ok(());
         };
         let (request, key) = (submission.request.clone(), submission.request.key);
         // An earlier step may have made the same class, and a create whose reply was lost has been carried out.
-        let is_done = (key.kind == Kind::WorkloadPriorityClass || self.is_patient) && world.store.find(key).is_some();
-        match (!is_done).then(|| world.perform(Actor::USER, request, fault, submission.stalled)) {
+        let is_done = (key.kind == Kind::WorkloadPriorityClass || self.is_patient) && cluster.store.find(key).is_some();
+        match (!is_done).then(|| backend.send(Actor::USER, request, fault, submission.stalled)) {
             Some(Err(Stalled)) => {
                 submission.stalled = true;
-                self.pause(world, WEBHOOK_TIMEOUT);
+                self.pause(backend, WEBHOOK_TIMEOUT);
             }
             Some(Ok(Err(error)))
                 if fault.is_some() && matches!(error.reason, Reason::Injected | Reason::WebhookDown) =>
             {
-                self.pause(world, world.timing().request);
+                self.pause(backend, backend.timing().request);
             }
             Some(Ok(Err(error))) => {
                 return Err(self.plan.error(line, format!("{key} was refused with {}: {error}", error.code())));
@@ -53,15 +58,15 @@ impl User {
             _ => {
                 let (began, arrivals) = (submission.began, submission.arrivals.clone());
                 self.sent += 1;
-                self.await_arrival(world, began, arrivals);
+                self.await_arrival(backend, began, arrivals);
             }
         }
         Ok(())
     }
 
-    fn await_arrival(&mut self, world: &mut World, began: Time, arrivals: Arc<[Arrival]>) {
-        let Some((after, object)) = arrivals.get(self.sent).cloned() else { return self.next(world, Duration::ZERO) };
-        self.pause(world, began + after - world.now());
+    fn await_arrival(&mut self, backend: &mut impl Backend<Lane = Lane>, began: Time, arrivals: Arc<[Arrival]>) {
+        let Some((after, object)) = arrivals.get(self.sent).cloned() else { return self.next(backend, Duration::ZERO) };
+        self.pause(backend, began + after - backend.now());
         self.stage =
             Stage::Submitting(Submission { began, arrivals, request: Request::create(object), stalled: false });
     }

@@ -5,17 +5,18 @@ use std::{
     time::Duration,
 };
 
+use super::{Backend, Offer};
 use crate::{
     apiserver::Store,
+    events::{Action, Fault},
     plan::target::Pattern,
-    runtime::{Action, Fault, Lane, Pending, World},
 };
 
 /// A scripted hold lasts until its `Release` or the last step. This only has to be longer than any scenario.
 const INDEFINITE: Duration = crate::scenario::limits::SIMULATED_TIME;
 
 #[derive(Clone)]
-struct Hold {
+struct Hold<Lane> {
     line: usize,
     pattern: Pattern,
     caught: Vec<Lane>,
@@ -28,18 +29,18 @@ struct Fail {
     fault: Fault,
 }
 
-#[derive(Clone, Default)]
-pub struct Traps {
-    holds: Vec<Hold>,
+#[derive(Clone)]
+pub struct Traps<Lane> {
+    holds: Vec<Hold<Lane>>,
     fails: Vec<Fail>,
 }
 
 /// The line and text of each step that matched no action.
 type Idle = Vec<(usize, String)>;
 
-impl Traps {
-    pub fn has_holds(&self) -> bool {
-        !self.holds.is_empty()
+impl<Lane: Copy + Eq> Traps<Lane> {
+    pub fn new() -> Self {
+        Self { holds: Vec::new(), fails: Vec::new() }
     }
 
     pub fn has_faults(&self) -> bool {
@@ -59,9 +60,9 @@ impl Traps {
     }
 
     /// Holds the next action if a pattern matches it.
-    pub fn catch(&mut self, pending: &Pending, action: &Action, world: &mut World) -> bool {
-        let hold = self.holds.iter_mut().find(|hold| hold.pattern.matches(action, &world.store));
-        hold.map(|hold| hold.caught.push(pending.lane)).inspect(|()| world.hold(INDEFINITE)).is_some()
+    pub fn catch(&mut self, offer: &Offer<Lane>, store: &Store, backend: &mut impl Backend) -> bool {
+        let hold = self.holds.iter_mut().find(|hold| hold.pattern.matches(&offer.action, store));
+        hold.map(|hold| hold.caught.push(offer.lane)).inspect(|()| backend.hold(INDEFINITE)).is_some()
     }
 
     /// Uses up the first `Fail` that matches an action, and whose fault is among those that can strike it.
@@ -71,28 +72,28 @@ impl Traps {
     }
 
     /// Ends the holds with this text.
-    pub fn release(&mut self, text: &str, world: &mut World) -> Idle {
-        end(self.holds.extract_if(.., |hold| hold.pattern.text == text), world)
+    pub fn release(&mut self, text: &str, backend: &mut impl Backend<Lane = Lane>) -> Idle {
+        end(self.holds.extract_if(.., |hold| hold.pattern.text == text), backend)
     }
 
-    pub fn clear(&mut self, world: &mut World) -> Idle {
+    pub fn clear(&mut self, backend: &mut impl Backend<Lane = Lane>) -> Idle {
         let unused = self.fails.drain(..).map(|it| (it.line, format!("Fail({:?}, {:?})", it.pattern.text, it.fault)));
-        end(self.holds.drain(..), world).into_iter().chain(unused).collect()
+        end(self.holds.drain(..), backend).into_iter().chain(unused).collect()
     }
 }
 
-fn end(holds: impl Iterator<Item = Hold>, world: &mut World) -> Idle {
+fn end<Lane>(holds: impl Iterator<Item = Hold<Lane>>, backend: &mut impl Backend<Lane = Lane>) -> Idle {
     let mut idle = Idle::new();
     for Hold { line, pattern, caught } in holds {
         idle.extend(caught.is_empty().then(|| (line, format!("Hold({:?})", pattern.text))));
         for lane in caught {
-            world.release(lane);
+            backend.release(lane);
         }
     }
     idle
 }
 
-impl Hash for Traps {
+impl<Lane: Hash> Hash for Traps<Lane> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.holds.iter().for_each(|hold| (hold.line, &hold.caught).hash(state));
         self.fails.iter().for_each(|fail| fail.line.hash(state));

@@ -7,17 +7,17 @@ use std::{
     time::Duration,
 };
 
-use super::{Response, Setup, Snapshot, drain::Drain, submit::Submission, traps::Traps};
+use super::{Backend, Response, Setup, Snapshot, drain::Drain, submit::Submission, traps::Traps};
 use crate::{
     api::{Key, Kind, List, Str, Time, Typed},
     apiserver::Request,
+    events::{Action, Actor, Cluster, Event, Fault, What},
     input::InputError,
     judge::Violation,
     plan::{
         EXPECTATION, Plan,
         script::{Line, Op},
     },
-    runtime::{Action, Actor, Fault, Pending, Sim, What, World},
 };
 
 /// `Settle` ends after this long without a change.
@@ -48,7 +48,7 @@ pub(super) enum Stage {
 }
 
 #[derive(Clone)]
-pub struct User {
+pub struct User<Lane> {
     pub plan: Arc<Plan>,
     /// The plan's lines in the order in which this run plays them.
     order: Arc<[usize]>,
@@ -58,11 +58,10 @@ pub struct User {
     pub(super) stage: Stage,
     /// When the user's lane is due.
     due: Time,
-    revision: u64,
     last_change: Time,
     /// When a delay last ended or a fault last struck.
     last_upset: Time,
-    pub traps: Traps,
+    pub traps: Traps<Lane>,
     pub is_patient: bool,
     /// The last step that took time was a `Settle`.
     is_calm: bool,
@@ -76,8 +75,8 @@ pub struct User {
     pub failures: List<Violation>,
 }
 
-impl User {
-    pub fn new(plan: Arc<Plan>, setup: &Setup, world: &mut World) -> Self {
+impl<Lane: Copy + Eq> User<Lane> {
+    pub fn new(plan: Arc<Plan>, setup: &Setup, backend: &mut impl Backend<Lane = Lane>) -> Self {
         let mut order = Vec::from_iter(0..plan.lines.len());
         for (groups, wanted) in plan.blocks.iter().zip(&setup.orders) {
             let mut sorted = wanted.clone();
@@ -87,18 +86,17 @@ impl User {
                 order[first.start..].iter_mut().zip(lines).for_each(|(place, line)| *place = line);
             }
         }
-        let (traps, responses, snapshots, idle_traps, failures) = Default::default();
+        let (responses, snapshots, idle_traps, failures) = Default::default();
         Self {
             plan,
             order: order.into(),
             position: 0,
             sent: 0,
             stage: Stage::Ready,
-            due: world.call_user(Duration::ZERO),
-            revision: world.store.revision(),
-            last_change: world.now(),
-            last_upset: world.now(),
-            traps,
+            due: backend.wake_user(Duration::ZERO),
+            last_change: backend.now(),
+            last_upset: backend.now(),
+            traps: Traps::new(),
             is_patient: false,
             is_calm: false,
             draws: 0,
@@ -142,62 +140,57 @@ impl User {
         Some(Action { actor: Actor::USER, what, key })
     }
 
-    /// Holds back the next action if a `Hold` step asks for that.
-    pub fn catches(&mut self, pending: &Pending, action: &Action, sim: &mut Sim) -> bool {
-        self.traps.has_holds() && self.traps.catch(pending, action, &mut sim.world_mut())
-    }
-
     /// Keeps track of changes, after every step.
-    pub fn notice(&mut self, world: &mut World, is_upset: bool) {
+    pub fn notice(&mut self, backend: &mut impl Backend<Lane = Lane>, event: &Event, is_upset: bool) {
         if is_upset {
-            self.last_upset = world.now();
+            self.last_upset = backend.now();
         }
-        if world.store.revision() != self.revision {
-            (self.revision, self.last_change) = (world.store.revision(), world.now());
-            if matches!(self.stage, Stage::Waiting { .. }) && world.cancel_user(self.due) {
-                self.pause(world, world.timing().handoff);
+        if event.changed_store() {
+            self.last_change = backend.now();
+            if matches!(self.stage, Stage::Waiting { .. }) && backend.cancel_user(self.due) {
+                self.pause(backend, backend.timing().handoff);
             }
         }
         if let Stage::Draining(drain) = &mut self.stage
-            && drain.notice(world)
-            && self.due > world.now()
-            && world.cancel_user(self.due)
+            && drain.notice(event).is_over(backend)
+            && self.due > backend.now()
+            && backend.cancel_user(self.due)
         {
-            self.pause(world, Duration::ZERO);
+            self.pause(backend, Duration::ZERO);
         }
     }
 
     /// Whether a delay of the schedule, rather than a `Hold` step, is outstanding.
-    pub(super) fn is_delayed(&self, world: &World) -> bool {
-        world.held().any(|lane| !self.traps.is_holding(lane))
+    pub(super) fn is_delayed(&self, backend: &impl Backend<Lane = Lane>) -> bool {
+        backend.is_holding(|lane| !self.traps.is_holding(lane))
     }
 
-    pub(super) fn pause(&mut self, world: &mut World, time: Duration) {
-        self.due = world.call_user(time);
+    pub(super) fn pause(&mut self, backend: &mut impl Backend<Lane = Lane>, time: Duration) {
+        self.due = backend.wake_user(time);
     }
 
     /// Ends the current step. The next begins after `time`.
-    pub(super) fn next(&mut self, world: &mut World, time: Duration) {
+    pub(super) fn next(&mut self, backend: &mut impl Backend<Lane = Lane>, time: Duration) {
         self.is_calm =
             matches!(self.stage, Stage::Settling { .. }) || self.is_calm && time.is_zero() && self.action().is_none();
         (self.position, self.sent, self.stage) = (self.position + 1, 0, Stage::Ready);
-        self.pause(world, time);
+        self.pause(backend, time);
     }
 
     /// Waits for the store to change. Returns false when patience has run out.
-    pub(super) fn wait(&mut self, world: &mut World) -> bool {
-        let since = if let Stage::Waiting { since } = self.stage { since } else { world.now() };
-        let left = if self.is_delayed(world) { QUIET } else { since.max(self.last_upset) + PATIENCE - world.now() };
+    pub(super) fn wait(&mut self, backend: &mut impl Backend<Lane = Lane>) -> bool {
+        let since = if let Stage::Waiting { since } = self.stage { since } else { backend.now() };
+        let left = if self.is_delayed(backend) { QUIET } else { since.max(self.last_upset) + PATIENCE - backend.now() };
         self.stage = Stage::Waiting { since };
         if !left.is_zero() {
-            self.pause(world, left.min(QUIET));
+            self.pause(backend, left.min(QUIET));
         }
         !left.is_zero()
     }
 
     /// What holds at a moment of the ordinary schedule may not yet under a delay, so other schedules judge only what
     /// is expected of a settled cluster.
-    pub(super) fn fail(&mut self, world: &World, line: usize, message: String) {
+    pub(super) fn fail(&mut self, cluster: &Cluster, line: usize, message: String) {
         if self.is_patient && !self.is_calm {
             return;
         }
@@ -206,86 +199,92 @@ impl User {
             object: Key::cluster(Kind::Other("Scenario".into()), Str::from(self.plan.scenario.name())),
             message: format!("Line {line}: {message}."),
             signature: format!("line {line}"),
-            step: world.steps(),
-            at: world.now() - world.began(),
+            step: cluster.steps(),
+            at: cluster.elapsed(),
         });
     }
 
     /// Takes the current step a little further.
-    pub fn act(&mut self, world: &mut World, fault: Option<Fault>) -> Result<(), InputError> {
+    pub fn act(
+        &mut self,
+        backend: &mut impl Backend<Lane = Lane>,
+        cluster: &Cluster,
+        fault: Option<Fault>,
+    ) -> Result<(), InputError> {
         let plan = self.plan.clone();
         let Some(&index) = self.order.get(self.position) else {
-            self.idle_traps.extend(self.traps.clear(world));
-            self.finished = Some(world.now());
+            self.idle_traps.extend(self.traps.clear(backend));
+            self.finished = Some(backend.now());
             return Ok(());
         };
         let Line { number, op } = &plan.lines[index];
         let mut time = Duration::ZERO;
         match op {
-            Op::Ask(ask, handling) => return self.ask(world, *number, ask, handling, fault),
-            Op::Load(load) => return self.submit(world, *number, load, fault),
-            Op::Drain(limit) if !self.has_drained(world, *limit) => return Ok(()),
-            Op::Settle if !self.has_settled(world) => return Ok(()),
+            Op::Ask(ask, handling) => return self.ask(backend, cluster, *number, ask, handling, fault),
+            Op::Load(load) => return self.submit(backend, cluster, *number, load, fault),
+            Op::Drain(limit) if !self.has_drained(backend, cluster, *limit) => return Ok(()),
+            Op::Settle if !self.has_settled(backend) => return Ok(()),
             Op::Until(test) => {
-                if let Some(failure) = test.failure(world) {
+                if let Some(failure) = test.failure(cluster) {
                     let timeout = || plan.error(*number, format!("after {PATIENCE:?} {failure}"));
-                    return self.wait(world).then_some(()).ok_or_else(timeout);
+                    return self.wait(backend).then_some(()).ok_or_else(timeout);
                 }
             }
             Op::Wait(wait) => time = *wait,
             Op::Snapshot(name) if self.keeps_snapshots => {
-                let objects = world.store.objects().map(|object| (object.clone(), world.api_version(object.kind())));
+                let objects =
+                    cluster.store.objects().map(|object| (object.clone(), cluster.api_version(object.kind())));
                 self.snapshots.push((name.clone(), objects.collect()));
             }
-            Op::Stop(component) => world.stop(*component),
-            Op::Pause(component) => world.pause(*component),
-            Op::Resume(component) => world.resume(*component),
+            Op::Stop(component) => backend.stop(*component),
+            Op::Pause(component) => backend.pause(*component),
+            Op::Resume(component) => backend.resume(*component),
             Op::Start(component) => {
-                if !world.is_running(*component) {
-                    world.restart(*component);
+                if !cluster.is_running(*component) {
+                    backend.restart(*component);
                 }
                 time = START_UP;
             }
             Op::Upgrade(..) => {
-                world.start(plan.upgrades[&index].clone());
+                backend.start(&plan.upgrades[&index]);
                 time = START_UP;
             }
-            Op::Expect(test) => test.failure(world).into_iter().for_each(|it| self.fail(world, *number, it)),
+            Op::Expect(test) => test.failure(cluster).into_iter().for_each(|it| self.fail(cluster, *number, it)),
             Op::ExpectPods(owner, wanted) => {
-                let pods = owner.pods(&world.store).into_iter();
+                let pods = owner.pods(&cluster.store).into_iter();
                 let live = pods.filter(|pod| pod.is_active() && pod.spec.scheduling_gates.is_empty()).count();
                 if live != *wanted as usize {
-                    self.fail(world, *number, format!("{owner} has {live} live Pods, but it should have {wanted}"));
+                    self.fail(cluster, *number, format!("{owner} has {live} live Pods, but it should have {wanted}"));
                 }
             }
             Op::Hold(pattern) => self.traps.hold(*number, pattern),
             Op::Fail(pattern, fault) => self.traps.fail(*number, pattern, *fault),
-            Op::Release(text) => self.idle_traps.extend(self.traps.release(text, world)),
+            Op::Release(text) => self.idle_traps.extend(self.traps.release(text, backend)),
             Op::Settle | Op::Drain(_) | Op::Snapshot(_) | Op::When(..) | Op::AnyOrder(_) => {}
         }
-        self.next(world, time);
+        self.next(backend, time);
         Ok(())
     }
 
     /// Delays end by themselves within their limit, so waiting for them is the step being late and then releasing
     /// them all.
-    fn has_settled(&mut self, world: &mut World) -> bool {
-        let since = if let Stage::Settling { since } = self.stage { since } else { world.now() };
+    fn has_settled(&mut self, backend: &mut impl Backend<Lane = Lane>) -> bool {
+        let since = if let Stage::Settling { since } = self.stage { since } else { backend.now() };
         let began = since.max(self.last_upset);
         let end = (began.max(self.last_change) + QUIET).min(began + PATIENCE);
         // A fault or a delay can leave a retry whose backoff is longer than the quiet time.
-        let is_recovering = self.is_patient && !world.is_settled() && world.now() < self.last_upset + PATIENCE / 2;
-        let is_early = self.is_delayed(world) || is_recovering && end <= world.now();
-        let left = if is_early { QUIET } else { end - world.now() };
+        let is_recovering = self.is_patient && !backend.is_settled() && backend.now() < self.last_upset + PATIENCE / 2;
+        let is_early = self.is_delayed(backend) || is_recovering && end <= backend.now();
+        let left = if is_early { QUIET } else { end - backend.now() };
         self.stage = Stage::Settling { since };
         if !left.is_zero() {
-            self.pause(world, left);
+            self.pause(backend, left);
         }
         left.is_zero()
     }
 }
 
-impl Hash for User {
+impl<Lane: Copy + Eq + Hash> Hash for User<Lane> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.order[self.position.min(self.order.len())..], self.sent, &self.traps, self.is_done()).hash(state);
         match &self.stage {

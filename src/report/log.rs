@@ -4,9 +4,8 @@ use std::fmt::Write;
 
 use super::diff;
 use crate::{
-    backend::simulator::Run,
-    explore::Watcher,
-    runtime::{Exchange, Fact, Outcome, Step},
+    events::{Exchange, Fact, Outcome},
+    play::{Observation, Watcher},
 };
 
 /// With `is_full`, every action gets a line.
@@ -36,13 +35,13 @@ impl<F: FnMut(&str)> Watcher for Log<F> {
         self.is_full
     }
 
-    fn stepped(&mut self, run: &Run, step: &Step, _: bool) {
-        let mut print =
-            |text: &str| (self.print)(&format!("{:9.4} {text}", (step.at - run.world().began()).as_secs_f64()));
-        if self.is_full && !run.facts().iter().any(|fact| fact.exchange().is_some()) {
+    fn stepped(&mut self, Observation { event, cluster, .. }: &Observation) {
+        let step = event.step;
+        let mut print = |text: &str| (self.print)(&format!("{:9.4} {text}", cluster.elapsed().as_secs_f64()));
+        if self.is_full && event.exchanges().next().is_none() {
             print(&format!("  {}", step.action));
         }
-        for fact in run.facts() {
+        for fact in &event.facts {
             match fact {
                 Fact::Exchange(it) => print(&format!("{} {} {}", it.actor, it.request, result(it))),
                 Fact::Process(component, state) if step.id > 1 => print(&format!("-- {component} is {state:?}")),

@@ -17,7 +17,8 @@ use crate::{
     api::digest,
     explore::{Grid, Noted, Shard},
     hunt,
-    plan::{Scenario, rules::UNREACHED},
+    judge::rules::UNREACHED,
+    plan::Scenario,
     play::Verdict,
 };
 

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     api::wire,
-    judge::Violation,
+    judge::{self, Unjudged, Violation},
     plan::Plan,
     play::{End, Outcome, Response, Verdict},
     scenario::{
@@ -78,6 +78,9 @@ pub struct RunReport {
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
     pub violations: Vec<Found>,
+    /// The checks for which the events lacked the evidence.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_judged: Vec<Unjudged>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
     /// For a replay, the decisions that no longer apply.
@@ -222,6 +225,7 @@ impl RunReport {
             },
             violations: outcome.violations.iter().map(|violation| Found::new(plan, violation)).collect(),
             notes: outcome.note.iter().map(|message| Note { message: message.clone() }).collect(),
+            not_judged: judge::unjudged(outcome.evidence),
             unapplied: Vec::new(),
             budgets: Vec::new(),
             baseline: None,
@@ -299,6 +303,10 @@ impl RunReport {
             document.extend(Found::others(others.iter().copied()));
         }
         document.extend(self.notes.iter().map(|note| Block::paragraph(format!("Note: {}", note.message))));
+        if !self.not_judged.is_empty() {
+            let checks = self.not_judged.iter().map(Unjudged::to_string).collect();
+            document.extend([Block::heading("Not judged, for lack of evidence"), Block::List(checks)]);
+        }
         document.extend(Spent::section(&self.budgets, is_full));
         document.extend(self.baseline.iter().flat_map(|checked| checked.section(is_full)));
         document

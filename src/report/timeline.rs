@@ -1,6 +1,6 @@
 //! The marks of a page's timeline: reconciles, requests and what the schedule did, each with its cause.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -10,10 +10,9 @@ use super::{
     trace::{self, Returned, Sent},
 };
 use crate::{
-    api::Key,
-    backend::simulator::Run,
-    explore::Watcher,
-    runtime::{Action, Actor, Fact, Step, What},
+    api::{Key, Time},
+    events::{Action, Actor, Cluster, Fact, Step, What},
+    play::{Observation, Watcher},
     scenario::format::is_default,
 };
 
@@ -115,7 +114,13 @@ impl Drafter {
     }
 
     /// Adds a mark if it is to be shown. `fill` is called only then, since diffs take time.
-    fn mark(&mut self, run: &Run, action: &Action, cause: Option<u32>, fill: impl FnOnce(Mark) -> Mark) -> Option<u32> {
+    fn mark(
+        &mut self,
+        (step, at): (u32, Duration),
+        action: &Action,
+        cause: Option<u32>,
+        fill: impl FnOnce(Mark) -> Mark,
+    ) -> Option<u32> {
         let job = action.key.and_then(|key| self.jobs.get(&key));
         if job.is_none() && self.focus.as_ref().zip(action.key).is_some_and(|(focus, key)| !focus.contains(&key)) {
             return None;
@@ -124,10 +129,10 @@ impl Drafter {
             self.left_out += 1;
             return None;
         }
-        let (world, lane) = (run.world(), action.actor.to_string());
+        let lane = action.actor.to_string();
         self.timeline.marks.push(fill(Mark {
-            step: world.steps(),
-            at: (world.now() - world.began()).as_micros() as f64 / 1e6,
+            step,
+            at: at.as_micros() as f64 / 1e6,
             title: action.to_string()[lane.len()..].trim().into(),
             lane,
             object: action.key.map(|key| key.to_string()).unwrap_or_default(),
@@ -140,7 +145,7 @@ impl Drafter {
 
     /// The mark that a step follows from. What a reconcile does follows from the reconcile, not from its last write.
     fn origin(&self, step: &Step) -> Option<u32> {
-        let (inherited, own) = self.origins.get(&step.cause).copied()?;
+        let (inherited, own) = self.origins.get(&step.cause?).copied()?;
         match step.action.what {
             _ if step.action.actor == Actor::USER => None,
             What::Deliver => own,
@@ -154,32 +159,34 @@ impl Watcher for Drafter {
         true
     }
 
-    fn held(&mut self, run: &Run, action: &Action) {
-        let start = self.mark(run, action, None, |mark| Mark { kind: "delay", ..mark });
+    fn held(&mut self, cluster: &Cluster, action: &Action, at: Time) {
+        let moment = (cluster.steps(), at - cluster.began());
+        let start = self.mark(moment, action, None, |mark| Mark { kind: "delay", ..mark });
         self.delays.extend(start.map(|mark| (*action, mark)));
     }
 
-    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
+    fn stepped(&mut self, &Observation { event, cluster, was_held, .. }: &Observation) {
+        let (step, moment) = (&event.step, (event.step.id, cluster.elapsed()));
         if was_held {
             let start = self.delays.remove(&step.action);
-            self.mark(run, &step.action, start, |mark| Mark { kind: "release", ..mark });
+            self.mark(moment, &step.action, start, |mark| Mark { kind: "release", ..mark });
         }
         let (mut origin, mut own) = (self.origin(step), None);
         if let Some(fault) = step.fault {
             let fill = |mark: Mark| Mark { kind: "fault", title: format!("Fault {fault:?}: {}", mark.title), ..mark };
-            self.mark(run, &step.action, origin, fill);
+            self.mark(moment, &step.action, origin, fill);
         }
-        for fact in run.facts() {
+        for fact in &event.facts {
             match fact {
                 Fact::Began { actor, key } => {
-                    let mark = self.mark(run, &step.action, origin, |mark| Mark { kind: "reconcile", ..mark });
+                    let mark = self.mark(moment, &step.action, origin, |mark| Mark { kind: "reconcile", ..mark });
                     self.open.extend(mark.map(|mark| ((*actor, *key), mark)));
                     origin = mark.or(origin);
                 }
                 Fact::Exchange(it) => {
                     let what = What::Send(it.request.verb(), it.request.part);
                     let fill = |mark| Mark { kind: "request", request: Some(Sent::new(it)), ..mark };
-                    own = self.mark(run, &Action { actor: it.actor, what, key: Some(it.key) }, origin, fill);
+                    own = self.mark(moment, &Action { actor: it.actor, what, key: Some(it.key) }, origin, fill);
                 }
                 Fact::Ended { actor, key, .. } => {
                     if let Some(mark) = self.open.remove(&(*actor, *key)) {
@@ -194,9 +201,9 @@ impl Watcher for Drafter {
                 }
                 Fact::Process(..) if step.id > 1 => {
                     let fill = |mark| Mark { kind: "process", title: trace::note(fact).unwrap_or_default(), ..mark };
-                    self.mark(run, &Action { key: None, ..step.action }, None, fill);
+                    self.mark(moment, &Action { key: None, ..step.action }, None, fill);
                 }
-                Fact::Process(..) | Fact::Note(_) => {}
+                Fact::Existing(_) | Fact::Installed(_) | Fact::Process(..) | Fact::Note(_) => {}
             }
         }
         if origin.or(own).is_some() && self.left_out == 0 {

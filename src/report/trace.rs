@@ -11,9 +11,9 @@ use super::{
 use crate::{
     api::Object,
     apiserver::Body,
-    backend::simulator::Run,
-    explore::Watcher,
-    runtime::{Exchange, Fact, Fault, Next, Outcome, Stale, Step, What},
+    events::{Exchange, Fact, Fault, Outcome, Stale, What},
+    play::{Observation, Watcher},
+    runtime::Next,
     scenario::format::is_default,
 };
 
@@ -117,7 +117,8 @@ impl Sent {
             Outcome::Refused(_) => (Effect::Refused, intended(exchange)),
         };
         // A conflict says little against the stored object, whose newer fields the sender never meant to touch.
-        let copy = exchange.stale.iter().find(|it| it.key == exchange.key && outcome == Effect::Refused);
+        let (stale, workings) = (exchange.stale().unwrap_or_default(), exchange.workings.as_ref());
+        let copy = stale.iter().find(|it| it.key == exchange.key && outcome == Effect::Refused);
         let is_whole = matches!(exchange.request.body, Body::Update { .. } | Body::LockedPatch(_));
         let before = copy.filter(|_| is_whole).and_then(|it| it.seen.as_ref()).or(exchange.before.as_ref());
         let diff = after.map(|after| match before {
@@ -131,9 +132,9 @@ impl Sent {
             outcome,
             error: exchange.error().map(|error| format!("{} {error}", error.code())),
             diff: diff.unwrap_or_default(),
-            stale: exchange.stale.iter().map(StaleRead::new).collect(),
-            rewritten_by: exchange.rewrites.iter().map(|(webhook, ..)| (*webhook).into()).collect(),
-            throttled_seconds: exchange.throttled.as_secs_f64(),
+            stale: stale.iter().map(StaleRead::new).collect(),
+            rewritten_by: workings.iter().flat_map(|it| &it.rewrites).map(|(webhook, ..)| (*webhook).into()).collect(),
+            throttled_seconds: workings.map_or(0.0, |it| it.throttled.as_secs_f64()),
         }
     }
 }
@@ -155,7 +156,7 @@ impl Returned {
             Ok(Next::After(delay) | Next::Soon(delay)) => format!("requeue after {delay:?}"),
             Err(error) => format!("error: {error}"),
         };
-        Some(Self { object: key.to_string(), result, stale: stale.iter().map(StaleRead::new).collect() })
+        Some(Self { object: key.to_string(), result, stale: stale.iter().flatten().map(StaleRead::new).collect() })
     }
 }
 
@@ -169,14 +170,15 @@ pub fn note(fact: &Fact) -> Option<String> {
 }
 
 impl Record {
-    fn new(run: &Run, step: &Step, held: bool) -> Self {
-        let ((verb, suffix, _), facts) = (step.action.what.words(), run.facts());
+    fn new(&Observation { event, cluster, was_held: held, .. }: &Observation) -> Self {
+        let step = &event.step;
+        let ((verb, suffix, _), facts) = (step.action.what.words(), &event.facts);
         let is_request = matches!(step.action.what, What::Send(..));
         let created = facts.iter().find_map(Fact::exchange).filter(|_| is_request).map(|exchange| exchange.key);
         Self {
             step: step.id,
-            cause: step.cause,
-            at: (step.at - run.world().began()).as_nanos() as f64 / 1e9,
+            cause: step.cause.unwrap_or(0),
+            at: cluster.elapsed().as_nanos() as f64 / 1e9,
             actor: step.action.actor.to_string(),
             action: format!("{verb}{suffix}"),
             object: created.or(step.action.key).map(|key| key.to_string()).unwrap_or_default(),
@@ -211,9 +213,9 @@ impl<W: Write> Watcher for Tracer<W> {
         true
     }
 
-    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
+    fn stepped(&mut self, seen: &Observation) {
         if let Ok(to) = &mut self.to
-            && let Err(error) = write_line(to, &Record::new(run, step, was_held))
+            && let Err(error) = write_line(to, &Record::new(seen))
         {
             self.to = Err(error);
         }

@@ -132,10 +132,6 @@ impl Agenda {
         self.busy == 0
     }
 
-    pub fn is_holding(&self) -> bool {
-        !self.held.is_empty()
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = &Pending> {
         self.entries.iter().map(|(_, pending)| pending)
     }
@@ -244,6 +240,6 @@ mod tests {
         agenda.hold(Duration::from_secs(30));
         agenda.after(Duration::from_secs(30), lane);
         assert!(agenda.pop().is_some() && agenda.peek().is_none());
-        assert!(!agenda.is_holding() && agenda.is_settled());
+        assert!(agenda.held().next().is_none() && agenda.is_settled());
     }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Actor, Exchange, Fact, Fault, Lane, Outcome, What, World, agenda::TaskId, task::Call, webhook::Chain};
+use super::{Lane, World, agenda::TaskId, task::Call, webhook::Chain};
 use crate::{
     api::{Object, Typed},
     apiserver::{Body, Decision, Error, Read, Reason, Request, Server},
+    events::{Actor, Exchange, Fact, Fault, Outcome, What, Workings},
     releases::Component,
 };
 
@@ -105,17 +106,13 @@ impl World {
         let reply_lost = fault == Some(Fault::LoseReply);
         self.facts.push(Fact::Exchange(Box::new(Exchange {
             actor,
-            task,
             request,
             key,
             before,
             after,
             outcome,
             reply_lost,
-            rewrites,
-            webhook_calls,
-            throttled,
-            stale: stale.unwrap_or_default(),
+            workings: Some(Workings { task, rewrites, webhook_calls, throttled, stale }),
         })));
         Ok(if reply_lost { Err(injected()) } else { reply })
     }

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Cache, Lane, State, Timing, World, process::Process};
+use super::{Cache, Lane, Timing, World, process::Process};
 use crate::{
     api::{Key, Kind, Object, Typed, Unhashed},
-    apiserver::{Read, Store, Table},
+    apiserver::{Read, Table},
+    events::State,
     releases::Component,
 };
 
@@ -95,34 +96,14 @@ impl Delivery {
 
 impl Process {
     /// How many changes of a watch all its handlers have started on.
-    fn handled(&self, watch: usize) -> u64 {
+    pub(super) fn handled(&self, watch: usize) -> u64 {
         let inboxes = self.program.0.watches[watch].handlers.iter().map(|at| &self.inner.inboxes[usize::from(*at)]);
         inboxes.filter_map(|inbox| inbox.front()).map(|next| next.cursor.0).fold(self.cursors[watch], u64::min)
     }
 
-    fn watches_of(&self, kind: Kind) -> impl Iterator<Item = usize> + use<> {
+    pub(super) fn watches_of(&self, kind: Kind) -> impl Iterator<Item = usize> + use<> {
         let watches = if self.state == State::Stopped { [None; 2] } else { self.program.0.watch_of[kind.slot()] };
         watches.into_iter().flatten().map(usize::from)
-    }
-}
-
-/// The objects as every handler of a process has seen them. The table's later changes are those it has not.
-pub struct Handled<'a> {
-    store: &'a Store,
-    process: &'a Process,
-}
-
-impl Handled<'_> {
-    /// Whether its handlers have been through the lists that it made when it started.
-    pub fn is_synced(&self) -> bool {
-        self.process.inner.queues.iter().all(|queue| queue.syncing == 0)
-    }
-}
-
-impl Read for Handled<'_> {
-    fn cursor(&self, kind: Kind) -> (&Table, u64) {
-        let table = self.store.table(kind);
-        (table, self.process.watches_of(kind).next().map_or(table.head(), |watch| self.process.handled(watch)))
     }
 }
 
@@ -130,12 +111,6 @@ impl Read for Handled<'_> {
 const RETAINED: usize = 8;
 
 impl World {
-    /// `None` for a process that is absent or stopped.
-    pub fn handled(&self, component: Component) -> Option<Handled<'_>> {
-        let process = self.process(component).filter(|process| process.state != State::Stopped)?;
-        Some(Handled { store: &self.store, process })
-    }
-
     /// Stores or removes an object with no checks, and sends the change down every watch of its kind.
     pub fn put(&mut self, key: Key, object: Option<Object>) -> Option<Object> {
         let table = self.store.table(key.kind);

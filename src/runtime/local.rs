@@ -3,14 +3,17 @@
 use std::{fmt, hash::Hash, ops::Deref};
 
 use super::{
-    Actor, Cache, Ctx, Fact, Lane, Next,
+    Cache, Ctx, Lane, Next,
     agenda::{Agenda, TaskId},
     memory::{self, Remembered},
     process::Inner,
     queue::QueueHandle,
     task::{Body, Task},
 };
-use crate::api::{Key, Note, digest};
+use crate::{
+    api::{Key, Note, digest},
+    events::{Actor, Fact},
+};
 
 /// A process's caches, memory and work queues. To read the cache while memory is borrowed, copy `cache` out first.
 pub struct Local<'a> {

@@ -3,13 +3,12 @@
 //! A [`World`] is a plain value. A [`Sim`] steps one, and keeps beside it the live futures of its half-done
 //! reconciles. Nothing here knows any particular controller: each process runs a [`Program`].
 
-mod action;
 mod agenda;
 mod client;
 mod ctx;
 mod exchange;
-mod fact;
 mod informer;
+mod insight;
 mod join;
 mod limiter;
 mod local;
@@ -27,19 +26,16 @@ mod webhook;
 mod world;
 
 pub use self::{
-    action::{Action, Actor, Fault, Step, What},
     agenda::{Lane, Pending, Timing},
     ctx::{Ctx, Logged},
     exchange::{Stalled, WEBHOOK_TIMEOUT},
-    fact::{Exchange, Fact, Outcome, Stale},
     informer::Event,
     limiter::{Backoff, Bucket, Client, Sharing},
     local::Local,
-    process::State,
     program::{Builder, Program},
-    queue::Next,
     sim::Sim,
     view::{Cache, View},
     webhook::Webhook,
     world::World,
 };
+pub use crate::events::Next;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Fact, Lane, Pending, Program, World,
+    Lane, Pending, Program, World,
     agenda::TaskId,
     informer::Delivery,
     limiter::Bucket,
@@ -17,15 +17,10 @@ use super::{
 };
 use crate::{
     api::{Lookup, Shared, Unhashed},
+    events::Fact,
+    events::State,
     releases::Component,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum State {
-    Running,
-    Paused,
-    Stopped,
-}
 
 #[derive(Clone)]
 pub struct Process {
@@ -80,7 +75,7 @@ impl World {
         process.inner.inboxes.resize(program.handlers.len(), VecDeque::new());
         process.inner.queues.resize(program.controllers.len(), Shared::default());
         self.processes[component as usize] = Some(process.into());
-        self.facts.push(Fact::Process(component, State::Running));
+        self.facts.extend([Fact::Installed(program.installation()), Fact::Process(component, State::Running)]);
         (0..program.watches.len()).for_each(|watch| self.list(component, watch as u8));
         self.thaw(component);
     }

@@ -2,10 +2,11 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Actor, Backoff, Cache, Client, Ctx, Event, Local, Next, View, Webhook, task::Work};
+use super::{Backoff, Cache, Client, Ctx, Event, Local, Next, View, Webhook, task::Work};
 use crate::{
     api::{Belief, Key, Kind, Object, OfKind},
     apiserver::Error,
+    events::{Actor, Installation},
     releases::Release,
 };
 
@@ -67,6 +68,12 @@ impl Program {
             api_versions: Vec::new(),
             watch_of: [[None; 2]; Kind::SLOTS],
         }
+    }
+
+    /// What events say that it runs.
+    pub fn installation(&self) -> Arc<Installation> {
+        let (release, api_versions) = (self.release.clone(), self.api_versions.clone());
+        Arc::new(Installation { release, config: self.config.clone().downcast().ok(), api_versions })
     }
 
     pub fn config<C: Any>(&self) -> &C {

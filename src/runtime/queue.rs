@@ -6,25 +6,9 @@ use super::{Lane, agenda::Agenda, limiter::Bucket, program::Controller};
 use crate::{
     api::{Key, Lookup, Time, Unhashed, digest},
     apiserver::Error,
+    events::Next,
     releases::Component,
 };
-
-/// What a reconcile that did not fail wants next. An error is a rate-limited retry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Next {
-    /// Forget the key's failures.
-    Done,
-    /// Retry with backoff, as for an error.
-    Requeue,
-    /// Forget, and come back at a deadline. The world can be settled meanwhile.
-    After(Duration),
-    /// Forget, and come back after a short wait that is part of the work. The world is not settled meanwhile.
-    Soon(Duration),
-    /// Leave the failure count as it is.
-    Keep,
-    /// As `Done`, from an early return that upstream's own metric does not count as a reconcile.
-    Skipped,
-}
 
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Queue {

@@ -10,12 +10,17 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Action, Actor, Ctx, Fact, Fault, Lane, Next, Pending, Step, What, World,
+    Ctx, Lane, Next, Pending, World,
     agenda::TaskId,
     ctx::{Live, OwnProgram},
     task::{Answer, Body, Call, Reply, Task, Work},
 };
-use crate::{api::digest, apiserver::Error, releases::Component};
+use crate::{
+    api::digest,
+    apiserver::Error,
+    events::{Action, Actor, Fact, Fault, Step, What},
+    releases::Component,
+};
 
 /// A world that can be stepped. A clone has no futures, and rebuilds each from its task's log when it is next due.
 pub struct Sim {
@@ -102,7 +107,7 @@ impl Sim {
         if let Some((task, reply)) = woken {
             self.resume(action.actor, task, reply);
         }
-        Step { id, cause, at, action, fault }
+        Step { id, cause: Some(cause), at, action, fault }
     }
 
     /// Runs a task up to its next call. With no reply, this is its start.
@@ -186,7 +191,7 @@ fn finish(world: &mut World, actor: Actor, id: TaskId, result: Result<Next, Erro
     assert!(task.calls.is_empty(), "a task waits for every call that it begins");
     if let Body::Reconcile = task.body {
         local.own_queue().done(task.key, &result);
-        let stale = if local.tracing { task.stale(local.cache.store) } else { Vec::new() };
+        let stale = local.tracing.then(|| task.stale(local.cache.store));
         local.facts.push(Fact::Ended { actor, key: task.key, result, writes: task.writes, stale });
     }
 }

@@ -9,10 +9,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Ctx, Next, Stale, What};
+use super::{Ctx, Next};
 use crate::{
     api::{Key, Lookup, Object, Time, Typed, Unhashed, digest},
     apiserver::{Error, Read, Request, Store},
+    events::{Stale, What},
 };
 
 /// A live reconcile or background task.

@@ -2,10 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{State, View, World};
+use super::{View, World};
 use crate::{
     api::{Kind, Object, OfKind, Typed},
     apiserver::{Admission, Error, Part, Reason, Review, Stage},
+    events::State,
 };
 
 type Rule = Box<dyn Fn(&View, &mut Review) -> Result<(), Error> + Send + Sync>;

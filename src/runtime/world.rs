@@ -3,14 +3,15 @@
 use std::{hash::Hash, sync::Arc, time::Duration};
 
 use super::{
-    Action, Actor, Cache, Fact, Lane, Local, Pending, Program, State, Timing, View, What,
+    Cache, Lane, Local, Pending, Program, Timing, View,
     agenda::{Agenda, TaskId},
     process::Process,
     task::{Call, Task},
 };
 use crate::{
-    api::{Belief, Digester, Shared, Time, Unhashed, digest},
+    api::{Digester, Object, Shared, Time, Typed, Unhashed, digest},
     apiserver::{Request, Store},
+    events::{Action, Actor, Fact, State, What},
     releases::{Component, Release},
 };
 
@@ -68,11 +69,6 @@ impl World {
         self.agenda.is_settled()
     }
 
-    /// Whether a delay is holding something back, so that the run is not fair for now.
-    pub fn is_holding(&self) -> bool {
-        self.agenda.is_holding()
-    }
-
     /// `None` for a component that the cluster lacks.
     pub fn state(&self, component: Component) -> Option<State> {
         self.process(component).map(|process| process.state)
@@ -93,10 +89,11 @@ impl World {
         self.process(component).map(|_| self.view_of(component).cache)
     }
 
-    /// What a process says that its memory holds.
-    pub fn beliefs(&self, component: Component) -> Vec<Belief> {
-        let report = self.program(component).and_then(|program| program.beliefs);
-        report.map_or_else(Vec::new, |report| report(&self.view_of(component)))
+    /// Tells of the objects that were stored without a request, owners first.
+    pub fn announce_objects(&mut self) {
+        let mut objects = Vec::from_iter(self.store.objects().cloned());
+        objects.sort_by_key(Object::key);
+        self.facts.extend(objects.into_iter().map(Fact::Existing));
     }
 
     /// Everything that is due to happen, soonest first.

@@ -9,7 +9,7 @@ use super::{
     budget::Budget,
     load::{Class, Client},
 };
-use crate::{apiserver::Propagation, runtime::Fault};
+use crate::{apiserver::Propagation, events::Fault};
 
 /// The newest version of the format. A file that names none is version 1.
 pub const FORMAT: u32 = 1;

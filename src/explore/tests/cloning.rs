@@ -1,7 +1,7 @@
 //! A copy of a run of the real controllers goes on as the original does.
 
 use super::open;
-use crate::{backend::simulator::Run, play::Setup, runtime::Fact};
+use crate::{backend::simulator::Run, events::Fact, play::Setup};
 
 /// Everything that shows of the next step.
 fn step(run: &mut Run) -> Option<(String, u128)> {

@@ -10,10 +10,8 @@ use std::{path::Path, sync::Arc};
 use crate::{
     api::{Key, Namespace},
     apiserver::{Error, Read},
-    plan::{
-        Extensions, Plan, Scenario,
-        rules::{Moment, Rule},
-    },
+    judge::rules::{Moment, Rule},
+    plan::{Extensions, Plan, Scenario},
     play::Setup,
     releases::{Component, Release, Version},
     runtime::{Ctx, Next, Program, World},

@@ -11,7 +11,7 @@ use crate::{
     },
     apiserver::Read,
     judge::{
-        context::Scene,
+        context::CheckContext,
         finding::STATUS_CONVERGES,
         quota::{fit, ledger::Queues, usage},
     },
@@ -21,9 +21,9 @@ use crate::{
 /// A rule, and how an object breaks it.
 type Lag = Option<(&'static str, String)>;
 
-fn report(scene: &Scene, debtor: Component, key: Key, lag: Lag) {
+fn report(cx: &CheckContext, debtor: Component, key: Key, lag: Lag) {
     if let Some((rule, what)) = lag {
-        scene.owed(debtor, STATUS_CONVERGES, rule, key, format!("At {} {key} {what}.", scene.now()));
+        cx.owed(debtor, STATUS_CONVERGES, rule, key, format!("At {} {key} {what}.", cx.now()));
     }
 }
 
@@ -44,22 +44,22 @@ fn stale_suspension(job: &Object) -> Lag {
 }
 
 /// Judges an unfinished job that its built-in controller or operator is responsible for.
-pub fn check_job(scene: &Scene, family: &Family) {
+pub fn check_job(cx: &CheckContext, family: &Family) {
     let lag = match family.job {
-        Object::Job(job) => due_outcome(scene, family, job).or_else(|| stale_job_status(family, job)),
+        Object::Job(job) => due_outcome(cx, family, job).or_else(|| stale_job_status(family, job)),
         Object::JobSet(set) => stale_jobset(family, set),
-        Object::MPIJob(job) if running::is_runnable(job) => stale_mpijob(scene, family, job),
+        Object::MPIJob(job) if running::is_runnable(job) => stale_mpijob(cx, family, job),
         _ => None,
     };
     if let (Object::Job(job), Some((_, what))) = (family.job, &lag) {
-        identity::check_idle(scene, job, &format!("At {} {} {what}.", scene.now(), job.key()));
+        identity::check_idle(cx, job, &format!("At {} {} {what}.", cx.now(), job.key()));
     }
-    report(scene, family::operator(family.job.kind()), family.key(), lag);
+    report(cx, family::operator(family.job.kind()), family.key(), lag);
 }
 
-fn due_outcome(scene: &Scene, family: &Family, job: &Job) -> Lag {
+fn due_outcome(cx: &CheckContext, family: &Family, job: &Job) -> Lag {
     let (spec, status) = (&job.spec, &job.status);
-    let has = |gate| scene.has(Component::ControllerManager, gate);
+    let has = |gate| cx.has(Component::ControllerManager, gate);
     let failed_indexes = indexes::count(&status.failed_indexes.unwrap_or_default());
     let is_met = |rule: &crate::api::SuccessRule| match rule.succeeded_indexes {
         Some(wanted) => {
@@ -131,11 +131,11 @@ fn stale_jobset(family: &Family, set: &JobSet) -> Lag {
     counts.or_else(|| stale_suspension(family.job).filter(|_| !set.starts_in_order()))
 }
 
-fn stale_mpijob(scene: &Scene, family: &Family, job: &MPIJob) -> Lag {
+fn stale_mpijob(cx: &CheckContext, family: &Family, job: &MPIJob) -> Lag {
     if family.children.iter().any(|launcher| launcher.is_finished()) {
         return unfinished("its launcher is");
     }
-    let workers: Vec<&Pod> = family::dependents(scene.store, job).collect();
+    let workers: Vec<&Pod> = family::dependents(cx.store, job).collect();
     let shown = job.status.replica_statuses.get(MPI_WORKER).map_or(0, |status| status.active);
     let running = workers.iter().filter(|pod| pod.status.phase == Phase::Running).count();
     let is_steady = !job.is_suspended() && !workers.iter().any(|pod| pod.meta.is_deleting());
@@ -145,38 +145,37 @@ fn stale_mpijob(scene: &Scene, family: &Family, job: &MPIJob) -> Lag {
 }
 
 /// Judges what a managed Job's Workload says of its Pods.
-pub fn check_readiness(scene: &Scene, family: &Family) {
+pub fn check_readiness(cx: &CheckContext, family: &Family) {
     let Some(job) = family.job.to::<Job>().filter(|job| !job.spec.is_suspended() && !family::is_elastic(&job.meta))
     else {
         return;
     };
-    let is_watched = scene.kueue().is_some_and(|config| config.wait_for_pods_ready.is_some());
+    let is_watched = cx.kueue().is_some_and(|config| config.wait_for_pods_ready.is_some());
     let is_ready = job.status.ready.unwrap_or(0).saturating_add(job.status.succeeded) >= job.spec.pod_count();
     let is_behind = |it: &&&Workload| running::may_run(it) && !it.status.conditions.is_true("PodsReady");
     if let Some(workload) = family.workloads.iter().find(is_behind).filter(|_| is_watched && is_ready) {
         let what = format!("does not show PodsReady=True, although all the Pods of {} are ready", job.key());
-        report(scene, Component::Kueue, workload.key(), Some(("condition PodsReady", what)));
+        report(cx, Component::Kueue, workload.key(), Some(("condition PodsReady", what)));
     }
 }
 
 /// Judges an unfinished Workload.
-pub fn check_workload(scene: &Scene, workload: &Workload) {
-    let is_done =
-        |job: &&Object| family::is_finished(job) && !job.meta().is_deleting() && family::is_managed(scene, job);
-    let lag = match family::owner(scene.store, &workload.meta).filter(is_done) {
+pub fn check_workload(cx: &CheckContext, workload: &Workload) {
+    let is_done = |job: &&Object| family::is_finished(job) && !job.meta().is_deleting() && family::is_managed(cx, job);
+    let lag = match family::owner(cx.store, &workload.meta).filter(is_done) {
         _ if workload.meta.is_deleting() => None,
         Some(job) => unfinished(&format!("{} is", job.key())),
-        None if usage::holds_quota(workload) && !workload.is_evicted() => stale_holder(scene, workload),
+        None if usage::holds_quota(workload) && !workload.is_evicted() => stale_holder(cx, workload),
         None => None,
     };
-    report(scene, Component::Kueue, workload.key(), lag);
+    report(cx, Component::Kueue, workload.key(), lag);
 }
 
-fn stale_holder(scene: &Scene, workload: &Workload) -> Lag {
+fn stale_holder(cx: &CheckContext, workload: &Workload) -> Lag {
     let unevicted = |because: &str| Some(("not evicted", format!("has not been evicted, although {because}")));
     let checks = || workload.status.admission_checks.iter().map(|check| check.state);
-    let queue = scene.store.named::<ClusterQueue>(usage::queue_of(workload));
-    let local = scene.store.get::<LocalQueue>(workload.meta.namespace, workload.spec.queue_name);
+    let queue = cx.store.named::<ClusterQueue>(usage::queue_of(workload));
+    let local = cx.store.get::<LocalQueue>(workload.meta.namespace, workload.spec.queue_name);
     let policies = [queue.map(|it| it.spec.stop_policy), local.map(|it| it.spec.stop_policy)];
     if !workload.is_active() {
         unevicted("it is deactivated")
@@ -191,10 +190,9 @@ fn stale_holder(scene: &Scene, workload: &Workload) -> Lag {
     }
 }
 
-pub fn check_queues(scene: &Scene, queues: &Queues) {
+pub fn check_queues(cx: &CheckContext, queues: &Queues) {
     for queue in queues.all().filter(|queue| !queue.object.meta.is_deleting()) {
-        let lacks_flavor =
-            fit::flavor_names(queue.object).any(|name| scene.store.named::<ResourceFlavor>(name).is_none());
+        let lacks_flavor = fit::flavor_names(queue.object).any(|name| cx.store.named::<ResourceFlavor>(name).is_none());
         let what = match queue.object.status.conditions.is_true("Active") {
             false if queue.is_open => "does not show Active=True, although it has all that it needs",
             true if lacks_flavor || fit::is_stopped(queue.object.spec.stop_policy) => {
@@ -202,6 +200,6 @@ pub fn check_queues(scene: &Scene, queues: &Queues) {
             }
             _ => continue,
         };
-        report(scene, Component::Kueue, queue.object.key(), Some(("condition Active", what.to_owned())));
+        report(cx, Component::Kueue, queue.object.key(), Some(("condition Active", what.to_owned())));
     }
 }

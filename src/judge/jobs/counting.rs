@@ -3,34 +3,34 @@
 use super::{family, identity, tally::Tally};
 use crate::{
     api::{COMPLETION_INDEX, Job, JobSet, Kind, Object, Phase, Pod, Typed, Workload},
+    events::Exchange,
     judge::{
-        context::Scene,
+        context::CheckContext,
         finding::{PODS_COUNTED_ONCE, STATUS_IS_TRUTHFUL, several},
         quota::usage,
     },
     releases::Component,
-    runtime::Exchange,
 };
 
 /// Judges a write by a controller.
-pub fn check(scene: &Scene, exchange: &Exchange, old: &Object, new: &Object) {
+pub fn check(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object) {
     if let (Object::Workload(old), Object::Workload(new)) = (old, new) {
-        return check_pods_ready(scene, exchange, old, new);
+        return check_pods_ready(cx, exchange, old, new);
     }
     if !family::JOB_KINDS.contains(&new.kind()) || !exchange.is_by(family::operator(new.kind())) {
         return;
     }
-    match (old, new, scene.past.tallies.of(new.meta())) {
+    match (old, new, cx.past.tallies.of(new.meta())) {
         (Object::Job(old), Object::Job(new), Some(tally)) => {
-            check_job_counts(scene, exchange, new, tally);
+            check_job_counts(cx, exchange, new, tally);
             if new.is_finished() && !old.is_finished() {
-                check_final_counts(scene, exchange, new);
+                check_final_counts(cx, exchange, new);
             }
         }
-        (_, Object::JobSet(set), Some(tally)) => check_jobset_counts(scene, exchange, set, tally),
+        (_, Object::JobSet(set), Some(tally)) => check_jobset_counts(cx, exchange, set, tally),
         (_, Object::MPIJob(job), Some(tally)) => {
             let active = job.status.replica_statuses.iter().map(|(_, status)| i64::from(status.active)).sum();
-            check_bound(scene, exchange, STATUS_IS_TRUTHFUL, ("active Pod", active), (tally.started, "run"));
+            check_bound(cx, exchange, STATUS_IS_TRUTHFUL, ("active Pod", active), (tally.started, "run"));
         }
         _ => {}
     }
@@ -38,7 +38,7 @@ pub fn check(scene: &Scene, exchange: &Exchange, old: &Object, new: &Object) {
 
 /// Returns whether the bound holds.
 fn check_bound(
-    scene: &Scene,
+    cx: &CheckContext,
     exchange: &Exchange,
     invariant: &'static str,
     shown: (&str, i64),
@@ -46,15 +46,15 @@ fn check_bound(
 ) -> bool {
     let ((noun, count), (bound, fate)) = (shown, real);
     if count > bound {
-        let (sent, count) = (scene.sent(exchange), several(count, noun));
+        let (sent, count) = (cx.sent(exchange), several(count, noun));
         let message = format!("{sent}, which counts {count}, although only {bound} of its own ever {fate}.");
-        exchange.after.iter().for_each(|job| identity::check_inherited(scene, job, &message));
-        scene.flag(invariant, &format!("counts too many {noun}s"), exchange.key, message);
+        exchange.after.iter().for_each(|job| identity::check_inherited(cx, job, &message));
+        cx.flag(invariant, &format!("counts too many {noun}s"), exchange.key, message);
     }
     count <= bound
 }
 
-fn check_job_counts(scene: &Scene, exchange: &Exchange, job: &Job, tally: &Tally) {
+fn check_job_counts(cx: &CheckContext, exchange: &Exchange, job: &Job, tally: &Tally) {
     let (status, uncounted) = (&job.status, job.status.uncounted_terminated_pods.as_ref());
     let succeeded = i64::from(status.succeeded) + uncounted.map_or(0, |pods| pods.succeeded.len() as i64);
     let failed = i64::from(status.failed) + uncounted.map_or(0, |pods| pods.failed.len() as i64);
@@ -69,27 +69,26 @@ fn check_job_counts(scene: &Scene, exchange: &Exchange, job: &Job, tally: &Tally
         (STATUS_IS_TRUTHFUL, ("active Pod", status.active.into()), (tally.pods, "existed")),
         (STATUS_IS_TRUTHFUL, ("ready Pod", ready), (tally.started, "ran")),
     ];
-    if !bounds.into_iter().all(|(invariant, shown, real)| check_bound(scene, exchange, invariant, shown, real)) {
+    if !bounds.into_iter().all(|(invariant, shown, real)| check_bound(cx, exchange, invariant, shown, real)) {
         return;
     }
     // Before 1.31 `ready` still counts the Pods that the same sync has deleted, which is merely old.
-    let really_ready =
-        || family::dependents::<Pod>(scene.store, job).filter(|it| it.is_active() && it.is_ready()).count();
+    let really_ready = || family::dependents::<Pod>(cx.store, job).filter(|it| it.is_active() && it.is_ready()).count();
     if ready > status.active.into() && really_ready() > status.active.max(0) as usize && !is_ending {
-        let (sent, active) = (scene.sent(exchange), several(status.active, "active Pod"));
+        let (sent, active) = (cx.sent(exchange), several(status.active, "active Pod"));
         let message = format!("{sent}, which reports {active} and {ready} ready, while {} are both.", really_ready());
-        scene.flag(STATUS_IS_TRUTHFUL, "more Pods ready than active", job.key(), message);
+        cx.flag(STATUS_IS_TRUTHFUL, "more Pods ready than active", job.key(), message);
     }
 }
 
 /// A Pod that has ended and that nobody has deleted was not removed by the controller, so it must have been counted.
-fn check_final_counts(scene: &Scene, exchange: &Exchange, job: &Job) {
+fn check_final_counts(cx: &CheckContext, exchange: &Exchange, job: &Job) {
     let is_accountable = |pod: &&Pod| match pod.status.phase {
         _ if pod.meta.is_deleting() => false,
         Phase::Succeeded => true,
         phase => phase == Phase::Failed && job.spec.pod_failure_policy.is_none(),
     };
-    let pods = family::dependents::<Pod>(scene.store, job).filter(is_accountable);
+    let pods = family::dependents::<Pod>(cx.store, job).filter(is_accountable);
     let ended = if job.spec.is_indexed() {
         let index = |pod: &Pod| pod.meta.annotations.value(COMPLETION_INDEX).parse::<i32>().ok();
         let indexes = pods.filter(|pod| pod.status.phase == Phase::Succeeded).filter_map(index);
@@ -101,27 +100,27 @@ fn check_final_counts(scene: &Scene, exchange: &Exchange, job: &Job) {
     // A Job that shrinks forgets indexes, and one that meets a success policy does not wait for the others.
     let is_exempt = job.spec.is_indexed() && job.meta.generation > 1 || job.spec.success_policy.is_some();
     if ended as i64 > counted && !is_exempt {
-        let (sent, ended) = (scene.sent(exchange), several(ended, "Pod"));
+        let (sent, ended) = (cx.sent(exchange), several(ended, "Pod"));
         let message = format!("{sent}, which finished it with {counted} counted, although {ended} of it had ended.");
-        scene.flag(PODS_COUNTED_ONCE, "finished with a Pod uncounted", job.key(), message);
+        cx.flag(PODS_COUNTED_ONCE, "finished with a Pod uncounted", job.key(), message);
     }
 }
 
-fn check_jobset_counts(scene: &Scene, exchange: &Exchange, set: &JobSet, tally: &Tally) {
+fn check_jobset_counts(cx: &CheckContext, exchange: &Exchange, set: &JobSet, tally: &Tally) {
     let statuses = || set.status.replicated_jobs_status.iter().chain(&set.status.capitalised_status);
     let succeeded = statuses().map(|status| i64::from(status.succeeded)).sum();
     let failed = statuses().map(|status| i64::from(status.failed)).sum();
-    check_bound(scene, exchange, STATUS_IS_TRUTHFUL, ("succeeded Job", succeeded), (tally.complete_jobs, "succeeded"));
-    check_bound(scene, exchange, STATUS_IS_TRUTHFUL, ("failed Job", failed), (tally.failed_jobs, "failed"));
+    check_bound(cx, exchange, STATUS_IS_TRUTHFUL, ("succeeded Job", succeeded), (tally.complete_jobs, "succeeded"));
+    check_bound(cx, exchange, STATUS_IS_TRUTHFUL, ("failed Job", failed), (tally.failed_jobs, "failed"));
 }
 
-fn check_pods_ready(scene: &Scene, exchange: &Exchange, old: &Workload, new: &Workload) {
+fn check_pods_ready(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {
     let is_ready = |workload: &Workload| workload.status.conditions.is_true("PodsReady");
     if is_ready(old) || !is_ready(new) || !new.is_admitted() || !exchange.is_by(Component::Kueue) {
         return;
     }
-    let tallies = &scene.past.tallies;
-    let started = match family::owner(scene.store, &new.meta) {
+    let tallies = &cx.past.tallies;
+    let started = match family::owner(cx.store, &new.meta) {
         Some(job) if family::is_elastic(job.meta()) || family::is_foreign(job) => None,
         // A child Job can complete without all its Pods having run.
         Some(job) if job.kind() != Kind::Pod => {
@@ -133,9 +132,9 @@ fn check_pods_ready(scene: &Scene, exchange: &Exchange, old: &Workload, new: &Wo
     if let Some(started) = started.filter(|started| *started < admitted) {
         let message = format!(
             "{}, which set PodsReady=True, although only {started} of the {} admitted had ever been ready.",
-            scene.sent(exchange),
+            cx.sent(exchange),
             several(admitted, "Pod"),
         );
-        scene.flag(STATUS_IS_TRUTHFUL, "PodsReady with Pods missing", new.key(), message);
+        cx.flag(STATUS_IS_TRUTHFUL, "PodsReady with Pods missing", new.key(), message);
     }
 }

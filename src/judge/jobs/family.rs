@@ -6,7 +6,7 @@ use crate::{
         POD_GROUP_NAME, Pod, PodTemplate, QUEUE_NAME, REPLICATED_JOB_NAME, Typed, Workload,
     },
     apiserver::{Index, Read, Store},
-    judge::context::Scene,
+    judge::context::CheckContext,
     releases::Component,
 };
 
@@ -32,8 +32,8 @@ pub struct Family<'a> {
 }
 
 impl<'a> Family<'a> {
-    pub fn of(scene: &Scene<'a>, job: &'a Object) -> Self {
-        let store = scene.store;
+    pub fn of(cx: &CheckContext<'a>, job: &'a Object) -> Self {
+        let store = cx.store;
         let is_parent = job.kind() != Kind::Job;
         let children: Vec<&Job> = if is_parent { dependents(store, job).collect() } else { Vec::new() };
         let mut pods: Vec<_> = dependents(store, job).map(|pod| (usize::from(is_parent), pod)).collect();
@@ -45,7 +45,7 @@ impl<'a> Family<'a> {
             pods.extend(dependents(store, *child).filter_map(|pod| Some((position?, pod))));
         }
         let workloads = store.select(Index::Owner(job.key())).collect();
-        Self { job, children, pods, workloads, is_managed: is_managed(scene, job) }
+        Self { job, children, pods, workloads, is_managed: is_managed(cx, job) }
     }
 
     pub fn key(&self) -> Key {
@@ -61,8 +61,8 @@ impl<'a> Family<'a> {
     }
 
     /// Whether every controller between the job and its Pods is at work.
-    pub fn is_operated(&self, scene: &Scene) -> bool {
-        !is_foreign(self.job) && scene.runs(operator(self.job.kind())) && scene.runs(Component::ControllerManager)
+    pub fn is_operated(&self, cx: &CheckContext) -> bool {
+        !is_foreign(self.job) && cx.runs(operator(self.job.kind())) && cx.runs(Component::ControllerManager)
     }
 }
 
@@ -96,8 +96,8 @@ pub fn operator(kind: Kind) -> Component {
 }
 
 /// Whether Kueue is running and surely queues this job or Pod, rather than an owner of it or nothing.
-pub fn is_managed(scene: &Scene, job: &Object) -> bool {
-    let (meta, Some(config)) = (job.meta(), scene.kueue()) else { return false };
+pub fn is_managed(cx: &CheckContext, job: &Object) -> bool {
+    let (meta, Some(config)) = (job.meta(), cx.kueue()) else { return false };
     let is_child = meta.controller_key().is_some_and(|owner| {
         JOB_KINDS.contains(&owner.kind) || config.integrations.other_owners.iter().any(|it| *it == owner.kind.name())
     });
@@ -106,10 +106,7 @@ pub fn is_managed(scene: &Scene, job: &Object) -> bool {
         _ => !meta.labels.value(QUEUE_NAME).is_empty() || config.manage_jobs_without_queue_name,
     };
     let is_selected = |namespace: &Namespace| config.selects_namespace(&namespace.meta.labels);
-    is_queued
-        && !is_child
-        && config.integrates(job.kind())
-        && scene.store.named(meta.namespace).is_some_and(is_selected)
+    is_queued && !is_child && config.integrates(job.kind()) && cx.store.named(meta.namespace).is_some_and(is_selected)
 }
 
 pub fn is_foreign(job: &Object) -> bool {

@@ -3,8 +3,8 @@
 use super::{family, identity, tally::Tally};
 use crate::{
     api::{Condition, Job, JobSet, Kind, Object, Typed, Workload},
-    judge::{context::Scene, finding::FINISHED_IS_TRUE_AND_FINAL, progress::timers},
-    runtime::Exchange,
+    events::Exchange,
+    judge::{context::CheckContext, finding::FINISHED_IS_TRUE_AND_FINAL, progress::timers},
 };
 
 /// The terminal conditions of a kind, and the others that neither may stand beside.
@@ -19,7 +19,7 @@ fn outcomes(kind: Kind) -> (&'static [&'static str], &'static [&'static str]) {
 }
 
 /// Judges a write by a controller.
-pub fn check_update(scene: &Scene, exchange: &Exchange, old: &Object, new: &Object) {
+pub fn check_update(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object) {
     let ((terminal, running), Some(was), Some(is)) = (outcomes(new.kind()), old.conditions(), new.conditions()) else {
         return;
     };
@@ -27,12 +27,12 @@ pub fn check_update(scene: &Scene, exchange: &Exchange, old: &Object, new: &Obje
         return;
     }
     let flag = |rule: &str, what: String| {
-        let message = format!("{}, which {what}.", scene.sent(exchange));
-        scene.flag(FINISHED_IS_TRUE_AND_FINAL, rule, new.key(), message.clone());
+        let message = format!("{}, which {what}.", cx.sent(exchange));
+        cx.flag(FINISHED_IS_TRUE_AND_FINAL, rule, new.key(), message.clone());
         message
     };
     if let Some(removed) = terminal.iter().find(|name| was.is_true(name) && !is.is_true(name)) {
-        flag("outcome removed", format!("took back {removed}=True, stored at {}", scene.since(old, removed)));
+        flag("outcome removed", format!("took back {removed}=True, stored at {}", cx.since(old, removed)));
     }
     let mut standing = terminal.iter().chain(running).filter(|name| is.is_true(name));
     if let (Some(one), Some(other)) = (standing.next(), standing.next()) {
@@ -42,23 +42,23 @@ pub fn check_update(scene: &Scene, exchange: &Exchange, old: &Object, new: &Obje
     let decisions = || terminal.iter().chain(&["SuccessCriteriaMet", "FailureTarget"]);
     if !decisions().any(|name| was.is_true(name))
         && let Some(outcome) = decisions().find_map(|name| is.find_true(name))
-        && let Some(truth) = contradiction(scene, old, new, outcome)
+        && let Some(truth) = contradiction(cx, old, new, outcome)
     {
         let Condition { r#type, reason, .. } = outcome;
         let message =
             flag(&format!("{type} without cause ({reason})"), format!("set {type}=True ({reason}), although {truth}"));
-        identity::check_inherited(scene, new, &message);
+        identity::check_inherited(cx, new, &message);
     }
 }
 
 /// What shows that the stated reason for an outcome has never held.
-fn contradiction(scene: &Scene, old: &Object, new: &Object, outcome: &Condition) -> Option<String> {
+fn contradiction(cx: &CheckContext, old: &Object, new: &Object, outcome: &Condition) -> Option<String> {
     if let Object::Workload(workload) = new {
-        return of_workload(scene, workload, outcome);
+        return of_workload(cx, workload, outcome);
     }
-    let (tally, is_failure) = (scene.past.tallies.of(new.meta())?, outcome.r#type.starts_with("Fail"));
+    let (tally, is_failure) = (cx.past.tallies.of(new.meta())?, outcome.r#type.starts_with("Fail"));
     match (old, new) {
-        (Object::Job(old), Object::Job(job)) if is_failure => of_failed_job(scene, old, job, outcome, tally),
+        (Object::Job(old), Object::Job(job)) if is_failure => of_failed_job(cx, old, job, outcome, tally),
         (_, Object::Job(job)) => {
             let needed = if outcome.reason == "SuccessPolicy" { 1 } else { job.spec.completions.unwrap_or(1) };
             (tally.succeeded < needed.into())
@@ -87,11 +87,11 @@ pub fn needed_successes(set: &JobSet) -> i64 {
     }
 }
 
-fn of_failed_job(scene: &Scene, old: &Job, job: &Job, outcome: &Condition, tally: &Tally) -> Option<String> {
+fn of_failed_job(cx: &CheckContext, old: &Job, job: &Job, outcome: &Condition, tally: &Tally) -> Option<String> {
     let needed = match outcome.reason.as_str() {
         "DeadlineExceeded" => {
             let due = [old, job].into_iter().filter_map(timers::deadline).min();
-            let is_early = due.is_none_or(|due| scene.world.now() < due);
+            let is_early = due.is_none_or(|due| cx.cluster.now() < due);
             return is_early.then(|| "its active deadline had not passed".to_owned());
         }
         "BackoffLimitExceeded" if tally.has_restarts => 0,
@@ -101,10 +101,10 @@ fn of_failed_job(scene: &Scene, old: &Job, job: &Job, outcome: &Condition, tally
     (tally.lost < needed).then(|| format!("only {} of the {needed} Pods that it takes had failed", tally.lost))
 }
 
-fn of_workload(scene: &Scene, workload: &Workload, outcome: &Condition) -> Option<String> {
-    let job = family::owner(scene.store, &workload.meta).filter(|job| !job.meta().is_deleting())?;
+fn of_workload(cx: &CheckContext, workload: &Workload, outcome: &Condition) -> Option<String> {
+    let job = family::owner(cx.store, &workload.meta).filter(|job| !job.meta().is_deleting())?;
     match outcome.reason.as_str() {
-        "OwnerNotFound" => Some(format!("{} has existed since {}", job.key(), scene.at(job.meta().creation_timestamp))),
+        "OwnerNotFound" => Some(format!("{} has existed since {}", job.key(), cx.at(job.meta().creation_timestamp))),
         "Succeeded" | "Failed" if !family::is_finished(job) && !family::is_foreign(job) => {
             Some(format!("{} is not finished", job.key()))
         }
@@ -113,21 +113,21 @@ fn of_workload(scene: &Scene, workload: &Workload, outcome: &Condition) -> Optio
 }
 
 /// Judges an object that a controller has created.
-pub fn check_child(scene: &Scene, exchange: &Exchange, child: &Object) {
+pub fn check_child(cx: &CheckContext, exchange: &Exchange, child: &Object) {
     if !matches!(child.kind(), Kind::Pod | Kind::Job) {
         return;
     }
-    let Some(job) = family::owner(scene.store, child.meta()).filter(|job| family::is_finished(job)) else { return };
+    let Some(job) = family::owner(cx.store, child.meta()).filter(|job| family::is_finished(job)) else { return };
     // A job keeps its tally only while its controller alone writes its status, so that is who finished it.
-    if exchange.is_by(family::operator(job.kind())) && scene.past.tallies.of(job.meta()).is_some() {
+    if exchange.is_by(family::operator(job.kind())) && cx.past.tallies.of(job.meta()).is_some() {
         let outcome = outcomes(job.kind()).0.iter().find_map(|name| job.conditions()?.find_true(name));
         let (name, at) = outcome.map(|it| (it.r#type, it.last_transition_time)).unwrap_or_default();
         let message = format!(
             "{} for {}, although it had itself stored {name}=True on that at {}.",
-            scene.sent(exchange),
+            cx.sent(exchange),
             job.key(),
-            scene.at(at)
+            cx.at(at)
         );
-        scene.flag(FINISHED_IS_TRUE_AND_FINAL, "child created after the finish", job.key(), message);
+        cx.flag(FINISHED_IS_TRUE_AND_FINAL, "child created after the finish", job.key(), message);
     }
 }

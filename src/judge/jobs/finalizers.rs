@@ -8,30 +8,30 @@ use crate::{
     },
     apiserver::{Index, Read},
     judge::{
-        context::Scene,
+        context::CheckContext,
         finding::FINALIZERS_DRAIN,
         quota::{fit, ledger::Queues},
     },
     releases::Component,
 };
 
-fn report(scene: &Scene, debtor: Component, object: &impl Typed, finalizer: &str, although: &str) {
+fn report(cx: &CheckContext, debtor: Component, object: &impl Typed, finalizer: &str, although: &str) {
     let (key, meta) = (object.key(), object.meta());
     let state = match meta.deletion_timestamp {
         Some(Stamp(due)) => {
-            format!("deleted at {}", scene.at(Stamp(due - meta.deletion_grace_period_seconds.unwrap_or(0))))
+            format!("deleted at {}", cx.at(Stamp(due - meta.deletion_grace_period_seconds.unwrap_or(0))))
         }
-        None => format!("created at {}", scene.at(meta.creation_timestamp)),
+        None => format!("created at {}", cx.at(meta.creation_timestamp)),
     };
     let message = format!("{key}, {state}, keeps the finalizer {finalizer}, although {although}.");
-    scene.owed(debtor, FINALIZERS_DRAIN, &format!("{finalizer} kept although {although}"), key, message);
+    cx.owed(debtor, FINALIZERS_DRAIN, &format!("{finalizer} kept although {although}"), key, message);
 }
 
-pub fn check_tracking(scene: &Scene, pod: &Pod) {
+pub fn check_tracking(cx: &CheckContext, pod: &Pod) {
     if !pod.meta.has_finalizer(JOB_TRACKING_FINALIZER) || pod.meta.controller().is_some_and(|it| it.kind != "Job") {
         return;
     }
-    let although = match family::owner(scene.store, &pod.meta).and_then(Object::to::<Job>) {
+    let although = match family::owner(cx.store, &pod.meta).and_then(Object::to::<Job>) {
         None => "its Job is gone",
         Some(job) if job.spec.is_foreign() => return,
         Some(job) if job.is_finished() => "its Job is finished",
@@ -42,31 +42,31 @@ pub fn check_tracking(scene: &Scene, pod: &Pod) {
         Some(_) if pod.is_terminal() => "it has ended and can be counted",
         Some(_) => return,
     };
-    report(scene, Component::ControllerManager, pod, JOB_TRACKING_FINALIZER, although);
+    report(cx, Component::ControllerManager, pod, JOB_TRACKING_FINALIZER, although);
 }
 
 /// A member of an unfinished group waits for its replacement, or for the rest of the group.
-pub fn check_managed_pod(scene: &Scene, object: &Object, pod: &Pod) {
+pub fn check_managed_pod(cx: &CheckContext, object: &Object, pod: &Pod) {
     if !pod.meta.has_finalizer(MANAGED) {
         return;
     }
     if family::group_key(&pod.meta).is_none() && pod.is_terminal() {
-        report(scene, Component::Kueue, pod, MANAGED, "it has ended");
-    } else if !pod.is_active() && family::workloads(scene.store, object).any(Workload::is_finished) {
-        report(scene, Component::Kueue, pod, MANAGED, "its Workload is finished");
+        report(cx, Component::Kueue, pod, MANAGED, "it has ended");
+    } else if !pod.is_active() && family::workloads(cx.store, object).any(Workload::is_finished) {
+        report(cx, Component::Kueue, pod, MANAGED, "its Workload is finished");
     }
 }
 
-pub fn check_workload(scene: &Scene, workload: &Workload) {
-    let (meta, Some(config)) = (&workload.meta, scene.kueue()) else { return };
+pub fn check_workload(cx: &CheckContext, workload: &Workload) {
+    let (meta, Some(config)) = (&workload.meta, cx.kueue()) else { return };
     let is_integrated = meta.owner_references.iter().all(|owner| config.integrates(owner.key(meta.namespace).kind));
     if !meta.has_finalizer(RESOURCE_IN_USE) || !is_integrated {
         return;
     }
-    let mut members = family::members(scene.store, workload).peekable();
+    let mut members = family::members(cx.store, workload).peekable();
     let although = match members.peek().copied() {
         None if meta.is_deleting() => "its job is gone",
-        Some(_) if !members.all(|job| family::is_managed(scene, job)) => return,
+        Some(_) if !members.all(|job| family::is_managed(cx, job)) => return,
         // A slice that was replaced keeps its finalizer while its job runs on.
         Some(job) if family::is_elastic(job.meta()) && !family::is_finished(job) => return,
         Some(_) if workload.is_finished() => "it is finished",
@@ -75,35 +75,35 @@ pub fn check_workload(scene: &Scene, workload: &Workload) {
         }
         _ => return,
     };
-    report(scene, Component::Kueue, workload, RESOURCE_IN_USE, although);
+    report(cx, Component::Kueue, workload, RESOURCE_IN_USE, although);
 }
 
-pub fn check_quota_objects(scene: &Scene, queues: &Queues) {
+pub fn check_quota_objects(cx: &CheckContext, queues: &Queues) {
     let is_held = |meta: &crate::api::Meta| meta.is_deleting() && meta.has_finalizer(RESOURCE_IN_USE);
     let is_used = |uses: &dyn Fn(&ClusterQueue) -> bool| queues.all().any(|queue| uses(queue.object));
     for queue in queues.all().filter(|queue| is_held(&queue.object.meta) && queue.holders.is_empty()) {
-        report(scene, Component::Kueue, queue.object, RESOURCE_IN_USE, "no Workload holds quota in it");
+        report(cx, Component::Kueue, queue.object, RESOURCE_IN_USE, "no Workload holds quota in it");
     }
-    for flavor in scene.store.list::<ResourceFlavor>().filter(|flavor| is_held(&flavor.meta)) {
+    for flavor in cx.store.list::<ResourceFlavor>().filter(|flavor| is_held(&flavor.meta)) {
         if !is_used(&|queue| fit::flavor_names(queue).any(|name| name == flavor.meta.name)) {
-            report(scene, Component::Kueue, flavor, RESOURCE_IN_USE, "no ClusterQueue uses it");
+            report(cx, Component::Kueue, flavor, RESOURCE_IN_USE, "no ClusterQueue uses it");
         }
     }
-    for check in scene.store.list::<AdmissionCheck>().filter(|check| is_held(&check.meta)) {
+    for check in cx.store.list::<AdmissionCheck>().filter(|check| is_held(&check.meta)) {
         if !is_used(&|queue| fit::check_names(queue).any(|name| name == check.meta.name)) {
-            report(scene, Component::Kueue, check, RESOURCE_IN_USE, "no ClusterQueue uses it");
+            report(cx, Component::Kueue, check, RESOURCE_IN_USE, "no ClusterQueue uses it");
         }
     }
 }
 
 /// Judges a job that is being deleted, whose propagation finalizers are the garbage collector's.
-pub fn check_collection(scene: &Scene, job: &Object) {
+pub fn check_collection(cx: &CheckContext, job: &Object) {
     let is_own = |it: &Object| it.meta().owner_references.iter().any(|owner| owner.uid == job.meta().uid);
     let kinds = Kind::MODELLED.iter().copied().chain([Kind::Other(crate::api::Str::EMPTY)]);
     let mut held = ["foregroundDeletion", "orphan"].into_iter().filter(|name| job.meta().has_finalizer(name));
     if let Some(finalizer) = held.next()
-        && !kinds.flat_map(|kind| scene.store.indexed(kind, Index::Owner(job.key()))).any(is_own)
+        && !kinds.flat_map(|kind| cx.store.indexed(kind, Index::Owner(job.key()))).any(is_own)
     {
-        report(scene, Component::ControllerManager, job, finalizer, "it has no dependents left");
+        report(cx, Component::ControllerManager, job, finalizer, "it has no dependents left");
     }
 }

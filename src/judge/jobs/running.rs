@@ -8,7 +8,7 @@ use crate::{
     api::{JOB_TRACKING_FINALIZER, Job, JobSet, MPI_LAUNCHER, MPI_WORKER, MPIJob, Object, Phase, Pod, Typed, Workload},
     apiserver::{Index, Read},
     judge::{
-        context::Scene,
+        context::CheckContext,
         finding::{ADMITTED_WORK_RUNS, several},
         progress::timers,
         quota::usage,
@@ -22,42 +22,42 @@ pub fn may_run(workload: &Workload) -> bool {
 }
 
 /// Judges a managed job at rest.
-pub fn check_admitted(scene: &Scene, family: &Family) {
+pub fn check_admitted(cx: &CheckContext, family: &Family) {
     let Some(workload) = family.workloads.iter().find(|workload| may_run(workload)) else { return };
     if family::is_suspended(family.job) {
-        return report_unstarted(scene, family.job, workload, "suspended");
+        return report_unstarted(cx, family.job, workload, "suspended");
     }
     let admitted = usage::still_admitted_pods(workload);
     let active = || family.pods().filter(|pod| pod.is_active());
     if let Some(pod) = active().find(|pod| family::is_gated(pod))
         && (active().filter(|pod| !family::is_gated(pod)).count() as i64) < admitted
     {
-        report_unstarted(scene, &pod.clone().into(), workload, "gated");
+        report_unstarted(cx, &pod.clone().into(), workload, "gated");
     }
 }
 
 /// Judges at rest a Pod that Kueue queues by itself or in a group.
-pub fn check_pod(scene: &Scene, object: &Object, pod: &Pod) {
+pub fn check_pod(cx: &CheckContext, object: &Object, pod: &Pod) {
     if pod.is_active()
         && family::is_gated(pod)
-        && let Some(workload) = family::workloads(scene.store, object).find(|workload| may_run(workload))
+        && let Some(workload) = family::workloads(cx.store, object).find(|workload| may_run(workload))
     {
-        report_unstarted(scene, object, workload, "gated");
+        report_unstarted(cx, object, workload, "gated");
     }
 }
 
-fn report_unstarted(scene: &Scene, job: &Object, workload: &Workload, state: &str) {
-    let (key, since) = (job.key(), scene.since(workload, "Admitted"));
+fn report_unstarted(cx: &CheckContext, job: &Object, workload: &Workload, state: &str) {
+    let (key, since) = (job.key(), cx.since(workload, "Admitted"));
     let message = format!("{key} is still {state}, although {} has been admitted since {since}.", workload.key());
-    scene.owed(Component::Kueue, ADMITTED_WORK_RUNS, &format!("admitted but {state}"), key, message);
+    cx.owed(Component::Kueue, ADMITTED_WORK_RUNS, &format!("admitted but {state}"), key, message);
 }
 
 /// Judges at rest an unfinished job that its built-in controller or operator is responsible for.
-pub fn check_children(scene: &Scene, family: &Family) {
+pub fn check_children(cx: &CheckContext, family: &Family) {
     match family.job {
-        Object::Job(job) if !has_outcome(job) => check_pod_count(scene, family, job),
-        Object::JobSet(set) => check_jobset(scene, family, set),
-        Object::MPIJob(job) if is_runnable(job) => check_mpijob(scene, family, job),
+        Object::Job(job) if !has_outcome(job) => check_pod_count(cx, family, job),
+        Object::JobSet(set) => check_jobset(cx, family, set),
+        Object::MPIJob(job) if is_runnable(job) => check_mpijob(cx, family, job),
         _ => {}
     }
 }
@@ -67,23 +67,23 @@ pub fn has_outcome(job: &Job) -> bool {
     job.status.conditions.is_true("FailureTarget") || job.status.conditions.is_true("SuccessCriteriaMet")
 }
 
-fn check_pod_count(scene: &Scene, family: &Family, job: &Job) {
+fn check_pod_count(cx: &CheckContext, family: &Family, job: &Job) {
     let active = family.pods().filter(|pod| pod.is_active()).count() as i64;
     let (fewest, most) = wanted_pods(family, job);
     if (fewest..=most).contains(&active) {
         return;
     }
-    let tally = scene.past.tallies.of(&job.meta);
+    let tally = cx.past.tallies.of(&job.meta);
     if active < fewest {
         // The status that the controller cannot store may be an outcome, and then no Pods are wanted.
-        if scene.past.refusals.denies(scene.world, job.key()) {
+        if cx.past.refusals.denies(cx.cluster, job.key()) {
             return;
         }
         match tally.map(|tally| tally.backoff_ends()) {
             // The failures of a Job from before the run are not known.
             None if job.status.failed > 0 || job.spec.pod_failure_policy.is_some() => return,
-            Some(Some(end)) if !timers::is_overdue(scene.world, end) => {
-                return timers::expect(scene, Component::ControllerManager, job.key(), "Pod backoff", end);
+            Some(Some(end)) if !timers::is_overdue(cx.cluster, end) => {
+                return timers::expect(cx, Component::ControllerManager, job.key(), "Pod backoff", end);
             }
             _ => {}
         }
@@ -97,12 +97,12 @@ fn check_pod_count(scene: &Scene, family: &Family, job: &Job) {
         job.key(),
         several(active, "active Pod"),
         active.clamp(fewest, most),
-        scene.since(job, "Suspended"),
+        cx.since(job, "Suspended"),
     );
     if active < fewest {
-        identity::check_idle(scene, job, &message);
+        identity::check_idle(cx, job, &message);
     }
-    scene.owed(Component::ControllerManager, ADMITTED_WORK_RUNS, rule, job.key(), message);
+    cx.owed(Component::ControllerManager, ADMITTED_WORK_RUNS, rule, job.key(), message);
 }
 
 /// Bounds on a Job's active Pods. They differ while its status has yet to take in some Pod that has ended.
@@ -130,17 +130,17 @@ fn wanted_pods(family: &Family, job: &Job) -> (i64, i64) {
     ((target(done + ending) - awaited).max(0), if done + ending > 0 { most } else { most.min(parallelism) })
 }
 
-fn check_jobset(scene: &Scene, family: &Family, set: &JobSet) {
+fn check_jobset(cx: &CheckContext, family: &Family, set: &JobSet) {
     let is_ordered = set.starts_in_order() || set.spec.replicated_jobs.iter().any(|it| !it.depends_on.is_empty());
     // A Job that is being deleted, of this JobSet or of an earlier one, still holds its name.
-    let is_restarting = scene.store.select::<Job>(Index::Owner(set.key())).any(|job| job.meta.is_deleting());
-    if is_restarting || is_ordered && !set.is_suspended() || !scene.runs(Component::ControllerManager) {
+    let is_restarting = cx.store.select::<Job>(Index::Owner(set.key())).any(|job| job.meta.is_deleting());
+    if is_restarting || is_ordered && !set.is_suspended() || !cx.runs(Component::ControllerManager) {
         return;
     }
-    check_suspension(scene, family);
+    check_suspension(cx, family);
     let wanted: i64 = set.spec.replicated_jobs.iter().map(|replicated| i64::from(replicated.count())).sum();
     if !set.is_suspended() && (family.children.len() as i64) < wanted {
-        report_children(scene, family, family.children.len(), wanted, "Job");
+        report_children(cx, family, family.children.len(), wanted, "Job");
     }
 }
 
@@ -153,41 +153,41 @@ pub fn is_runnable(job: &MPIJob) -> bool {
         && !job.status.conditions.is_empty()
 }
 
-fn check_mpijob(scene: &Scene, family: &Family, job: &MPIJob) {
-    let is_clearing = scene.store.select::<Pod>(Index::Owner(job.key())).any(|pod| pod.meta.is_deleting());
-    if is_clearing || family.children.iter().any(|it| it.is_finished()) || !scene.runs(Component::ControllerManager) {
+fn check_mpijob(cx: &CheckContext, family: &Family, job: &MPIJob) {
+    let is_clearing = cx.store.select::<Pod>(Index::Owner(job.key())).any(|pod| pod.meta.is_deleting());
+    if is_clearing || family.children.iter().any(|it| it.is_finished()) || !cx.runs(Component::ControllerManager) {
         return;
     }
-    check_suspension(scene, family);
-    let workers = || family::dependents::<Pod>(scene.store, job);
+    check_suspension(cx, family);
+    let workers = || family::dependents::<Pod>(cx.store, job);
     let wanted = job.spec.mpi_replica_specs.get(MPI_WORKER).and_then(|workers| workers.replicas).unwrap_or(0);
     if job.is_suspended() {
         let active = workers().filter(|pod| pod.is_active()).count();
         if active > 0 {
-            report_children(scene, family, active, 0, "active worker");
+            report_children(cx, family, active, 0, "active worker");
         }
     } else if (workers().count() as i64) < wanted.into() {
-        report_children(scene, family, workers().count(), wanted.into(), "worker");
+        report_children(cx, family, workers().count(), wanted.into(), "worker");
     } else if family.children.is_empty() && job.spec.launcher_creation_policy != "WaitForWorkersReady" {
-        report_children(scene, family, 0, 1, "launcher");
+        report_children(cx, family, 0, 1, "launcher");
     }
 }
 
-fn check_suspension(scene: &Scene, family: &Family) {
+fn check_suspension(cx: &CheckContext, family: &Family) {
     let is_suspended = family::is_suspended(family.job);
     // Kueue holds the children of a job that it has not admitted.
     let is_held_back = family.is_managed && !family.workloads.iter().any(|workload| workload.is_admitted());
     let differs = |child: &&&Job| !child.is_finished() && child.spec.is_suspended() != is_suspended;
     if let Some(child) = family.children.iter().find(differs).filter(|_| is_suspended || !is_held_back) {
         let (key, state) = (family.key(), if is_suspended { "suspended" } else { "unsuspended" });
-        let since = scene.since(family.job, "Suspended");
+        let since = cx.since(family.job, "Suspended");
         let message = format!("{key} has been {state} since {since}, but its {} is not.", child.key());
-        scene.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("child not {state}"), key, message);
+        cx.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("child not {state}"), key, message);
     }
 }
 
-fn report_children(scene: &Scene, family: &Family, found: usize, wanted: i64, noun: &str) {
-    let (key, since) = (family.key(), scene.since(family.job, "Suspended"));
+fn report_children(cx: &CheckContext, family: &Family, found: usize, wanted: i64, noun: &str) {
+    let (key, since) = (family.key(), cx.since(family.job, "Suspended"));
     let message = format!("{key} has {} and has needed {wanted} since {since}.", several(found, noun));
-    scene.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("wrong number of {noun}s"), key, message);
+    cx.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("wrong number of {noun}s"), key, message);
 }

@@ -4,17 +4,17 @@
 use super::family;
 use crate::{
     api::{Job, Pod, Typed},
-    judge::{context::Scene, finding::several},
+    events::Exchange,
+    judge::{context::CheckContext, finding::several},
     releases::Component,
-    runtime::Exchange,
 };
 
 /// Describes a Pod that the Job controller has just created, if its Job had no use for it.
-pub fn note(scene: &Scene, exchange: &Exchange) -> Option<String> {
+pub fn note(cx: &CheckContext, exchange: &Exchange) -> Option<String> {
     let is_new = exchange.before.is_none() && exchange.is_by(Component::ControllerManager);
     let pod = exchange.new_version::<Pod>().filter(|_| is_new)?;
-    let job = family::owner(scene.store, &pod.meta)?.to::<Job>().filter(|job| !job.is_finished())?;
-    let tally = scene.past.tallies.of(&job.meta)?;
+    let job = family::owner(cx.store, &pod.meta)?.to::<Job>().filter(|job| !job.is_finished())?;
+    let tally = cx.past.tallies.of(&job.meta)?;
     // An Indexed Job that has been resized may have forgotten successes.
     let completions = job.spec.completions.filter(|_| !job.spec.is_indexed() || job.meta.generation == 1);
     let left = completions.map_or(i64::MAX, |completions| i64::from(completions) - tally.succeeded);
@@ -23,9 +23,9 @@ pub fn note(scene: &Scene, exchange: &Exchange) -> Option<String> {
     if tally.pods - tally.succeeded - tally.lost < needed {
         return None;
     }
-    let active = family::dependents::<Pod>(scene.store, job).filter(|it| it.is_active()).count();
+    let active = family::dependents::<Pod>(cx.store, job).filter(|it| it.is_active()).count();
     (active as i64 > needed).then(|| {
-        let (sent, active) = (scene.sent(exchange), several(active, "active Pod"));
+        let (sent, active) = (cx.sent(exchange), several(active, "active Pod"));
         format!(
             "{sent}, which gave {} {active} where it needed {needed}. Kubernetes allows a surplus Pod after a restart \
              or a stale read.",

@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::family;
 use crate::{
     api::{Job, Key, Kind, Lookup, Meta, Object, Phase, Pod, Shared, Stamp, Str, Time, Typed},
+    events::Cluster,
+    events::Exchange,
     releases::Component,
-    runtime::{Exchange, World},
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
@@ -104,10 +105,10 @@ impl Tallies {
     }
 
     /// Takes the shared handle, so that a write that counts for nothing copies nothing.
-    pub fn enter(this: &mut Shared<Self>, world: &World, exchange: &Exchange) {
-        let now = world.now().stamp();
+    pub fn enter(this: &mut Shared<Self>, cluster: &Cluster, exchange: &Exchange) {
+        let now = cluster.now().stamp();
         match (&exchange.before, &exchange.after) {
-            _ if exchange.key.kind == Kind::Pod => Self::enter_pod(this, world, exchange),
+            _ if exchange.key.kind == Kind::Pod => Self::enter_pod(this, cluster, exchange),
             (None, Some(new)) => {
                 let predecessor = this.departed.remove(&exchange.key);
                 this.by_uid.insert(new.meta().uid, Tally { predecessor, ..Tally::default() });
@@ -145,7 +146,7 @@ impl Tallies {
         }
     }
 
-    fn enter_pod(this: &mut Shared<Self>, world: &World, exchange: &Exchange) {
+    fn enter_pod(this: &mut Shared<Self>, cluster: &Cluster, exchange: &Exchange) {
         let (old, new) = (exchange.old::<Pod>(), exchange.new_version::<Pod>());
         let Some(pod) = new.or(old) else { return };
         let controller = |pod: &Pod| pod.meta.controller().map(|owner| owner.uid);
@@ -156,11 +157,11 @@ impl Tallies {
             return;
         }
         if let Some(tally) = controller(pod).and_then(|uid| this.by_uid.get_mut(&uid)) {
-            tally.advance(pod, (was, is), world.now().stamp());
+            tally.advance(pod, (was, is), cluster.now().stamp());
         }
         let started = i64::from(is.started && !was.started);
-        if world.state(Component::JobSet).or(world.state(Component::MpiOperator)).is_some()
-            && let Some(parent) = family::owner(&world.store, &pod.meta).and_then(|job| job.meta().controller())
+        if cluster.state(Component::JobSet).or(cluster.state(Component::MpiOperator)).is_some()
+            && let Some(parent) = family::owner(&cluster.store, &pod.meta).and_then(|job| job.meta().controller())
             && let Some(tally) = this.by_uid.get_mut(&parent.uid)
         {
             tally.started += started;

@@ -10,9 +10,9 @@ use crate::{
         Workload,
     },
     apiserver::Read,
-    judge::{context::Scene, finding::TEMPLATE_FOLLOWS_ADMISSION},
+    events::Exchange,
+    judge::{context::CheckContext, finding::TEMPLATE_FOLLOWS_ADMISSION},
     releases::Component,
-    runtime::Exchange,
 };
 
 /// What the user asked for in each unfinished job, by UID. Once Kueue has edited a job, nothing stored is sure to
@@ -69,21 +69,21 @@ impl Request {
 }
 
 /// Judges a managed job at rest.
-pub fn check_job(scene: &Scene, family: &Family) {
-    let Some(request) = scene.past.requested.0.get(&family.job.meta().uid) else { return };
+pub fn check_job(cx: &CheckContext, family: &Family) {
+    let Some(request) = cx.past.requested.0.get(&family.job.meta().uid) else { return };
     let mut workloads = family.unfinished_workloads();
     let (Some(workload), None) = (workloads.next(), workloads.next()) else { return };
     if family::is_prebuilt(family.job.meta()) || family::is_elastic(family.job.meta()) {
         return;
     }
     if running::may_run(workload) {
-        check_pods(scene, family, workload, request);
+        check_pods(cx, family, workload, request);
     } else if family::is_suspended(family.job) && !workload.is_reserved() && !family::reports_active(family.job) {
-        check_waiting(scene, family, workload, request);
+        check_waiting(cx, family, workload, request);
     }
 }
 
-fn check_waiting(scene: &Scene, family: &Family, workload: &Workload, request: &Request) {
+fn check_waiting(cx: &CheckContext, family: &Family, workload: &Workload, request: &Request) {
     let (key, own) = (family.key(), family::templates(family.job));
     let count = family.job.to::<Job>().map(|job| job.spec.pod_count());
     let in_job = request.templates.iter().zip(&own).find_map(|(asked, own)| {
@@ -107,9 +107,9 @@ fn check_waiting(scene: &Scene, family: &Family, workload: &Workload, request: &
     if let Some((holder, place, (field, asked, own))) = found {
         let message = format!(
             "{key} has waited without an admission since {}, and {holder} has {field} {own} where the user set {asked}.",
-            scene.since(workload, "QuotaReserved")
+            cx.since(workload, "QuotaReserved")
         );
-        scene.owed(
+        cx.owed(
             Component::Kueue,
             TEMPLATE_FOLLOWS_ADMISSION,
             &format!("waiting {place} has other {field}"),
@@ -148,7 +148,7 @@ struct Expected {
 impl Expected {
     /// `None` if a flavor has changed since it was made, because what it added at the time is then unknown.
     fn of(
-        scene: &Scene,
+        cx: &CheckContext,
         workload: &Workload,
         set: &PodSet,
         asked: &PodTemplate,
@@ -160,7 +160,7 @@ impl Expected {
         let (mut node_selector, mut tolerations) = (asked.spec.node_selector.clone(), asked.spec.tolerations.to_vec());
         for (_, name) in assignment.flavors.iter() {
             let is_as_made = |it: &&ResourceFlavor| it.meta.generation == 1 && it.meta.creation_timestamp <= admitted;
-            let flavor = scene.store.named(*name).filter(is_as_made)?;
+            let flavor = cx.store.named(*name).filter(is_as_made)?;
             node_selector.merge(&flavor.spec.node_labels);
             tolerations.extend(flavor.spec.tolerations.iter().cloned());
         }
@@ -176,9 +176,9 @@ impl Expected {
     }
 
     /// Admission plugins and operators add entries of their own, so only those of another flavor count as surplus.
-    fn fault(&self, scene: &Scene, pod: &Pod) -> Option<(&'static str, String)> {
+    fn fault(&self, cx: &CheckContext, pod: &Pod) -> Option<(&'static str, String)> {
         let (selector, tolerations) = (&pod.spec.node_selector, &pod.spec.tolerations);
-        let flavors = || scene.store.list::<ResourceFlavor>().map(|flavor| &flavor.spec);
+        let flavors = || cx.store.list::<ResourceFlavor>().map(|flavor| &flavor.spec);
         let lacks = |wanted: &Labels, own: &Labels, is_exact: bool| {
             let differs = |(key, value): &(Str, &Str)| {
                 own.get(key).is_none_or(|own| own != *value && (is_exact || key.starts_with("kueue.x-k8s.io/")))
@@ -206,24 +206,24 @@ impl Expected {
     }
 }
 
-fn check_pods(scene: &Scene, family: &Family, workload: &Workload, request: &Request) {
+fn check_pods(cx: &CheckContext, family: &Family, workload: &Workload, request: &Request) {
     let admitted = workload.status.conditions.find("Admitted").map(|it| it.last_transition_time);
     let sets = workload.spec.pod_sets.iter().zip(&request.templates).zip(family::templates(family.job));
     for (position, ((set, asked), started)) in sets.enumerate() {
         let is_new = |pod: &Pod| pod.is_active() && Some(pod.meta.creation_timestamp) >= admitted;
         let mut pods = family.pods.iter().filter(|(at, pod)| *at == position && is_new(pod)).peekable();
-        let Some(expected) = pods.peek().and_then(|_| Expected::of(scene, workload, set, asked, started)) else {
+        let Some(expected) = pods.peek().and_then(|_| Expected::of(cx, workload, set, asked, started)) else {
             continue;
         };
-        if let Some((pod, (fault, entry))) = pods.find_map(|(_, pod)| Some((pod, expected.fault(scene, pod)?))) {
+        if let Some((pod, (fault, entry))) = pods.find_map(|(_, pod)| Some((pod, expected.fault(cx, pod)?))) {
             let message = format!(
                 "{} of {}, created at {} under the admission of {}, {fault} {entry}.",
                 pod.key(),
                 family.key(),
-                scene.at(pod.meta.creation_timestamp),
+                cx.at(pod.meta.creation_timestamp),
                 workload.key(),
             );
-            return scene.flag(TEMPLATE_FOLLOWS_ADMISSION, &format!("a Pod {fault}"), family.key(), message);
+            return cx.flag(TEMPLATE_FOLLOWS_ADMISSION, &format!("a Pod {fault}"), family.key(), message);
         }
     }
 }

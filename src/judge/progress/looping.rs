@@ -6,13 +6,14 @@ use super::survey;
 use crate::{
     api::{Key, Lookup, Object, Shared, Time, Workload, digest},
     apiserver::Reason,
+    events::{Actor, Exchange, Insight, Next, Outcome},
     judge::{
-        context::{Scene, clock},
-        finding::{Finding, SETTLES, abridge, gist},
+        context::CheckContext,
+        evidence,
+        finding::{Breach, SETTLES, abridge, gist},
         jobs::family,
         writes::waste,
     },
-    runtime::{Actor, Exchange, Lane, Next, Outcome},
 };
 
 /// Most runs make progress within this many visits, and so pay nothing for the watch.
@@ -30,7 +31,7 @@ const MOST_STATES: usize = 1 << 16;
 
 /// A loop is found whenever the watch for it begins, so none of this is hashed.
 #[derive(Clone, Default)]
-pub struct Orbit {
+pub struct LoopDetector {
     visits: u32,
     watch: Option<Shared<Watch>>,
 }
@@ -55,12 +56,12 @@ struct Turn {
     anchor: u64,
     ends: Time,
     /// The demands that have been unmet throughout.
-    unmet: Vec<Finding>,
+    unmet: Vec<Breach>,
     /// The gravest thing in it that no loop may contain, with its rank.
-    offence: Option<(u8, Finding)>,
+    offence: Option<(u8, Breach)>,
 }
 
-impl Orbit {
+impl LoopDetector {
     pub fn is_looping(&self) -> bool {
         self.watch.as_ref().is_some_and(|watch| watch.is_judged)
     }
@@ -75,17 +76,17 @@ impl Orbit {
         }
     }
 
-    pub fn write(&mut self, scene: &Scene, exchange: &Exchange) {
-        if exchange.updated().is_some_and(|(old, new)| is_irreversible(scene, old, new)) {
+    pub fn write(&mut self, cx: &CheckContext, exchange: &Exchange) {
+        if exchange.updated().is_some_and(|(old, new)| is_irreversible(cx, old, new)) {
             return self.reset();
         }
-        let Some(watch) = self.watching() else { return };
+        let Some(watch) = self.watching(cx) else { return };
         if exchange.changed_store() {
             let outline = |object: &Option<Object>| object.as_ref().map_or(0, Object::outline);
             watch.outline =
                 watch.outline.wrapping_add(outline(&exchange.after)).wrapping_sub(outline(&exchange.before));
             if let Some(turn) = watch.turn.as_mut().filter(|turn| !turn.unmet.is_empty()) {
-                let unmet = survey::unmet(scene);
+                let unmet = survey::unmet(cx);
                 turn.unmet.retain(|earlier| unmet.iter().any(|still| still.is_same(earlier)));
             }
         }
@@ -101,49 +102,49 @@ impl Orbit {
                 None if !exchange.key.kind.is_queue() => 3,
                 _ => 2,
             };
-            watch.accuse(rank, |since| repeated_write(scene, exchange, since));
+            watch.accuse(rank, |since| repeated_write(cx, exchange, since));
         }
         let object = exchange.before.as_ref().or(exchange.after.as_ref());
         let target = object.map_or_else(|| digest(&exchange.key) as u64, Object::outline);
-        watch.visit(scene, (exchange.actor, target, exchange.request.part, discriminant(&exchange.outcome)));
+        watch.visit(cx, (exchange.actor, target, exchange.request.part, discriminant(&exchange.outcome)));
     }
 
     /// Takes in a reconcile that asked to be run again. A loop may have no request in it at all.
-    pub fn requeue(&mut self, scene: &Scene, actor: Actor, key: Key, next: Option<Next>) {
-        let Some(watch) = self.watching() else { return };
+    pub fn requeue(&mut self, cx: &CheckContext, actor: Actor, key: Key, next: Option<Next>) {
+        let Some(watch) = self.watching(cx) else { return };
         if matches!(next, Some(Next::Soon(delay) | Next::After(delay)) if delay < Duration::from_micros(1)) {
             watch.accuse(1, |since| {
-                let since = clock(scene.world, since);
+                let since = cx.cluster.clock(since);
                 let message =
                     format!("Since {since} {actor} has been reconciling {key} again and again, with no delay.");
-                Finding::new(SETTLES, &format!("{actor} requeues at once"), key, message)
+                Breach::new(SETTLES, &format!("{actor} requeues at once"), key, message)
             });
         }
-        watch.visit(scene, (actor, key));
+        watch.visit(cx, (actor, key));
     }
 
     /// Takes in something that may recur for ever and do no harm: a timer, or a scheduler's look at a head.
-    pub fn recur(&mut self, scene: &Scene, what: impl Hash) {
-        if let Some(watch) = self.watching() {
-            watch.visit(scene, what);
+    pub fn recur(&mut self, cx: &CheckContext, what: impl Hash) {
+        if let Some(watch) = self.watching(cx) {
+            watch.visit(cx, what);
         }
     }
 
-    fn watching(&mut self) -> Option<&mut Watch> {
+    fn watching(&mut self, cx: &CheckContext) -> Option<&mut Watch> {
         self.visits = self.visits.saturating_add(1);
-        (self.visits > WARM_UP).then(|| &mut **self.watch.get_or_insert_default())
+        (self.visits > WARM_UP && cx.can_judge(&evidence::LOOPS)).then(|| &mut **self.watch.get_or_insert_default())
     }
 }
 
 impl Watch {
-    fn accuse(&mut self, rank: u8, finding: impl FnOnce(Time) -> Finding) {
+    fn accuse(&mut self, rank: u8, finding: impl FnOnce(Time) -> Breach) {
         if let Some(turn) = self.turn.as_mut().filter(|turn| turn.offence.as_ref().is_none_or(|it| it.0 < rank)) {
             turn.offence = Some((rank, finding(self.era_began)));
         }
     }
 
-    fn visit(&mut self, scene: &Scene, what: impl Hash) {
-        let (state, now) = (digest(&(self.outline, what)) as u64, scene.world.now());
+    fn visit(&mut self, cx: &CheckContext, what: impl Hash) {
+        let (state, now) = (digest(&(self.outline, what)) as u64, cx.cluster.now());
         let Some((era, count)) = self.seen.get_mut(&state) else {
             let seen = if self.seen.len() < MOST_STATES { std::mem::take(&mut self.seen) } else { Lookup::default() };
             *self = Self { outline: self.outline, seen, era: self.era + 1, era_began: now, ..Self::default() };
@@ -154,37 +155,36 @@ impl Watch {
         let count = *count;
         match &self.turn {
             None if !self.is_judged && count >= if self.has_settled { TIMER_TURNS } else { RETRIES } => {
-                let pending = scene.world.agenda().filter(|it| it.lane != Lane::User);
+                let pending = cx.insight.into_iter().flat_map(Insight::agenda);
                 let last = pending.filter(|it| self.has_settled || !it.is_later).map(|it| it.at).max();
-                let unmet = if self.has_settled { Vec::new() } else { survey::unmet(scene) };
+                let unmet = if self.has_settled { Vec::new() } else { survey::unmet(cx) };
                 self.turn = Some(Turn { anchor: state, ends: last.unwrap_or(now) + BATCHING, unmet, offence: None });
             }
             Some(turn) if turn.anchor == state => {
                 let is_whole = now >= turn.ends;
                 if is_whole || count >= if self.has_settled { RETRIES } else { SPINS } {
-                    self.conclude(scene, is_whole);
+                    self.conclude(cx, is_whole);
                 }
             }
             _ => {}
         }
     }
 
-    fn conclude(&mut self, scene: &Scene, is_whole: bool) {
+    fn conclude(&mut self, cx: &CheckContext, is_whole: bool) {
         let Some(Turn { unmet, offence, .. }) = self.turn.take() else { return };
         self.is_judged = true;
         // A run that passes through settled states does settle, and has been judged in them.
         if !self.has_settled {
             let unmet = unmet.into_iter().filter(|_| is_whole);
-            scene.findings.borrow_mut().extend(unmet.chain(offence.map(|(_, finding)| finding)));
+            cx.findings.borrow_mut().extend(unmet.chain(offence.map(|(_, finding)| finding)));
         }
     }
 }
 
 /// Whether no earlier state can come again.
-fn is_irreversible(scene: &Scene, old: &Object, new: &Object) -> bool {
+fn is_irreversible(cx: &CheckContext, old: &Object, new: &Object) -> bool {
     let requeues = |workload: &Workload| workload.status.requeue_state.as_ref().and_then(|state| state.count);
-    let is_limited =
-        || scene.kueue().and_then(|it| it.wait_for_pods_ready?.backoff_limit_count).is_some_and(|n| n < 100);
+    let is_limited = || cx.kueue().and_then(|it| it.wait_for_pods_ready?.backoff_limit_count).is_some_and(|n| n < 100);
     match (old, new) {
         (Object::Pod(old), Object::Pod(new)) => {
             old.status.phase != new.status.phase && new.status.phase == crate::api::Phase::Succeeded
@@ -194,7 +194,7 @@ fn is_irreversible(scene: &Scene, old: &Object, new: &Object) -> bool {
     }
 }
 
-fn repeated_write(scene: &Scene, exchange: &Exchange, since: Time) -> Finding {
+fn repeated_write(cx: &CheckContext, exchange: &Exchange, since: Time) -> Breach {
     let (shape, result) = match &exchange.outcome {
         Outcome::Refused(error) => (gist(&error.message), format!("is refused: {}", abridge(&error.message))),
         Outcome::Empty => ("changes nothing".to_owned(), "changes nothing.".to_owned()),
@@ -202,9 +202,9 @@ fn repeated_write(scene: &Scene, exchange: &Exchange, since: Time) -> Finding {
     };
     let message = format!(
         "The run never settles. It has reached no new state since {}, and {} keeps sending \"{}\", which {result}",
-        clock(scene.world, since.min(scene.books.last_change)),
+        cx.cluster.clock(since.min(cx.totals.last_change)),
         exchange.actor,
         exchange.request,
     );
-    Finding::new(SETTLES, &format!("{}: {shape}", waste::action(exchange)), exchange.key, message)
+    Breach::new(SETTLES, &format!("{}: {shape}", waste::action(exchange)), exchange.key, message)
 }

@@ -5,8 +5,8 @@ use crate::{
     api::{Kind, Object, Typed, Workload},
     apiserver::Read,
     judge::{
-        context::Scene,
-        finding::Finding,
+        context::CheckContext,
+        finding::Breach,
         jobs::{
             convergence,
             family::{self, Family, JOB_KINDS},
@@ -17,76 +17,76 @@ use crate::{
     releases::Component,
 };
 
-/// The demands that are unmet now, kept apart from the scene's findings.
-pub fn unmet(scene: &Scene) -> Vec<Finding> {
-    let apart = Scene::new(scene.world, scene.past, scene.books);
+/// The demands that are unmet now, kept apart from the cx's findings.
+pub fn unmet(cx: &CheckContext) -> Vec<Breach> {
+    let apart = cx.apart();
     check(&apart);
     apart.findings.into_inner()
 }
 
-pub fn check(scene: &Scene) {
-    if !scene.runs(Component::ApiServer) {
+pub fn check(cx: &CheckContext) {
+    if !cx.runs(Component::ApiServer) {
         return;
     }
-    for job in JOB_KINDS.into_iter().flat_map(|kind| scene.store.all(kind)) {
-        check_job(scene, job);
+    for job in JOB_KINDS.into_iter().flat_map(|kind| cx.store.all(kind)) {
+        check_job(cx, job);
     }
-    for object in scene.store.all(Kind::Pod) {
-        check_pod(scene, object);
+    for object in cx.store.all(Kind::Pod) {
+        check_pod(cx, object);
     }
-    if scene.kueue().is_some() {
-        let workloads: Vec<&Workload> = scene.store.list().collect();
-        workloads.iter().for_each(|workload| check_workload(scene, workload));
-        let queues = ledger::Queues::read(scene, &workloads);
-        ledger::check(scene, &queues);
-        pending::check(scene, &queues);
-        finalizers::check_quota_objects(scene, &queues);
-        convergence::check_queues(scene, &queues);
+    if cx.kueue().is_some() {
+        let workloads: Vec<&Workload> = cx.store.list().collect();
+        workloads.iter().for_each(|workload| check_workload(cx, workload));
+        let queues = ledger::Queues::read(cx, &workloads);
+        ledger::check(cx, &queues);
+        pending::check(cx, &queues);
+        finalizers::check_quota_objects(cx, &queues);
+        convergence::check_queues(cx, &queues);
     }
 }
 
-fn check_job(scene: &Scene, job: &Object) {
+fn check_job(cx: &CheckContext, job: &Object) {
     if job.meta().is_deleting() {
-        return finalizers::check_collection(scene, job);
+        return finalizers::check_collection(cx, job);
     }
     if family::is_finished(job) {
-        return timers::check_finished(scene, job);
+        return timers::check_finished(cx, job);
     }
-    let family = Family::of(scene, job);
+    let family = Family::of(cx, job);
     if family.is_managed {
-        pending::check_job(scene, &family);
-        running::check_admitted(scene, &family);
-        admission::check_job(scene, &family);
-        template::check_job(scene, &family);
-        convergence::check_readiness(scene, &family);
+        pending::check_job(cx, &family);
+        running::check_admitted(cx, &family);
+        admission::check_job(cx, &family);
+        template::check_job(cx, &family);
+        convergence::check_readiness(cx, &family);
     }
-    if !family::is_foreign(job) && scene.runs(family::operator(job.kind())) {
-        running::check_children(scene, &family);
-        convergence::check_job(scene, &family);
-        timers::check_deadline(scene, job);
+    if !family::is_foreign(job) && cx.runs(family::operator(job.kind())) {
+        running::check_children(cx, &family);
+        convergence::check_job(cx, &family);
+        timers::check_deadline(cx, job);
     }
 }
 
-fn check_pod(scene: &Scene, object: &Object) {
+fn check_pod(cx: &CheckContext, object: &Object) {
     let Object::Pod(pod) = object else { return };
-    finalizers::check_tracking(scene, pod);
-    if pod.meta.labels.contains(family::MANAGED) && family::is_managed(scene, object) {
-        pending::check_pod(scene, object, pod);
-        running::check_pod(scene, object, pod);
-        admission::check_pod(scene, object, pod);
-        finalizers::check_managed_pod(scene, object, pod);
+    finalizers::check_tracking(cx, pod);
+    if pod.meta.labels.contains(family::MANAGED) && family::is_managed(cx, object) {
+        pending::check_pod(cx, object, pod);
+        running::check_pod(cx, object, pod);
+        admission::check_pod(cx, object, pod);
+        finalizers::check_managed_pod(cx, object, pod);
     }
 }
 
-fn check_workload(scene: &Scene, workload: &Workload) {
-    finalizers::check_workload(scene, workload);
+fn check_workload(cx: &CheckContext, workload: &Workload) {
+    finalizers::check_workload(cx, workload);
     if workload.is_finished() {
         return;
     }
-    convergence::check_workload(scene, workload);
-    timers::check_workload(scene, workload);
+    convergence::check_workload(cx, workload);
+    timers::check_workload(cx, workload);
     if usage::holds_quota(workload) {
-        eviction::check_holder(scene, workload);
-        admission::check_group(scene, workload);
+        eviction::check_holder(cx, workload);
+        admission::check_group(cx, workload);
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 use crate::{
     api::{Job, Key, Object, Stamp, Time, Typed, WaitForPodsReady, Workload, seconds},
     apiserver::Body,
+    events::Cluster,
+    events::{Exchange, Insight},
     judge::{
-        context::{Scene, clock},
-        finding::{Finding, TIMERS_FIRE},
+        context::CheckContext,
+        finding::{Breach, TIMERS_FIRE},
         jobs::{family, running},
     },
     releases::Component,
-    runtime::{Exchange, Lane, World},
 };
 
 /// Covers the rounding of timestamps, the batching delays and the jitter of a backoff.
@@ -28,41 +29,40 @@ pub struct Due {
 
 impl Due {
     /// Whether no timer at all fires before this limit is overdue.
-    pub fn has_no_alarm(self, world: &World) -> bool {
-        world.agenda().find(|pending| pending.lane != Lane::User).is_none_or(|next| next.at > self.at + SLACK)
+    pub fn has_no_alarm(self, insight: &dyn Insight) -> bool {
+        insight.agenda().next().is_none_or(|next| next.at > self.at + SLACK)
     }
 
-    pub fn slept_through(self, world: &World) -> Finding {
-        self.finding(world, &format!("and had not taken effect by {}", clock(world, world.now())))
+    pub fn slept_through(self, cluster: &Cluster) -> Breach {
+        self.finding(cluster, &format!("and had not taken effect by {}", cluster.clock(cluster.now())))
     }
 
-    pub fn never_comes(self, world: &World) -> Finding {
-        self.finding(world, "and never takes effect")
+    pub fn never_comes(self, cluster: &Cluster) -> Breach {
+        self.finding(cluster, "and never takes effect")
     }
 
-    fn finding(self, world: &World, outcome: &str) -> Finding {
+    fn finding(self, cluster: &Cluster, outcome: &str) -> Breach {
         let Self { object, limit, component, .. } = self;
         let message = format!(
             "The {limit} of {object} is due at {} {outcome}: {component} has no timer for it, so only an unrelated \
              event would wake it.",
-            clock(world, self.at)
+            cluster.clock(self.at)
         );
-        Finding::new(TIMERS_FIRE, &format!("{limit} is late"), object, message)
+        Breach::new(TIMERS_FIRE, &format!("{limit} is late"), object, message)
     }
 }
 
-pub fn is_overdue(world: &World, due: Time) -> bool {
-    world.now() > due + SLACK
+pub fn is_overdue(cluster: &Cluster, due: Time) -> bool {
+    cluster.now() > due + SLACK
 }
 
 /// Judges at rest a limit that has not taken effect.
-pub fn expect(scene: &Scene, component: Component, object: Key, limit: &'static str, at: Time) {
-    if is_overdue(scene.world, at) {
-        let message =
-            format!("The {limit} of {object} was due at {} and has not taken effect.", clock(scene.world, at));
-        scene.owed(component, TIMERS_FIRE, &format!("{limit} is late"), object, message);
-    } else if scene.runs(component) && scene.next_due.get().is_none_or(|earliest| at < earliest.at) {
-        scene.next_due.set(Some(Due { at, object, limit, component }));
+pub fn expect(cx: &CheckContext, component: Component, object: Key, limit: &'static str, at: Time) {
+    if is_overdue(cx.cluster, at) {
+        let message = format!("The {limit} of {object} was due at {} and has not taken effect.", cx.cluster.clock(at));
+        cx.owed(component, TIMERS_FIRE, &format!("{limit} is late"), object, message);
+    } else if cx.runs(component) && cx.next_due.get().is_none_or(|earliest| at < earliest.at) {
+        cx.next_due.set(Some(Due { at, object, limit, component }));
     }
 }
 
@@ -111,23 +111,23 @@ fn is_backing_off(workload: &Workload) -> bool {
     workload.status.conditions.find("Requeued").is_some_and(|it| !it.is_true() && it.reason == "PodsReadyTimeout")
 }
 
-pub fn check_deadline(scene: &Scene, job: &Object) {
+pub fn check_deadline(cx: &CheckContext, job: &Object) {
     let running = job.to::<Job>().filter(|job| !job.spec.is_suspended() && !running::has_outcome(job));
     if let Some(due) = running.and_then(deadline) {
-        expect(scene, Component::ControllerManager, job.key(), "active deadline", due);
+        expect(cx, Component::ControllerManager, job.key(), "active deadline", due);
     }
 }
 
-pub fn check_finished(scene: &Scene, job: &Object) {
+pub fn check_finished(cx: &CheckContext, job: &Object) {
     if let Some(due) = expiry(job).filter(|_| job.to::<Job>().is_some() || !family::is_foreign(job)) {
-        expect(scene, family::operator(job.kind()), job.key(), "time to live", due);
+        expect(cx, family::operator(job.kind()), job.key(), "time to live", due);
     }
 }
 
-pub fn check_workload(scene: &Scene, workload: &Workload) {
-    let expect = |limit, due| expect(scene, Component::Kueue, workload.key(), limit, due);
+pub fn check_workload(cx: &CheckContext, workload: &Workload) {
+    let expect = |limit, due| expect(cx, Component::Kueue, workload.key(), limit, due);
     if running::may_run(workload) {
-        let readiness = scene.kueue().and_then(|config| readiness_limit(workload, config.wait_for_pods_ready?));
+        let readiness = cx.kueue().and_then(|config| readiness_limit(workload, config.wait_for_pods_ready?));
         readiness.into_iter().for_each(|(limit, due)| expect(limit, due));
         execution_limit(workload).into_iter().for_each(|due| expect("maximum execution time", due));
     } else if workload.is_active() && !workload.is_reserved() && !workload.meta.is_deleting() {
@@ -139,29 +139,29 @@ pub fn check_workload(scene: &Scene, workload: &Workload) {
 }
 
 /// Judges a write by a controller that changed or removed an object.
-pub fn check_early(scene: &Scene, exchange: &Exchange, old: &Object) {
+pub fn check_early(cx: &CheckContext, exchange: &Exchange, old: &Object) {
     let enforced = match (old, &exchange.after) {
-        (Object::Workload(old), Some(Object::Workload(new))) => enforced_on_workload(scene, old, new),
+        (Object::Workload(old), Some(Object::Workload(new))) => enforced_on_workload(cx, old, new),
         (Object::Job(_) | Object::JobSet(_), _) if matches!(exchange.request.body, Body::Delete(_)) => {
-            let is_own = exchange.task == Some(exchange.key) && exchange.is_by(family::operator(old.kind()));
+            let is_own = exchange.task() == Some(exchange.key) && exchange.is_by(family::operator(old.kind()));
             expiry(old).filter(|_| is_own && old.meta().owner_references.is_empty()).map(|due| ("time to live", due))
         }
         _ => None,
     };
-    if let Some((limit, due)) = enforced.filter(|(_, due)| scene.world.now() < *due) {
+    if let Some((limit, due)) = enforced.filter(|(_, due)| cx.cluster.now() < *due) {
         // The limit may have been extended while the request was on its way.
         if old.meta().generation == 1 || old.to::<Workload>().is_some() {
-            let (sent, due) = (scene.sent(exchange), clock(scene.world, due));
+            let (sent, due) = (cx.sent(exchange), cx.cluster.clock(due));
             let message = format!("{sent}, which ended the {limit} of {} although it runs until {due}.", exchange.key);
-            scene.flag(TIMERS_FIRE, &format!("{limit} is early"), exchange.key, message);
+            cx.flag(TIMERS_FIRE, &format!("{limit} is early"), exchange.key, message);
         }
     }
 }
 
-fn enforced_on_workload(scene: &Scene, old: &Workload, new: &Workload) -> Option<(&'static str, Time)> {
+fn enforced_on_workload(cx: &CheckContext, old: &Workload, new: &Workload) -> Option<(&'static str, Time)> {
     let turned = |name| new.status.conditions.find_true(name).filter(|_| !old.status.conditions.is_true(name));
     if turned("Evicted").is_some_and(|evicted| evicted.reason == "PodsReadyTimeout") {
-        readiness_limit(old, scene.kueue()?.wait_for_pods_ready?)
+        readiness_limit(old, cx.kueue()?.wait_for_pods_ready?)
     } else if turned("DeactivationTarget").is_some_and(|target| target.reason == "MaximumExecutionTimeExceeded") {
         Some(("maximum execution time", execution_limit(old)?))
     } else if turned("Requeued").is_some_and(|requeued| requeued.reason == "BackoffFinished")

@@ -4,54 +4,54 @@ use super::usage;
 use crate::{
     api::{Key, Object, Pod, REPLACEMENT_FOR, Typed, Workload},
     apiserver::{Index, Read},
+    events::Exchange,
     judge::{
-        context::Scene,
+        context::CheckContext,
         finding::{RUNS_ONLY_WHEN_ADMITTED, several},
         jobs::family::{self, Family},
     },
     releases::Component,
-    runtime::Exchange,
 };
 
 /// Judges a write by Kueue to a job or a Pod.
-pub fn check_start(scene: &Scene, exchange: &Exchange, old: &Object, new: &Object) {
+pub fn check_start(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object) {
     if !family::is_suspended(old) || family::is_suspended(new) {
         return;
     }
     // The Pods of an elastic Job are let in under the Job's Workload.
     let was_admitted = |job: &Object| {
-        let recent = &scene.past.recent.unadmitted;
-        family::workloads(scene.store, job).any(|workload| workload.is_admitted())
+        let recent = &cx.past.recent.unadmitted;
+        family::workloads(cx.store, job).any(|workload| workload.is_admitted())
             || [Some(job.key()), family::group_key(job.meta())].iter().flatten().any(|key| recent.contains(key))
     };
-    let is_orphan = new.meta().controller().is_some() && family::owner(scene.store, new.meta()).is_none();
-    if !was_admitted(new) && !is_orphan && !family::owner(scene.store, new.meta()).is_some_and(was_admitted) {
-        let message = format!("{}, which started it, but no Workload of it has been admitted.", scene.sent(exchange));
-        scene.flag(RUNS_ONLY_WHEN_ADMITTED, "started without an admission", new.key(), message);
+    let is_orphan = new.meta().controller().is_some() && family::owner(cx.store, new.meta()).is_none();
+    if !was_admitted(new) && !is_orphan && !family::owner(cx.store, new.meta()).is_some_and(was_admitted) {
+        let message = format!("{}, which started it, but no Workload of it has been admitted.", cx.sent(exchange));
+        cx.flag(RUNS_ONLY_WHEN_ADMITTED, "started without an admission", new.key(), message);
     }
 }
 
 /// Judges a write by Kueue to a Workload.
-pub fn check_release(scene: &Scene, exchange: &Exchange, old: &Workload, new: &Workload) {
+pub fn check_release(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {
     if !old.is_admitted() || new.is_reserved() || new.is_finished() {
         return;
     }
     let is_busy = |job: &&Object| {
-        family::reports_active(job) && !family::is_finished(job) && !scene.past.recent.activated.contains(&job.key())
+        family::reports_active(job) && !family::is_finished(job) && !cx.past.recent.activated.contains(&job.key())
     };
-    if let Some(job) = family::members(scene.store, new).find(is_busy) {
+    if let Some(job) = family::members(cx.store, new).find(is_busy) {
         let message = format!(
             "{}, which gave up the quota of {}, but that has reported active Pods without a break since it started.",
-            scene.sent(exchange),
+            cx.sent(exchange),
             job.key()
         );
-        scene.flag(RUNS_ONLY_WHEN_ADMITTED, "quota given up under active Pods", new.key(), message);
+        cx.flag(RUNS_ONLY_WHEN_ADMITTED, "quota given up under active Pods", new.key(), message);
     }
 }
 
 /// Judges a managed job at rest.
-pub fn check_job(scene: &Scene, family: &Family) {
-    if !family.is_operated(scene) || !family.pods().any(family::is_live) {
+pub fn check_job(cx: &CheckContext, family: &Family) {
+    if !family.is_operated(cx) || !family.pods().any(family::is_live) {
         return;
     }
     let live = |position| family.pods.iter().filter(|(at, pod)| *at == position && family::is_live(pod)).count();
@@ -59,59 +59,57 @@ pub fn check_job(scene: &Scene, family: &Family) {
     let covers_pods = |it: &Workload| it.is_admitted() || it.meta.annotations.contains(REPLACEMENT_FOR);
     let mut admitted = family.unfinished_workloads().filter(|it| covers_pods(it) && usage::holds_quota(it));
     let (Some(workload), None) = (admitted.next(), admitted.next()) else {
-        return report_unadmitted(scene, family.key(), family.pods().filter(|pod| family::is_live(pod)));
+        return report_unadmitted(cx, family.key(), family.pods().filter(|pod| family::is_live(pod)));
     };
     for (position, set) in workload.spec.pod_sets.iter().enumerate() {
         let (live, admitted) = (live(position), usage::admitted_count(workload, set));
-        report_excess(scene, family.key(), workload, live, admitted.into());
+        report_excess(cx, family.key(), workload, live, admitted.into());
         let charged = usage::needed_count(workload, set);
         if live as i64 > charged.into() && live as i64 <= admitted.into() && charged < set.count {
-            report_reclaimed(scene, family.key(), workload, live, charged);
+            report_reclaimed(cx, family.key(), workload, live, charged);
         }
     }
 }
 
-fn report_reclaimed(scene: &Scene, job: Key, workload: &Workload, live: usize, charged: i32) {
+fn report_reclaimed(cx: &CheckContext, job: Key, workload: &Workload, live: usize, charged: i32) {
     let (live, key) = (several(live, "live Pod"), workload.key());
-    let message = format!(
-        "At {} {job} has {live}, but {key} keeps quota for {charged}, the rest being reclaimable.",
-        scene.now()
-    );
-    scene.owed(Component::Kueue, RUNS_ONLY_WHEN_ADMITTED, "live Pods whose quota was reclaimed", job, message);
+    let message =
+        format!("At {} {job} has {live}, but {key} keeps quota for {charged}, the rest being reclaimable.", cx.now());
+    cx.owed(Component::Kueue, RUNS_ONLY_WHEN_ADMITTED, "live Pods whose quota was reclaimed", job, message);
 }
 
 /// Judges at rest a Pod that Kueue queues by itself or in a group.
-pub fn check_pod(scene: &Scene, object: &Object, pod: &Pod) {
-    if family::is_live(pod) && !family::workloads(scene.store, object).any(|it| it.is_admitted() && !it.is_finished()) {
-        report_unadmitted(scene, pod.key(), [pod].into_iter());
+pub fn check_pod(cx: &CheckContext, object: &Object, pod: &Pod) {
+    if family::is_live(pod) && !family::workloads(cx.store, object).any(|it| it.is_admitted() && !it.is_finished()) {
+        report_unadmitted(cx, pod.key(), [pod].into_iter());
     }
 }
 
 /// Judges at rest the Workload of a Pod group.
-pub fn check_group(scene: &Scene, workload: &Workload) {
-    let members = scene.store.select::<Pod>(Index::PodGroup(workload.meta.namespace, workload.meta.name));
+pub fn check_group(cx: &CheckContext, workload: &Workload) {
+    let members = cx.store.select::<Pod>(Index::PodGroup(workload.meta.namespace, workload.meta.name));
     let live = members.filter(|pod| family::is_live(pod) && pod.meta.labels.contains(family::MANAGED)).count();
-    report_excess(scene, workload.key(), workload, live, usage::admitted_pods(workload));
+    report_excess(cx, workload.key(), workload, live, usage::admitted_pods(workload));
 }
 
-fn report_unadmitted<'a>(scene: &Scene, job: Key, pods: impl Iterator<Item = &'a Pod>) {
+fn report_unadmitted<'a>(cx: &CheckContext, job: Key, pods: impl Iterator<Item = &'a Pod>) {
     let created: Vec<_> = pods.map(|pod| pod.meta.creation_timestamp).collect();
     let message = format!(
         "{job} has {}, the oldest created at {}, without exactly one admitted Workload that holds quota.",
         several(created.len(), "live Pod"),
-        scene.at(created.iter().copied().min().unwrap_or_default()),
+        cx.at(created.iter().copied().min().unwrap_or_default()),
     );
-    scene.owed(Component::Kueue, RUNS_ONLY_WHEN_ADMITTED, "live Pods without an admission", job, message);
+    cx.owed(Component::Kueue, RUNS_ONLY_WHEN_ADMITTED, "live Pods without an admission", job, message);
 }
 
-fn report_excess(scene: &Scene, job: Key, workload: &Workload, live: usize, admitted: i64) {
+fn report_excess(cx: &CheckContext, job: Key, workload: &Workload, live: usize, admitted: i64) {
     if live as i64 > admitted {
         let message = format!(
             "{job} has {} where {} was admitted, at {}, for {admitted}.",
             several(live, "live Pod"),
             workload.key(),
-            scene.since(workload, "Admitted"),
+            cx.since(workload, "Admitted"),
         );
-        scene.owed(Component::Kueue, RUNS_ONLY_WHEN_ADMITTED, "more live Pods than were admitted", job, message);
+        cx.owed(Component::Kueue, RUNS_ONLY_WHEN_ADMITTED, "more live Pods than were admitted", job, message);
     }
 }

@@ -7,7 +7,7 @@ use crate::{
         Requirement, ResourceFlavor, ResourceGroup, Str, Time, Workload,
     },
     apiserver::Read,
-    judge::{context::Scene, progress::timers},
+    judge::{context::CheckContext, progress::timers},
 };
 
 /// Amounts by slot, each slot once.
@@ -67,9 +67,9 @@ pub fn is_requeued(workload: &Workload) -> bool {
 
 /// What a Workload asks for at its smallest, by pod set. It is `None` where defaults or rules that the checker does
 /// not apply could change that.
-fn requests(scene: &Scene, workload: &Workload, queue: &ClusterQueue) -> Option<Vec<Vec<(Str, Amount)>>> {
-    let rules = &scene.kueue()?.resources;
-    let has_limit_range = scene.store.list::<LimitRange>().any(|range| range.meta.namespace == workload.meta.namespace);
+fn requests(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) -> Option<Vec<Vec<(Str, Amount)>>> {
+    let rules = &cx.kueue()?.resources;
+    let has_limit_range = cx.store.list::<LimitRange>().any(|range| range.meta.namespace == workload.meta.namespace);
     let is_slice = workload.meta.annotations.contains(REPLACEMENT_FOR);
     if has_limit_range || is_slice || !rules.transformations.is_empty() {
         return None;
@@ -119,9 +119,9 @@ fn pod_request(pod: &PodSpec) -> Option<Vec<(Str, Amount)>> {
 }
 
 /// Whether a flavor passes the strictest reading of taints and node affinity that any release has had.
-fn suits(scene: &Scene, group: &ResourceGroup, flavor: Str, pod: &PodSpec) -> bool {
-    let labels = |name| scene.store.named::<ResourceFlavor>(name).map(|flavor| &flavor.spec.node_labels);
-    let Some(flavor) = scene.store.named::<ResourceFlavor>(flavor) else { return false };
+fn suits(cx: &CheckContext, group: &ResourceGroup, flavor: Str, pod: &PodSpec) -> bool {
+    let labels = |name| cx.store.named::<ResourceFlavor>(name).map(|flavor| &flavor.spec.node_labels);
+    let Some(flavor) = cx.store.named::<ResourceFlavor>(flavor) else { return false };
     let is_known = |key: Str| group.flavors.iter().filter_map(|it| labels(it.name)).any(|known| known.contains(&key));
     let own = &flavor.spec.node_labels;
     let is_met = |requirement: &Requirement| !is_known(requirement.key) || requirement.matches(own);
@@ -135,12 +135,12 @@ fn suits(scene: &Scene, group: &ResourceGroup, flavor: Str, pod: &PodSpec) -> bo
 /// What a Workload would be charged, if some flavor of each resource group passes `has_room` whichever flavors the
 /// earlier pod sets are given. Then no order of trying flavors can miss a fit.
 pub fn placement(
-    scene: &Scene,
+    cx: &CheckContext,
     workload: &Workload,
     queue: &ClusterQueue,
     has_room: &dyn Fn(Slot, Amount) -> bool,
 ) -> Option<Demand> {
-    let (requests, groups) = (requests(scene, workload, queue)?, &queue.spec.resource_groups);
+    let (requests, groups) = (requests(cx, workload, queue)?, &queue.spec.resource_groups);
     let is_covered = |name: &Str| groups.iter().any(|group| group.covered_resources.contains(name));
     if !requests.iter().flatten().all(|(name, _)| is_covered(name)) {
         return None;
@@ -151,11 +151,11 @@ pub fn placement(
             let asked = || requests[position].iter().filter(|(name, _)| group.covered_resources.contains(name));
             let at_worst = |flavor: Str, resource: Str| {
                 let sets = workload.spec.pod_sets.iter().zip(&requests).take(position + 1);
-                let rivals = sets.filter(|(set, _)| may_suit(scene, flavor, &set.template.spec));
+                let rivals = sets.filter(|(set, _)| may_suit(cx, flavor, &set.template.spec));
                 rivals.flat_map(|(_, asked)| asked).filter(|it| it.0 == resource).map(|it| it.1).sum()
             };
             let is_enough = |flavor: Str| {
-                suits(scene, group, flavor, &set.template.spec)
+                suits(cx, group, flavor, &set.template.spec)
                     && asked().all(|&(resource, _)| has_room(Slot { flavor, resource }, at_worst(flavor, resource)))
             };
             if asked().next().is_some() {
@@ -168,8 +168,8 @@ pub fn placement(
 }
 
 /// False only where every release rules the flavor out.
-fn may_suit(scene: &Scene, flavor: Str, pod: &PodSpec) -> bool {
-    scene.store.named::<ResourceFlavor>(flavor).is_none_or(|flavor| {
+fn may_suit(cx: &CheckContext, flavor: Str, pod: &PodSpec) -> bool {
+    cx.store.named::<ResourceFlavor>(flavor).is_none_or(|flavor| {
         pod.node_selector.iter().all(|(key, value)| flavor.spec.node_labels.get(&key).is_none_or(|own| own == value))
     })
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     api::{Belief, ClusterQueue, FlavorUsage, Key, Kind, LocalQueue, Lookup, QueueStatus, Str, Typed, Workload},
     apiserver::{Index, Read},
-    judge::{context::Scene, finding::LEDGER_AGREES},
+    judge::{context::CheckContext, evidence, finding::LEDGER_AGREES},
     releases::Component,
 };
 
@@ -28,8 +28,8 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queues<'a> {
-    pub fn read(scene: &Scene<'a>, workloads: &[&'a Workload]) -> Self {
-        let mut queues = Self(scene.store.list().map(|object| Queue::read(scene, object)).collect());
+    pub fn read(cx: &CheckContext<'a>, workloads: &[&'a Workload]) -> Self {
+        let mut queues = Self(cx.store.list().map(|object| Queue::read(cx, object)).collect());
         for holder in workloads.iter().filter(|workload| usage::holds_quota(workload)) {
             if let Some(position) = queues.position(usage::queue_of(holder)) {
                 queues.0[position].holders.push(holder);
@@ -52,20 +52,20 @@ impl<'a> Queues<'a> {
 }
 
 impl<'a> Queue<'a> {
-    fn read(scene: &Scene<'a>, object: &'a ClusterQueue) -> Self {
-        let (store, name) = (scene.store, object.meta.name);
+    fn read(cx: &CheckContext<'a>, object: &'a ClusterQueue) -> Self {
+        let (store, name) = (cx.store, object.meta.name);
         let (mut waiting, mut eligible) = (Vec::new(), Vec::new());
         for local in store.select::<LocalQueue>(Index::ClusterQueue(name)) {
             let first = waiting.len();
             waiting.extend(
-                scene.books.waiting(local.key()).filter_map(|it| store.get::<Workload>(local.meta.namespace, it)),
+                cx.totals.waiting(local.key()).filter_map(|it| store.get::<Workload>(local.meta.namespace, it)),
             );
             if waiting.len() > first && fit::feeds(store, local, object) {
-                eligible.extend(waiting[first..].iter().filter(|it| fit::wants_quota(it, scene.world.now())));
+                eligible.extend(waiting[first..].iter().filter(|it| fit::wants_quota(it, cx.cluster.now())));
             }
         }
         eligible.sort_by_key(|it: &&Workload| (std::cmp::Reverse(it.priority()), it.meta.creation_timestamp));
-        let is_open = fit::is_open(store, object) && scene.tree().root(name).is_some();
+        let is_open = fit::is_open(store, object) && cx.tree().root(name).is_some();
         Self { object, is_open, holders: Vec::new(), waiting, eligible }
     }
 
@@ -83,30 +83,30 @@ impl<'a> Queue<'a> {
     }
 }
 
-pub fn check(scene: &Scene, queues: &Queues) {
-    let reports = scene.world.program(Component::Kueue).is_some_and(|program| program.beliefs.is_some());
-    if reports {
-        check_memory(scene, queues, &scene.world.beliefs(Component::Kueue));
+pub fn check(cx: &CheckContext, queues: &Queues) {
+    let insight = cx.insight.filter(|_| cx.can_judge(&evidence::MEMORY_AGREES));
+    if let Some(memory) = insight.and_then(|insight| insight.memory(Component::Kueue)) {
+        check_memory(cx, queues, &memory);
     }
     for queue in queues.all().filter(|queue| !queue.is_in_doubt()) {
         let eligible = queue.eligible.iter().filter(|it| fit::is_requeued(it)).count();
         let status = &queue.object.status;
         // Kueue leaves the status of a ClusterQueue alone once it is being deleted.
         if !queue.object.meta.is_deleting() {
-            check_status(scene, queue.object.key(), status, &queue.holders, (eligible, queue.waiting.len()));
+            check_status(cx, queue.object.key(), status, &queue.holders, (eligible, queue.waiting.len()));
         }
-        for local in scene.store.select::<LocalQueue>(Index::ClusterQueue(queue.name())) {
-            check_local_status(scene, queue, local);
+        for local in cx.store.select::<LocalQueue>(Index::ClusterQueue(queue.name())) {
+            check_local_status(cx, queue, local);
         }
     }
 }
 
-fn report(scene: &Scene, rule: &str, object: Key, message: String) {
-    scene.owed(Component::Kueue, LEDGER_AGREES, rule, object, format!("At {} {message}", scene.now()));
+fn report(cx: &CheckContext, rule: &str, object: Key, message: String) {
+    cx.owed(Component::Kueue, LEDGER_AGREES, rule, object, format!("At {} {message}", cx.now()));
 }
 
-fn check_memory(scene: &Scene, queues: &Queues, beliefs: &[Belief]) {
-    let mut usages: BTreeMap<_, _> = scene.books.usages().map(|(queue, slot, sum)| ((queue, slot), (0, sum))).collect();
+fn check_memory(cx: &CheckContext, queues: &Queues, beliefs: &[Belief]) {
+    let mut usages: BTreeMap<_, _> = cx.totals.usages().map(|(queue, slot, sum)| ((queue, slot), (0, sum))).collect();
     let mut entries = Lookup::<Key, Vec<Str>>::default();
     for belief in beliefs {
         match *belief {
@@ -114,13 +114,13 @@ fn check_memory(scene: &Scene, queues: &Queues, beliefs: &[Belief]) {
                 usages.entry((queue, Slot { flavor, resource })).or_default().0 += Amount::from(amount);
             }
             Belief::Capacity { cohort, flavor, resource, amount } => {
-                check_capacity(scene, cohort, Slot { flavor, resource }, amount.into());
+                check_capacity(cx, cohort, Slot { flavor, resource }, amount.into());
             }
             Belief::Pending { queue, workload, .. } => {
                 entries.entry(workload).or_default().push(queue);
-                check_entry(scene, queue, workload);
+                check_entry(cx, queue, workload);
             }
-            Belief::Awaiting { object, what } => check_awaited(scene, object, what),
+            Belief::Awaiting { object, what } => check_awaited(cx, object, what),
         }
     }
     for ((queue, slot), (believed, stored)) in usages {
@@ -129,7 +129,7 @@ fn check_memory(scene: &Scene, queues: &Queues, beliefs: &[Belief]) {
             let message = format!(
                 "Kueue counts {believed} as used in clusterqueue/{queue}, whose Workloads are charged {stored}."
             );
-            report(scene, "usage in memory", Key::cluster(Kind::ClusterQueue, queue), message);
+            report(cx, "usage in memory", Key::cluster(Kind::ClusterQueue, queue), message);
         }
     }
     for queue in queues.all() {
@@ -139,59 +139,53 @@ fn check_memory(scene: &Scene, queues: &Queues, beliefs: &[Belief]) {
                 let (key, name) = (workload.key(), queue.name());
                 let message =
                     format!("{key} should wait once in clusterqueue/{name}, and Kueue's memory has it in {found:?}.");
-                report(scene, "not queued exactly once", key, message);
+                report(cx, "not queued exactly once", key, message);
             }
         }
     }
 }
 
-fn check_capacity(scene: &Scene, cohort: Str, slot: Slot, believed: Amount) {
-    if let Some(stored) = scene.tree().capacity(cohort, slot).filter(|it| (*it).min(i64::MAX.into()) != believed) {
+fn check_capacity(cx: &CheckContext, cohort: Str, slot: Slot, believed: Amount) {
+    if let Some(stored) = cx.tree().capacity(cohort, slot).filter(|it| (*it).min(i64::MAX.into()) != believed) {
         let (believed, stored) = (slot.describe(believed), slot.quantity(stored));
         let message =
             format!("Kueue counts {believed} as the quota of cohort {cohort}, where what exists adds up to {stored}.");
-        report(scene, "capacity in memory", Key::cluster(Kind::Cohort, cohort), message);
+        report(cx, "capacity in memory", Key::cluster(Kind::Cohort, cohort), message);
     }
 }
 
-fn check_entry(scene: &Scene, queue: Str, key: Key) {
-    let state = match scene.store.get::<Workload>(key.namespace, key.name) {
+fn check_entry(cx: &CheckContext, queue: Str, key: Key) {
+    let state = match cx.store.get::<Workload>(key.namespace, key.name) {
         None => "gone",
         Some(workload) if workload.is_finished() => "finished",
         Some(workload) if workload.is_reserved() => "holding quota",
         Some(_) => return,
     };
     let message = format!("Kueue still has {key} waiting in clusterqueue/{queue}, although it is {state}.");
-    report(scene, &format!("queued although {state}"), key, message);
+    report(cx, &format!("queued although {state}"), key, message);
 }
 
-fn check_awaited(scene: &Scene, object: Key, what: &str) {
-    let stored = scene.store.find(object).and_then(|found| found.to::<Workload>());
+fn check_awaited(cx: &CheckContext, object: Key, what: &str) {
+    let stored = cx.store.find(object).and_then(|found| found.to::<Workload>());
     if !stored.is_some_and(|workload| workload.is_evicted() && usage::holds_quota(workload)) {
         let message = format!("Kueue still has a record of awaited work for {object} ({what}), and none is under way.");
-        report(scene, &format!("awaits {what}"), object, message);
+        report(cx, &format!("awaits {what}"), object, message);
     }
 }
 
-fn check_local_status(scene: &Scene, queue: &Queue, local: &LocalQueue) {
+fn check_local_status(cx: &CheckContext, queue: &Queue, local: &LocalQueue) {
     let is_own = |it: &&&Workload| (it.meta.namespace, it.spec.queue_name) == (local.meta.namespace, local.meta.name);
     let holders: Vec<_> = queue.holders.iter().filter(is_own).copied().collect();
     let eligible = queue.eligible.iter().filter(is_own).filter(|it| fit::is_requeued(it)).count();
     // A LocalQueue does not count the head that the scheduler is examining, which may be at any time.
     let fewest = eligible.saturating_sub(1);
     if !local.meta.is_deleting() {
-        check_status(
-            scene,
-            local.key(),
-            &local.status,
-            &holders,
-            (fewest, queue.waiting.iter().filter(is_own).count()),
-        );
+        check_status(cx, local.key(), &local.status, &holders, (fewest, queue.waiting.iter().filter(is_own).count()));
     }
 }
 
 /// `pending` bounds the count, because releases differ on Workloads that are in backoff or held.
-fn check_status(scene: &Scene, key: Key, status: &QueueStatus, holders: &[&Workload], pending: (usize, usize)) {
+fn check_status(cx: &CheckContext, key: Key, status: &QueueStatus, holders: &[&Workload], pending: (usize, usize)) {
     let admitted: Vec<_> = holders.iter().copied().filter(|holder| holder.is_admitted()).collect();
     let counts = [
         ("pendingWorkloads", status.pending_workloads, pending),
@@ -208,7 +202,7 @@ fn check_status(scene: &Scene, key: Key, status: &QueueStatus, holders: &[&Workl
         .or_else(|| wrong_total("flavorsUsage", &status.flavors_usage, &admitted));
     if let Some((field, shown, stored)) = wrong {
         let message = format!("status.{field} of {key} shows {shown}, where the stored Workloads add up to {stored}.");
-        report(scene, &format!("status.{field}"), key, message);
+        report(cx, &format!("status.{field}"), key, message);
     }
 }
 

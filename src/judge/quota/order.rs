@@ -4,9 +4,9 @@ use super::{fit, usage};
 use crate::{
     api::{ClusterQueue, Key, LocalQueue, Lookup, Note, Shared, Stamp, Str, Typed, Workload},
     apiserver::{Index, Read},
-    judge::{context::Scene, finding::QUEUE_ORDER},
+    events::{Exchange, Handled},
+    judge::{context::CheckContext, evidence, finding::QUEUE_ORDER},
     releases::Component,
-    runtime::Exchange,
 };
 
 /// How many Workloads at the front of a LocalQueue are looked at for one that was overtaken.
@@ -21,11 +21,11 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn check_note(&mut self, scene: &Scene, note: Note) {
+    pub fn check_note(&mut self, cx: &CheckContext, note: Note) {
         match note {
             Note::Heads => self.out_of_turn.clear(),
             Note::Head { workload, queue } => {
-                self.out_of_turn.extend(self.overtaken(scene, workload, queue).map(|ahead| (workload, ahead)));
+                self.out_of_turn.extend(self.overtaken(cx, workload, queue).map(|ahead| (workload, ahead)));
             }
             Note::Assumed { workload } => {
                 self.assumed.insert(workload, ());
@@ -33,9 +33,9 @@ impl Order {
                     let message = format!(
                         "At {} the scheduler admitted {workload} from a StrictFIFO queue, although {ahead} sorts \
                          before it and Kueue had handled that it is eligible.",
-                        scene.now()
+                        cx.now()
                     );
-                    scene.flag(QUEUE_ORDER, "admitted out of turn", workload, message);
+                    cx.flag(QUEUE_ORDER, "admitted out of turn", workload, message);
                 }
             }
             _ => {}
@@ -55,34 +55,33 @@ impl Order {
         }
     }
 
-    fn overtaken(&self, scene: &Scene, head: Key, queue: Str) -> Option<Key> {
-        let queue = scene.store.named::<ClusterQueue>(queue).filter(|it| it.spec.queueing_strategy == "StrictFIFO")?;
-        let handled =
-            scene.world.handled(Component::Kueue).filter(|it| it.is_synced() && !scene.past.recent.rules_moved)?;
+    fn overtaken(&self, cx: &CheckContext, head: Key, queue: Str) -> Option<Key> {
+        let queue = cx.store.named::<ClusterQueue>(queue).filter(|it| it.spec.queueing_strategy == "StrictFIFO")?;
+        let insight = cx.insight.filter(|_| cx.can_judge(&evidence::STRICT_ORDER) && !cx.past.recent.rules_moved)?;
         // Where the stored and the handled versions differ, Kueue may be acting on either.
         let known = |namespace, name| {
-            let stored = scene.store.get::<Workload>(namespace, name)?;
-            handled.get::<Workload>(namespace, name).is_some_and(|seen| seen.same(stored)).then_some(stored)
+            let stored = cx.store.get::<Workload>(namespace, name)?;
+            matches!(insight.handled(Component::Kueue, stored.key()), Handled::Stored).then_some(stored)
         };
         let head = known(head.namespace, head.name)?;
         let is_overtaken = |other: &&Workload| {
-            is_ahead(scene, other, head)
-                && fit::wants_quota(other, scene.world.now())
+            is_ahead(cx, other, head)
+                && fit::wants_quota(other, cx.cluster.now())
                 && fit::is_requeued(other)
                 && !self.assumed.contains(&other.key())
         };
-        let locals = scene.store.select::<LocalQueue>(Index::ClusterQueue(queue.meta.name));
-        locals.filter(|local| fit::feeds(scene.store, local, queue)).find_map(|local| {
-            let front = scene.books.waiting(local.key()).take(DEPTH);
+        let locals = cx.store.select::<LocalQueue>(Index::ClusterQueue(queue.meta.name));
+        locals.filter(|local| fit::feeds(cx.store, local, queue)).find_map(|local| {
+            let front = cx.totals.waiting(local.key()).take(DEPTH);
             front.filter_map(|name| known(local.meta.namespace, name)).find(is_overtaken).map(Typed::key)
         })
     }
 }
 
 /// The earliest and the latest time that any release would sort a Workload by.
-fn queue_times(scene: &Scene, workload: &Workload) -> (Stamp, Stamp) {
+fn queue_times(cx: &CheckContext, workload: &Workload) -> (Stamp, Stamp) {
     let created = workload.meta.creation_timestamp;
-    let by_eviction = || scene.kueue().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.requeue_by_eviction);
+    let by_eviction = || cx.kueue().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.requeue_by_eviction);
     match workload.status.conditions.find_true("Evicted").map(|it| (it.reason.as_str(), it.last_transition_time)) {
         Some(("PodsReadyTimeout", evicted)) if by_eviction() => (evicted, evicted),
         Some(("AdmissionCheck", evicted)) => (created, evicted),
@@ -91,23 +90,23 @@ fn queue_times(scene: &Scene, workload: &Workload) -> (Stamp, Stamp) {
 }
 
 /// Whether one Workload surely sorts before another. A tie of timestamps can go either way.
-pub fn is_ahead(scene: &Scene, one: &Workload, other: &Workload) -> bool {
+pub fn is_ahead(cx: &CheckContext, one: &Workload, other: &Workload) -> bool {
     match one.priority().cmp(&other.priority()) {
-        std::cmp::Ordering::Equal => queue_times(scene, one).1 < queue_times(scene, other).0,
+        std::cmp::Ordering::Equal => queue_times(cx, one).1 < queue_times(cx, other).0,
         order => order.is_gt(),
     }
 }
 
 /// Judges the write that evicts a victim.
-pub fn check_victim(scene: &Scene, exchange: &Exchange, victim: &Workload, preemptor: Key) {
-    let recent = &scene.past.recent;
+pub fn check_victim(cx: &CheckContext, exchange: &Exchange, victim: &Workload, preemptor: Key) {
+    let recent = &cx.past.recent;
     let is_in_flux = |key: Key| recent.respecified.contains(&key);
     if recent.rules_moved || is_in_flux(victim.key()) || is_in_flux(preemptor) || !usage::holds_quota(victim) {
         return;
     }
-    let Some(preemptor) = scene.store.get::<Workload>(preemptor.namespace, preemptor.name) else { return };
-    let local = scene.store.get::<LocalQueue>(preemptor.meta.namespace, preemptor.spec.queue_name);
-    let Some(queue) = local.and_then(|local| scene.store.named::<ClusterQueue>(local.spec.cluster_queue)) else {
+    let Some(preemptor) = cx.store.get::<Workload>(preemptor.namespace, preemptor.name) else { return };
+    let local = cx.store.get::<LocalQueue>(preemptor.meta.namespace, preemptor.spec.queue_name);
+    let Some(queue) = local.and_then(|local| cx.store.named::<ClusterQueue>(local.spec.cluster_queue)) else {
         return;
     };
     let (policies, theirs) = (&queue.spec.preemption, usage::queue_of(victim));
@@ -118,20 +117,20 @@ pub fn check_victim(scene: &Scene, exchange: &Exchange, victim: &Workload, preem
     let is_permitted = match policy.as_str() {
         "Any" => true,
         "LowerPriority" => victim.priority() < preemptor.priority(),
-        "LowerOrNewerEqualPriority" => !is_ahead(scene, victim, preemptor),
+        "LowerOrNewerEqualPriority" => !is_ahead(cx, victim, preemptor),
         _ => false,
     };
-    let is_related = scene.tree().root(theirs) == scene.tree().root(queue.meta.name);
+    let is_related = cx.tree().root(theirs) == cx.tree().root(queue.meta.name);
     if !is_permitted || !is_related {
         let message = format!(
             "{}, which preempted it (priority {}, in {theirs}) for {} (priority {}, in {}), although {}.",
-            scene.sent(exchange),
+            cx.sent(exchange),
             victim.priority(),
             preemptor.key(),
             preemptor.priority(),
             queue.meta.name,
             if is_related { format!("{field} is {policy}") } else { "they share no cohort".to_owned() },
         );
-        scene.flag(QUEUE_ORDER, &format!("victim not permitted by {field}"), victim.key(), message);
+        cx.flag(QUEUE_ORDER, &format!("victim not permitted by {field}"), victim.key(), message);
     }
 }

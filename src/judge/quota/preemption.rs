@@ -6,7 +6,8 @@ use super::usage;
 use crate::{
     api::{Key, Lookup, Shared, Str, Time, Typed, Unhashed, Workload, digest},
     apiserver::Read,
-    judge::{context::Scene, finding::BOUNDED_EVICTIONS},
+    events::Evidence,
+    judge::{context::CheckContext, finding::BOUNDED_EVICTIONS, jobs::family},
 };
 
 /// How often one Workload may be preempted again for a preemptor that stays pending.
@@ -69,19 +70,19 @@ impl Preemptions {
 
     /// Work that finishes is progress. It frees quota for whoever is first in its cohort, so a preemptor can be
     /// overtaken any number of times under a backlog, and that ends when the backlog does.
-    pub fn finish(&mut self, scene: &Scene, holder: &Workload) {
+    pub fn finish(&mut self, cx: &CheckContext, holder: &Workload) {
         self.trail.0 = None;
-        let is_related = |queue: Str| scene.tree().root(queue) == scene.tree().root(usage::queue_of(holder));
+        let is_related = |queue: Str| cx.tree().root(queue) == cx.tree().root(usage::queue_of(holder));
         if self.counts.keys().any(|(.., queue)| is_related(*queue)) {
             self.counts.retain(|(.., queue), _| !is_related(*queue));
         }
     }
 
     /// Takes in a write by Kueue. For a preemption it returns the preemptor.
-    pub fn check(&mut self, scene: &Scene, old: &Workload, new: &Workload) -> Option<Key> {
+    pub fn check(&mut self, cx: &CheckContext, old: &Workload, new: &Workload) -> Option<Key> {
         let (held, holds) = (usage::holds_quota(old), usage::holds_quota(new));
         if held != holds {
-            self.shift(scene, if holds { new } else { old }, holds);
+            self.shift(cx, if holds { new } else { old }, holds);
         }
         let evicted = new.status.conditions.find_true("Evicted").filter(|_| !old.is_evicted())?;
         if evicted.reason != "Preempted" {
@@ -89,12 +90,15 @@ impl Preemptions {
             self.reset();
             return None;
         }
-        let preemptor = self.chosen.remove(&new.key())?;
-        self.preempt(scene, new, preemptor);
+        let preemptor = match cx.knows(Evidence::Decisions) {
+            true => self.chosen.remove(&new.key())?,
+            false => named_in(cx, &evicted.message)?,
+        };
+        self.preempt(cx, new, preemptor);
         Some(preemptor)
     }
 
-    fn shift(&mut self, scene: &Scene, workload: &Workload, is_admission: bool) {
+    fn shift(&mut self, cx: &CheckContext, workload: &Workload, is_admission: bool) {
         let key = workload.key();
         if is_admission && self.counts.keys().any(|(preemptor, ..)| *preemptor == key) {
             self.counts.retain(|(preemptor, ..), _| *preemptor != key);
@@ -102,21 +106,21 @@ impl Preemptions {
         if let Some(trail) = &mut self.trail.0 {
             trail.holders ^= digest(&(key, &workload.status.admission)) as u64;
             if is_admission {
-                trail.moves.push(Move::of(scene, workload, None));
+                trail.moves.push(Move::of(cx, workload, None));
             }
         }
     }
 
-    fn preempt(&mut self, scene: &Scene, victim: &Workload, preemptor: Key) {
+    fn preempt(&mut self, cx: &CheckContext, victim: &Workload, preemptor: Key) {
         let trail = &mut **self.trail.0.get_or_insert_default();
         if trail.is_cycle {
             trail.moves.clear();
             return;
         }
         let reason = victim.status.conditions.find("Preempted").map(|it| it.reason).unwrap_or_default();
-        let stored = scene.store.get::<Workload>(preemptor.namespace, preemptor.name);
+        let stored = cx.store.get::<Workload>(preemptor.namespace, preemptor.name);
         let is_for_partial = stored.is_some_and(|it| it.spec.pod_sets.iter().any(|set| set.min_count.is_some()));
-        let this = Move { is_for_partial, ..Move::of(scene, victim, Some((job_of(scene, preemptor), reason))) };
+        let this = Move { is_for_partial, ..Move::of(cx, victim, Some((job_of(cx, preemptor), reason))) };
         let position = trail.moves.len();
         trail.moves.push(this);
         let seen = trail.seen.entry((trail.holders, victim.key())).or_insert((0, position));
@@ -125,32 +129,31 @@ impl Preemptions {
         *count = count.saturating_add(1);
         trail.is_cycle = turns >= TURNS;
         if trail.is_cycle {
-            let (since, turn) =
-                (crate::judge::context::clock(scene.world, trail.moves[0].at), &trail.moves[previous..position]);
+            let (since, turn) = (cx.cluster.clock(trail.moves[0].at), &trail.moves[previous..position]);
             let message = format!(
                 "Workloads have been preempting each other since {since} with no new user action, and the same quota \
                  holders have come round {TURNS} times. One turn: {}.",
-                describe(scene, turn)
+                describe(cx, turn)
             );
-            scene.flag(BOUNDED_EVICTIONS, &format!("preempted without end, {}", cause(turn)), victim.key(), message);
+            cx.flag(BOUNDED_EVICTIONS, &format!("preempted without end, {}", cause(turn)), victim.key(), message);
         } else if *count > REPEATS + 1 {
             let last = trail.moves[..position].iter().rposition(|it| it.job == this.job && it.preempted.is_some());
             let message = format!(
                 "{} has been preempted {count} times for {preemptor}, which has stayed pending. One turn: {}.",
                 victim.key(),
-                describe(scene, &trail.moves[last.unwrap_or(position)..])
+                describe(cx, &trail.moves[last.unwrap_or(position)..])
             );
-            scene.flag(BOUNDED_EVICTIONS, "preempted again for one preemptor", victim.key(), message);
+            cx.flag(BOUNDED_EVICTIONS, "preempted again for one preemptor", victim.key(), message);
         }
     }
 }
 
 impl Move {
-    fn of(scene: &Scene, workload: &Workload, preempted: Option<(Key, Str)>) -> Self {
+    fn of(cx: &CheckContext, workload: &Workload, preempted: Option<(Key, Str)>) -> Self {
         let job = workload.meta.controller_key().unwrap_or(workload.key());
         let needed = workload.spec.pod_sets.iter().map(|set| i64::from(usage::needed_count(workload, set)));
         let pods = (usage::admitted_pods(workload), needed.sum());
-        Self { at: scene.world.now(), job, queue: usage::queue_of(workload), preempted, pods, is_for_partial: false }
+        Self { at: cx.cluster.now(), job, queue: usage::queue_of(workload), preempted, pods, is_for_partial: false }
     }
 }
 
@@ -163,13 +166,19 @@ fn cause(turn: &[Move]) -> String {
     format!("by {}", Vec::from_iter(reasons).join(" and "))
 }
 
-fn job_of(scene: &Scene, workload: Key) -> Key {
-    crate::judge::jobs::family::root(scene.store, workload)
+/// The preemptor that an eviction's message names by its UID, where the scheduler's choice was not seen.
+fn named_in(cx: &CheckContext, message: &str) -> Option<Key> {
+    let uid = message.split_once("(UID: ")?.1.split([',', ')']).next()?;
+    cx.store.list::<Workload>().find(|workload| workload.meta.uid == uid).map(Typed::key)
 }
 
-fn describe(scene: &Scene, moves: &[Move]) -> String {
+fn job_of(cx: &CheckContext, workload: Key) -> Key {
+    family::root(cx.store, workload)
+}
+
+fn describe(cx: &CheckContext, moves: &[Move]) -> String {
     let tell = |Move { at, job, queue, preempted, pods, .. }: &Move| {
-        let at = crate::judge::context::clock(scene.world, *at);
+        let at = cx.cluster.clock(*at);
         match preempted {
             Some((preemptor, reason)) => format!("at {at} {preemptor} preempts {job} in {queue} ({reason})"),
             None if pods.0 < pods.1 => {

@@ -6,44 +6,44 @@ use super::usage::{self, Amount, Slot};
 use crate::{
     api::{REPLACEMENT_FOR, Str, Typed, Workload},
     apiserver::{Index, Read},
-    judge::{context::Scene, finding::QUOTA_RESPECTED},
-    runtime::Exchange,
+    events::Exchange,
+    judge::{context::CheckContext, finding::QUOTA_RESPECTED},
 };
 
 const RIVALS_NAMED: usize = 2;
 
 /// Judges a write by Kueue, which the books have already taken in.
-pub fn check_reservation(scene: &Scene, exchange: &Exchange, old: &Workload, new: &Workload) {
-    if usage::holds_quota(old) || !usage::is_charged(new) || !scene.past.recent.knew_quota(new.key()) {
+pub fn check_reservation(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {
+    if usage::holds_quota(old) || !usage::is_charged(new) || !cx.past.recent.knew_quota(new.key()) {
         return;
     }
     let queue = usage::queue_of(new);
     for (slot, _) in usage::charges(new) {
         let charge = usage::charge(new, slot);
         let room = |replaced: &dyn Fn(Str) -> Amount| {
-            let others = |name| scene.books.usage(name, slot) - replaced(name) - if name == queue { charge } else { 0 };
-            scene.tree().headroom(queue, slot, &others).map(|room| room.max(0)).filter(|room| *room < charge)
+            let others = |name| cx.totals.usage(name, slot) - replaced(name) - if name == queue { charge } else { 0 };
+            cx.tree().headroom(queue, slot, &others).map(|room| room.max(0)).filter(|room| *room < charge)
         };
-        if let Some(room) = room(&|_| 0).and_then(|_| room(&|name| replaced_slices(scene, name, slot))) {
+        if let Some(room) = room(&|_| 0).and_then(|_| room(&|name| replaced_slices(cx, name, slot))) {
             let message = format!(
                 "{}, which reserved {} in clusterqueue/{queue} when only {} was left to it, borrowing included. The \
                  queue now uses {} against a nominal quota of {}.{}",
-                scene.sent(exchange),
+                cx.sent(exchange),
                 slot.describe(charge),
                 slot.quantity(room),
-                slot.quantity(scene.books.usage(queue, slot)),
-                slot.quantity(scene.tree().nominal(queue, slot)),
-                rivals(scene, new, slot),
+                slot.quantity(cx.totals.usage(queue, slot)),
+                slot.quantity(cx.tree().nominal(queue, slot)),
+                rivals(cx, new, slot),
             );
-            return scene.flag(QUOTA_RESPECTED, "reserved more than was free", new.key(), message);
+            return cx.flag(QUOTA_RESPECTED, "reserved more than was free", new.key(), message);
         }
     }
 }
 
 /// Names the others that hold the same quota, the latest first.
-fn rivals(scene: &Scene, workload: &Workload, slot: Slot) -> String {
-    let queues = scene.tree().relatives(usage::queue_of(workload));
-    let holders = queues.into_iter().flat_map(|queue| scene.store.select::<Workload>(Index::ClusterQueue(queue)));
+fn rivals(cx: &CheckContext, workload: &Workload, slot: Slot) -> String {
+    let queues = cx.tree().relatives(usage::queue_of(workload));
+    let holders = queues.into_iter().flat_map(|queue| cx.store.select::<Workload>(Index::ClusterQueue(queue)));
     let is_rival = |it: &&Workload| it.key() != workload.key() && usage::is_charged(it) && usage::charge(it, slot) > 0;
     let mut rivals = Vec::from_iter(holders.filter(is_rival));
     rivals.sort_by_key(|it| Reverse(it.status.conditions.find("QuotaReserved").map(|it| it.last_transition_time)));
@@ -53,8 +53,8 @@ fn rivals(scene: &Scene, workload: &Workload, slot: Slot) -> String {
 }
 
 /// An old slice is finished only after its successor is admitted, and their Pods are the same.
-fn replaced_slices(scene: &Scene, queue: Str, slot: Slot) -> Amount {
-    let holders = || scene.store.select::<Workload>(Index::ClusterQueue(queue));
+fn replaced_slices(cx: &CheckContext, queue: Str, slot: Slot) -> Amount {
+    let holders = || cx.store.select::<Workload>(Index::ClusterQueue(queue));
     let replaced: Vec<Str> = holders().filter_map(|it| it.meta.annotations.get(REPLACEMENT_FOR).copied()).collect();
     let is_replaced = |holder: &&Workload| replaced.iter().any(|path| *path == *holder.key().path());
     holders().filter(|it| usage::is_charged(it)).filter(is_replaced).map(|it| usage::charge(it, slot)).sum()

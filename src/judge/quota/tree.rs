@@ -4,8 +4,8 @@ use super::usage::{Amount, Slot};
 use crate::{
     api::{ClusterQueue, Cohort, Lookup, Quantity, ResourceGroup, Str},
     apiserver::Read,
+    events::Cluster,
     releases::{Component, KueueGate},
-    runtime::World,
 };
 
 #[derive(Default)]
@@ -41,15 +41,16 @@ struct Balance {
 }
 
 impl Tree {
-    pub fn new(world: &World) -> Self {
-        let lends_in_part = world.program(Component::Kueue).is_some_and(|it| it.release.has(KueueGate::LendingLimit));
+    pub fn new(cluster: &Cluster) -> Self {
+        let lends_in_part =
+            cluster.installation(Component::Kueue).is_some_and(|it| it.release.has(KueueGate::LendingLimit));
         let mut tree = Self::default();
-        for cohort in world.store.list::<Cohort>() {
+        for cohort in cluster.store.list::<Cohort>() {
             let node = tree.cohort(cohort.meta.name);
             tree.nodes[node].quotas = quotas(&cohort.spec.resource_groups, true);
             tree.attach(node, cohort.spec.parent_name);
         }
-        for queue in world.store.list::<ClusterQueue>() {
+        for queue in cluster.store.list::<ClusterQueue>() {
             let (node, quotas) = (tree.nodes.len(), quotas(&queue.spec.resource_groups, lends_in_part));
             tree.nodes.push(Node { queue: queue.meta.name, quotas, ..Node::default() });
             tree.queues.insert(queue.meta.name, node);

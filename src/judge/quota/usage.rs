@@ -9,7 +9,7 @@ use std::{
 use super::tree::Tree;
 use crate::{
     api::{Key, Lookup, Object, PodSet, Quantity, Shared, Stamp, Str, Time, Typed, Workload},
-    runtime::World,
+    events::Cluster,
 };
 
 /// One resource of one flavor.
@@ -27,7 +27,7 @@ type Place = (Reverse<i32>, Stamp, Str);
 
 /// All of it follows from the store, so none of it is hashed.
 #[derive(Clone, Default)]
-pub struct Books {
+pub struct UsageTotals {
     usage: Shared<Lookup<(Str, Slot), Amount>>,
     /// By the namespace and name of the LocalQueue.
     waiting: Shared<Lookup<(Str, Str), BTreeSet<Place>>>,
@@ -35,7 +35,7 @@ pub struct Books {
     pub last_change: Time,
 }
 
-impl Books {
+impl UsageTotals {
     pub fn enter(&mut self, old: Option<&Object>, new: Option<&Object>) {
         match old.or(new) {
             Some(Object::Workload(_)) => self.enter_workload(old.and_then(Object::to), new.and_then(Object::to)),
@@ -54,8 +54,8 @@ impl Books {
         }
     }
 
-    pub fn tree(&self, world: &World) -> &Tree {
-        self.tree.get_or_init(|| Tree::new(world))
+    pub fn tree(&self, cluster: &Cluster) -> &Tree {
+        self.tree.get_or_init(|| Tree::new(cluster))
     }
 
     pub fn usage(&self, queue: Str, slot: Slot) -> Amount {

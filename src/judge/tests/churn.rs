@@ -8,9 +8,10 @@ use super::stage::*;
 use crate::{
     api::digest,
     apiserver::{Body, Error, Part, Reason},
+    events::{Exchange, Fact, Outcome, Stale},
     judge::finding::*,
     releases::Component,
-    runtime::{Exchange, Fact, Next, Outcome, Stale},
+    runtime::Next,
 };
 
 fn denial() -> Error {
@@ -22,7 +23,8 @@ fn admitted() -> Stage {
 }
 
 fn from_a_stale_view(exchange: &mut Exchange) {
-    exchange.stale.push(Stale { key: exchange.key, seen: None, stored: exchange.before.clone() });
+    let stale = Stale { key: exchange.key, seen: None, stored: exchange.before.clone() };
+    exchange.workings.as_mut().unwrap().stale = Some(vec![stale]);
 }
 
 /// Repeats a step every ten seconds until the judge sees a loop.
@@ -123,7 +125,7 @@ fn a_loop_is_blamed_on_the_write_that_drives_it_and_not_on_a_queues_status() {
 #[test]
 fn a_requeue_loop_is_a_violation_only_without_a_delay() {
     let requeue = |next| {
-        let ended = Fact::Ended { actor: KUEUE, key: key("job/a"), result: Ok(next), writes: 0, stale: Vec::new() };
+        let ended = Fact::Ended { actor: KUEUE, key: key("job/a"), result: Ok(next), writes: 0, stale: None };
         looped(&mut Stage::new(), |stage| stage.fact(ended.clone()))
     };
     requeue(Next::Soon(Duration::from_nanos(1))).breaks(SETTLES, "with no delay");

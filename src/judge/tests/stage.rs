@@ -10,9 +10,10 @@ use crate::{
         WaitForPodsReady, wire,
     },
     apiserver::{Body, Error, Part, Read, Request},
+    events::{Actor, Cluster, Event, Evidence, Exchange, Fact, Outcome, Step, Workings},
     judge::Judge,
     releases::{Component, Release},
-    runtime::{Action, Actor, Exchange, Fact, Next, Outcome, Program, Sim, Step, Timing, What, World},
+    runtime::{Next, Program, Sim, Timing, World},
 };
 
 pub const USER: Actor = Actor::USER;
@@ -26,6 +27,7 @@ pub const KUBELET: Actor = Actor { component: Component::Kubelet, controller: "p
 #[derive(Clone)]
 pub struct Stage {
     sim: Sim,
+    cluster: Cluster,
     pub judge: Judge,
     uids: u32,
 }
@@ -70,7 +72,8 @@ impl Stage {
         for component in [Component::ControllerManager, Component::JobSet, Component::MpiOperator] {
             world.start(Arc::new(program(component, ())));
         }
-        let mut stage = Self { sim: world.into(), judge: Judge::default(), uids: 0 };
+        let mut stage =
+            Self { sim: world.into(), cluster: Cluster::new(Time::START), judge: Judge::new(Evidence::ALL), uids: 0 };
         stage.kueue(None, None);
         stage.create(USER, "namespace/default", json!({}));
         stage.create(USER, "resourceflavor/default", json!({"spec": {"nodeLabels": {"pool": "default"}}}));
@@ -101,8 +104,10 @@ impl Stage {
         change(&mut self.sim.world_mut());
         let facts = std::mem::take(&mut self.sim.world_mut().facts);
         let world = self.sim.world();
-        let action = Action { actor: USER, what: What::Step, key: None };
-        self.judge.observe(&world, &Step { id: 0, cause: 0, at: world.now(), action, fault: None }, &facts);
+        let event =
+            Event { facts, is_settled: world.is_settled(), ..Event::new(Step::idle(world.steps(), world.now())) };
+        self.cluster.apply(&event);
+        self.judge.observe(&event, &self.cluster, Some(&*world));
         drop(world);
         self
     }
@@ -137,7 +142,7 @@ impl Stage {
 
     pub fn finish(&mut self) -> &mut Self {
         self.settle();
-        self.judge.finish(&self.sim.world());
+        self.judge.finish(&self.cluster, Some(&*self.sim.world()));
         self
     }
 
@@ -173,17 +178,13 @@ impl Stage {
             };
             let mut exchange = Exchange {
                 actor,
-                task: Some(key),
                 request: Request { key, part: Part::Main, body },
                 key,
                 after: if outcome == Outcome::Empty { after } else { world.put(key, after) },
                 before,
                 outcome,
                 reply_lost: false,
-                rewrites: Vec::new(),
-                webhook_calls: 0,
-                throttled: Duration::ZERO,
-                stale: Vec::new(),
+                workings: Some(Workings { task: Some(key), stale: Some(Vec::new()), ..Workings::default() }),
             };
             adjust(&mut exchange);
             world.facts.push(Fact::Exchange(Box::new(exchange)));

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::stage::*;
 use crate::{
     apiserver::{Body, Edit, Error, Lock, Reason},
+    events::Actor,
     judge::finding::*,
-    runtime::Actor,
 };
 
 /// A Job whose first Pod is in this phase and whose second runs.

@@ -6,23 +6,24 @@ use super::waste;
 use crate::{
     api::{JobSpec, Kind, Labels, Object, Typed, Workload, wire},
     apiserver::{Body, Edit},
-    judge::{context::Scene, finding::NO_LOST_UPDATE, jobs::family},
-    runtime::Exchange,
+    events::Exchange,
+    judge::{context::CheckContext, evidence, finding::NO_LOST_UPDATE, jobs::family},
 };
 
 /// Judges any accepted write.
-pub fn check(scene: &Scene, exchange: &Exchange) {
-    let Some(stored) = exchange.after.as_ref() else { return check_removal(scene, exchange) };
-    for (webhook, asked, answered) in &exchange.rewrites {
+pub fn check(cx: &CheckContext, exchange: &Exchange) {
+    let Some(workings) = exchange.workings.as_ref().filter(|_| cx.can_judge(&evidence::LOST_UPDATES)) else { return };
+    let Some(stored) = exchange.after.as_ref() else { return check_removal(cx, exchange) };
+    for (webhook, asked, answered) in &workings.rewrites {
         let is_job = stored.kind() == Kind::Pod || family::JOB_KINDS.contains(&stored.kind());
         if let Some(path) =
             (is_job && may_drop(asked, answered)).then(|| dropped(asked, answered, asked, stored)).flatten()
         {
             let message = format!(
                 "{}, and the webhook {webhook} removed {path} from it. Nobody got an error.",
-                scene.sent(exchange)
+                cx.sent(exchange)
             );
-            scene.flag(NO_LOST_UPDATE, &format!("{webhook} drops a field"), exchange.key, message);
+            cx.flag(NO_LOST_UPDATE, &format!("{webhook} drops a field"), exchange.key, message);
         }
     }
     let Some(before) = exchange.before.as_ref().filter(|_| exchange.is_by_controller() && exchange.changed_store())
@@ -32,28 +33,28 @@ pub fn check(scene: &Scene, exchange: &Exchange) {
     let loss = match &exchange.request.body {
         Body::Update { sent, meant: Some(meant) } => dropped(meant, sent, before, stored)
             .map(|path| ("drops an unknown field", format!("erased {path}, a field that its client does not know"))),
-        Body::Edit(Edit { basis, .. }) if is_older(basis, before) => undone(scene, basis, before, stored),
+        Body::Edit(Edit { basis, .. }) if is_older(basis, before) => undone(cx, basis, before, stored),
         _ => None,
     };
-    loss.into_iter().for_each(|loss| report(scene, exchange, loss));
+    loss.into_iter().for_each(|loss| report(cx, exchange, loss));
 }
 
 /// A patch that takes away a finalizer that it had not seen can remove the object with it.
-fn check_removal(scene: &Scene, exchange: &Exchange) {
+fn check_removal(cx: &CheckContext, exchange: &Exchange) {
     if let (Body::Edit(Edit { basis, .. }), Some(before)) = (&exchange.request.body, &exchange.before)
         && exchange.is_by_controller()
         && is_older(basis, before)
         && let Some(name) = before.meta().finalizers.iter().find(|name| !basis.meta().finalizers.contains(name))
     {
-        report(scene, exchange, ("removes an unseen finalizer", format!("removed the finalizer {name} {UNSEEN}")));
+        report(cx, exchange, ("removes an unseen finalizer", format!("removed the finalizer {name} {UNSEEN}")));
     }
 }
 
 const UNSEEN: &str = "that another had stored since it read the object";
 
-fn report(scene: &Scene, exchange: &Exchange, (rule, what): (&str, String)) {
-    let message = format!("{}, which {what}.", scene.sent(exchange));
-    scene.flag(NO_LOST_UPDATE, &format!("{} {rule}", waste::action(exchange)), exchange.key, message);
+fn report(cx: &CheckContext, exchange: &Exchange, (rule, what): (&str, String)) {
+    let message = format!("{}, which {what}.", cx.sent(exchange));
+    cx.flag(NO_LOST_UPDATE, &format!("{} {rule}", waste::action(exchange)), exchange.key, message);
 }
 
 fn is_older(basis: &Object, stored: &Object) -> bool {
@@ -86,7 +87,7 @@ fn is_blank(value: &Value) -> bool {
 }
 
 /// Something that changed between the writer's `basis` and `before`, and that the write put back.
-fn undone(scene: &Scene, basis: &Object, before: &Object, after: &Object) -> Option<(&'static str, String)> {
+fn undone(cx: &CheckContext, basis: &Object, before: &Object, after: &Object) -> Option<(&'static str, String)> {
     let metas = [basis, before, after].map(Typed::meta);
     let mut finalizers = metas[0].finalizers.iter().chain(&metas[1].finalizers);
     if let Some(name) = finalizers.find(|name| is_reverted(metas.map(|meta| meta.finalizers.contains(name)))) {
@@ -101,15 +102,15 @@ fn undone(scene: &Scene, basis: &Object, before: &Object, after: &Object) -> Opt
         }
     }
     let (Some(basis), Some(before), Some(after)) = (basis.to(), before.to(), after.to()) else { return None };
-    undone_in_status(scene, [basis, before, after])
+    undone_in_status(cx, [basis, before, after])
 }
 
 /// Kueue's own writes may overtake each other, and an eviction resets the admission checks on purpose.
-fn undone_in_status(scene: &Scene, versions: [&Workload; 3]) -> Option<(&'static str, String)> {
+fn undone_in_status(cx: &CheckContext, versions: [&Workload; 3]) -> Option<(&'static str, String)> {
     let [_, before, after] = versions;
     let truth = |name: &str| versions.map(|it| it.status.conditions.find(name).map(|condition| condition.status));
     let mut names = before.status.conditions.iter().map(|condition| condition.r#type);
-    if let Some(name) = names.find(|name| scene.past.is_set_from_outside(before, name) && is_reverted(truth(name))) {
+    if let Some(name) = names.find(|name| cx.past.is_set_from_outside(before, name) && is_reverted(truth(name))) {
         return Some(("reverts a condition", format!("reverted the condition {name} {UNSEEN}")));
     }
     let state =

@@ -8,8 +8,9 @@ use std::{
 use crate::{
     api::{Key, Lookup, Shared, Time},
     apiserver::{Error, Part, Read, Reason},
-    judge::{context::clock, finding::abridge, jobs::family},
-    runtime::{Actor, Exchange, World},
+    events::Cluster,
+    events::{Actor, Exchange},
+    judge::{finding::abridge, jobs::family},
 };
 
 #[derive(Clone, Default, Hash)]
@@ -36,15 +37,15 @@ impl Hash for Refusal {
 
 impl Refusals {
     /// Takes in any write of a controller.
-    pub fn enter(this: &mut Shared<Self>, world: &World, exchange: &Exchange) {
+    pub fn enter(this: &mut Shared<Self>, cluster: &Cluster, exchange: &Exchange) {
         let error = exchange.error();
         let is_routine =
             |error: &Error| matches!(error.reason, Reason::Conflict | Reason::NotFound | Reason::AlreadyExists);
         if error.map_or(this.0.is_empty(), is_routine) {
             return;
         }
-        let (subject, sender) = (subject(world, exchange), sender(exchange));
-        let earlier = this.find(world, exchange).cloned();
+        let (subject, sender) = (subject(cluster, exchange), sender(exchange));
+        let earlier = this.find(cluster, exchange).cloned();
         // One reconcile can repeat an empty write before the refused one, and that is no success.
         let is_beside_the_point = |it: &Refusal| it.is_denial() && !exchange.changed_store();
         if error.is_none() && earlier.as_ref().is_none_or(is_beside_the_point) {
@@ -52,16 +53,16 @@ impl Refusals {
         }
         let mut refusals = this.0.remove(&subject).unwrap_or_default();
         refusals.retain(|refusal| refusal.sender != sender);
-        refusals.extend(error.map(|error| Refusal::after(earlier, world, exchange, error)));
+        refusals.extend(error.map(|error| Refusal::after(earlier, cluster, exchange, error)));
         if !refusals.is_empty() {
             this.0.insert(subject, refusals);
         }
     }
 
     /// The standing refusal of the same sender's requests for the same object.
-    pub fn find(&self, world: &World, exchange: &Exchange) -> Option<&Refusal> {
+    pub fn find(&self, cluster: &Cluster, exchange: &Exchange) -> Option<&Refusal> {
         let sender = sender(exchange);
-        self.0.get(&subject(world, exchange))?.iter().find(|refusal| refusal.sender == sender)
+        self.0.get(&subject(cluster, exchange))?.iter().find(|refusal| refusal.sender == sender)
     }
 
     /// The last denial, or else the last failure of any kind.
@@ -70,8 +71,8 @@ impl Refusals {
     }
 
     /// Whether a write of this very object is being denied.
-    pub fn denies(&self, world: &World, key: Key) -> bool {
-        let mut refusals = self.0.get(&family::root(&world.store, key)).into_iter().flatten();
+    pub fn denies(&self, cluster: &Cluster, key: Key) -> bool {
+        let mut refusals = self.0.get(&family::root(&cluster.store, key)).into_iter().flatten();
         refusals.any(|refusal| refusal.is_denial() && refusal.sender.1 == key)
     }
 
@@ -83,8 +84,11 @@ impl Refusals {
     }
 }
 
-fn subject(world: &World, exchange: &Exchange) -> Key {
-    family::root(&world.store, exchange.task.filter(|task| world.store.find(*task).is_some()).unwrap_or(exchange.key))
+fn subject(cluster: &Cluster, exchange: &Exchange) -> Key {
+    family::root(
+        &cluster.store,
+        exchange.task().filter(|task| cluster.store.find(*task).is_some()).unwrap_or(exchange.key),
+    )
 }
 
 fn sender(exchange: &Exchange) -> (Actor, Key, Part) {
@@ -92,14 +96,14 @@ fn sender(exchange: &Exchange) -> (Actor, Key, Part) {
 }
 
 impl Refusal {
-    fn after(earlier: Option<Self>, world: &World, exchange: &Exchange, error: &Error) -> Self {
-        let now = world.now();
+    fn after(earlier: Option<Self>, cluster: &Cluster, exchange: &Exchange, error: &Error) -> Self {
+        let now = cluster.now();
         // The text can hold the time of the attempt, so only its kind has to be the same.
         let (times, first, fair_since) = match earlier.filter(|earlier| earlier.error.reason == error.reason) {
             Some(earlier) => (earlier.times + 1, earlier.first, earlier.fair_since),
             None => (1, now, None),
         };
-        let fair_since = fair_since.or(Some(now)).filter(|_| !world.is_holding());
+        let fair_since = fair_since.or(Some(now)).filter(|_| !cluster.is_holding());
         let (sender, request) = (sender(exchange), exchange.request.to_string());
         Self { error: error.clone(), times, fair_since, first, sender, request }
     }
@@ -110,14 +114,14 @@ impl Refusal {
     }
 
     /// For how long it has recurred with nothing held back.
-    pub fn age(&self, world: &World) -> Duration {
-        self.fair_since.map_or(Duration::ZERO, |since| world.now() - since)
+    pub fn age(&self, cluster: &Cluster) -> Duration {
+        self.fair_since.map_or(Duration::ZERO, |since| cluster.now() - since)
     }
 
-    pub fn describe(&self, world: &World) -> String {
+    pub fn describe(&self, cluster: &Cluster) -> String {
         let Self { sender: (actor, ..), request, times, .. } = self;
-        let (first, text) = (clock(world, self.first), abridge(&self.error.message));
-        match (times, world.is_settled()) {
+        let (first, text) = (cluster.clock(self.first), abridge(&self.error.message));
+        match (times, cluster.is_settled()) {
             (1, true) => format!("At {first} \"{request}\" by {actor} failed and was never sent again: {text}"),
             (1, false) => format!("At {first} \"{request}\" by {actor} was refused: {text}"),
             _ => format!("Since {first} \"{request}\" by {actor} has been refused {times} times: {text}"),

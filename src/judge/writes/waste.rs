@@ -5,35 +5,36 @@ use std::time::Duration;
 use crate::{
     api::{Key, Lookup, Object, Shared, Typed},
     apiserver::{Body, Part},
+    events::{Exchange, Outcome},
     judge::{
-        context::Scene,
+        context::CheckContext,
+        evidence,
         finding::{NO_EMPTY_WRITES, OWN_WRITES_ACCEPTED, gist},
         jobs::family,
     },
     releases::Component,
-    runtime::{Exchange, Outcome},
 };
 
 /// No cache stays behind for this long unless it is held back.
 const LONGEST_LAG: Duration = Duration::from_secs(5);
 
 /// Judges a refused write, which the history has already taken in.
-pub fn check_refusal(scene: &Scene, exchange: &Exchange) {
-    let Some(refusal) = scene.past.refusals.find(scene.world, exchange).filter(|it| it.is_denial()) else { return };
+pub fn check_refusal(cx: &CheckContext, exchange: &Exchange) {
+    let Some(refusal) = cx.past.refusals.find(cx.cluster, exchange).filter(|it| it.is_denial()) else { return };
     if exchange.error() != Some(&refusal.error) {
         return;
     }
     // Only the server can tell a controller that a template is invalid, and a webhook may not yet know a new owner.
     let is_create = matches!(exchange.request.body, Body::Create(_));
-    let view = match is_informed(exchange) {
+    let view = match cx.can_judge(&evidence::FIRST_REFUSAL) && is_informed(exchange) {
         true if !is_create => "a view that was up to date",
-        _ if refusal.age(scene.world) >= LONGEST_LAG => "a view that has had time to catch up",
+        _ if refusal.age(cx.cluster) >= LONGEST_LAG => "a view that has had time to catch up",
         _ => return,
     };
     let message =
-        format!("{} cannot write {} from {view}. {}", exchange.actor, exchange.key, refusal.describe(scene.world));
+        format!("{} cannot write {} from {view}. {}", exchange.actor, exchange.key, refusal.describe(cx.cluster));
     let rule = format!("{}: {}", action(exchange), gist(&refusal.error.message));
-    scene.flag(OWN_WRITES_ACCEPTED, &rule, exchange.key, message);
+    cx.flag(OWN_WRITES_ACCEPTED, &rule, exchange.key, message);
 }
 
 /// The Workloads whose status the scheduler has already written once to no effect.
@@ -42,15 +43,15 @@ pub struct EmptyWrites(Shared<Lookup<Key, ()>>);
 
 impl EmptyWrites {
     /// Judges any accepted write of a controller.
-    pub fn check(&mut self, scene: &Scene, exchange: &Exchange) {
+    pub fn check(&mut self, cx: &CheckContext, exchange: &Exchange) {
         if exchange.outcome != Outcome::Empty {
             if self.0.contains(&exchange.key) {
                 self.0.remove(&exchange.key);
             }
             return;
         }
-        let Some(object) = &exchange.before else { return };
-        let is_retry = || scene.past.refusals.find(scene.world, exchange).is_some();
+        let Some(object) = exchange.before.as_ref().filter(|_| cx.can_judge(&evidence::EMPTY_WRITES)) else { return };
+        let is_retry = || cx.past.refusals.find(cx.cluster, exchange).is_some();
         if is_baseline(exchange, object) || !is_informed(exchange) || is_retry() {
             return;
         }
@@ -59,10 +60,10 @@ impl EmptyWrites {
         }
         let message = format!(
             "{}, which changed nothing, although its view of {} was up to date. No watch shows such a write.",
-            scene.sent(exchange),
+            cx.sent(exchange),
             exchange.key
         );
-        scene.flag(NO_EMPTY_WRITES, &action(exchange), exchange.key, message);
+        cx.flag(NO_EMPTY_WRITES, &action(exchange), exchange.key, message);
     }
 }
 
@@ -73,7 +74,7 @@ fn is_informed(exchange: &Exchange) -> bool {
         Body::Edit(edit) => exchange.before.as_ref().map(version) == Some(version(&edit.basis)),
         _ => true,
     };
-    has_current_basis && exchange.stale.is_empty()
+    has_current_basis && exchange.stale().is_some_and(<[_]>::is_empty)
 }
 
 /// The empty writes that current releases make all the time. They are counted as churn, so as not to drown a new one.

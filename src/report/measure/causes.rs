@@ -12,7 +12,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::churn::{Counts, Target};
-use crate::runtime::{Actor, Fact, Next, Step, What};
+use crate::{
+    events::{Actor, Fact, Step, What},
+    runtime::Next,
+};
 
 /// Longer loops are mostly short ones joined together.
 const LONGEST_LOOP: usize = 4;
@@ -80,7 +83,8 @@ impl Trigger {
 
 impl Causes {
     pub fn follow(&mut self, step: &Step, facts: &[Fact]) {
-        let cause = self.labels.get(step.cause as usize).copied().unwrap_or_default();
+        let Some(cause) = step.cause else { return };
+        let cause = self.labels.get(cause as usize).copied().unwrap_or_default();
         let trigger = match step.action.what {
             _ if step.action.actor == Actor::USER => 0,
             What::Deliver => cause.write,

@@ -12,8 +12,9 @@ use super::{
 use crate::{
     api::{Kind, Lookup},
     apiserver::Part,
+    events::{Actor, Exchange, Fact, Outcome, Step, What},
     releases::Component,
-    runtime::{Actor, Exchange, Fact, Next, Outcome, Step, What},
+    runtime::Next,
     scenario::budget::{Metric, Scope},
 };
 
@@ -130,8 +131,10 @@ impl Counts {
         self.conflict += u64::from(exchange.error().is_some_and(|error| error.code() == 409));
         self.denied += u64::from(exchange.error().is_some_and(|error| error.is_denial()));
         self.effective += u64::from(exchange.changed_store());
-        self.webhook_calls += u64::from(exchange.webhook_calls);
-        self.throttled_seconds += exchange.throttled.as_secs_f64();
+        if let Some(workings) = &exchange.workings {
+            self.webhook_calls += u64::from(workings.webhook_calls);
+            self.throttled_seconds += workings.throttled.as_secs_f64();
+        }
     }
 
     pub fn wasted(&self) -> u64 {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::{Key, Kind, Object, POD_GROUP_NAME, Phase, Pod, Str, Typed, Workload},
     apiserver::{Read, Store},
-    runtime::{Fact, Next, Outcome},
+    events::{Fact, Outcome},
+    runtime::Next,
 };
 
 /// The churn on one object, or on all the objects of one job.

@@ -10,11 +10,9 @@ pub mod stats;
 
 use self::{causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series};
 use crate::{
-    api::{Object, Typed},
-    backend::simulator::Run,
-    explore::Watcher,
-    play::Outcome,
-    runtime::{Fact, Step},
+    api::Object,
+    events::{Cluster, Event, Fact},
+    play::{Observation, Outcome, Watcher},
 };
 
 /// Watches a run for everything that its result reports.
@@ -26,7 +24,6 @@ pub struct Meter {
     quota: Quota,
     activity: series::Activity,
     requests: u64,
-    has_begun: bool,
 }
 
 /// What a [`Meter`] found.
@@ -40,19 +37,9 @@ pub struct Measured {
 }
 
 impl Meter {
-    fn changed(&mut self, run: &Run, before: Option<&Object>, after: Option<&Object>, at: f64, is_churn: bool) {
-        self.ledger.changed(&run.world().store, before, after, at, is_churn);
+    fn changed(&mut self, cluster: &Cluster, before: Option<&Object>, after: Option<&Object>, at: f64, is_churn: bool) {
+        self.ledger.changed(&cluster.store, before, after, at, is_churn);
         self.quota.changed(before, after, at);
-    }
-
-    /// Takes in the objects of a dump, owners first. What the first step wrote comes with its facts.
-    fn begin(&mut self, run: &Run) {
-        let written = Vec::from_iter(run.facts().iter().filter_map(Fact::exchange));
-        let mut objects = Vec::from_iter(run.world().store.objects().cloned());
-        objects.retain(|object| written.iter().all(|it| it.key != object.key()));
-        objects.extend(written.iter().filter_map(|it| it.before.clone()));
-        objects.sort_by_key(Object::key);
-        objects.iter().for_each(|object| self.changed(run, None, Some(object), 0.0, false));
     }
 
     /// Sums up the run that it watched.
@@ -68,23 +55,24 @@ impl Meter {
 }
 
 impl Watcher for Meter {
-    fn stepped(&mut self, run: &Run, step: &Step, _: bool) {
-        if !std::mem::replace(&mut self.has_begun, true) {
-            self.begin(run);
-        }
-        let is_churn = !run.is_in_tail();
+    fn stepped(&mut self, &Observation { event, cluster, .. }: &Observation) {
+        let (Event { step, facts, .. }, is_churn) = (event, !event.is_in_tail);
         if is_churn {
-            self.counter.count(step, run.facts());
-            self.causes.follow(step, run.facts());
+            self.counter.count(step, facts);
+            self.causes.follow(step, facts);
         }
-        for fact in run.facts() {
-            let at = (step.at - run.world().began()).as_secs_f64();
+        let at = cluster.elapsed().as_secs_f64();
+        for fact in facts {
             self.activity.count(fact, at, !is_churn);
-            if let Fact::Exchange(it) = fact {
-                self.requests += 1;
-                if it.changed_store() {
-                    self.changed(run, it.before.as_ref(), it.after.as_ref(), at, is_churn);
+            match fact {
+                Fact::Existing(object) => self.changed(cluster, None, Some(object), 0.0, false),
+                Fact::Exchange(it) => {
+                    self.requests += 1;
+                    if it.changed_store() {
+                        self.changed(cluster, it.before.as_ref(), it.after.as_ref(), at, is_churn);
+                    }
                 }
+                _ => {}
             }
             if is_churn {
                 self.ledger.count(fact);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{quota::Quota, stats::round};
-use crate::runtime::{Fact, Outcome};
+use crate::events::{Fact, Outcome};
 
 const INTERVALS: usize = 96;
 

@@ -8,9 +8,9 @@ use super::{Entry, Kind, Line, phrase};
 use crate::{
     api::{self, Key, Lookup, Note, Typed},
     apiserver::Part,
+    events::{Actor, Exchange, Fact, Stale, State},
     judge::Violation,
     releases::Component,
-    runtime::{Actor, Exchange, Fact, Stale, State},
 };
 
 /// A story has at most this many lines, unless its delays and faults alone are more.
@@ -80,7 +80,7 @@ fn cast(trace: &[Entry], violation: &Violation) -> BTreeMap<Key, i32> {
 /// Walks the cause graph back from the finding. A write also depends on the previous write of its object.
 fn distances(trace: &[Entry], cast: &BTreeMap<Key, i32>) -> Lookup<u32, u32> {
     let end = trace.len() as u32 + 1;
-    let mut edges: Vec<_> = trace.iter().map(|entry| (entry.step.id, entry.step.cause, 0)).collect();
+    let mut edges: Vec<_> = trace.iter().map(|entry| (entry.step.id, entry.step.cause.unwrap_or(0), 0)).collect();
     let mut last_write = BTreeMap::new();
     for (entry, exchange) in exchanges(trace).filter(|(_, it)| it.changed_store()) {
         edges.extend(last_write.insert(exchange.key, entry.step.id).map(|earlier| (entry.step.id, earlier, 1)));
@@ -154,8 +154,8 @@ impl Cutter<'_> {
     }
 
     /// The stale read that bears most on the story.
-    fn stale(&self, stale: &[Stale]) -> Option<String> {
-        stale
+    fn stale(&self, stale: Option<&[Stale]>) -> Option<String> {
+        stale?
             .iter()
             .filter_map(|it| Some((self.cast.get(&it.key).filter(|score| **score > 14)?, it)))
             .max_by_key(|(score, _)| *score)
@@ -187,7 +187,8 @@ impl Cutter<'_> {
                 Fact::Ended { actor, key, writes: 0, stale, .. }
                     if self.is_upset(entry) && self.cast.contains_key(key) =>
                 {
-                    if let Some(stale) = self.stale(stale).filter(|_| actor.component != Component::Kubelet) {
+                    if let Some(stale) = self.stale(stale.as_deref()).filter(|_| actor.component != Component::Kubelet)
+                    {
                         self.add_plain(
                             entry,
                             *actor,
@@ -275,7 +276,7 @@ impl Cutter<'_> {
         } else {
             text.clone()
         };
-        if let Some(stale) = self.stale(&exchange.stale).filter(|_| self.is_upset(entry) || is_finding) {
+        if let Some(stale) = self.stale(exchange.stale()).filter(|_| self.is_upset(entry) || is_finding) {
             text = format!("{text}; {stale}");
         }
         if entry.step.fault.is_some() {

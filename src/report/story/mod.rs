@@ -8,11 +8,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    backend::simulator::Run,
-    explore::{self, Schedule, Watcher},
+    api::Time,
+    events::{Action, Cluster, Fact, Step},
+    explore::{self, Schedule},
     judge::Violation,
     plan::Plan,
-    runtime::{Action, Fact, Step},
+    play::{Observation, Watcher},
 };
 
 /// A finding later than this step gets no story, since the trace would not fit in memory.
@@ -62,11 +63,6 @@ pub struct Recorder {
     last: u32,
 }
 
-fn seconds(run: &Run) -> f64 {
-    let world = run.world();
-    (world.now() - world.began()).as_secs_f64()
-}
-
 impl Watcher for Recorder {
     fn is_tracing(&self) -> bool {
         true
@@ -76,21 +72,21 @@ impl Watcher for Recorder {
         self.entries.len() >= self.last as usize
     }
 
-    fn stepped(&mut self, run: &Run, step: &Step, was_held: bool) {
-        if step.id <= self.last {
+    fn stepped(&mut self, &Observation { event, cluster, was_held, .. }: &Observation) {
+        if event.step.id <= self.last {
             self.entries.push(Entry {
-                step: *step,
-                at: seconds(run),
+                step: event.step,
+                at: cluster.elapsed().as_secs_f64(),
                 was_held,
-                facts: run.facts().to_vec(),
+                facts: event.facts.clone(),
                 holds: Vec::new(),
             });
         }
     }
 
-    fn held(&mut self, run: &Run, action: &Action) {
+    fn held(&mut self, cluster: &Cluster, action: &Action, at: Time) {
         if let Some(entry) = self.entries.last_mut().filter(|entry| entry.step.id < self.last) {
-            entry.holds.push((seconds(run), *action));
+            entry.holds.push(((at - cluster.began()).as_secs_f64(), *action));
         }
     }
 }

@@ -4,8 +4,9 @@ use super::Kind;
 use crate::{
     api::{Condition, Conditions, Note, Object, Typed},
     apiserver::{Error, Part},
+    events::{Action, Exchange, Fault, Outcome, Stale, What},
     report::diff,
-    runtime::{Action, Exchange, Fault, Next, Outcome, Stale, What},
+    runtime::Next,
 };
 
 /// How many changes of one write are named.

@@ -1,8 +1,8 @@
-//! What a step did, for invariants, counters and traces. None of it is kept in the world.
+//! What a step did. An observer of requests sees only objects, exchanges, Events and processes.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::{Actor, Next, State};
+use super::{Actor, Installation};
 use crate::{
     api::{Key, Note, Object},
     apiserver::{Error, Request},
@@ -11,6 +11,10 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub enum Fact {
+    /// An object was there before the first step.
+    Existing(Object),
+    /// What a component runs when it next starts.
+    Installed(Arc<Installation>),
     /// The API server answered a request.
     Exchange(Box<Exchange>),
     /// An Event was emitted. The message is empty unless the world is tracing.
@@ -25,13 +29,13 @@ pub enum Fact {
         actor: Actor,
         key: Key,
     },
-    /// A reconcile returned. `stale` is empty unless the world is tracing.
+    /// A reconcile returned. `stale` is worked out only if the world is tracing.
     Ended {
         actor: Actor,
         key: Key,
         result: Result<Next, Error>,
         writes: u32,
-        stale: Vec<Stale>,
+        stale: Option<Vec<Stale>>,
     },
     Note(Note),
     /// A process started, stopped, paused or resumed.
@@ -42,8 +46,6 @@ pub enum Fact {
 #[derive(Clone, Debug)]
 pub struct Exchange {
     pub actor: Actor,
-    /// The key of the reconcile or background task that sent it.
-    pub task: Option<Key>,
     pub request: Request,
     /// The object's key, with any generated name.
     pub key: Key,
@@ -53,6 +55,14 @@ pub struct Exchange {
     pub outcome: Outcome,
     /// It was carried out, but the client got an error.
     pub reply_lost: bool,
+    pub workings: Option<Workings>,
+}
+
+/// What went on inside the sender and the API server, which only the model knows.
+#[derive(Clone, Debug, Default)]
+pub struct Workings {
+    /// The key of the reconcile or background task that sent it. A user has none.
+    pub task: Option<Key>,
     /// The object before and after each mutating webhook that changed it.
     pub rewrites: Vec<(&'static str, Object, Object)>,
     pub webhook_calls: u32,
@@ -60,7 +70,7 @@ pub struct Exchange {
     pub throttled: Duration,
     /// What the sender had read that was out of date when the request landed. To save time this is worked out only
     /// for an empty write or a denial, unless the world is tracing.
-    pub stale: Vec<Stale>,
+    pub stale: Option<Vec<Stale>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +91,41 @@ pub struct Stale {
     pub stored: Option<Object>,
 }
 
+/// What a reconcile that did not fail wants next. An error is a rate-limited retry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Next {
+    /// Forget the key's failures.
+    Done,
+    /// Retry with backoff, as for an error.
+    Requeue,
+    /// Forget, and come back at a deadline. The world can be settled meanwhile.
+    After(Duration),
+    /// Forget, and come back after a short wait that is part of the work. The world is not settled meanwhile.
+    Soon(Duration),
+    /// Leave the failure count as it is.
+    Keep,
+    /// As `Done`, from an early return that upstream's own metric does not count as a reconcile.
+    Skipped,
+}
+
+/// What has become of a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    Running,
+    Paused,
+    Stopped,
+}
+
 impl Exchange {
+    pub fn task(&self) -> Option<Key> {
+        self.workings.as_ref()?.task
+    }
+
+    /// `None` where it is not known what the sender had read.
+    pub fn stale(&self) -> Option<&[Stale]> {
+        self.workings.as_ref()?.stale.as_deref()
+    }
+
     pub fn error(&self) -> Option<&Error> {
         if let Outcome::Refused(error) = &self.outcome { Some(error) } else { None }
     }

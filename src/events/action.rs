@@ -70,11 +70,18 @@ pub enum Fault {
 pub struct Step {
     /// Counts from 1.
     pub id: u32,
-    /// The step that made this one possible, or 0.
-    pub cause: u32,
+    /// The step that made this one possible, or 0 if none did. Only the model knows it.
+    pub cause: Option<u32>,
     pub at: Time,
     pub action: Action,
     pub fault: Option<Fault>,
+}
+
+impl Step {
+    /// Stands for a moment at which nothing happens, such as the end of a run.
+    pub fn idle(id: u32, at: Time) -> Self {
+        Self { id, cause: None, at, action: Action { actor: Actor::USER, what: What::Wake, key: None }, fault: None }
+    }
 }
 
 impl What {
@@ -92,7 +99,7 @@ impl What {
         }
     }
 
-    pub(super) fn send(request: &Request) -> Self {
+    pub fn send(request: &Request) -> Self {
         Self::Send(request.verb(), request.part)
     }
 }

@@ -1,20 +1,20 @@
 //! Which faults can strike which action.
 
-use super::{Offer, Run};
+use super::{Backend, Offer, Run};
 use crate::{
+    events::{Fault, What},
     releases::Component,
-    runtime::{Fault, What},
 };
 
-impl Run {
+impl<B: Backend> Run<B> {
     /// The faults that would make a difference to what is on offer. There are none after the last step.
-    pub fn possible_faults(&self, offer: &Offer) -> &'static [Fault] {
+    pub fn possible_faults(&self, offer: &Offer<B::Lane>) -> &'static [Fault] {
         use Fault::*;
         let component = offer.action.actor.component;
         if self.is_in_tail() || component == Component::Kubelet {
             return &[];
         }
-        let calls_webhooks = || self.request(offer).is_some_and(|request| self.world().calls_webhooks(&request));
+        let calls_webhooks = || self.request(offer).is_some_and(|request| self.backend.calls_webhooks(&request));
         match offer.action.what {
             // A user tries again, so a refusal is only a delay, but a webhook that fails open lets the request through.
             What::Send(..) if component == Component::User && calls_webhooks() => &[WebhookDown],

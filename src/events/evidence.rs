@@ -1,0 +1,71 @@
+//! What a source of events can tell beyond the requests themselves.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{Belief, Key, Object, Time},
+    releases::Component,
+};
+
+/// Something that one source of events has and another lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Evidence {
+    /// When the cluster is at rest.
+    Rest,
+    /// What a controller had read when it wrote, and how webhooks rewrote its request.
+    Reads,
+    /// What the scheduler decided in memory, and which changes it had handled by then.
+    Decisions,
+    /// What a process's memory holds.
+    Memory,
+    /// The timers and retries that are pending.
+    Agenda,
+}
+
+impl Evidence {
+    /// What the model has.
+    pub const ALL: &[Self] = &[Self::Rest, Self::Reads, Self::Decisions, Self::Memory, Self::Agenda];
+    /// What an observer of the API server's requests can have.
+    pub const FROM_OUTSIDE: &[Self] = &[Self::Rest];
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Rest => "when the cluster is at rest",
+            Self::Reads => "what a controller had read",
+            Self::Decisions => "the scheduler's decisions",
+            Self::Memory => "a process's memory",
+            Self::Agenda => "the pending timers",
+        }
+    }
+}
+
+/// A look inside the processes, as they are after an event. It is asked and not copied, since most events need none.
+pub trait Insight {
+    /// Everything that the processes are due to do, soonest first.
+    fn agenda(&self) -> Box<dyn Iterator<Item = Scheduled> + '_>;
+
+    /// `None` for a process that does not report its memory.
+    fn memory(&self, component: Component) -> Option<Vec<Belief>>;
+
+    fn handled(&self, component: Component, key: Key) -> Handled<'_>;
+}
+
+/// An action that is due.
+#[derive(Clone, Copy, Debug)]
+pub struct Scheduled {
+    pub at: Time,
+    pub component: Component,
+    pub key: Option<Key>,
+    /// It is a timer for later, such as a deadline, so the cluster can be at rest while it waits.
+    pub is_later: bool,
+}
+
+/// The version of an object that every handler of a process has seen.
+#[derive(Clone, Copy, Debug)]
+pub enum Handled<'a> {
+    /// The process is not running, or is still going through the lists that it made when it started.
+    Unknown,
+    Stored,
+    Older(Option<&'a Object>),
+}

@@ -1,0 +1,45 @@
+//! What happened in a cluster, in one form whoever saw it: the model, or a proxy before a real API server.
+//!
+//! The judge, the measures and the stories read nothing else. What only the model can know is optional, so that
+//! unknown differs from empty, and each source says which [`Evidence`] it has.
+
+mod action;
+mod cluster;
+mod evidence;
+mod fact;
+
+pub use self::{
+    action::{Action, Actor, Fault, Step, What},
+    cluster::{Cluster, Installation},
+    evidence::{Evidence, Handled, Insight, Scheduled},
+    fact::{Exchange, Fact, Next, Outcome, Stale, State, Workings},
+};
+
+/// One action, what it did, and how it left the cluster.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub step: Step,
+    pub facts: Vec<Fact>,
+    /// The cluster is at rest: no event is undelivered, no request in flight, no key ready and no retry pending,
+    /// paused processes aside. Timers for later, and the user's next step, may be pending.
+    pub is_settled: bool,
+    /// A delay is holding something back, so that the run is not fair for now.
+    pub is_holding: bool,
+    /// The scenario's last step is over.
+    pub is_in_tail: bool,
+}
+
+impl Event {
+    /// An event in which nothing has happened yet.
+    pub fn new(step: Step) -> Self {
+        Self { step, facts: Vec::new(), is_settled: false, is_holding: false, is_in_tail: false }
+    }
+
+    pub fn exchanges(&self) -> impl DoubleEndedIterator<Item = &Exchange> {
+        self.facts.iter().filter_map(Fact::exchange)
+    }
+
+    pub fn changed_store(&self) -> bool {
+        self.exchanges().any(Exchange::changed_store)
+    }
+}

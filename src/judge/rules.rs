@@ -1,0 +1,226 @@
+//! Users' own invariants: CEL in a scenario, or code through the library.
+
+use std::{
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
+
+use serde_json::json;
+
+use super::Violation;
+use crate::{
+    api::{Key, Kind, List, Object, Str, Typed, wire},
+    apiserver::Read,
+    events::{Cluster, Event},
+    expression::{self, Expression, Value},
+    input::InputError,
+};
+
+/// The signature of a `reached` rule that never came true. A search reports it only if no schedule reached it.
+pub const UNREACHED: &str = "never reached";
+
+/// How many rules a scenario may have.
+pub const MOST_RULES: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    Always,
+    Settled,
+    Reached,
+}
+
+/// A check in code. Its error is the finding's message.
+pub type Predicate = Arc<dyn Fn(&Cluster) -> Result<(), String> + Send + Sync>;
+
+#[derive(Clone)]
+enum Test {
+    Cel(CelTest),
+    Code(Predicate),
+}
+
+#[derive(Clone)]
+pub struct CelTest {
+    pub expression: Arc<Expression>,
+    /// The kind of `object`, if the rule is about each object by itself.
+    pub each: Option<Kind>,
+    /// The kinds whose lists it reads.
+    pub lists: Vec<Kind>,
+    pub message: Option<String>,
+    /// Where it is written.
+    pub file: Arc<str>,
+    pub line: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct Rule {
+    pub name: Str,
+    moment: Moment,
+    test: Test,
+}
+
+impl std::fmt::Debug for Rule {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// An object as rules see it. Go leaves zeros out of its JSON, which would make every rule guard against that.
+fn shown(object: &Object, cluster: &Cluster) -> Value {
+    let json = wire::encode(object, cluster.api_version(object.kind()));
+    let mut filled = json!({"metadata": {"labels": {}, "annotations": {}, "finalizers": [], "ownerReferences": []}});
+    filled["status"] = match object.kind() {
+        Kind::Job => json!({"conditions": [], "active": 0, "ready": 0, "terminating": 0, "succeeded": 0, "failed": 0}),
+        Kind::ClusterQueue | Kind::LocalQueue => {
+            json!({"conditions": [], "pendingWorkloads": 0, "reservingWorkloads": 0, "admittedWorkloads": 0})
+        }
+        _ => json!({"conditions": []}),
+    };
+    json_patch::merge(&mut filled, &json);
+    expression::from_json(&filled)
+}
+
+fn stored(cluster: &Cluster, kind: Kind) -> impl Iterator<Item = &Object> {
+    cluster.store.all(kind).into_iter().filter(move |object| is_of(kind, object.kind()))
+}
+
+/// A scenario names kinds in lower case.
+fn is_of(wanted: Kind, kind: Kind) -> bool {
+    wanted.name().eq_ignore_ascii_case(kind.name())
+}
+
+impl Rule {
+    pub fn code(name: &str, moment: Moment, check: Predicate) -> Self {
+        Self { name: name.into(), moment, test: Test::Code(check) }
+    }
+
+    pub fn cel(name: &str, moment: Moment, test: CelTest) -> Self {
+        Self { name: name.into(), moment, test: Test::Cel(test) }
+    }
+
+    fn reads(&self, kind: Kind) -> bool {
+        match &self.test {
+            Test::Cel(CelTest { each, lists, .. }) => each.iter().chain(lists).any(|own| is_of(*own, kind)),
+            Test::Code(_) => true,
+        }
+    }
+
+    /// Looks for a case in which the test comes out as `wanted`, and gives its object and a message. With `only`,
+    /// a rule about each object by itself looks at no other.
+    fn find(&self, cluster: &Cluster, wanted: bool, only: Option<Key>) -> Result<Option<Case>, InputError> {
+        match &self.test {
+            Test::Code(check) => {
+                let result = check(cluster);
+                Ok((result.is_ok() == wanted).then(|| (only, result.err().unwrap_or_default())))
+            }
+            Test::Cel(test) => test.find(cluster, wanted, only).map_err(|error| {
+                InputError::new(
+                    &test.file,
+                    test.line,
+                    format!("invariant {:?} cannot be evaluated: {error}", self.name),
+                )
+            }),
+        }
+    }
+}
+
+/// The object, if any, on which a test came out as it did, and a message.
+type Case = (Option<Key>, String);
+
+impl CelTest {
+    fn find(&self, cluster: &Cluster, wanted: bool, only: Option<Key>) -> Result<Option<Case>, String> {
+        let Self { expression, each, lists, message, .. } = self;
+        let list =
+            |kind: &Kind| (kind.plural(), Vec::from_iter(stored(cluster, *kind).map(|it| shown(it, cluster))).into());
+        let mut variables: Vec<(&str, Value)> = lists.iter().map(list).collect();
+        let message = || message.clone().unwrap_or_else(|| format!("`{}` is false", expression.text));
+        let Some(kind) = each else { return Ok((expression.test(&variables)? == wanted).then(|| (only, message()))) };
+        let objects: Vec<_> = match only.filter(|_| lists.is_empty()) {
+            Some(key) => cluster.store.find(key).into_iter().collect(),
+            None => stored(cluster, *kind).collect(),
+        };
+        for object in objects {
+            variables.truncate(lists.len());
+            variables.push(("object", shown(object, cluster)));
+            if expression.test(&variables).map_err(|error| format!("on {}: {error}", object.key()))? == wanted {
+                return Ok(Some((Some(object.key()), format!("for {}, {}", object.key(), message()))));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Applies the rules to one run. Each is reported once.
+#[derive(Clone, Default)]
+pub struct RuleChecker {
+    /// A bit for each rule that has broken or been reached.
+    decided: u64,
+    /// A bit for each rule that has been evaluated since its objects last changed.
+    checked: u64,
+    pub violations: List<Violation>,
+}
+
+impl RuleChecker {
+    /// An expression that cannot be evaluated is an error in the scenario.
+    pub fn observe(&mut self, rules: &[Rule], event: &Event, cluster: &Cluster) -> Result<(), InputError> {
+        if rules.is_empty() {
+            return Ok(());
+        }
+        let written = event.exchanges().find(|it| it.changed_store()).map(|it| it.key);
+        for (rule, bit) in rules.iter().zip((0..MOST_RULES).map(|at| 1 << at)) {
+            let only = written.filter(|key| rule.reads(key.kind) && self.checked & bit != 0);
+            self.checked &= !only.map_or(0, |_| bit);
+            if (self.decided | self.checked) & bit != 0 || rule.moment == Moment::Settled && !cluster.is_settled() {
+                continue;
+            }
+            self.checked |= bit;
+            let found = rule.find(cluster, rule.moment == Moment::Reached, only)?;
+            let Some((object, message)) = found else { continue };
+            self.decided |= bit;
+            if rule.moment != Moment::Reached {
+                let when = if rule.moment == Moment::Settled { "Settled at" } else { "At" };
+                let message =
+                    format!("{when} {:.3}s: {}.", cluster.elapsed().as_secs_f64(), message.trim_end_matches('.'));
+                self.report(rule, cluster, object, message, "broken");
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports what should have been reached and was not.
+    pub fn finish(&mut self, rules: &[Rule], cluster: &Cluster) {
+        let decided = self.decided;
+        for (_, rule) in
+            rules.iter().enumerate().filter(|(at, rule)| rule.moment == Moment::Reached && decided >> at & 1 == 0)
+        {
+            let what = if let Test::Cel(CelTest { expression, .. }) = &rule.test {
+                format!("`{}`", expression.text)
+            } else {
+                "It".into()
+            };
+            self.report(
+                rule,
+                cluster,
+                None,
+                format!("{what} was never true, so the test did not hit its window."),
+                UNREACHED,
+            );
+        }
+    }
+
+    fn report(&mut self, rule: &Rule, cluster: &Cluster, object: Option<Key>, message: String, signature: &str) {
+        self.violations.push(Violation {
+            invariant: rule.name.as_str(),
+            object: object.unwrap_or(Key::cluster(Kind::Other("Invariant".into()), rule.name)),
+            message,
+            signature: signature.into(),
+            step: if signature == UNREACHED { 0 } else { cluster.steps() },
+            at: cluster.elapsed(),
+        });
+    }
+}
+
+impl Hash for RuleChecker {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.decided.hash(state);
+    }
+}
