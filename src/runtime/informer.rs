@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Cache, Lane, Timing, World, process::Process};
 use crate::{
     api::{Key, Kind, Object, Typed, Unhashed},
-    apiserver::{Read, Table},
+    apiserver::Table,
     events::State,
     releases::Component,
 };

@@ -53,8 +53,9 @@ async fn adopt(cx: Ctx, key: Key) -> Result<Next, Error> {
 fn toy() -> Arc<Plan> {
     let mut program = Program::new(Release::new(Component::Custom, Version::default()), ());
     program.controller("adopt", adopt).reconciles::<Namespace>();
-    let check =
-        |world: &World| (world.store.all(crate::api::Kind::Namespace).len() <= 3).then_some(()).ok_or("twins".into());
+    let check = |cluster: &crate::events::Cluster| {
+        (cluster.store.all(crate::api::Kind::Namespace).len() <= 3).then_some(()).ok_or("twins".into())
+    };
     let rules = vec![Rule::code("one-child", Moment::Always, Arc::new(check))];
     let touch = r#"Patch("namespace/parent", "{metadata: {labels: {a: b}}}")"#;
     let steps = format!("{CREATE_PARENT}, Wait(\"1s\"), {touch}");

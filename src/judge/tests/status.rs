@@ -224,7 +224,11 @@ fn a_webhook_may_add_and_change_fields_but_not_drop_them() {
         let asked = stage.job(json!({"novel": true})).get("job/a");
         let answered = stage.patched("job/a", json!({"spec": answer}));
         let rewrite = ("mjob.kb.io", asked, answered.clone());
-        stage.write(USER, key("job/a"), Some(answered), |exchange| exchange.rewrites.push(rewrite)).clone()
+        stage
+            .write(USER, key("job/a"), Some(answered), |exchange| {
+                exchange.workings.get_or_insert_default().rewrites.push(rewrite)
+            })
+            .clone()
     };
     rewritten(json!({"suspend": true, "managedBy": "example.com/other"})).keeps(NO_LOST_UPDATE);
     rewritten(json!({"suspend": true, "novel": null})).breaks(NO_LOST_UPDATE, "mjob.kb.io removed spec.novel");
