@@ -1,5 +1,5 @@
-//! A deterministic simulator of the Kubernetes batch control plane: the API server, the Job controller, Kueue, JobSet
-//! and MPIJob, each at a chosen release.
+//! A deterministic simulator of the Kubernetes batch control plane: the API server, the Job controller, Kueue and the
+//! operators of other kinds of job, each at a chosen release.
 //!
 //! A [`Scenario`] is a cluster and what users do to it. [`Scenario::run`] plays its ordinary schedule, and
 //! [`Scenario::explore`] searches the others for a broken invariant.
@@ -34,6 +34,7 @@ mod expression;
 mod hunt;
 mod input;
 mod judge;
+mod kinds;
 mod library;
 mod manifest;
 mod plan;

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Str;
 
 macro_rules! kinds {
-    ($($kind:ident $plural:literal $group:literal $scope:ident,)*) => {
+    ($($kind:ident $_types:tt $plural:literal $group:literal $scope:ident $versions:expr,)*) => {
         /// The kinds that the model reads. Any other is stored untouched, as `Other`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind { $($kind,)* Other(Str) }
@@ -33,6 +33,11 @@ macro_rules! kinds {
                 match self { $(Self::$kind => $group,)* Self::Other(_) => "" }
             }
 
+            /// The API versions that it has had, newest first. A kind that is not modelled has none.
+            pub fn versions(self) -> &'static [&'static str] {
+                match self { $(Self::$kind => $versions,)* Self::Other(_) => &[] }
+            }
+
             pub fn is_namespaced(self) -> bool {
                 match self { $(Self::$kind => matches!(Scope::$scope, Scope::Namespaced),)* Self::Other(_) => true }
             }
@@ -52,23 +57,39 @@ enum Scope {
     Namespaced,
 }
 
-kinds! {
-    Namespace "namespaces" "" Cluster,
-    PriorityClass "priorityclasses" "scheduling.k8s.io" Cluster,
-    RuntimeClass "runtimeclasses" "node.k8s.io" Cluster,
-    LimitRange "limitranges" "" Namespaced,
-    ResourceFlavor "resourceflavors" "kueue.x-k8s.io" Cluster,
-    AdmissionCheck "admissionchecks" "kueue.x-k8s.io" Cluster,
-    WorkloadPriorityClass "workloadpriorityclasses" "kueue.x-k8s.io" Cluster,
-    Cohort "cohorts" "kueue.x-k8s.io" Cluster,
-    ClusterQueue "clusterqueues" "kueue.x-k8s.io" Cluster,
-    LocalQueue "localqueues" "kueue.x-k8s.io" Namespaced,
-    JobSet "jobsets" "jobset.x-k8s.io" Namespaced,
-    MPIJob "mpijobs" "kubeflow.org" Namespaced,
-    Job "jobs" "batch" Namespaced,
-    Workload "workloads" "kueue.x-k8s.io" Namespaced,
-    Pod "pods" "" Namespaced,
+const KUEUE_VERSIONS: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"];
+const COHORT_VERSIONS: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
+
+/// Registers the kinds that the model reads, by passing this table to another macro. A row has the types of the spec
+/// and the status, the status's conditions, the resource, the group, the scope and the API versions, newest first.
+macro_rules! with_kinds {
+    ($then:ident $($first:tt)?) => {
+        $then! { $($first)?
+            Namespace(Opaque, Opaque) "namespaces" "" Cluster &["v1"],
+            PriorityClass(PrioritySpec, Opaque) "priorityclasses" "scheduling.k8s.io" Cluster &["scheduling.k8s.io/v1"],
+            RuntimeClass(RuntimeClassSpec, Opaque) "runtimeclasses" "node.k8s.io" Cluster &["node.k8s.io/v1"],
+            LimitRange(LimitRangeSpec, Opaque) "limitranges" "" Namespaced &["v1"],
+            ResourceFlavor(ResourceFlavorSpec, Opaque) "resourceflavors" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            AdmissionCheck(AdmissionCheckSpec, AdmissionCheckStatus, conditions)
+                "admissionchecks" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            WorkloadPriorityClass(WorkloadPrioritySpec, Opaque)
+                "workloadpriorityclasses" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            Cohort(CohortSpec, CohortStatus) "cohorts" "kueue.x-k8s.io" Cluster COHORT_VERSIONS,
+            ClusterQueue(ClusterQueueSpec, QueueStatus, conditions)
+                "clusterqueues" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            LocalQueue(LocalQueueSpec, QueueStatus, conditions) "localqueues" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
+            JobSet(JobSetSpec, JobSetStatus, conditions)
+                "jobsets" "jobset.x-k8s.io" Namespaced &["jobset.x-k8s.io/v1alpha2", "jobset.x-k8s.io/v1alpha1"],
+            MPIJob(MPIJobSpec, MPIJobStatus, conditions) "mpijobs" "kubeflow.org" Namespaced &["kubeflow.org/v2beta1"],
+            Job(JobSpec, JobStatus, conditions) "jobs" "batch" Namespaced &["batch/v1"],
+            Workload(WorkloadSpec, WorkloadStatus, conditions) "workloads" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
+            Pod(PodSpec, PodStatus, conditions) "pods" "" Namespaced &["v1"],
+        }
+    };
 }
+pub(super) use with_kinds;
+
+with_kinds!(kinds);
 
 fn pluralise(word: &str) -> Str {
     match word.strip_suffix('y') {
@@ -90,15 +111,7 @@ impl Kind {
 
     /// Its `apiVersion` in the newest releases.
     pub fn newest_version(self) -> &'static str {
-        match self.group() {
-            "batch" => "batch/v1",
-            "scheduling.k8s.io" => "scheduling.k8s.io/v1",
-            "node.k8s.io" => "node.k8s.io/v1",
-            "kueue.x-k8s.io" => "kueue.x-k8s.io/v1beta2",
-            "jobset.x-k8s.io" => "jobset.x-k8s.io/v1alpha2",
-            "kubeflow.org" => "kubeflow.org/v2beta1",
-            _ => "v1",
-        }
+        self.versions().first().unwrap_or(&"v1")
     }
 
     /// Whether its status mirrors the Workloads below it.
@@ -108,7 +121,7 @@ impl Kind {
 
     /// Whether a CustomResourceDefinition serves it, which changes some API machinery.
     pub fn is_custom(self) -> bool {
-        matches!(self.group(), "kueue.x-k8s.io" | "jobset.x-k8s.io" | "kubeflow.org")
+        self.group().contains('.') && !self.group().ends_with(".k8s.io")
     }
 
     /// A name with its group, as errors give it: `jobs.batch`, `Job.batch`, `pods`.

@@ -44,7 +44,7 @@ pub enum PreemptionStrategy {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Integrations {
-    /// The modelled kinds among `frameworks`: Job, JobSet, MPIJob and Pod.
+    /// The modelled kinds among `frameworks`.
     pub frameworks: Vec<Kind>,
     /// The kind names of the other `frameworks` and of `externalFrameworks`. Kueue leaves their children to them.
     pub other_owners: Vec<Str>,

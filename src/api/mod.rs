@@ -20,7 +20,6 @@ mod mpi;
 mod object;
 mod older;
 mod other;
-mod outline;
 mod pod;
 mod quantity;
 mod selector;

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use super::*;
+use super::{kind::with_kinds, *};
 
 /// The three parts of any object. Kinds without a `spec`, such as PriorityClass, keep their top-level fields there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -55,7 +55,7 @@ pub struct OtherSpec {
 pub type Other = Shared<Resource<OtherSpec, Opaque>>;
 
 macro_rules! objects {
-    ($d:tt $($kind:ident($spec:ty, $status:ty),)*) => {
+    ($d:tt $($kind:ident($spec:ty, $status:ty $(, $conditions:ident)?) $_plural:literal $_group:literal $_scope:ident $_versions:expr,)*) => {
         $(pub type $kind = Shared<Resource<$spec, $status>>;)*
 
         /// An object of any kind.
@@ -95,6 +95,13 @@ macro_rules! objects {
                 }
             }
 
+            pub fn conditions(&self) -> Option<&Conditions> {
+                match self {
+                    $($(Self::$kind(it) => Some(&it.status.$conditions),)?)*
+                    _ => None,
+                }
+            }
+
             pub(super) fn to_parts(&self) -> wire::Parts {
                 match self {
                     $(Self::$kind(it) => wire::Parts::of(&it.meta, &it.spec, &it.status),)*
@@ -122,23 +129,7 @@ macro_rules! objects {
     };
 }
 
-objects! { $
-    Namespace(Opaque, Opaque),
-    PriorityClass(PrioritySpec, Opaque),
-    RuntimeClass(RuntimeClassSpec, Opaque),
-    LimitRange(LimitRangeSpec, Opaque),
-    ResourceFlavor(ResourceFlavorSpec, Opaque),
-    AdmissionCheck(AdmissionCheckSpec, AdmissionCheckStatus),
-    WorkloadPriorityClass(WorkloadPrioritySpec, Opaque),
-    Cohort(CohortSpec, CohortStatus),
-    ClusterQueue(ClusterQueueSpec, QueueStatus),
-    LocalQueue(LocalQueueSpec, QueueStatus),
-    JobSet(JobSetSpec, JobSetStatus),
-    MPIJob(MPIJobSpec, MPIJobStatus),
-    Job(JobSpec, JobStatus),
-    Workload(WorkloadSpec, WorkloadStatus),
-    Pod(PodSpec, PodStatus),
-}
+with_kinds!(objects $);
 
 impl Typed for Object {
     fn cast(object: &Object) -> Option<&Self> {
@@ -186,19 +177,5 @@ impl Object {
 
     pub fn clear_status(&mut self) {
         each!(self, it => it.status = Default::default());
-    }
-
-    pub fn conditions(&self) -> Option<&Conditions> {
-        match self {
-            Self::AdmissionCheck(it) => Some(&it.status.conditions),
-            Self::ClusterQueue(it) => Some(&it.status.conditions),
-            Self::LocalQueue(it) => Some(&it.status.conditions),
-            Self::JobSet(it) => Some(&it.status.conditions),
-            Self::MPIJob(it) => Some(&it.status.conditions),
-            Self::Job(it) => Some(&it.status.conditions),
-            Self::Workload(it) => Some(&it.status.conditions),
-            Self::Pod(it) => Some(&it.status.conditions),
-            _ => None,
-        }
     }
 }

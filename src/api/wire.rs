@@ -21,22 +21,6 @@ impl fmt::Display for DecodeError {
     }
 }
 
-/// The API versions that a modelled kind has had, newest first. Other kinds have none.
-pub fn versions(kind: Kind) -> &'static [&'static str] {
-    const KUEUE: [&str; 3] = ["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
-    match kind {
-        Kind::Other(_) => &[],
-        Kind::Namespace | Kind::LimitRange | Kind::Pod => &["v1"],
-        Kind::PriorityClass => &["scheduling.k8s.io/v1"],
-        Kind::RuntimeClass => &["node.k8s.io/v1"],
-        Kind::Job => &["batch/v1"],
-        Kind::JobSet => &["jobset.x-k8s.io/v1alpha2", "jobset.x-k8s.io/v1alpha1"],
-        Kind::MPIJob => &["kubeflow.org/v2beta1"],
-        Kind::Cohort => &KUEUE,
-        _ => &KUEUE[..2],
-    }
-}
-
 /// An object's kind and API version. In a version that the model does not know, it is of another kind.
 pub fn identify(object: &Value) -> Result<(Kind, Str), DecodeError> {
     let text = |field: &str| match object[field].as_str() {
@@ -45,7 +29,7 @@ pub fn identify(object: &Value) -> Result<(Kind, Str), DecodeError> {
     };
     let (api_version, name) = (text("apiVersion")?, text("kind")?);
     let kind = Kind::of(&api_version, name);
-    Ok((if versions(kind).contains(&api_version.as_str()) { kind } else { Kind::Other(name) }, api_version))
+    Ok((if kind.versions().contains(&api_version.as_str()) { kind } else { Kind::Other(name) }, api_version))
 }
 
 /// The known name that a misspelt one most likely stands for.

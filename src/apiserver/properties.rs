@@ -23,7 +23,7 @@ impl Admission for NoWebhooks {
     }
 
     fn api_version(&self, kind: Kind) -> &'static str {
-        wire::versions(kind)[0]
+        kind.versions()[0]
     }
 }
 

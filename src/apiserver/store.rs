@@ -83,11 +83,6 @@ impl Store {
         self.len.0
     }
 
-    /// Rises with every change.
-    pub fn revision(&self) -> u64 {
-        self.revision.0
-    }
-
     /// Every object, by kind and then by key.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.tables.iter().flat_map(|table| table.list(u64::MAX))

@@ -24,9 +24,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{input::InputError, play::Verdict};
 
-/// A deterministic simulator of the Kubernetes batch control plane: the Job controller, Kueue, JobSet and MPIJob.
 #[derive(Parser)]
-#[command(name = "reconsim", version, max_term_width = 110)]
+#[command(name = "reconsim", version, about, max_term_width = 110)]
 #[command(after_help = "Exit status: 0 as the scenario expects, 1 not as it expects, 2 bad input, 3 inconclusive.")]
 struct Cli {
     #[command(subcommand)]

@@ -27,6 +27,7 @@ impl Evidence {
     /// What the model has.
     pub const ALL: &[Self] = &[Self::Rest, Self::Reads, Self::Decisions, Self::Memory, Self::Agenda];
     /// What an observer of the API server's requests can have.
+    #[allow(dead_code)]
     pub const FROM_OUTSIDE: &[Self] = &[Self::Rest];
 
     pub fn describe(self) -> &'static str {

@@ -13,6 +13,7 @@ use crate::{
     events::{Actor, Exchange, Fact},
     explore,
     judge::{Violation, gist},
+    kinds,
     plan::Plan,
     play::Observation,
     play::{End, Watcher},
@@ -118,15 +119,16 @@ fn aspects(object: &Object) -> Vec<(&'static str, String)> {
             ("parallelism", job.spec.parallelism.unwrap_or(1).to_string()),
             ("active Pods", job.status.active.to_string()),
         ],
-        Object::JobSet(_) => vec![("complete", has("Completed")), ("failed", has("Failed"))],
-        Object::MPIJob(_) => vec![("complete", has("Succeeded")), ("failed", has("Failed"))],
         Object::Pod(pod) if pod.meta.generate_name.is_empty() => {
             vec![
                 ("phase", format!("{:?}", pod.status.phase)),
                 ("gated", (!pod.spec.scheduling_gates.is_empty()).to_string()),
             ]
         }
-        _ => Vec::new(),
+        _ => match kinds::describe(object.kind()).and_then(|description| description.outcomes) {
+            Some(outcomes) => vec![("complete", has(outcomes.succeeded)), ("failed", has(outcomes.failed))],
+            None => Vec::new(),
+        },
     }
 }
 

@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fixed, Quarry, case::Case, ending::Ending, generate::Generator, shrink::shrink, trial::Sighting};
 use crate::{
+    api::Kind,
     explore::{self, Control, Schedule, Shard},
     input::InputError,
     judge::Violation,
+    kinds,
     plan::Plan,
     play::End,
     releases,
@@ -197,7 +199,8 @@ impl Hunt {
         let name = format!("hunt-{invariant}-{:06x}", crate::api::digest(&cause) as u32 >> 8);
         let plan = case.write(&self.settings, Some((&name, &message))).plan(&self.settings).ok()?;
         let groups = case.count(&["Pod"]).min(1);
-        let (queues, jobs) = (case.count(&["ClusterQueue"]), case.count(&["Job", "JobSet", "MPIJob"]) + groups);
+        let (queues, jobs) =
+            (case.count(&["ClusterQueue"]), case.count(&Vec::from_iter(kinds::job_kinds().map(Kind::name))) + groups);
         Some(Catch {
             invariant,
             cause,

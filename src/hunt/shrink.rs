@@ -7,7 +7,7 @@ use super::{
     case::{Case, Step},
     trial::Sighting,
 };
-use crate::{explore, releases::Component, scenario::Settings};
+use crate::{explore, kinds, scenario::Settings};
 
 /// How many candidates are run for one finding.
 const ATTEMPTS: u32 = 1500;
@@ -162,7 +162,7 @@ impl Shrinker<'_> {
 
     fn simplify_cluster(&mut self) -> bool {
         let mut any = self.attempt(|case| case.runtime = None) | self.attempt(|case| case.gates.clear());
-        for (operator, kind) in [(Component::JobSet, "JobSet"), (Component::MpiOperator, "MPIJob")] {
+        for (operator, kind) in kinds::optional().map(|it| (it.operator, it.kind.name())) {
             let is_named = self.case.count(&[kind]) > 0 || self.case.config.to_string().contains(&kind.to_lowercase());
             any |= !is_named && self.attempt(|case| drop(case.versions.remove(&operator)));
         }

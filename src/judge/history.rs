@@ -81,7 +81,7 @@ impl History {
         }
         match exchange.key.kind {
             Kind::Workload => self.enter_workload(exchange),
-            Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod => self.enter_job(cluster, exchange),
+            kind if kind.is_work() => self.enter_job(cluster, exchange),
             Kind::Other(_) => {}
             _ => self.enter_rules(exchange),
         }

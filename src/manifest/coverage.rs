@@ -136,12 +136,12 @@ pub fn misnamed(object: &Other) -> Option<wire::DecodeError> {
     let kind = *Kind::MODELLED
         .iter()
         .find(|kind| is_slip(&name, kind.name()) && (is_slip(group, kind.group()) || group.is_empty()))?;
-    // The training operator has an MPIJob of its own.
+    // The training operator has a kind of the same name in this version.
     if api_version == "kubeflow.org/v1" {
         return None;
     }
     let (path, message) = if name == kind.name() {
-        ("apiVersion", format!("{name} is not in {api_version}, but in {}", wire::versions(kind).join(" or ")))
+        ("apiVersion", format!("{name} is not in {api_version}, but in {}", kind.versions().join(" or ")))
     } else {
         ("kind", format!("there is no kind {name}; did you mean {}?", kind.name()))
     };

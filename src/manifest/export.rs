@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Document;
 use crate::{
-    api::{Labels, Object, PodSet, PodTemplate, Stamp, Str, Typed, Workload},
+    api::{Kind, Labels, Object, PodSet, PodTemplate, Stamp, Str, Typed, Workload},
     input::Warning,
 };
 
@@ -25,8 +25,7 @@ pub fn resubmit(mut documents: Vec<Document>, warnings: &mut Vec<Warning>) -> Ve
     let is_exported = |Document { object, .. }: &Document| {
         !object.meta().uid.is_empty() && object.meta().creation_timestamp != Stamp(0)
     };
-    let runs =
-        |it: &&Document| matches!(it.object, Object::Job(_) | Object::JobSet(_) | Object::MPIJob(_) | Object::Pod(_));
+    let runs = |it: &&Document| it.object.kind().is_job() || it.object.kind() == Kind::Pod;
     let jobs = documents.iter().filter(|it| is_exported(it)).filter(runs);
     if let Some(Document { file, line, .. }) = jobs.clone().next() {
         let message = "these jobs come from a cluster, and are submitted anew without their status, Workloads and Pods; \
@@ -65,20 +64,11 @@ fn reset(object: &mut Object, pod_sets: &[PodSet]) {
                 job.spec.parallelism = Some(partial.count);
             }
         }
-        Object::JobSet(set) => {
-            for job in set.spec.replicated_jobs.iter_mut() {
-                restore(&mut job.template.spec.template, named(&job.name));
-            }
-        }
-        Object::MPIJob(job) => {
-            for (role, replicas) in job.spec.mpi_replica_specs.clone().iter() {
-                let mut replicas = replicas.clone();
-                restore(&mut replicas.template, named(&role));
-                job.spec.mpi_replica_specs.insert(role, replicas);
-            }
-        }
         Object::Pod(pod) => pod.spec.node_name = Str::EMPTY,
-        _ => {}
+        _ => {
+            let mut restore = |name: Str, template: &mut PodTemplate| restore(template, named(&name));
+            object.as_job_mut().into_iter().for_each(|job| job.edit_templates(&mut restore));
+        }
     }
 }
 

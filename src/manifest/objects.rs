@@ -28,7 +28,7 @@ impl Decoder {
         if let (Some(_), Some(fields)) = (twin, value.as_object_mut()) {
             fields.remove("spec");
         }
-        if !wire::versions(kind).is_empty() {
+        if !kind.versions().is_empty() {
             schema::check(kind.name(), &api_version, &value, remarks);
         }
         let mut object = wire::decode(value)?;

@@ -30,15 +30,13 @@ fn newest(object: &Object) -> Stamp {
     let transitions =
         conditions.flat_map(|it| [Some(it.last_transition_time), it.last_probe_time, it.last_update_time]);
     let own = match object {
-        Object::Job(job) => job.status.start_time.max(job.status.completion_time),
-        Object::MPIJob(job) => job.status.start_time.max(job.status.completion_time),
         Object::Workload(it) => it.status.admission_checks.iter().map(|check| check.last_transition_time).max(),
         Object::Pod(pod) => {
             let states = pod.status.container_statuses.iter().map(|container| &container.state);
             let started = states.clone().filter_map(|state| Some(state.running.as_ref()?.started_at));
             started.chain(states.filter_map(|state| state.terminated.as_ref()?.finished_at)).max()
         }
-        _ => None,
+        _ => object.as_job().and_then(|job| job.latest_time()),
     };
     transitions.chain([deleted, own]).flatten().fold(meta.creation_timestamp, Stamp::max)
 }

@@ -16,5 +16,5 @@ pub mod target;
 
 pub use self::{
     open::Scenario,
-    resolve::{EXPECTATION, Extensions, Plan, operator_of},
+    resolve::{EXPECTATION, Extensions, Plan},
 };

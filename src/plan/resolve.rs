@@ -12,7 +12,7 @@ use super::{
     script::{self, Ask, Line, Op},
 };
 use crate::{
-    api::{Kind, Typed},
+    api::Typed,
     controllers::{kubelet, runner},
     input::{InputError, Warning, suggestion},
     judge::{self, Violation, rules::Rule},
@@ -56,15 +56,6 @@ pub struct Plan {
 pub struct Extensions {
     pub program: Option<Arc<Program>>,
     pub rules: Vec<Rule>,
-}
-
-/// The component whose CRD serves a kind.
-pub fn operator_of(kind: Kind) -> Option<Component> {
-    match kind {
-        Kind::JobSet => Some(Component::JobSet),
-        Kind::MPIJob => Some(Component::MpiOperator),
-        _ => kind.is_custom().then_some(Component::Kueue),
-    }
 }
 
 impl Plan {
@@ -218,7 +209,7 @@ impl Plan {
             manifest::unserved(documents, &kueue.release, &mut self.warnings);
         }
         for Document { object, file, line, .. } in documents {
-            if let Some(operator) = operator_of(object.kind()).filter(|it| !cluster.programs.contains_key(it)) {
+            if let Some(operator) = object.kind().served_by().filter(|it| !cluster.programs.contains_key(it)) {
                 let message = format!("a {} needs \"{operator}\" in the scenario's cluster", object.kind().name());
                 return Err(InputError::new(file, Some(*line), message));
             }

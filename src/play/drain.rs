@@ -7,12 +7,11 @@ use super::{
     user::{Stage, User},
 };
 use crate::{
-    api::{Kind, Object, Time},
+    api::{Kind, Object, Time, Typed},
     apiserver::Read,
     events::{Cluster, Event},
+    kinds,
 };
-
-const KINDS: [Kind; 4] = [Kind::Job, Kind::Workload, Kind::JobSet, Kind::MPIJob];
 
 /// A `Drain` step under way. The store is counted once, and the count then follows each write.
 #[derive(Clone, Debug)]
@@ -22,13 +21,8 @@ pub struct Drain {
 }
 
 fn is_unfinished(object: &Object) -> bool {
-    match object {
-        Object::Job(job) => !job.is_finished(),
-        Object::Workload(workload) => !workload.is_finished(),
-        Object::JobSet(set) => !set.is_finished(),
-        Object::MPIJob(job) => !job.is_finished(),
-        _ => false,
-    }
+    let can_end = kinds::describe(object.kind()).map_or(object.kind() == Kind::Workload, |it| it.outcomes.is_some());
+    can_end && !object.has_ended()
 }
 
 impl Drain {
@@ -56,7 +50,8 @@ impl<Lane: Copy + Eq> User<Lane> {
             }
             return left.is_zero();
         }
-        let unfinished = KINDS.iter().flat_map(|kind| cluster.store.all(*kind)).filter(|it| is_unfinished(it)).count();
+        let work = kinds::job_kinds().chain([Kind::Workload]).flat_map(|kind| cluster.store.all(kind));
+        let unfinished = work.filter(|it| is_unfinished(it)).count();
         self.stage = Stage::Draining(Drain { unfinished, deadline: backend.now() + limit });
         self.pause(backend, limit);
         false

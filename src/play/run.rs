@@ -145,7 +145,7 @@ impl<B: Backend> Run<B> {
     /// Shows the last step to a watcher.
     pub fn show(&self, watcher: &mut impl Watcher, was_held: bool) {
         let (event, cluster, violations) = (&self.event, &self.cluster, self.judge.violations());
-        self.backend.inspect(|insight| watcher.stepped(&Observation { event, cluster, insight, violations, was_held }));
+        watcher.stepped(&Observation { event, cluster, violations, was_held });
     }
 
     /// Brings the event, and with it the cluster, up to what the back end has done.
@@ -230,5 +230,5 @@ fn exceeded(cluster: &Cluster, event: &Event, step_limit: u32) -> Option<Limit> 
     let exchange = event.exchanges().next().filter(|exchange| exchange.before.is_none())?;
     let made = exchange.after.as_ref().filter(|it| matches!(it, Object::Pod(_) | Object::Job(_)))?;
     let owner = cluster.store.find(made.meta().controller_key()?)?;
-    (limits::pods_wanted(owner) > limits::PODS_PER_JOB.into()).then_some(Limit::Pods)
+    (owner.as_job()?.pods_wanted() > limits::PODS_PER_JOB.into()).then_some(Limit::Pods)
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     api::Time,
-    events::{Action, Cluster, Event, Insight},
+    events::{Action, Cluster, Event},
     judge::Violation,
 };
 
@@ -11,7 +11,6 @@ use crate::{
 pub struct Observation<'a> {
     pub event: &'a Event,
     pub cluster: &'a Cluster,
-    pub insight: Option<&'a dyn Insight>,
     /// What the built-in invariants have found so far.
     pub violations: &'a [Violation],
     /// The schedule had chosen to delay this action.

@@ -41,16 +41,6 @@ impl Component {
         }
     }
 
-    /// Kueue's `integrations.frameworks` for Jobs, Pods, and the jobs of the operators among these components.
-    pub fn frameworks(components: impl IntoIterator<Item = Self>) -> Vec<&'static str> {
-        let operators = components.into_iter().filter_map(|component| match component {
-            Self::JobSet => Some("jobset.x-k8s.io/jobset"),
-            Self::MpiOperator => Some("kubeflow.org/mpijob"),
-            _ => None,
-        });
-        ["batch/job", "pod"].into_iter().chain(operators).collect()
-    }
-
     /// The first minor version, and the last patch of it and of each later one.
     fn branches(self) -> (u16, &'static [u16]) {
         match self {

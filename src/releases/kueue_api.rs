@@ -1,7 +1,7 @@
 //! Behaviours of Kueue's Configuration, its CRDs and the webhooks of its own kinds.
 
 use super::{KueueCore, Release};
-use crate::api::{Kind, wire};
+use crate::api::Kind;
 
 behaviours! {
     /// Behaviours of Kueue's Configuration, its CRDs and the webhooks of its own kinds.
@@ -58,7 +58,7 @@ behaviours! {
 impl Release {
     /// The API versions in which this release of Kueue serves a kind, newest first. None for a kind that it lacks.
     pub fn served_versions(&self, kind: Kind) -> &'static [&'static str] {
-        let versions = wire::versions(kind);
+        let versions = kind.versions();
         match kind {
             _ if kind.group() != "kueue.x-k8s.io" => &[],
             Kind::Cohort if !self.has(KueueCore::CohortObjects) => &[],

@@ -2,8 +2,6 @@
 
 use std::{fmt, time::Duration};
 
-use crate::api::{Object, ReplicatedJob};
-
 /// Steps in any run, and more for each object that the scenario creates. `limits: (steps: N)` replaces both.
 pub const STEPS: u32 = 20_000_000;
 pub const STEPS_PER_OBJECT: u32 = 2_000;
@@ -11,20 +9,6 @@ pub const OBJECTS: usize = 2_000_000;
 /// Upstream's limit for an Indexed Job.
 pub const PODS_PER_JOB: i32 = 100_000;
 pub const SIMULATED_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
-
-/// How many Pods a job asks for. An empty Job of a JobSet counts as one, since it takes as much to simulate.
-pub fn pods_wanted(job: &Object) -> i64 {
-    match job {
-        Object::Job(job) => job.spec.pod_count().into(),
-        Object::JobSet(set) => {
-            let pods =
-                |jobs: &ReplicatedJob| i64::from(jobs.count()) * i64::from(jobs.template.spec.pod_count().max(1));
-            set.spec.replicated_jobs.iter().map(pods).fold(0, i64::saturating_add)
-        }
-        // An MPIJob's hostfile outgrows its ConfigMap long before this limit.
-        _ => 0,
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {

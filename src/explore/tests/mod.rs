@@ -14,7 +14,7 @@ use crate::{
     plan::{Extensions, Plan, Scenario},
     play::Setup,
     releases::{Component, Release, Version},
-    runtime::{Ctx, Next, Program, World},
+    runtime::{Ctx, Next, Program},
     scenario::{
         Settings,
         source::{Files, Source},

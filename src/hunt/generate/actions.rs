@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     Dice, Offerings,
-    jobs::{self, Shape, Submitted},
+    jobs::{self, Submitted},
     queues::CHECK,
 };
 use crate::{hunt::case::Step, releases::Component, scenario::format::Exit};
@@ -38,16 +38,15 @@ fn there_and_back(dice: &mut Dice, there: Step, back: Step) -> Vec<Step> {
 fn on_job(dice: &mut Dice, action: &str, job: &Submitted) -> Vec<Step> {
     let patch = |spec| Step::Patch(job.target.clone(), json!({"spec": spec}));
     let activate = |is_active: bool| Step::Patch(job.workload.clone(), json!({"spec": {"active": is_active}}));
-    match (action, job.shape) {
-        (SUSPEND, Shape::Job | Shape::JobSet) => vec![patch(json!({"suspend": dice.chance(0.6)}))],
-        (SUSPEND, Shape::MpiJob) => vec![patch(json!({"runPolicy": {"suspend": dice.chance(0.6)}}))],
-        (RESIZE, Shape::Job) => vec![patch(json!({"parallelism": dice.number(1, 5)}))],
-        (RESIZE, Shape::MpiJob) => vec![patch(json!({"mpiReplicaSpecs": {"Worker": {"replicas": dice.number(1, 4)}}}))],
-        (DEACTIVATE, _) => there_and_back(dice, activate(false), activate(true)),
-        (DELETE, _) if dice.chance(0.2) => vec![Step::Delete(job.workload.clone())],
-        (DELETE, _) => there_and_back(dice, Step::Delete(job.target.clone()), Step::Create(job.objects[..1].to_vec())),
-        (FINISH, shape) => {
-            let count = if shape == Shape::PodGroup { 1 } else { dice.number(1, job.pods) as u32 };
+    let recipe = job.kind.map(|description| &description.recipe);
+    match action {
+        SUSPEND => Vec::from_iter(recipe.and_then(|it| it.suspend).map(|suspend| patch(suspend(dice.chance(0.6))))),
+        RESIZE => Vec::from_iter(recipe.and_then(|it| it.resize).map(|resize| patch(resize(dice.number(1, 5))))),
+        DEACTIVATE => there_and_back(dice, activate(false), activate(true)),
+        DELETE if dice.chance(0.2) => vec![Step::Delete(job.workload.clone())],
+        DELETE => there_and_back(dice, Step::Delete(job.target.clone()), Step::Create(job.objects[..1].to_vec())),
+        FINISH => {
+            let count = if job.kind.is_none() { 1 } else { dice.number(1, job.pods) as u32 };
             vec![Step::FinishPods(
                 job.target.clone(),
                 count,

@@ -1,4 +1,4 @@
-//! Generates Jobs, JobSets, MPIJobs and Pod groups.
+//! Generates jobs of each kind, and Pod groups.
 
 use serde_json::{Value, json};
 
@@ -6,29 +6,25 @@ use super::{
     Destination, Dice, Offerings, can_be_elastic, object,
     queues::{self, with_spec},
 };
-use crate::api::{POD_GROUP_NAME, QUEUE_NAME, Quantity};
+use crate::{
+    api::{Job, POD_GROUP_NAME, QUEUE_NAME, Quantity},
+    kinds::{self, Described, Description},
+};
 
-pub const JOBSETS: &str = "JobSets";
-pub const MPIJOBS: &str = "MPIJobs";
 pub const POD_GROUPS: &str = "Pod groups";
 pub const ELASTIC: &str = "elastic Jobs";
 const JOB_POLICIES: &str = "Job policies";
 /// The features that have nothing to do with quota arithmetic.
-pub const FEATURES: [&str; 7] =
-    [JOBSETS, MPIJOBS, POD_GROUPS, ELASTIC, JOB_POLICIES, queues::CHECKS, queues::PODS_READY];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
-    Job,
-    JobSet,
-    MpiJob,
-    PodGroup,
+pub fn features() -> impl Iterator<Item = &'static str> {
+    let others = [POD_GROUPS, ELASTIC, JOB_POLICIES, queues::CHECKS, queues::PODS_READY];
+    kinds::optional().map(|description| description.kind.name()).chain(others)
 }
 
 /// A job that has been submitted.
 #[derive(Clone)]
 pub struct Submitted {
-    pub shape: Shape,
+    /// `None` for a Pod group.
+    pub kind: Option<&'static Description>,
     pub objects: Vec<Value>,
     pub pods: i64,
     /// The job, or the first Pod of a group, as a step names it.
@@ -60,9 +56,14 @@ fn pod_spec(dice: &mut Dice, destination: &Destination, offerings: &Offerings) -
     spec
 }
 
+fn job(dice: &mut Dice, description: &Description, name: &str, pods: i64, pod: &Value) -> Value {
+    let spec = (description.recipe.spec)(pods, pod, &mut |probability| dice.chance(probability));
+    with_spec(object(description.kind.newest_version(), description.kind.name(), name), spec)
+}
+
+/// A Job, with some of the features that only a Job has.
 fn batch_job(dice: &mut Dice, name: &str, pods: i64, pod: &Value) -> Value {
-    let spec = json!({"parallelism": pods, "completions": pods, "template": {"spec": pod}});
-    let mut job = with_spec(object("batch/v1", "Job", name), spec);
+    let mut job = job(dice, &Job::DESCRIPTION, name, pods, pod);
     if dice.supports(can_be_elastic) && dice.uses(ELASTIC, 0.15) {
         job["metadata"]["annotations"] = json!({"kueue.x-k8s.io/elastic-job": "true"});
         job["spec"]["completions"] = 12.into();
@@ -84,28 +85,6 @@ fn batch_job(dice: &mut Dice, name: &str, pods: i64, pod: &Value) -> Value {
     job
 }
 
-fn job_set(dice: &mut Dice, name: &str, pods: i64, pod: &Value) -> Value {
-    let replicated = |name, replicas| {
-        let template =
-            json!({"spec": {"parallelism": 1, "completions": 1, "backoffLimit": 0, "template": {"spec": pod}}});
-        json!({"name": name, "replicas": replicas, "template": template})
-    };
-    let leader = dice.chance(0.4).then(|| replicated("leader", 1));
-    let mut spec = json!({"replicatedJobs": Vec::from_iter(leader.into_iter().chain([replicated("workers", pods)]))});
-    if dice.chance(0.5) {
-        spec["failurePolicy"] = json!({"maxRestarts": 1});
-    }
-    with_spec(object("jobset.x-k8s.io/v1alpha2", "JobSet", name), spec)
-}
-
-fn mpi_job(name: &str, pods: i64, pod: &Value) -> Value {
-    let mut pod = pod.clone();
-    pod.as_object_mut().and_then(|fields| fields.remove("restartPolicy"));
-    let role = |replicas| json!({"replicas": replicas, "template": {"spec": pod}});
-    let spec = json!({"runPolicy": {"cleanPodPolicy": "Running"}, "mpiReplicaSpecs": {"Launcher": role(1), "Worker": role(pods)}});
-    with_spec(object("kubeflow.org/v2beta1", "MPIJob", name), spec)
-}
-
 fn pod_group(name: &str, pods: i64, pod: &Value) -> Vec<Value> {
     let member = |index| {
         let mut member = with_spec(object("v1", "Pod", &format!("{name}-{index}")), pod.clone());
@@ -119,11 +98,10 @@ fn pod_group(name: &str, pods: i64, pod: &Value) -> Vec<Value> {
 pub fn submit(dice: &mut Dice, name: &str, offerings: &Offerings) -> Submitted {
     let destination = dice.pick(&offerings.destinations);
     let (pod, pods) = (pod_spec(dice, &destination, offerings), dice.pick(&[1, 1, 2, 2, 3, 3, 4]));
-    let (shape, mut objects) = match () {
-        () if dice.uses(JOBSETS, 0.2) => (Shape::JobSet, vec![job_set(dice, name, pods, &pod)]),
-        () if dice.uses(MPIJOBS, 0.2) => (Shape::MpiJob, vec![mpi_job(name, pods, &pod)]),
-        () if dice.uses(POD_GROUPS, 0.25) => (Shape::PodGroup, pod_group(name, pods, &pod)),
-        () => (Shape::Job, vec![batch_job(dice, name, pods, &pod)]),
+    let (kind, mut objects) = match kinds::optional().find(|it| dice.uses(it.kind.name(), 0.2)) {
+        Some(kind) => (Some(kind), vec![job(dice, kind, name, pods, &pod)]),
+        None if dice.uses(POD_GROUPS, 0.25) => (None, pod_group(name, pods, &pod)),
+        None => (Some(&Job::DESCRIPTION), vec![batch_job(dice, name, pods, &pod)]),
     };
     let has_class = !offerings.priority_classes.is_empty() && pod["priorityClassName"].is_null() && dice.chance(0.85);
     let class = has_class.then(|| dice.pick(&offerings.priority_classes));
@@ -137,7 +115,6 @@ pub fn submit(dice: &mut Dice, name: &str, offerings: &Offerings) -> Submitted {
     }
     let text = |pointer| objects[0].pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let target = format!("{}/{place}{}", text("/kind").to_lowercase(), text("/metadata/name"));
-    let workload =
-        if shape == Shape::PodGroup { format!("workload/{place}{name}") } else { format!("workload-of:{target}") };
-    Submitted { shape, objects, pods, target, workload }
+    let workload = if kind.is_none() { format!("workload/{place}{name}") } else { format!("workload-of:{target}") };
+    Submitted { kind, objects, pods, target, workload }
 }

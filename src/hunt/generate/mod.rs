@@ -17,6 +17,7 @@ use super::{
     case::{Case, Step},
 };
 use crate::{
+    kinds,
     releases::{Component, KueueApi, KueueCore, KueueGate, Release},
     scenario::{Settings, settings},
 };
@@ -118,7 +119,7 @@ impl<'a> Generator<'a> {
         let dice = &mut Dice { rng, features: BTreeMap::new(), kueues: &self.kueues };
         // Half of the cases are only about quota, since preemption loops need many jobs and nothing else.
         if dice.chance(0.5) {
-            dice.features.extend(jobs::FEATURES.iter().chain(&actions::FEATURES).map(|feature| (*feature, false)));
+            dice.features.extend(jobs::features().chain(actions::FEATURES).map(|feature| (feature, false)));
         }
         let (mut steps, offerings) = match self.fixed {
             Some(fixed) => fixed.setup(dice),
@@ -127,11 +128,9 @@ impl<'a> Generator<'a> {
         steps.push(Step::Settle);
         steps.extend(actions::script(dice, &offerings, &self.versions, &steps));
         let mut versions = self.versions.clone();
-        versions.retain(|component, _| match component {
-            Component::JobSet => dice.has(jobs::JOBSETS, 0.0),
-            Component::MpiOperator => dice.has(jobs::MPIJOBS, 0.0),
-            _ => true,
-        });
+        for unused in kinds::optional().filter(|description| !dice.has(description.kind.name(), 0.0)) {
+            versions.remove(&unused.operator);
+        }
         let needs_gate =
             dice.has(jobs::ELASTIC, 0.0) && !dice.supports(|it| it.has(KueueGate::ElasticJobsViaWorkloadSlices));
         Case {
@@ -147,7 +146,7 @@ impl<'a> Generator<'a> {
     fn config(&self, dice: &mut Dice, versions: &BTreeMap<Component, String>) -> Value {
         let mut config = self.fixed.map_or_else(|| queues::config(dice), |fixed| fixed.config.clone());
         if dice.has(jobs::POD_GROUPS, 0.0) {
-            config["integrations"] = json!({"frameworks": Component::frameworks(versions.keys().copied())});
+            config["integrations"] = json!({"frameworks": kinds::frameworks(versions.keys().copied())});
         }
         config
     }

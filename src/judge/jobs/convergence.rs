@@ -2,13 +2,10 @@
 
 use super::{
     family::{self, Family},
-    finality, identity, indexes, running,
+    identity, indexes, operators, running,
 };
 use crate::{
-    api::{
-        ClusterQueue, Job, JobSet, Key, LocalQueue, MPI_WORKER, MPIJob, Object, Phase, Pod, REPLICATED_JOB_NAME,
-        RESTART_ATTEMPT, ResourceFlavor, Typed, Workload,
-    },
+    api::{ClusterQueue, Job, Key, LocalQueue, Object, Pod, ResourceFlavor, Typed, Workload},
     apiserver::Read,
     judge::{
         context::CheckContext,
@@ -19,7 +16,7 @@ use crate::{
 };
 
 /// A rule, and how an object breaks it.
-type Lag = Option<(&'static str, String)>;
+pub type Lag = Option<(&'static str, String)>;
 
 fn report(cx: &CheckContext, debtor: Component, key: Key, lag: Lag) {
     if let Some((rule, what)) = lag {
@@ -27,15 +24,15 @@ fn report(cx: &CheckContext, debtor: Component, key: Key, lag: Lag) {
     }
 }
 
-fn miscount(field: &'static str, shown: i32, real: usize) -> Lag {
+pub fn miscount(field: &'static str, shown: i32, real: usize) -> Lag {
     (usize::try_from(shown) != Ok(real)).then(|| (field, format!("shows {shown} in {field}, where there are {real}")))
 }
 
-fn unfinished(because: &str) -> Lag {
+pub fn unfinished(because: &str) -> Lag {
     Some(("not finished", format!("is not finished, although {because}")))
 }
 
-fn stale_suspension(job: &Object) -> Lag {
+pub fn stale_suspension(job: &Object) -> Lag {
     let (is_suspended, shown) = (family::is_suspended(job), job.conditions()?.is_true("Suspended"));
     (is_suspended != shown).then(|| {
         let state = if shown { "is not suspended, but shows" } else { "is suspended, but does not show" };
@@ -45,19 +42,14 @@ fn stale_suspension(job: &Object) -> Lag {
 
 /// Judges an unfinished job that its built-in controller or operator is responsible for.
 pub fn check_job(cx: &CheckContext, family: &Family) {
-    let lag = match family.job {
-        Object::Job(job) => due_outcome(cx, family, job).or_else(|| stale_job_status(family, job)),
-        Object::JobSet(set) => stale_jobset(family, set),
-        Object::MPIJob(job) if running::is_runnable(job) => stale_mpijob(cx, family, job),
-        _ => None,
-    };
+    let lag = operators::of(family.job).and_then(|job| job.stale_status(cx, family));
     if let (Object::Job(job), Some((_, what))) = (family.job, &lag) {
         identity::check_idle(cx, job, &format!("At {} {} {what}.", cx.now(), job.key()));
     }
     report(cx, family::operator(family.job.kind()), family.key(), lag);
 }
 
-fn due_outcome(cx: &CheckContext, family: &Family, job: &Job) -> Lag {
+pub fn due_outcome(cx: &CheckContext, family: &Family, job: &Job) -> Lag {
     let (spec, status) = (&job.spec, &job.status);
     let has = |gate| cx.has(Component::ControllerManager, gate);
     let failed_indexes = indexes::count(&status.failed_indexes.unwrap_or_default());
@@ -90,7 +82,7 @@ fn due_outcome(cx: &CheckContext, family: &Family, job: &Job) -> Lag {
     }
 }
 
-fn stale_job_status(family: &Family, job: &Job) -> Lag {
+pub fn stale_job_status(family: &Family, job: &Job) -> Lag {
     let (status, count) = (&job.status, |test: fn(&Pod) -> bool| family.pods().filter(|pod| test(pod)).count());
     let uncounted =
         status.uncounted_terminated_pods.as_ref().map_or(0, |pods| pods.succeeded.len() + pods.failed.len());
@@ -101,47 +93,6 @@ fn stale_job_status(family: &Family, job: &Job) -> Lag {
             (uncounted > 0).then(|| ("uncounted Pods", format!("has left {uncounted} in uncountedTerminatedPods")))
         })
         .or_else(|| stale_suspension(family.job).filter(|_| !running::has_outcome(job)))
-}
-
-fn stale_jobset(family: &Family, set: &JobSet) -> Lag {
-    let attempt = |job: &Job| job.meta.labels.value(RESTART_ATTEMPT).parse::<i32>().ok();
-    let is_restarting = |job: &&Job| job.meta.is_deleting() || attempt(job).is_none_or(|it| it < set.status.restarts);
-    if family.children.iter().any(is_restarting) {
-        return None;
-    }
-    let complete = || family.children.iter().filter(|job| job.status.conditions.is_true("Complete"));
-    let replicated = |job: &Job| job.meta.labels.value(REPLICATED_JOB_NAME);
-    let targets = set.spec.success_policy.as_ref().map_or(&[][..], |policy| &policy.target_replicated_jobs);
-    let successes = complete().filter(|job| targets.is_empty() || targets.contains(&replicated(job))).count() as i64;
-    if let Some(failed) = family.children.iter().find(|job| job.status.conditions.is_true("Failed")) {
-        let since = format!("has neither failed nor restarted, although {} has failed", failed.key());
-        return Some(("ignores a failed Job", since));
-    }
-    if successes > 0 && successes >= finality::needed_successes(set) {
-        return unfinished("the Jobs that its success policy asks for are complete");
-    }
-    let mut statuses = set.status.replicated_jobs_status.iter();
-    let counts = statuses.find_map(|status| {
-        let succeeded = complete().filter(|job| replicated(job) == status.name).count();
-        let is_active = |job: &&&Job| replicated(job) == status.name && !job.is_finished() && job.status.active > 0;
-        miscount("replicatedJobsStatus.succeeded", status.succeeded, succeeded).or_else(|| {
-            miscount("replicatedJobsStatus.active", status.active, family.children.iter().filter(is_active).count())
-        })
-    });
-    counts.or_else(|| stale_suspension(family.job).filter(|_| !set.starts_in_order()))
-}
-
-fn stale_mpijob(cx: &CheckContext, family: &Family, job: &MPIJob) -> Lag {
-    if family.children.iter().any(|launcher| launcher.is_finished()) {
-        return unfinished("its launcher is");
-    }
-    let workers: Vec<&Pod> = family::dependents(cx.store, job).collect();
-    let shown = job.status.replica_statuses.get(MPI_WORKER).map_or(0, |status| status.active);
-    let running = workers.iter().filter(|pod| pod.status.phase == Phase::Running).count();
-    let is_steady = !job.is_suspended() && !workers.iter().any(|pod| pod.meta.is_deleting());
-    miscount("replicaStatuses.Worker.active", shown, running)
-        .filter(|_| is_steady)
-        .or_else(|| stale_suspension(family.job))
 }
 
 /// Judges what a managed Job's Workload says of its Pods.

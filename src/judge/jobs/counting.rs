@@ -1,8 +1,8 @@
 //! `pods-counted-once` and `status-is-truthful`: a status shows no more than has happened, and a final one no less.
 
-use super::{family, identity, tally::Tally};
+use super::{family, identity, operators, tally::Tally};
 use crate::{
-    api::{COMPLETION_INDEX, Job, JobSet, Kind, Object, Phase, Pod, Typed, Workload},
+    api::{COMPLETION_INDEX, Job, Kind, Object, Phase, Pod, Typed, Workload},
     events::Exchange,
     judge::{
         context::CheckContext,
@@ -17,27 +17,15 @@ pub fn check(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object)
     if let (Object::Workload(old), Object::Workload(new)) = (old, new) {
         return check_pods_ready(cx, exchange, old, new);
     }
-    if !family::JOB_KINDS.contains(&new.kind()) || !exchange.is_by(family::operator(new.kind())) {
-        return;
-    }
-    match (old, new, cx.past.tallies.of(new.meta())) {
-        (Object::Job(old), Object::Job(new), Some(tally)) => {
-            check_job_counts(cx, exchange, new, tally);
-            if new.is_finished() && !old.is_finished() {
-                check_final_counts(cx, exchange, new);
-            }
-        }
-        (_, Object::JobSet(set), Some(tally)) => check_jobset_counts(cx, exchange, set, tally),
-        (_, Object::MPIJob(job), Some(tally)) => {
-            let active = job.status.replica_statuses.iter().map(|(_, status)| i64::from(status.active)).sum();
-            check_bound(cx, exchange, STATUS_IS_TRUTHFUL, ("active Pod", active), (tally.started, "run"));
-        }
-        _ => {}
+    if let Some(job) = operators::of(new).filter(|_| exchange.is_by(family::operator(new.kind())))
+        && let Some(tally) = cx.past.tallies.of(new.meta())
+    {
+        job.check_counts(cx, exchange, tally);
     }
 }
 
 /// Returns whether the bound holds.
-fn check_bound(
+pub fn check_bound(
     cx: &CheckContext,
     exchange: &Exchange,
     invariant: &'static str,
@@ -54,7 +42,7 @@ fn check_bound(
     count <= bound
 }
 
-fn check_job_counts(cx: &CheckContext, exchange: &Exchange, job: &Job, tally: &Tally) {
+pub fn check_job_counts(cx: &CheckContext, exchange: &Exchange, job: &Job, tally: &Tally) {
     let (status, uncounted) = (&job.status, job.status.uncounted_terminated_pods.as_ref());
     let succeeded = i64::from(status.succeeded) + uncounted.map_or(0, |pods| pods.succeeded.len() as i64);
     let failed = i64::from(status.failed) + uncounted.map_or(0, |pods| pods.failed.len() as i64);
@@ -82,7 +70,7 @@ fn check_job_counts(cx: &CheckContext, exchange: &Exchange, job: &Job, tally: &T
 }
 
 /// A Pod that has ended and that nobody has deleted was not removed by the controller, so it must have been counted.
-fn check_final_counts(cx: &CheckContext, exchange: &Exchange, job: &Job) {
+pub fn check_final_counts(cx: &CheckContext, exchange: &Exchange, job: &Job) {
     let is_accountable = |pod: &&Pod| match pod.status.phase {
         _ if pod.meta.is_deleting() => false,
         Phase::Succeeded => true,
@@ -104,14 +92,6 @@ fn check_final_counts(cx: &CheckContext, exchange: &Exchange, job: &Job) {
         let message = format!("{sent}, which finished it with {counted} counted, although {ended} of it had ended.");
         cx.flag(PODS_COUNTED_ONCE, "finished with a Pod uncounted", job.key(), message);
     }
-}
-
-fn check_jobset_counts(cx: &CheckContext, exchange: &Exchange, set: &JobSet, tally: &Tally) {
-    let statuses = || set.status.replicated_jobs_status.iter().chain(&set.status.capitalised_status);
-    let succeeded = statuses().map(|status| i64::from(status.succeeded)).sum();
-    let failed = statuses().map(|status| i64::from(status.failed)).sum();
-    check_bound(cx, exchange, STATUS_IS_TRUTHFUL, ("succeeded Job", succeeded), (tally.complete_jobs, "succeeded"));
-    check_bound(cx, exchange, STATUS_IS_TRUTHFUL, ("failed Job", failed), (tally.failed_jobs, "failed"));
 }
 
 fn check_pods_ready(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {

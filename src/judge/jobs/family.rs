@@ -2,11 +2,12 @@
 
 use crate::{
     api::{
-        JOBSET_CONTROLLER, JOBSET_MANAGED_BY_LABEL, Job, Key, Kind, MPI_CONTROLLER, Meta, Namespace, Object, OfKind,
-        POD_GROUP_NAME, Pod, PodTemplate, QUEUE_NAME, REPLICATED_JOB_NAME, Typed, Workload,
+        Job, Key, Kind, Meta, Namespace, Object, OfKind, POD_GROUP_NAME, Phase, Pod, PodTemplate, QUEUE_NAME, Typed,
+        Workload,
     },
     apiserver::{Index, Read, Store},
     judge::context::CheckContext,
+    kinds::{self, AnyJob},
     releases::Component,
 };
 
@@ -17,8 +18,6 @@ const QUOTA_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/elas
 const PREBUILT: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 /// Owner references can form a cycle, and no modelled chain is longer than Pod, Job, JobSet.
 const MAX_DEPTH: usize = 3;
-
-pub const JOB_KINDS: [Kind; 3] = [Kind::Job, Kind::JobSet, Kind::MPIJob];
 
 pub struct Family<'a> {
     pub job: &'a Object,
@@ -34,15 +33,16 @@ pub struct Family<'a> {
 impl<'a> Family<'a> {
     pub fn of(cx: &CheckContext<'a>, job: &'a Object) -> Self {
         let store = cx.store;
-        let is_parent = job.kind() != Kind::Job;
-        let children: Vec<&Job> = if is_parent { dependents(store, job).collect() } else { Vec::new() };
-        let mut pods: Vec<_> = dependents(store, job).map(|pod| (usize::from(is_parent), pod)).collect();
-        for child in &children {
-            let position = job.to::<crate::api::JobSet>().map_or(Some(0), |set| {
-                let name = child.meta.labels.value(REPLICATED_JOB_NAME);
-                set.spec.replicated_jobs.iter().position(|replicated| replicated.name == name)
-            });
-            pods.extend(dependents(store, *child).filter_map(|pod| Some((position?, pod))));
+        let described = kinds::describe(job.kind()).zip(job.as_job());
+        let (mut children, mut pods) = (Vec::new(), Vec::new());
+        for (kind, any) in described.iter().flat_map(|(it, any)| it.children.iter().map(move |kind| (kind, any))) {
+            for child in store.indexed(*kind, Index::Owner(job.key())).filter(|child| is_controlled(*child, job)) {
+                let position = any.pod_set_of(child);
+                children.extend(child.to::<Job>());
+                let own = child.to::<Pod>();
+                let below = own.is_none().then(|| dependents(store, child)).into_iter().flatten();
+                pods.extend(own.into_iter().chain(below).filter_map(|pod| Some((position?, pod))));
+            }
         }
         let workloads = store.select(Index::Owner(job.key())).collect();
         Self { job, children, pods, workloads, is_managed: is_managed(cx, job) }
@@ -64,6 +64,10 @@ impl<'a> Family<'a> {
     pub fn is_operated(&self, cx: &CheckContext) -> bool {
         !is_foreign(self.job) && cx.runs(operator(self.job.kind())) && cx.runs(Component::ControllerManager)
     }
+}
+
+fn is_controlled(child: &impl Typed, owner: &impl Typed) -> bool {
+    child.meta().controller().is_some_and(|by| by.uid == owner.meta().uid)
 }
 
 /// The objects of a kind that this very object controls.
@@ -88,18 +92,14 @@ pub fn root(store: &Store, key: Key) -> Key {
 
 /// The component that runs a kind of job.
 pub fn operator(kind: Kind) -> Component {
-    match kind {
-        Kind::JobSet => Component::JobSet,
-        Kind::MPIJob => Component::MpiOperator,
-        _ => Component::ControllerManager,
-    }
+    kinds::describe(kind).map_or(Component::ControllerManager, |description| description.operator)
 }
 
 /// Whether Kueue is running and surely queues this job or Pod, rather than an owner of it or nothing.
 pub fn is_managed(cx: &CheckContext, job: &Object) -> bool {
     let (meta, Some(config)) = (job.meta(), cx.kueue()) else { return false };
     let is_child = meta.controller_key().is_some_and(|owner| {
-        JOB_KINDS.contains(&owner.kind) || config.integrations.other_owners.iter().any(|it| *it == owner.kind.name())
+        owner.kind.is_job() || config.integrations.other_owners.iter().any(|it| *it == owner.kind.name())
     });
     let is_queued = match job {
         Object::Pod(_) => meta.labels.value(MANAGED) == "true",
@@ -110,15 +110,7 @@ pub fn is_managed(cx: &CheckContext, job: &Object) -> bool {
 }
 
 pub fn is_foreign(job: &Object) -> bool {
-    match job {
-        Object::Job(job) => job.spec.is_foreign(),
-        Object::JobSet(set) => {
-            set.spec.managed_by.is_some_and(|manager| manager != JOBSET_CONTROLLER)
-                || set.meta.labels.get(JOBSET_MANAGED_BY_LABEL).is_some_and(|manager| *manager != "jobset")
-        }
-        Object::MPIJob(job) => job.spec.run_policy.managed_by.is_some_and(|manager| manager != MPI_CONTROLLER),
-        _ => false,
-    }
+    job.as_job().is_some_and(AnyJob::is_foreign)
 }
 
 pub fn is_prebuilt(meta: &Meta) -> bool {
@@ -131,45 +123,22 @@ pub fn is_elastic(meta: &Meta) -> bool {
 
 /// A Pod cannot be suspended, so Kueue gates it.
 pub fn is_suspended(job: &Object) -> bool {
-    match job {
-        Object::Job(job) => job.spec.is_suspended(),
-        Object::JobSet(set) => set.is_suspended(),
-        Object::MPIJob(job) => job.is_suspended(),
-        Object::Pod(pod) => is_gated(pod),
-        _ => false,
-    }
+    job.to().map_or_else(|| job.as_job().and_then(AnyJob::suspension) == Some(true), is_gated)
 }
 
 pub fn is_finished(job: &Object) -> bool {
-    match job {
-        Object::Job(job) => job.is_finished(),
-        Object::JobSet(set) => set.is_finished(),
-        Object::MPIJob(job) => job.is_finished(),
-        Object::Workload(workload) => workload.is_finished(),
-        Object::Pod(pod) => pod.is_terminal(),
-        _ => false,
-    }
+    job.has_ended()
 }
 
 /// Whether the job's own status shows active Pods.
 pub fn reports_active(job: &Object) -> bool {
-    match job {
-        Object::Job(job) => job.status.active > 0,
-        Object::JobSet(set) => set.status.replicated_jobs_status.iter().any(|status| status.active > 0),
-        Object::MPIJob(job) => job.status.replica_statuses.iter().any(|(_, status)| status.active > 0),
-        Object::Pod(pod) => pod.status.phase == crate::api::Phase::Running && !pod.meta.is_deleting(),
-        _ => false,
-    }
+    let is_running = |pod: &Pod| pod.status.phase == Phase::Running && !pod.meta.is_deleting();
+    job.to().map_or_else(|| job.as_job().is_some_and(AnyJob::reports_active), is_running)
 }
 
 /// The Pod templates, in the order of a Workload's pod sets.
 pub fn templates(job: &Object) -> Vec<&PodTemplate> {
-    match job {
-        Object::Job(job) => vec![&job.spec.template],
-        Object::JobSet(set) => set.spec.replicated_jobs.iter().map(|it| &it.template.spec.template).collect(),
-        Object::MPIJob(job) => job.spec.mpi_replica_specs.iter().map(|(_, role)| &role.template).collect(),
-        _ => Vec::new(),
-    }
+    job.as_job().map(AnyJob::templates).unwrap_or_default()
 }
 
 pub fn is_gated(pod: &Pod) -> bool {

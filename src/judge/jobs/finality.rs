@@ -1,31 +1,21 @@
 //! `finished-is-true-and-final`: an outcome has a cause, stays, stands alone, and ends the making of children.
 
-use super::{family, identity, tally::Tally};
+use super::{family, identity, operators, tally::Tally};
 use crate::{
-    api::{Condition, Job, JobSet, Kind, Object, Typed, Workload},
+    api::{Condition, Job, Kind, Object, Typed, Workload},
     events::Exchange,
     judge::{context::CheckContext, finding::FINISHED_IS_TRUE_AND_FINAL, progress::timers},
+    kinds,
 };
-
-/// The terminal conditions of a kind, and the others that neither may stand beside.
-fn outcomes(kind: Kind) -> (&'static [&'static str], &'static [&'static str]) {
-    match kind {
-        Kind::Job => (&["Complete", "Failed"], &[]),
-        Kind::JobSet => (&["Completed", "Failed"], &[]),
-        Kind::MPIJob => (&["Succeeded", "Failed"], &["Running"]),
-        Kind::Workload => (&["Finished"], &[]),
-        _ => (&[], &[]),
-    }
-}
 
 /// Judges a write by a controller.
 pub fn check_update(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object) {
-    let ((terminal, running), Some(was), Some(is)) = (outcomes(new.kind()), old.conditions(), new.conditions()) else {
-        return;
+    let Some((was, is)) = old.conditions().zip(new.conditions()).filter(|(was, is)| was != is) else { return };
+    let (terminal, running): (&[&str], _) = match kinds::describe(new.kind()).and_then(|it| it.outcomes) {
+        Some(outcomes) => (&[outcomes.succeeded, outcomes.failed], outcomes.contradicting),
+        None if new.kind() == Kind::Workload => (&["Finished"], &[]),
+        None => return,
     };
-    if terminal.is_empty() || was == is {
-        return;
-    }
     let flag = |rule: &str, what: String| {
         let message = format!("{}, which {what}.", cx.sent(exchange));
         cx.flag(FINISHED_IS_TRUE_AND_FINAL, rule, new.key(), message.clone());
@@ -56,38 +46,19 @@ fn contradiction(cx: &CheckContext, old: &Object, new: &Object, outcome: &Condit
     if let Object::Workload(workload) = new {
         return of_workload(cx, workload, outcome);
     }
-    let (tally, is_failure) = (cx.past.tallies.of(new.meta())?, outcome.r#type.starts_with("Fail"));
-    match (old, new) {
-        (Object::Job(old), Object::Job(job)) if is_failure => of_failed_job(cx, old, job, outcome, tally),
-        (_, Object::Job(job)) => {
-            let needed = if outcome.reason == "SuccessPolicy" { 1 } else { job.spec.completions.unwrap_or(1) };
-            (tally.succeeded < needed.into())
-                .then(|| format!("only {} of {needed} Pods had succeeded", tally.succeeded))
-        }
-        _ if is_failure => {
-            (tally.failed_jobs + tally.lost == 0).then(|| "none of its own Jobs or Pods had failed".to_owned())
-        }
-        _ => {
-            let needed = new.to().map_or(1, needed_successes);
-            (tally.complete_jobs < needed)
-                .then(|| format!("only {} of {needed} of its own Jobs had completed", tally.complete_jobs))
-        }
-    }
+    operators::of(new)?.contradiction(cx, old, outcome, cx.past.tallies.of(new.meta())?)
 }
 
-/// How many Jobs must complete for a JobSet to.
-pub fn needed_successes(set: &JobSet) -> i64 {
-    let policy = set.spec.success_policy.as_ref();
-    let targets = policy.map_or(&[][..], |policy| &policy.target_replicated_jobs);
-    let targeted = set.spec.replicated_jobs.iter().filter(|it| targets.is_empty() || targets.contains(&it.name));
-    if policy.is_some_and(|policy| policy.operator == "Any") {
-        1
-    } else {
-        targeted.map(|it| i64::from(it.count())).sum()
+/// The same for a job that ends as its child Jobs do, of which this many must complete.
+pub fn of_parent(outcome: &Condition, tally: &Tally, needed: i64) -> Option<String> {
+    if outcome.r#type == "Failed" {
+        return (tally.failed_jobs + tally.lost == 0).then(|| "none of its own Jobs or Pods had failed".to_owned());
     }
+    (tally.complete_jobs < needed)
+        .then(|| format!("only {} of {needed} of its own Jobs had completed", tally.complete_jobs))
 }
 
-fn of_failed_job(cx: &CheckContext, old: &Job, job: &Job, outcome: &Condition, tally: &Tally) -> Option<String> {
+pub fn of_failed_job(cx: &CheckContext, old: &Job, job: &Job, outcome: &Condition, tally: &Tally) -> Option<String> {
     let needed = match outcome.reason.as_str() {
         "DeadlineExceeded" => {
             let due = [old, job].into_iter().filter_map(timers::deadline).min();
@@ -120,8 +91,7 @@ pub fn check_child(cx: &CheckContext, exchange: &Exchange, child: &Object) {
     let Some(job) = family::owner(cx.store, child.meta()).filter(|job| family::is_finished(job)) else { return };
     // A job keeps its tally only while its controller alone writes its status, so that is who finished it.
     if exchange.is_by(family::operator(job.kind())) && cx.past.tallies.of(job.meta()).is_some() {
-        let outcome = outcomes(job.kind()).0.iter().find_map(|name| job.conditions()?.find_true(name));
-        let (name, at) = outcome.map(|it| (it.r#type, it.last_transition_time)).unwrap_or_default();
+        let (name, at) = job.outcome().map(|it| (it.r#type, it.last_transition_time)).unwrap_or_default();
         let message = format!(
             "{} for {}, although it had itself stored {name}=True on that at {}.",
             cx.sent(exchange),

@@ -7,6 +7,7 @@ pub mod finality;
 pub mod finalizers;
 pub mod identity;
 pub mod indexes;
+pub mod operators;
 pub mod running;
 pub mod surplus;
 pub mod tally;

@@ -5,8 +5,7 @@ use super::{
     identity, indexes,
 };
 use crate::{
-    api::{JOB_TRACKING_FINALIZER, Job, JobSet, MPI_LAUNCHER, MPI_WORKER, MPIJob, Object, Phase, Pod, Typed, Workload},
-    apiserver::{Index, Read},
+    api::{JOB_TRACKING_FINALIZER, Job, Object, Phase, Pod, Typed, Workload},
     judge::{
         context::CheckContext,
         finding::{ADMITTED_WORK_RUNS, several},
@@ -52,22 +51,12 @@ fn report_unstarted(cx: &CheckContext, job: &Object, workload: &Workload, state:
     cx.owed(Component::Kueue, ADMITTED_WORK_RUNS, &format!("admitted but {state}"), key, message);
 }
 
-/// Judges at rest an unfinished job that its built-in controller or operator is responsible for.
-pub fn check_children(cx: &CheckContext, family: &Family) {
-    match family.job {
-        Object::Job(job) if !has_outcome(job) => check_pod_count(cx, family, job),
-        Object::JobSet(set) => check_jobset(cx, family, set),
-        Object::MPIJob(job) if is_runnable(job) => check_mpijob(cx, family, job),
-        _ => {}
-    }
-}
-
 /// Whether a Job is only waiting for its Pods to end before it finishes.
 pub fn has_outcome(job: &Job) -> bool {
     job.status.conditions.is_true("FailureTarget") || job.status.conditions.is_true("SuccessCriteriaMet")
 }
 
-fn check_pod_count(cx: &CheckContext, family: &Family, job: &Job) {
+pub fn check_pod_count(cx: &CheckContext, family: &Family, job: &Job) {
     let active = family.pods().filter(|pod| pod.is_active()).count() as i64;
     let (fewest, most) = wanted_pods(family, job);
     if (fewest..=most).contains(&active) {
@@ -130,50 +119,7 @@ fn wanted_pods(family: &Family, job: &Job) -> (i64, i64) {
     ((target(done + ending) - awaited).max(0), if done + ending > 0 { most } else { most.min(parallelism) })
 }
 
-fn check_jobset(cx: &CheckContext, family: &Family, set: &JobSet) {
-    let is_ordered = set.starts_in_order() || set.spec.replicated_jobs.iter().any(|it| !it.depends_on.is_empty());
-    // A Job that is being deleted, of this JobSet or of an earlier one, still holds its name.
-    let is_restarting = cx.store.select::<Job>(Index::Owner(set.key())).any(|job| job.meta.is_deleting());
-    if is_restarting || is_ordered && !set.is_suspended() || !cx.runs(Component::ControllerManager) {
-        return;
-    }
-    check_suspension(cx, family);
-    let wanted: i64 = set.spec.replicated_jobs.iter().map(|replicated| i64::from(replicated.count())).sum();
-    if !set.is_suspended() && (family.children.len() as i64) < wanted {
-        report_children(cx, family, family.children.len(), wanted, "Job");
-    }
-}
-
-/// The operator ignores an MPIJob that fails its validation, and says so only in an Event.
-pub fn is_runnable(job: &MPIJob) -> bool {
-    let roles = &job.spec.mpi_replica_specs;
-    roles.get(MPI_LAUNCHER).is_some_and(|launcher| launcher.replicas.unwrap_or(1) == 1)
-        && roles.get(MPI_WORKER).is_none_or(|workers| workers.replicas >= Some(1))
-        && roles.iter().all(|(_, role)| !role.template.spec.containers.is_empty())
-        && !job.status.conditions.is_empty()
-}
-
-fn check_mpijob(cx: &CheckContext, family: &Family, job: &MPIJob) {
-    let is_clearing = cx.store.select::<Pod>(Index::Owner(job.key())).any(|pod| pod.meta.is_deleting());
-    if is_clearing || family.children.iter().any(|it| it.is_finished()) || !cx.runs(Component::ControllerManager) {
-        return;
-    }
-    check_suspension(cx, family);
-    let workers = || family::dependents::<Pod>(cx.store, job);
-    let wanted = job.spec.mpi_replica_specs.get(MPI_WORKER).and_then(|workers| workers.replicas).unwrap_or(0);
-    if job.is_suspended() {
-        let active = workers().filter(|pod| pod.is_active()).count();
-        if active > 0 {
-            report_children(cx, family, active, 0, "active worker");
-        }
-    } else if (workers().count() as i64) < wanted.into() {
-        report_children(cx, family, workers().count(), wanted.into(), "worker");
-    } else if family.children.is_empty() && job.spec.launcher_creation_policy != "WaitForWorkersReady" {
-        report_children(cx, family, 0, 1, "launcher");
-    }
-}
-
-fn check_suspension(cx: &CheckContext, family: &Family) {
+pub fn check_suspension(cx: &CheckContext, family: &Family) {
     let is_suspended = family::is_suspended(family.job);
     // Kueue holds the children of a job that it has not admitted.
     let is_held_back = family.is_managed && !family.workloads.iter().any(|workload| workload.is_admitted());
@@ -186,7 +132,7 @@ fn check_suspension(cx: &CheckContext, family: &Family) {
     }
 }
 
-fn report_children(cx: &CheckContext, family: &Family, found: usize, wanted: i64, noun: &str) {
+pub fn report_children(cx: &CheckContext, family: &Family, found: usize, wanted: i64, noun: &str) {
     let (key, since) = (family.key(), cx.since(family.job, "Suspended"));
     let message = format!("{key} has {} and has needed {wanted} since {since}.", several(found, noun));
     cx.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("wrong number of {noun}s"), key, message);

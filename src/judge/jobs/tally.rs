@@ -7,7 +7,7 @@ use crate::{
     api::{Job, Key, Kind, Lookup, Meta, Object, Phase, Pod, Shared, Stamp, Str, Time, Typed},
     events::Cluster,
     events::Exchange,
-    releases::Component,
+    kinds,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
@@ -160,7 +160,7 @@ impl Tallies {
             tally.advance(pod, (was, is), cluster.now().stamp());
         }
         let started = i64::from(is.started && !was.started);
-        if cluster.state(Component::JobSet).or(cluster.state(Component::MpiOperator)).is_some()
+        if kinds::optional().any(|kind| cluster.state(kind.operator).is_some())
             && let Some(parent) = family::owner(&cluster.store, &pod.meta).and_then(|job| job.meta().controller())
             && let Some(tally) = this.by_uid.get_mut(&parent.uid)
         {

@@ -82,7 +82,7 @@ impl LoopDetector {
         }
         let Some(watch) = self.watching(cx) else { return };
         if exchange.changed_store() {
-            let outline = |object: &Option<Object>| object.as_ref().map_or(0, Object::outline);
+            let outline = |object: &Option<Object>| object.as_ref().map_or(0, super::outline::outline);
             watch.outline =
                 watch.outline.wrapping_add(outline(&exchange.after)).wrapping_sub(outline(&exchange.before));
             if let Some(turn) = watch.turn.as_mut().filter(|turn| !turn.unmet.is_empty()) {
@@ -105,7 +105,7 @@ impl LoopDetector {
             watch.accuse(rank, |since| repeated_write(cx, exchange, since));
         }
         let object = exchange.before.as_ref().or(exchange.after.as_ref());
-        let target = object.map_or_else(|| digest(&exchange.key) as u64, Object::outline);
+        let target = object.map_or_else(|| digest(&exchange.key) as u64, super::outline::outline);
         watch.visit(cx, (exchange.actor, target, exchange.request.part, discriminant(&exchange.outcome)));
     }
 

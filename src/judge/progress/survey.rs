@@ -9,11 +9,12 @@ use crate::{
         finding::Breach,
         jobs::{
             convergence,
-            family::{self, Family, JOB_KINDS},
-            finalizers, running, template,
+            family::{self, Family},
+            finalizers, operators, running, template,
         },
         quota::{admission, eviction, ledger, pending, usage},
     },
+    kinds,
     releases::Component,
 };
 
@@ -28,7 +29,7 @@ pub fn check(cx: &CheckContext) {
     if !cx.runs(Component::ApiServer) {
         return;
     }
-    for job in JOB_KINDS.into_iter().flat_map(|kind| cx.store.all(kind)) {
+    for job in kinds::job_kinds().flat_map(|kind| cx.store.all(kind)) {
         check_job(cx, job);
     }
     for object in cx.store.all(Kind::Pod) {
@@ -61,7 +62,7 @@ fn check_job(cx: &CheckContext, job: &Object) {
         convergence::check_readiness(cx, &family);
     }
     if !family::is_foreign(job) && cx.runs(family::operator(job.kind())) {
-        running::check_children(cx, &family);
+        operators::of(job).into_iter().for_each(|job| job.check_children(cx, &family));
         convergence::check_job(cx, &family);
         timers::check_deadline(cx, job);
     }

@@ -76,13 +76,7 @@ pub fn deadline(job: &Job) -> Option<Time> {
 }
 
 fn expiry(job: &Object) -> Option<Time> {
-    let (ttl, outcomes) = match job {
-        Object::Job(job) => (job.spec.ttl_seconds_after_finished?, ["Complete", "Failed"]),
-        Object::JobSet(set) => (set.spec.ttl_seconds_after_finished?, ["Completed", "Failed"]),
-        _ => return None,
-    };
-    let finished = outcomes.iter().find_map(|outcome| job.conditions()?.find_true(outcome))?;
-    after(finished.last_transition_time, seconds(ttl))
+    after(job.outcome()?.last_transition_time, seconds(job.as_job()?.time_to_live()?))
 }
 
 /// The limit on an admitted Workload that is not ready.
@@ -142,7 +136,7 @@ pub fn check_workload(cx: &CheckContext, workload: &Workload) {
 pub fn check_early(cx: &CheckContext, exchange: &Exchange, old: &Object) {
     let enforced = match (old, &exchange.after) {
         (Object::Workload(old), Some(Object::Workload(new))) => enforced_on_workload(cx, old, new),
-        (Object::Job(_) | Object::JobSet(_), _) if matches!(exchange.request.body, Body::Delete(_)) => {
+        _ if matches!(exchange.request.body, Body::Delete(_)) => {
             let is_own = exchange.task() == Some(exchange.key) && exchange.is_by(family::operator(old.kind()));
             expiry(old).filter(|_| is_own && old.meta().owner_references.is_empty()).map(|due| ("time to live", due))
         }

@@ -197,10 +197,6 @@ fn lacks_priority_class(cx: &CheckContext, job: &Object) -> bool {
         return cx.store.named::<WorkloadPriorityClass>(*name).is_none();
     }
     let of_templates = family::templates(job).into_iter().map(|template| template.spec.priority_class_name);
-    let own = match job {
-        Object::Pod(pod) => Some(pod.spec.priority_class_name),
-        Object::MPIJob(job) => job.spec.run_policy.scheduling_policy.as_ref().map(|policy| policy.priority_class),
-        _ => None,
-    };
+    let own = job.to().map_or_else(|| job.as_job()?.priority_class(), |pod: &Pod| Some(pod.spec.priority_class_name));
     of_templates.chain(own).any(|name| !name.is_empty() && cx.store.named::<PriorityClass>(name).is_none())
 }

@@ -7,7 +7,7 @@ use crate::{
     api::{JobSpec, Kind, Labels, Object, Typed, Workload, wire},
     apiserver::{Body, Edit},
     events::Exchange,
-    judge::{context::CheckContext, evidence, finding::NO_LOST_UPDATE, jobs::family},
+    judge::{context::CheckContext, evidence, finding::NO_LOST_UPDATE},
 };
 
 /// Judges any accepted write.
@@ -15,7 +15,7 @@ pub fn check(cx: &CheckContext, exchange: &Exchange) {
     let Some(workings) = exchange.workings.as_ref().filter(|_| cx.can_judge(&evidence::LOST_UPDATES)) else { return };
     let Some(stored) = exchange.after.as_ref() else { return check_removal(cx, exchange) };
     for (webhook, asked, answered) in &workings.rewrites {
-        let is_job = stored.kind() == Kind::Pod || family::JOB_KINDS.contains(&stored.kind());
+        let is_job = stored.kind() == Kind::Pod || stored.kind().is_job();
         if let Some(path) =
             (is_job && may_drop(asked, answered)).then(|| dropped(asked, answered, asked, stored)).flatten()
         {

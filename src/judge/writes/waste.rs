@@ -6,6 +6,7 @@ use crate::{
     api::{Key, Lookup, Object, Shared, Typed},
     apiserver::{Body, Part},
     events::{Exchange, Outcome},
+    judge::jobs::operators,
     judge::{
         context::CheckContext,
         evidence,
@@ -88,10 +89,7 @@ fn is_baseline(exchange: &Exchange, object: &Object) -> bool {
     // The controller manager patches only to remove a finalizer or an owner reference, or to adopt a Pod.
     let lets_go = exchange.is_by(Component::ControllerManager)
         || request.part == Part::Main && object.to::<crate::api::Pod>().is_some_and(|pod| !pod.is_active());
-    let is_always_written = match object {
-        Object::MPIJob(job) => job.is_finished(),
-        _ => object.kind().is_queue(),
-    };
+    let is_always_written = object.kind().is_queue() || operators::of(object).is_some_and(|it| it.rewrites_status());
     matches!(request.body, Body::Delete(_))
         || is_always_written && request.part == Part::Status
         || is_patch && (by_kueue && ends_a_stop || lets_go)

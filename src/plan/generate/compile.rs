@@ -16,6 +16,7 @@ use crate::{
     api::{Key, Kind, Str, Typed},
     apiserver::formats,
     input::{InputError, suggestion},
+    kinds,
     manifest::{self, Document},
     plan::script::{Ask, Compiler, Handling, Op},
     scenario::load::{self, Arrivals, Client},
@@ -115,11 +116,13 @@ impl Compiler<'_> {
     fn class(&mut self, written: &load::Class, text: &str) -> Result<Class, InputError> {
         let (path, line) = (&self.source.path, self.source.line(text));
         let refuse = |message: String| InputError::new(path, Some(line), message);
-        let is_job =
-            |it: &Document| matches!(it.object.kind(), Kind::Job | Kind::Workload | Kind::JobSet | Kind::MPIJob);
+        let is_job = |it: &Document| it.object.kind().is_job() || it.object.kind() == Kind::Workload;
         let mut template = match <[_; 1]>::try_from(self.template(&written.template, text)?) {
             Ok([template]) if is_job(&template) => template,
-            _ => return Err(refuse("the template of a class is one Job, Workload, JobSet or MPIJob".into())),
+            _ => {
+                let jobs = Vec::from_iter(kinds::job_kinds().map(Kind::name)).join(", ");
+                return Err(refuse(format!("the template of a class is one {jobs} or Workload")));
+            }
         };
         let name = self.made.name(written, &template).map_err(refuse)?;
         template.object.meta_mut().labels.insert(CLASS_LABEL, name);

@@ -95,19 +95,8 @@ impl Press {
 
 fn each_pod_template(object: &mut Object, change: impl Fn(&mut PodTemplate)) {
     match object {
-        Object::Job(job) => change(&mut job.spec.template),
         Object::Workload(workload) => workload.spec.pod_sets.iter_mut().for_each(|set| change(&mut set.template)),
-        Object::JobSet(set) => {
-            set.spec.replicated_jobs.iter_mut().for_each(|it| change(&mut it.template.spec.template))
-        }
-        Object::MPIJob(job) => {
-            for (role, replicas) in job.spec.mpi_replica_specs.clone().iter() {
-                let mut replicas = replicas.clone();
-                change(&mut replicas.template);
-                job.spec.mpi_replica_specs.insert(role, replicas);
-            }
-        }
-        _ => {}
+        _ => object.as_job_mut().into_iter().for_each(|job| job.edit_templates(&mut |_, template| change(template))),
     }
 }
 
@@ -129,20 +118,10 @@ fn with_requests(mut object: Object, requests: &ResourceList) -> Object {
 
 /// Of several sets of Pods the last is resized, since a leader comes before its workers.
 fn set_pods(object: &mut Object, pods: i32) {
-    let job = match object {
-        Object::Job(job) => Some(&mut job.spec),
-        Object::JobSet(set) => set.spec.replicated_jobs.last_mut().map(|it| &mut it.template.spec),
-        Object::Workload(workload) => {
-            return workload.spec.pod_sets.last_mut().into_iter().for_each(|set| set.count = pods);
-        }
-        Object::MPIJob(job) => {
-            let Some(mut workers) = job.spec.mpi_replica_specs.get("Worker").cloned() else { return };
-            workers.replicas = Some(pods);
-            return job.spec.mpi_replica_specs.insert("Worker", workers);
-        }
-        _ => None,
-    };
-    job.into_iter().for_each(|job| (job.parallelism, job.completions) = (Some(pods), Some(pods)));
+    match object {
+        Object::Workload(workload) => workload.spec.pod_sets.last_mut().into_iter().for_each(|set| set.count = pods),
+        _ => object.as_job_mut().into_iter().for_each(|job| job.resize(pods)),
+    }
 }
 
 fn set_runtime(object: &mut Object, runtime: Duration) {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::operator_of;
 use crate::{
-    api::{Kind, Object, QUEUE_NAME, Typed},
+    api::{Kind, QUEUE_NAME, Typed},
     input::{InputError, Warning},
+    kinds,
     manifest::{self, Document},
     releases::{Component, Version},
 };
@@ -37,20 +37,16 @@ impl Given {
     }
 
     fn has_work(&self) -> bool {
-        self.documents.iter().any(|document| is_work(&document.object))
+        self.documents.iter().any(|document| document.object.kind().is_work())
     }
-}
-
-fn is_work(object: &Object) -> bool {
-    matches!(object.kind(), Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod | Kind::Workload)
 }
 
 fn cluster(documents: &[&Document]) -> String {
     let is_queued = |document: &Document| document.object.meta().labels.contains(QUEUE_NAME);
     let mut components = BTreeSet::from([Component::ApiServer, Component::ControllerManager]);
-    components.extend(documents.iter().filter_map(|document| operator_of(document.object.kind())));
+    components.extend(documents.iter().filter_map(|document| document.object.kind().served_by()));
     components.extend(documents.iter().any(|document| is_queued(document)).then_some(Component::Kueue));
-    let frameworks = Component::frameworks(components.iter().copied()).join(", ");
+    let frameworks = kinds::frameworks(components.iter().copied()).join(", ");
     let is_own_pod =
         |it: &&Document| it.object.kind() == Kind::Pod && is_queued(it) && it.object.meta().controller().is_none();
     let members = components.iter().map(|&component| {

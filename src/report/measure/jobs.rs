@@ -1,6 +1,6 @@
 //! What happened to each job, and the churn on each object.
 //!
-//! A job is whatever a user submits: a Job, a JobSet, an MPIJob, a Pod group, or a Workload or Pod with no owner.
+//! A job is whatever a user submits: a job of any kind, a Pod group, or a Workload or Pod with no owner.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -85,15 +85,6 @@ pub struct Ledger {
     groups: FxHashMap<Key, u32>,
 }
 
-fn is_finished(object: &Object) -> bool {
-    match object {
-        Object::Pod(pod) => pod.is_terminal(),
-        _ => object.conditions().is_some_and(|conditions| {
-            ["Complete", "Completed", "Succeeded", "Failed", "Finished"].iter().any(|name| conditions.is_true(name))
-        }),
-    }
-}
-
 impl Ledger {
     /// Counts a request or a reconcile against its object and that object's job.
     pub fn count(&mut self, fact: &Fact) {
@@ -112,7 +103,7 @@ impl Ledger {
     pub fn changed(&mut self, store: &Store, before: Option<&Object>, after: Option<&Object>, at: f64, is_churn: bool) {
         let Some(object) = after.or(before) else { return };
         let key = object.key();
-        if !matches!(key.kind, Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Workload | Kind::Pod) {
+        if !key.kind.is_work() {
             return;
         }
         if before.is_none() {
@@ -124,7 +115,7 @@ impl Ledger {
         let job = &mut self.jobs[*job as usize];
         if job.key == key {
             job.deleted = after.is_none().then_some(at);
-            job.finished = job.finished.or(is_finished(object).then_some(at));
+            job.finished = job.finished.or(object.has_ended().then_some(at));
         }
         let lost = match object {
             Object::Workload(workload) => job.queued(store, before.and_then(Object::to), workload, at),

@@ -247,7 +247,8 @@ impl Cutter<'_> {
         let distance = self.distances.get(&entry.step.id).copied();
         let is_user = exchange.actor.component == Component::User;
         let is_queue = exchange.key.kind.is_queue();
-        let is_work = exchange.key.kind >= api::Kind::JobSet && exchange.key.kind != api::Kind::Pod;
+        let is_work =
+            exchange.key.kind.is_job() || matches!(exchange.key.kind, api::Kind::Workload | api::Kind::Other(_));
         let follows_delay = !is_queue && self.resumed.take_if(|actor| *actor == exchange.actor).is_some();
         let score = match (self.cast.get(&exchange.key), distance) {
             _ if is_departure || is_finding || follows_delay => ESSENTIAL,
