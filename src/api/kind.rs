@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::Str;
 
 macro_rules! kinds {
     ($($kind:ident $_types:tt $plural:literal $group:literal $scope:ident $versions:expr,)*) => {
         /// The kinds that the model reads. Any other is stored untouched, as `Other`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Kind { $($kind,)* Other(Str) }
 
         impl Kind {
@@ -131,7 +133,7 @@ impl Kind {
 }
 
 /// Names an object. The namespace of a cluster-scoped one is empty.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
     pub kind: Kind,
     pub namespace: Str,

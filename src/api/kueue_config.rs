@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Kind, LabelSelector, Labels, ResourceList, Str};
 
 /// What Kueue's controllers run with. A feature that is off, by its field or by its gate, is absent or empty.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KueueConfig {
     pub manage_jobs_without_queue_name: bool,
     /// Absent where the release has no such field, or its gate is off.
@@ -23,7 +25,7 @@ pub struct KueueConfig {
     pub burst: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WaitForPodsReady {
     pub timeout: Duration,
     pub block_admission: bool,
@@ -36,13 +38,13 @@ pub struct WaitForPodsReady {
     pub backoff_max: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PreemptionStrategy {
     LessThanOrEqualToFinalShare,
     LessThanInitialShare,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Integrations {
     /// The modelled kinds among `frameworks`.
     pub frameworks: Vec<Kind>,
@@ -56,7 +58,7 @@ pub struct Integrations {
 }
 
 /// How a Pod's requests become the requests that quota is charged for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ResourceRules {
     pub exclude_prefixes: Vec<Str>,
     pub transformations: Vec<Transformation>,
@@ -64,7 +66,7 @@ pub struct ResourceRules {
     pub ignore_undeclared: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transformation {
     pub input: Str,
     /// The strategy is `Replace` rather than `Retain`.
@@ -76,7 +78,7 @@ pub struct Transformation {
 }
 
 /// `objectRetentionPolicies.workloads`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retention {
     pub after_finished: Option<Duration>,
     pub after_deactivated_by_kueue: Option<Duration>,

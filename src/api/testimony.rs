@@ -1,9 +1,11 @@
 //! What controllers say about their own decisions and memory, so that invariants can judge what no request shows.
 
-use super::{Key, Str};
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Str, Word};
 
 /// A decision, reported in the step in which it is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Note {
     /// A scheduler cycle took its heads from the queues. One `Head` follows for each.
     Heads,
@@ -16,7 +18,7 @@ pub enum Note {
 }
 
 /// One entry of a process's memory. Amounts are in thousandths for `cpu` and in units otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Belief {
     /// The quota reserved in a ClusterQueue.
     Usage { queue: Str, flavor: Str, resource: Str, amount: i64 },
@@ -25,5 +27,9 @@ pub enum Belief {
     /// A Workload waits in a ClusterQueue, in its heap or parked.
     Pending { queue: Str, workload: Key, is_parked: bool },
     /// The process waits for something to happen to an object before it acts on it again.
-    Awaiting { object: Key, what: &'static str },
+    Awaiting {
+        object: Key,
+        #[serde(deserialize_with = "crate::api::interned")]
+        what: Word,
+    },
 }

@@ -155,6 +155,13 @@ impl fmt::Debug for Str {
     }
 }
 
+/// Text that is a literal in the model. Under this name serde does not try to borrow it, and reads it with [`interned`].
+pub type Word = &'static str;
+
+pub fn interned<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Word, D::Error> {
+    Str::deserialize(deserializer).map(Str::as_str)
+}
+
 impl Serialize for Str {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self)

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, DeserializeOwned},
+};
 use serde_json::{Value, json};
 
-use super::{Kind, Object, Other, OtherSpec, Resource, Shared, Str, Typed, v1beta1};
+use super::{Kind, Object, Other, OtherSpec, Resource, Shared, Str, Typed, Word, v1beta1};
 
 /// A field that does not have the type its kind gives it.
 #[derive(Clone, Debug)]
@@ -103,11 +106,28 @@ pub fn tidy(value: &mut Value) {
     }
 }
 
+/// An object as the model holds it, in no API version, so that reading it back loses nothing.
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let api_version = self.to::<Other>().map_or(Str::EMPTY, |other| other.spec.api_version);
+        (self.kind(), Parts { api_version, ..self.to_parts() }).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (kind, parts) = Deserialize::deserialize(deserializer)?;
+        Self::from_parts(kind, parts).map_err(de::Error::custom)
+    }
+}
+
 /// An object taken apart, on its way to or from JSON.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Parts {
     api_version: Str,
     meta: Value,
-    spec_path: &'static str,
+    #[serde(skip)]
+    spec_path: Word,
     spec: Value,
     status: Value,
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::api::{Key, Object, ResourceVersion, Str, Typed};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     /// For a create with `generateName`, the name is empty.
     pub key: Key,
@@ -16,7 +16,7 @@ pub struct Request {
 }
 
 /// The resource, or one of its subresources.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Part {
     Main,
     Status,
@@ -24,7 +24,7 @@ pub enum Part {
     Binding,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Body {
     Get,
     Create(Object),
@@ -43,7 +43,8 @@ pub enum Body {
     Delete(DeleteOptions),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "SavedEdit", into = "SavedEdit")]
 pub struct Edit {
     /// The object as the writer saw it.
     pub basis: Object,
@@ -51,8 +52,30 @@ pub struct Edit {
     pub apply: Arc<dyn Fn(&mut Object) + Send + Sync>,
 }
 
+/// Code cannot be saved, so an edit is saved as what it makes of its basis.
+#[derive(Serialize, Deserialize)]
+struct SavedEdit {
+    basis: Object,
+    lock: Lock,
+    edited: Object,
+}
+
+impl From<Edit> for SavedEdit {
+    fn from(Edit { basis, lock, apply }: Edit) -> Self {
+        let mut edited = basis.clone();
+        apply(&mut edited);
+        Self { basis, lock, edited }
+    }
+}
+
+impl From<SavedEdit> for Edit {
+    fn from(SavedEdit { basis, lock, edited }: SavedEdit) -> Self {
+        Self { basis, lock, apply: Arc::new(move |object| object.clone_from(&edited)) }
+    }
+}
+
 /// What an [`Edit`] demands that the stored object share with its basis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Lock {
     None,
     /// The patch carries the UID. That has no effect on the status of a custom resource.
@@ -62,7 +85,7 @@ pub enum Lock {
     Version,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct DeleteOptions {
     pub propagation: Option<Propagation>,
     pub grace_seconds: Option<i64>,

@@ -5,16 +5,17 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Key, Time},
+    api::{Key, Time, Word},
     apiserver::{Part, Request},
     releases::Component,
 };
 
 /// A controller in a process. The controller is empty for a user, and for a watch, which controllers share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Actor {
     pub component: Component,
-    pub controller: &'static str,
+    #[serde(deserialize_with = "crate::api::interned")]
+    pub controller: Word,
 }
 
 impl Actor {
@@ -22,7 +23,7 @@ impl Actor {
 }
 
 /// The kinds of scheduling point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum What {
     /// The scenario's next step begins.
     Step,
@@ -33,9 +34,9 @@ pub enum What {
     /// A worker takes a key, and reconciles up to its first request.
     Take,
     /// The API server carries out a request with this verb.
-    Send(&'static str, Part),
+    Send(#[serde(deserialize_with = "crate::api::interned")] Word, Part),
     /// The reply reaches the task, which goes on up to its next request.
-    Reply(&'static str, Part),
+    Reply(#[serde(deserialize_with = "crate::api::interned")] Word, Part),
     /// A work queue's timer adds its key.
     Timer,
     /// A background task starts, or a sleeping one wakes.
@@ -43,7 +44,7 @@ pub enum What {
 }
 
 /// Who does what to which object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Action {
     pub actor: Actor,
     pub what: What,
@@ -66,7 +67,7 @@ pub enum Fault {
 }
 
 /// An action that has happened.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Step {
     /// Counts from 1.
     pub id: u32,

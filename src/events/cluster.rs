@@ -2,21 +2,23 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Event, Fact, State};
 use crate::{
-    api::{Kind, KueueConfig, Time, Typed},
+    api::{Kind, KueueConfig, Str, Time, Typed},
     apiserver::Store,
     releases::{Component, Release},
 };
 
 /// What a component's process runs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Installation {
     pub release: Release,
     /// Only Kueue has a configuration that bears on what is promised.
     pub config: Option<Arc<KueueConfig>>,
     /// The API versions in which its kinds are stored.
-    pub api_versions: Vec<(Kind, &'static str)>,
+    pub api_versions: Vec<(Kind, Str)>,
 }
 
 /// The stored objects and the processes, as events have shown them.
@@ -105,6 +107,6 @@ impl Cluster {
     /// The API version in which a kind is stored. An object of an unmodelled kind carries its own.
     pub fn api_version(&self, kind: Kind) -> &'static str {
         let mut declared = self.processes.iter().flatten().flat_map(|(_, installed)| &installed.api_versions);
-        declared.find(|(known, _)| *known == kind).map_or(kind.newest_version(), |(_, version)| version)
+        declared.find(|(known, _)| *known == kind).map_or(kind.newest_version(), |(_, version)| version.as_str())
     }
 }

@@ -53,7 +53,7 @@ pub trait Insight {
 }
 
 /// An action that is due.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Scheduled {
     pub at: Time,
     pub component: Component,

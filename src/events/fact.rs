@@ -2,14 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Actor, Installation};
 use crate::{
-    api::{Key, Note, Object},
+    api::{Key, Note, Object, Str, Word},
     apiserver::{Error, Request},
     releases::Component,
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Fact {
     /// An object was there before the first step.
     Existing(Object),
@@ -21,7 +23,8 @@ pub enum Fact {
     Event {
         actor: Actor,
         object: Key,
-        reason: &'static str,
+        #[serde(deserialize_with = "crate::api::interned")]
+        reason: Word,
         message: String,
     },
     /// A worker took a key.
@@ -43,7 +46,7 @@ pub enum Fact {
 }
 
 /// A request and its result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Exchange {
     pub actor: Actor,
     pub request: Request,
@@ -59,12 +62,12 @@ pub struct Exchange {
 }
 
 /// What went on inside the sender and the API server, which only the model knows.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Workings {
     /// The key of the reconcile or background task that sent it. A user has none.
     pub task: Option<Key>,
     /// The object before and after each mutating webhook that changed it.
-    pub rewrites: Vec<(&'static str, Object, Object)>,
+    pub rewrites: Vec<(Str, Object, Object)>,
     pub webhook_calls: u32,
     /// How long the client's rate limit held it.
     pub throttled: Duration,
@@ -73,7 +76,7 @@ pub struct Workings {
     pub stale: Option<Vec<Stale>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Read,
     Stored,
@@ -84,7 +87,7 @@ pub enum Outcome {
 }
 
 /// A task's copy of an object, against the stored one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stale {
     pub key: Key,
     pub seen: Option<Object>,
@@ -92,7 +95,7 @@ pub struct Stale {
 }
 
 /// What a reconcile that did not fail wants next. An error is a rate-limited retry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Next {
     /// Forget the key's failures.
     Done,
@@ -109,7 +112,7 @@ pub enum Next {
 }
 
 /// What has become of a process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum State {
     Running,
     Paused,

@@ -8,6 +8,8 @@ mod cluster;
 mod evidence;
 mod fact;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::{
     action::{Action, Actor, Fault, Step, What},
     cluster::{Cluster, Installation},
@@ -16,7 +18,7 @@ pub use self::{
 };
 
 /// One action, what it did, and how it left the cluster.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     pub step: Step,
     pub facts: Vec<Fact>,

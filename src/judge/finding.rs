@@ -40,7 +40,7 @@ invariants! {
 const EXAMPLES: usize = 3;
 
 /// One finding.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Violation {
     /// One of [`NAMES`].
     pub invariant: &'static str,

@@ -32,6 +32,10 @@ pub struct Run<B, Lane = <B as Backend>::Lane> {
 
 #[cfg(test)]
 impl<B, Lane: Clone> Run<B, Lane> {
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
     /// A copy on another form of the same back end.
     pub fn with_backend<C>(&self, backend: C) -> Run<C, Lane> {
         let Self { user, cluster, judge, rules, event, step_limit, end, .. } = self;

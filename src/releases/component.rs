@@ -2,10 +2,12 @@
 
 use std::{fmt, str::FromStr, sync::OnceLock};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Range, Version};
 
 /// Whoever can send a request. Mutating webhooks run in this order, which is that of their configurations' names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Component {
     /// The steps of a scenario.
     User,

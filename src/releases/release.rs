@@ -2,13 +2,15 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Behaviour, Component, Gate, Range, Switch, Version,
     table::{Position, TABLES},
 };
 
 /// What one process does: the table's row for its version, after the scenario's overrides.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Release {
     pub component: Component,
     pub version: Version,

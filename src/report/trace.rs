@@ -11,9 +11,8 @@ use super::{
 use crate::{
     api::Object,
     apiserver::Body,
-    events::{Exchange, Fact, Fault, Outcome, Stale, What},
+    events::{Exchange, Fact, Fault, Next, Outcome, Stale, What},
     play::{Observation, Watcher},
-    runtime::Next,
     scenario::format::is_default,
 };
 
@@ -133,7 +132,11 @@ impl Sent {
             error: exchange.error().map(|error| format!("{} {error}", error.code())),
             diff: diff.unwrap_or_default(),
             stale: stale.iter().map(StaleRead::new).collect(),
-            rewritten_by: workings.iter().flat_map(|it| &it.rewrites).map(|(webhook, ..)| (*webhook).into()).collect(),
+            rewritten_by: workings
+                .iter()
+                .flat_map(|it| &it.rewrites)
+                .map(|(webhook, ..)| webhook.to_string())
+                .collect(),
             throttled_seconds: workings.map_or(0.0, |it| it.throttled.as_secs_f64()),
         }
     }

@@ -72,7 +72,8 @@ impl Program {
 
     /// What events say that it runs.
     pub fn installation(&self) -> Arc<Installation> {
-        let (release, api_versions) = (self.release.clone(), self.api_versions.clone());
+        let (release, api_versions) =
+            (self.release.clone(), self.api_versions.iter().map(|(kind, it)| (*kind, (*it).into())).collect());
         Arc::new(Installation { release, config: self.config.clone().downcast().ok(), api_versions })
     }
 

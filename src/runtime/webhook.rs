@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use super::{View, World};
 use crate::{
-    api::{Kind, Object, OfKind, Typed},
+    api::{Kind, Object, OfKind, Str, Typed},
     apiserver::{Admission, Error, Part, Reason, Review, Stage},
     events::State,
 };
@@ -116,7 +116,7 @@ pub struct Chain<'a> {
     pub calls: Cell<u32>,
     /// A webhook of a paused process was called, so the real request would have waited.
     pub stalled: Cell<bool>,
-    pub rewrites: RefCell<Vec<(&'static str, Object, Object)>>,
+    pub rewrites: RefCell<Vec<(Str, Object, Object)>>,
 }
 
 impl<'a> Chain<'a> {
@@ -137,7 +137,7 @@ impl<'a> Chain<'a> {
         let before = review.new.clone();
         (webhook.rule)(view, review).map_err(|error| webhook.denial(error))?;
         if *review.new != before {
-            self.rewrites.borrow_mut().push((webhook.name, before, review.new.clone()));
+            self.rewrites.borrow_mut().push((webhook.name.into(), before, review.new.clone()));
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod errors;
 mod formats;
 mod frozen;
 mod hunt;
+mod layers;
 mod library;
 mod measures;
 mod recordings;

@@ -16,7 +16,7 @@ pub const MANAGED: &str = "kueue.x-k8s.io/managed";
 /// The scheduling gates that stand in for suspension.
 const QUOTA_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/elastic-job"];
 const PREBUILT: &str = "kueue.x-k8s.io/prebuilt-workload-name";
-/// Owner references can form a cycle, and no modelled chain is longer than Pod, Job, JobSet.
+/// Owner references can form a cycle, and no modelled chain is longer than a Pod, its Job and that Job's owner.
 const MAX_DEPTH: usize = 3;
 
 pub struct Family<'a> {

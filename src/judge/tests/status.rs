@@ -223,7 +223,7 @@ fn a_webhook_may_add_and_change_fields_but_not_drop_them() {
         let mut stage = Stage::new();
         let asked = stage.job(json!({"novel": true})).get("job/a");
         let answered = stage.patched("job/a", json!({"spec": answer}));
-        let rewrite = ("mjob.kb.io", asked, answered.clone());
+        let rewrite = ("mjob.kb.io".into(), asked, answered.clone());
         stage
             .write(USER, key("job/a"), Some(answered), |exchange| {
                 exchange.workings.get_or_insert_default().rewrites.push(rewrite)

@@ -12,10 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::churn::{Counts, Target};
-use crate::{
-    events::{Actor, Fact, Step, What},
-    runtime::Next,
-};
+use crate::events::{Actor, Fact, Next, Step, What};
 
 /// Longer loops are mostly short ones joined together.
 const LONGEST_LOOP: usize = 4;

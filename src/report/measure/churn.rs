@@ -12,9 +12,8 @@ use super::{
 use crate::{
     api::{Kind, Lookup},
     apiserver::Part,
-    events::{Actor, Exchange, Fact, Outcome, Step, What},
+    events::{Actor, Exchange, Fact, Next, Outcome, Step, What},
     releases::Component,
-    runtime::Next,
     scenario::budget::{Metric, Scope},
 };
 

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::{Key, Kind, Object, POD_GROUP_NAME, Phase, Pod, Str, Typed, Workload},
     apiserver::{Read, Store},
-    events::{Fact, Outcome},
-    runtime::Next,
+    events::{Fact, Next, Outcome},
 };
 
 /// The churn on one object, or on all the objects of one job.

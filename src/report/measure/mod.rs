@@ -7,6 +7,8 @@ pub mod queueing;
 pub mod quota;
 pub mod series;
 pub mod stats;
+#[cfg(test)]
+mod tests;
 
 use self::{causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series};
 use crate::{

@@ -4,9 +4,8 @@ use super::Kind;
 use crate::{
     api::{Condition, Conditions, Note, Object, Typed},
     apiserver::{Error, Part},
-    events::{Action, Exchange, Fault, Outcome, Stale, What},
+    events::{Action, Exchange, Fault, Next, Outcome, Stale, What},
     report::diff,
-    runtime::Next,
 };
 
 /// How many changes of one write are named.
