@@ -48,7 +48,8 @@ class Tally:
 
 def reconsim(*arguments: object) -> dict[str, Any] | None:
     """The result, or None for input that is refused."""
-    done = subprocess.run([sys.argv[1], *map(str, arguments), "--format", "json"], capture_output=True, text=True)
+    command = [sys.argv[1], *map(str, arguments), "--format", "json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     return None if done.returncode == 2 else json.loads(done.stdout)
 
 

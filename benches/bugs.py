@@ -28,7 +28,8 @@ Finding = dict[str, Any]
 def findings(bug: str, *arguments: object) -> tuple[list[Finding], float]:
     """Runs the program, and returns the findings that show the bug and the CPU seconds that it took."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run([sys.argv[1], *map(str, arguments), "--format", "json"], capture_output=True, text=True)
+    command = [sys.argv[1], *map(str, arguments), "--format", "json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     if done.returncode == 2:
         sys.exit(done.stderr)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-MISSION = ROOT / "tests/recordings/mission/partial-admission-restored-0.19.2/scenario.ron"
+SEARCHED = ROOT / "tests/recordings/mission/partial-admission-restored-0.19.2/scenario.ron"
 REAL_BASELINE_SECONDS = 416
 
 QUEUE = """apiVersion: kueue.x-k8s.io/v1beta2
@@ -110,27 +110,24 @@ def row(*cells: object) -> None:
 
 def searches(bench: Bench) -> None:
     runs = 5000
-    sampled = bench.measure("explore", MISSION, "--runs", runs, "--threads", 1)
-    row("Sampling, one thread", "1,000 schedules/s", f"{runs / sampled.seconds:,.0f} schedules/s")
-    one, two = (bench.measure("explore", MISSION, "--runs", runs, threads=threads) for threads in (1, 2))
-    row("Two threads against one", "1.7 times", f"{one.seconds / two.seconds:.2f} times")
-    searched = bench.measure("explore", MISSION, "--exhaustive", "--delays", 1)
+    sampled = bench.measure("explore", SEARCHED, "--runs", runs, "--threads", 1)
+    row("Sampling, one thread", f"{runs / sampled.seconds:,.0f} schedules/s")
+    one, two = (bench.measure("explore", SEARCHED, "--runs", runs, threads=threads) for threads in (1, 2))
+    row("Two threads against one", f"{one.seconds / two.seconds:.2f} times")
+    searched = bench.measure("explore", SEARCHED, "--exhaustive", "--delays", 1)
     states = searched.result["states"]
     rate, size = states / searched.seconds, searched.peak_bytes / states
-    row("Exhaustive search", "100,000 states/s, 200 bytes each", f"{rate:,.0f} states/s, {size:.0f} bytes each")
+    row("Exhaustive search", f"{rate:,.0f} states/s, {size:.0f} bytes each")
 
 
 def loads(bench: Bench, largest: int) -> list[Measured]:
     files = ("kueue-baseline.ron", "kueue-large-scale.ron")
     baseline, large = (bench.measure("run", ROOT / "scenarios/load" / file) for file in files)
     speed = REAL_BASELINE_SECONDS / baseline.seconds
-    row("`kueue-baseline.ron`", "300 times the real 416 s", f"{speed:.0f} times: {baseline}")
-    row("`kueue-large-scale.ron`", "", large)
-    small, medium = bench.many_jobs(2000), bench.many_jobs(20000)
-    row("2,000 Jobs", "", small)
-    row("20,000 Jobs", "13 times 2,000, 600 MiB", f"{medium.seconds / small.seconds:.1f} times: {medium}")
-    if largest:
-        row(f"{largest:,} Jobs", "60 s, 2 GiB for 100,000", bench.many_jobs(largest))
+    row("`kueue-baseline.ron`", f"{baseline}, which is {speed:.0f} times faster than the real {REAL_BASELINE_SECONDS} s")
+    row("`kueue-large-scale.ron`", large)
+    for count in filter(None, (2000, 20000, largest)):
+        row(f"{count:,} Jobs", bench.many_jobs(count))
     return [baseline, large]
 
 
@@ -151,7 +148,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(args.program.resolve(), Path(folder), args.cpu_time)
-        print("| Work | Target | Measured |\n|---|---|---|")
+        print("| Work | Measured |\n|---|---|")
         searches(bench)
         benchmarks = loads(bench, args.largest)
     print("\n| Scenario | Duration | Quota in use | Mean time to admission | Evictions |\n|---|---|---|---|---|")
