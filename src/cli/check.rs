@@ -38,11 +38,11 @@ pub struct Args {
 #[derive(Serialize)]
 struct Checked {
     format: u32,
-    files: Vec<Entry>,
+    files: Vec<CheckedFile>,
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct CheckedFile {
     file: String,
     valid: bool,
     error: Option<String>,
@@ -80,7 +80,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         error.iter().for_each(|error| output::complain("error", error));
         let valid = error.is_none() && !(args.strict && warnings.iter().any(|warning| !warning.is_note));
         let warnings = warnings.iter().map(Warning::to_string).collect();
-        files.push(Entry { file: path.display().to_string(), valid, error, warnings });
+        files.push(CheckedFile { file: path.display().to_string(), valid, error, warnings });
     }
     let valid = files.iter().filter(|file| file.valid).count();
     let status = if valid == files.len() { Status::Expected } else { Status::BadInput };

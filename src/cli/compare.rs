@@ -1,6 +1,9 @@
 //! `reconsim compare`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -58,6 +61,24 @@ fn saved_side(path: &Path, value: Value) -> Result<Side, InputError> {
     saved::decode::<RunReport>(path, what, value).map(Side::from)
 }
 
+/// What one side's file holds.
+enum Compared {
+    /// One result, or those of a folder.
+    Saved(Vec<Side>),
+    Planned(Arc<Plan>),
+}
+
+impl Compared {
+    fn results(self, seed: Option<u64>) -> Result<Vec<Side>, Failure> {
+        match self {
+            Self::Saved(sides) => Ok(sides),
+            Self::Planned(plan) => {
+                Ok(vec![Observer::default().observe(&plan, Played::Seed(seed), false)?.report.into()])
+            }
+        }
+    }
+}
+
 impl Args {
     fn settings(&self, side: usize) -> Result<Settings, Failure> {
         let mut settings = self.overrides.settings()?;
@@ -71,19 +92,18 @@ impl Args {
         Ok(settings)
     }
 
-    /// One result, or those of a saved folder. Also says whether it was saved.
-    fn side(&self, path: &Path, side: usize) -> Result<(Vec<Side>, bool), Failure> {
+    fn open(&self, path: &Path, side: usize) -> Result<Compared, Failure> {
         let scenario = match (!inputs::is_folder(path)).then(|| inputs::source(path)).transpose()? {
             Some(source) if source.body().starts_with(['{', '[']) || path.extension() == Some("json".as_ref()) => {
                 let sides = saved::parse(path, &source.text)?.into_iter().map(|value| saved_side(path, value));
-                return Ok((sides.collect::<Result<_, _>>()?, true));
+                return Ok(Compared::Saved(sides.collect::<Result<_, _>>()?));
             }
             Some(source) if !Witness::is_in(&source) => inputs::opened(path, source)?,
             _ => inputs::scenario(path)?,
         };
         let plan = Plan::new(&scenario, &self.settings(side)?)?;
         output::warn(&plan.warnings);
-        Ok((vec![Observer::default().observe(&plan, Played::Seed(self.seed), false)?.report.into()], false))
+        Ok(Compared::Planned(plan))
     }
 }
 
@@ -103,13 +123,14 @@ fn paired(before: Vec<Side>, mut after: Vec<Side>) -> Vec<Comparison> {
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
+    let (before, after) = (args.open(&args.before, 0)?, args.open(args.after.as_ref().unwrap_or(&args.before), 1)?);
     args.presentation.check()?;
-    let (mut before, is_saved) = args.side(&args.before, 0)?;
-    let (mut after, is_also_saved) = args.side(args.after.as_ref().unwrap_or(&args.before), 1)?;
+    let [is_saved, is_also_saved] = [&before, &after].map(|side| matches!(side, Compared::Saved(_)));
     let is_changed = args.seed.is_some() || args.overrides.settings()? != Settings::default();
     if (is_saved || is_also_saved) && !args.vary.is_empty() || is_saved && is_also_saved && is_changed {
         return Err("a saved result cannot be given other settings; name its scenario instead".to_owned().into());
     }
+    let (mut before, mut after) = (before.results(args.seed)?, after.results(args.seed)?);
     if before.len() == 1 && after.len() == 1 {
         args.presentation.present(&Comparison::new(before.remove(0), after.remove(0)))?;
         return Ok(Status::Expected);

@@ -6,13 +6,13 @@ use std::{
 };
 
 use super::{
-    Failure, Status, inputs, observe,
+    Failure, Status, files, inputs, observe,
     options::{Overrides, Work},
     output::{self, Presentation},
 };
 use crate::{
     api::digest,
-    explore::{self, Bounds, Control, Exploration, Finding, Sampling, Witness},
+    explore::{self, Bounds, Control, Exploration, Sampling, SearchFinding, Stop, Witness},
     plan::Plan,
     report::{
         merge::Share,
@@ -62,47 +62,63 @@ pub struct Args {
     presentation: Presentation,
 }
 
-fn search(args: &Args, plan: &Arc<Plan>) -> Result<(Asked, Exploration), Failure> {
+fn search(args: &Args, plan: &Arc<Plan>, stop: Stop) -> Result<(Asked, Exploration), Failure> {
     let Args { seed, faults, first, .. } = *args;
     if args.exhaustive {
         let delays = args.delays.unwrap_or(1);
         let bounds = Bounds { states: args.max_states, first, ..Bounds::new(delays, faults) };
-        let exploration = args.work.supervise(None, "states", |control| explore::exhaust(plan, &bounds, control))?;
+        let exploration =
+            args.work.supervise(stop, None, "states", |control| explore::exhaust(plan, &bounds, control))?;
         return Ok((Asked::Exhaustive { delays, faults }, exploration));
     }
     let (runs, shard) = (args.work.runs(args.runs), args.work.share());
     let sampling = Sampling { runs: runs.unwrap_or(u64::MAX), seed, faults: faults.into(), shard, first };
     let sample = |control: &Control| explore::sample(plan, &sampling, control);
-    let exploration = args.work.supervise_runs(runs, "schedules", sample, |it| &mut it.cut_short)?;
+    let mut exploration = args.work.supervise(stop, runs.map(|runs| shard.count_of(runs)), "schedules", sample)?;
+    exploration.cut_short = Work::shortfall(exploration.cut_short, runs, exploration.schedules, stop);
     Ok((Asked::Sampled { runs: runs.unwrap_or(0), seed, faults: faults.into() }, exploration))
 }
 
-/// A witness's name follows from its content, so that one search never overwrites another's.
-pub fn save_witness(folder: &Path, scenario: &str, invariant: &str, text: &str) -> Result<String, Failure> {
-    let (scenario, invariant) = (output::slug(scenario), output::slug(invariant));
-    let path = folder.join(format!("{scenario}-{invariant}-{:08x}.ron", digest(&text) as u32));
-    output::save(&path, text).map(|()| path.display().to_string())
+/// Saves a finding's witness, whose name follows from its content, so that one search never overwrites another's. If
+/// that fails, the text stays in the result.
+pub fn save_witness(folder: &Path, scenario: &str, finding: &mut Witnessed, text: String) {
+    let (scenario, invariant) = (files::slug(scenario), files::slug(&finding.found.invariant));
+    let path = folder.join(format!("{scenario}-{invariant}-{:08x}.ron", digest(&text.as_str()) as u32));
+    finding.witness = path.display().to_string();
+    if !files::carry_on(files::save(&path, &text)) {
+        finding.witness_text = Some(text);
+    }
 }
 
-fn witnessed(args: &Args, plan: &Arc<Plan>, finding: &Finding) -> Result<Witnessed, Failure> {
+fn witnessed(args: &Args, plan: &Arc<Plan>, finding: &SearchFinding, stop: Stop) -> Witnessed {
     let text = Witness::new(plan, &finding.violation, &finding.schedule).to_ron();
-    let path = save_witness(&args.out, plan.scenario.name(), finding.violation.invariant, &text)?;
-    let mut witnessed = Witnessed::new(plan, finding, path);
-    witnessed.witness_text = args.work.shard.map(|_| text);
-    let stories = story::tell(plan, Played::Schedule(&finding.schedule), std::slice::from_ref(&finding.violation));
-    witnessed.found.story = stories.concat();
-    witnessed.timeline =
-        args.presentation.html.is_some().then(|| observe::timeline(plan, Played::Schedule(&finding.schedule)));
-    Ok(witnessed)
+    let (mut witnessed, played) = (Witnessed::new(plan, finding), Played::Schedule(&finding.schedule));
+    witnessed.witness_text = args.work.shard.map(|_| text.clone());
+    save_witness(&args.out, plan.scenario.name(), &mut witnessed, text);
+    if !stop.is_due() {
+        witnessed.found.story = story::tell(plan, played, std::slice::from_ref(&finding.violation)).concat();
+    }
+    witnessed.timeline = args.presentation.html.as_ref().and_then(|_| observe::timeline(plan, played, stop));
+    witnessed
+}
+
+/// Says so if the time ran out after the search, while its findings were being shrunk and told.
+pub fn note_haste(stop: Stop, findings: usize) {
+    if findings > 0 && stop.extended().is_due() {
+        output::complain("note", "there was no time to shrink every finding in full, and some may lack their story");
+    }
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
-    args.presentation.check()?;
     let plan = inputs::plan(&args.file, &args.overrides.settings()?)?;
-    let (asked, mut exploration) = search(args, &plan)?;
-    exploration.shrink(&plan, args.work.threads());
-    let violations = exploration.findings.iter().map(|finding| witnessed(args, &plan, finding));
-    let mut report = SearchReport::new(&plan, asked, &exploration, violations.collect::<Result<_, _>>()?);
+    args.presentation.check()?;
+    files::check_folder(&args.out)?;
+    let stop = args.work.begin();
+    let (asked, mut exploration) = search(args, &plan, stop)?;
+    exploration.shrink(&plan, args.work.threads(), stop.extended());
+    let violations = exploration.findings.iter().map(|it| witnessed(args, &plan, it, stop.extended().extended()));
+    let mut report = SearchReport::new(&plan, asked, &exploration, violations.collect());
+    note_haste(stop, report.violations.len());
     report.shard = args.work.shard.map(|shard| Share::new(shard, &plan.scenario.texts()));
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))

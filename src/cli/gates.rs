@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use super::{Failure, output};
+use super::{Failure, files, output};
 use crate::report::{gate::Baseline, run::RunReport};
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Gates {
     tolerance: Option<f64>,
     /// Write the counts of these scenarios as a baseline
     #[arg(long, value_name = "FILE", conflicts_with = "seeds")]
-    pub save_baseline: Option<PathBuf>,
+    save_baseline: Option<PathBuf>,
 }
 
 /// A bare number between 0 and 1 could as well be a fraction, so it needs its sign.
@@ -31,9 +31,15 @@ fn percent(text: &str) -> Result<f64, String> {
 }
 
 impl Gates {
+    /// The file to save, unless it is the baseline itself, which is then brought up to date.
+    pub fn output(&self) -> Option<&PathBuf> {
+        files::unless_updating(self.save_baseline.as_ref(), self.baseline.as_ref())
+    }
+
     /// Reads the baseline before any run, so that a bad one fails at once.
     pub fn open(&self, seed: Option<u64>) -> Result<Option<Baseline>, Failure> {
         let Some(path) = &self.baseline else { return Ok(None) };
+        files::protect(path);
         let baseline = Baseline::read(path)?;
         if baseline.seed != seed {
             let how = baseline.seed.map_or("with no --seed".into(), |seed| format!("with --seed {seed}"));
@@ -60,7 +66,7 @@ impl Gates {
             }
         }
         match &self.save_baseline {
-            Some(path) if is_whole => output::save(path, &Baseline::new(runs).to_json())?,
+            Some(path) if is_whole => _ = files::carry_on(files::update(path, &Baseline::new(runs).to_json())),
             Some(path) => {
                 output::complain("error", format_args!("{} is not saved: a scenario could not be run", path.display()))
             }

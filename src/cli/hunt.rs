@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::{
-    Failure, Status,
+    Failure, Status, explore, files, inputs,
     options::{Overrides, Work},
     output::{self, Presentation},
 };
 use crate::{
-    explore::Witness,
+    explore::{Stop, Witness},
     hunt::{Catch, Fixed, Hunt, Quarry},
     manifest,
     play::Verdict,
@@ -18,7 +18,7 @@ use crate::{
         run::{FORMAT, Found},
         story::{self, Played},
     },
-    scenario::{Settings, source::Files},
+    scenario::Settings,
 };
 
 /// Generate scenarios to find new bugs, a livelock in your own queues, or what an upgrade changes
@@ -60,7 +60,7 @@ pub struct Args {
 fn documents(paths: &[PathBuf]) -> Result<Vec<manifest::Document>, Failure> {
     let (mut documents, mut warnings) = (Vec::new(), Vec::new());
     for path in paths {
-        for file in Files::Beside(PathBuf::new()).read(&path.to_string_lossy())? {
+        for file in inputs::manifests(path)? {
             documents.extend(manifest::read(&file.text, &file.path, 1, &mut warnings)?);
         }
     }
@@ -69,25 +69,26 @@ fn documents(paths: &[PathBuf]) -> Result<Vec<manifest::Document>, Failure> {
     Ok(documents)
 }
 
-fn caught(args: &Args, catch: &Catch) -> Result<Caught, Failure> {
+fn caught(args: &Args, catch: &Catch, stop: Stop) -> Caught {
     let Catch { plan, schedule, .. } = catch;
     let needs_witness = schedule.needs() != "nothing" || !plan.settings.policies.is_empty();
     let witness =
         catch.violation.as_ref().filter(|_| needs_witness).map(|it| Witness::new(plan, it, schedule).to_ron());
     let text = witness.as_ref().unwrap_or(&plan.scenario.source.text);
     let path = args.out.join(format!("{}-{:04x}.ron", plan.scenario.name(), crate::api::digest(text) as u16));
-    output::save(&path, text)?;
+    let is_saved = files::carry_on(files::save(&path, text));
     let path = path.display().to_string();
     let found = match &catch.violation {
         Some(violation) => {
-            let story = story::tell(plan, Played::Schedule(schedule), std::slice::from_ref(violation)).concat();
+            let tell = || story::tell(plan, Played::Schedule(schedule), std::slice::from_ref(violation)).concat();
+            let story = if stop.is_due() { Vec::new() } else { tell() };
             Found { story, ..Found::new(plan, violation) }
         }
         None => Found { invariant: catch.invariant.into(), message: catch.message.clone(), ..Found::default() },
     };
-    Ok(Caught {
+    Caught {
         found,
-        text: args.work.shard.map(|_| text.clone()),
+        text: (args.work.shard.is_some() || !is_saved).then(|| text.clone()),
         witness: witness.map(|_| path.clone()),
         scenario: path,
         needs: schedule.needs().into(),
@@ -98,11 +99,10 @@ fn caught(args: &Args, catch: &Catch) -> Result<Caught, Failure> {
         jobs: catch.jobs,
         signature: catch.cause.clone(),
         rank: catch.rank,
-    })
+    }
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
-    args.presentation.check()?;
     let (settings, mut against) = (args.overrides.settings()?, Settings::default());
     args.against.iter().try_for_each(|it| against.assign(it).map_err(|why| format!("--against {it}: {why}")))?;
     let (runs, shard) = (args.work.runs(args.runs), args.work.share());
@@ -130,8 +130,14 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         quarry,
         fixed: (!args.config.is_empty()).then(|| Fixed::new(&documents)).transpose()?,
     };
-    let hunted = args.work.supervise_runs(runs, "scenarios", |control| hunt.run(control), |it| &mut it.cut_short)?;
-    let limit = hunted.cut_short.or(HuntReport::limit_on(hunted.limited));
+    args.presentation.check()?;
+    files::check_folder(&args.out)?;
+    let (stop, total) = (args.work.begin(), runs.map(|runs| shard.count_of(runs)));
+    let hunted = args.work.supervise(stop, total, "scenarios", |control| hunt.run(control))?;
+    let violations = Vec::from_iter(hunted.catches.iter().map(|it| caught(args, it, stop.extended().extended())));
+    explore::note_haste(stop, violations.len());
+    let limit =
+        Work::shortfall(hunted.cut_short, runs, hunted.scenarios, stop).or(HuntReport::limit_on(hunted.limited));
     let (verdict, as_expected) =
         Verdict::of(hunted.catches.iter().map(|it| it.invariant), &Default::default(), limit.is_none());
     args.presentation.present(&HuntReport {
@@ -140,7 +146,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         shard: args.work.shard.map(|shard| Share::new(shard, &objects)),
         verdict,
         limit,
-        violations: hunted.catches.iter().map(|catch| caught(args, catch)).collect::<Result<_, _>>()?,
+        violations,
         scenarios: hunted.scenarios,
         skipped: hunted.discarded,
         limited: hunted.limited,

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Failure, Status, output};
+use super::{Failure, Status, files, inputs, output};
 use crate::{
     plan::starter::{self, Given},
-    scenario::source::{Files, Named},
+    scenario::source::Named,
 };
 
 /// Write a working, commented scenario, around your own manifests if you give them
@@ -28,14 +28,14 @@ pub fn write_new(files: &[(PathBuf, String)]) -> Result<(), Failure> {
     if let Some((path, _)) = files.iter().find(|(path, text)| differs(path, text)) {
         return Err(format!("{} exists already, and nothing was written", path.display()).into());
     }
-    files.iter().rev().filter(|(path, _)| !path.exists()).try_for_each(|(path, text)| output::save(path, text))
+    files.iter().rev().filter(|(path, _)| !path.exists()).try_for_each(|(path, text)| files::save(path, text))
 }
 
 /// The user's files, each under a name of its own in one folder.
 fn copies(paths: &[PathBuf]) -> Result<Vec<Named>, Failure> {
     let mut copies = Vec::<Named>::new();
     for path in paths {
-        for file in Files::Beside(PathBuf::new()).read(&path.to_string_lossy())? {
+        for file in inputs::manifests(path)? {
             let own = Path::new(&file.path).file_name().unwrap_or_default().to_string_lossy().into_owned();
             let names = [own.clone()].into_iter().chain((2..).map(|number| format!("{number}-{own}")));
             let name =
@@ -63,7 +63,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         return Err("the manifests have no objects in them".to_owned().into());
     }
     let folder = std::path::absolute(&args.dir).unwrap_or_default();
-    let name = output::slug(&folder.file_name().unwrap_or_default().to_string_lossy());
+    let name = files::slug(&folder.file_name().unwrap_or_default().to_string_lossy());
     let scenario = args.dir.join("scenario.ron");
     files.insert(0, (scenario.clone(), starter::scenario(&name, &given, args.from.is_empty())));
     write_new(&files)?;

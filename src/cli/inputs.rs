@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Failure, output, shipped};
+use super::{Failure, files, output, shipped};
 use crate::{
     explore::Witness,
     input::InputError,
@@ -13,7 +13,7 @@ use crate::{
     plan::{Plan, Scenario},
     scenario::{
         Settings,
-        source::{self, Files, Source},
+        source::{self, Files, Named, Source},
     },
 };
 
@@ -21,7 +21,19 @@ pub fn source(path: &Path) -> Result<Source, InputError> {
     if shipped::is_named(path) {
         return shipped::source(path);
     }
-    Ok(Source::new(&path.display().to_string(), &manifest::read_file(path)?))
+    Ok(Source::new(&path.display().to_string(), &text(path)?))
+}
+
+pub fn text(path: &Path) -> Result<String, InputError> {
+    files::protect(path);
+    manifest::read_file(path)
+}
+
+/// One manifest, or every one under a folder.
+pub fn manifests(path: &Path) -> Result<Vec<Named>, Failure> {
+    let manifests = Files::Beside(PathBuf::new()).read(&path.to_string_lossy())?;
+    manifests.iter().for_each(|file| files::protect(file.path.as_ref()));
+    Ok(manifests)
 }
 
 pub fn is_folder(path: &Path) -> bool {
@@ -61,8 +73,22 @@ pub fn scenario(path: &Path) -> Result<Arc<Scenario>, Failure> {
 
 /// The scenario in a file's text. A pipe can be read only once.
 pub fn opened(path: &Path, source: Source) -> Result<Arc<Scenario>, Failure> {
-    let beside = || Files::Beside(path.parent().unwrap_or(path).to_owned());
-    Ok(Scenario::read(source, &if shipped::is_named(path) { shipped::files(path) } else { beside() })?)
+    if shipped::is_named(path) {
+        return Ok(Scenario::read(source, &shipped::files(path))?);
+    }
+    let folder = path.parent().unwrap_or(path);
+    let scenario = Scenario::read(source.clone(), &Files::Beside(folder.to_owned()))
+        .inspect_err(|_| protect_mentioned(&source, folder))?;
+    scenario.files.keys().for_each(|name| files::protect(&folder.join(name)));
+    Ok(scenario)
+}
+
+/// A run of several scenarios goes on without one that cannot be read. Any string in that one may name an input.
+fn protect_mentioned(source: &Source, folder: &Path) {
+    for path in source.text.split('"').filter(|text| !text.is_empty()).map(|text| folder.join(text)) {
+        files::protect(&path);
+        path.read_dir().into_iter().flatten().flatten().for_each(|entry| files::protect(&entry.path()));
+    }
 }
 
 /// Opens one scenario under some settings, and prints its warnings.

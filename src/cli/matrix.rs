@@ -8,7 +8,7 @@ use super::{
     output::{self, Presentation},
 };
 use crate::{
-    explore::{self, Axis, Control, Grid, Sampling, Schedule, Shard, Witness},
+    explore::{self, Axis, Control, Grid, Sampling, Schedule, Shard, Stop, Witness},
     input::{InputError, Warning},
     judge::Violation,
     plan::{Plan, Scenario},
@@ -51,14 +51,14 @@ pub struct Args {
 }
 
 /// What every cell shares.
-struct Subject {
+struct CellInputs {
     scenario: Arc<Scenario>,
     settings: Settings,
     /// A witness's schedule, which each cell follows.
     schedule: Option<Schedule>,
 }
 
-impl Subject {
+impl CellInputs {
     fn open(args: &Args) -> Result<Self, Failure> {
         let settings = args.overrides.settings()?;
         let Some(source) = inputs::source(&args.file).ok().filter(Witness::is_in) else {
@@ -77,16 +77,17 @@ impl Subject {
     }
 
     /// The violations, and whether the cell was judged in full.
-    fn judge(&self, args: &Args, plan: &Arc<Plan>) -> Result<(Vec<Violation>, bool), InputError> {
+    fn judge(&self, args: &Args, plan: &Arc<Plan>, stop: Stop) -> Result<(Vec<Violation>, bool), InputError> {
         if args.runs > 1 {
             let (faults, shard) = (args.faults.into(), Shard::WHOLE);
             let sampling = Sampling { runs: args.runs, seed: args.seed, faults, shard, first: false };
-            let exploration = explore::sample(plan, &sampling, &Control::threads(1))?;
-            return Ok((exploration.findings.into_iter().map(|it| it.violation).collect(), exploration.limited == 0));
+            let exploration = explore::sample(plan, &sampling, &Control { stop, ..Control::threads(1) })?;
+            let is_complete = exploration.is_complete();
+            return Ok((exploration.findings.into_iter().map(|it| it.violation).collect(), is_complete));
         }
         let outcome = match &self.schedule {
-            Some(schedule) => explore::follow(plan, schedule, &mut ()).outcome,
-            None => explore::play(plan, None, &mut ()),
+            Some(schedule) => explore::follow(plan, schedule, &mut stop.watcher()).outcome,
+            None => explore::play(plan, None, &mut stop.watcher()),
         };
         match outcome.end {
             End::Skipped(error) => Err(error),
@@ -94,12 +95,12 @@ impl Subject {
         }
     }
 
-    fn cell(&self, args: &Args, number: u64) -> (Cell, Vec<Warning>) {
+    fn cell(&self, args: &Args, number: u64, stop: Stop) -> (Cell, Vec<Warning>) {
         let (grid, mut warnings) = (Grid(&args.vary), Vec::new());
         let judged = grid.settings(number, &self.settings).and_then(|settings| {
             let plan = Plan::new(&self.scenario, &settings).map_err(|error| error.to_string())?;
             warnings.clone_from(&plan.warnings);
-            let (violations, is_complete) = self.judge(args, &plan).map_err(|error| error.to_string())?;
+            let (violations, is_complete) = self.judge(args, &plan, stop).map_err(|error| error.to_string())?;
             Ok((plan.verdict(&violations, is_complete), violations.iter().map(|it| Found::new(&plan, it)).collect()))
         });
         let error = judged.as_ref().err().cloned();
@@ -112,12 +113,13 @@ impl Subject {
 const MOST_WARNINGS: usize = 2;
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
-    args.presentation.check()?;
-    let (subject, shard) = (Subject::open(args)?, args.work.shard.unwrap_or(Shard::WHOLE));
+    let (shared, shard) = (CellInputs::open(args)?, args.work.shard.unwrap_or(Shard::WHOLE));
     let total = shard.count_of(Grid(&args.vary).cells()?);
+    args.presentation.check()?;
+    let stop = args.work.begin();
     let (mut cells, mut warnings) = (Vec::<Cell>::new(), Vec::<Warning>::new());
-    let limit = args.work.supervise(Some(total), "cells", |control| {
-        let work = |(): &mut (), turn| subject.cell(args, shard.number(turn));
+    let limit = args.work.supervise(stop, Some(total), "cells", |control| {
+        let work = |(): &mut (), turn| shared.cell(args, shard.number(turn), stop);
         let is_complete = explore::in_order(
             control,
             total,
@@ -135,13 +137,13 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
                 true
             },
         );
-        control.reason().filter(|_| !is_complete)
+        (!is_complete || stop.is_due()).then(|| stop.reason())
     });
     output::warn(&warnings);
     let method =
-        Method { settings: subject.settings.flags(), runs: args.runs, seed: args.seed, faults: args.faults.into() };
-    let mut report = MatrixReport::new(subject.scenario.name(), method, args.vary.clone(), cells);
-    let share = |shard| Share::new(shard, &(subject.scenario.texts(), format!("{:?}", subject.schedule)));
+        Method { settings: shared.settings.flags(), runs: args.runs, seed: args.seed, faults: args.faults.into() };
+    let mut report = MatrixReport::new(shared.scenario.name(), method, args.vary.clone(), cells);
+    let share = |shard| Share::new(shard, &(shared.scenario.texts(), format!("{:?}", shared.schedule)));
     (report.shard, report.limit) = (args.work.shard.map(share), limit);
     conclude(&report, &args.presentation)
 }

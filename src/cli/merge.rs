@@ -5,12 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{
-    Failure, Status, explore, matrix, observe,
-    output::{self, Presentation},
-};
+use super::{Failure, Status, explore, files, matrix, observe, output::Presentation};
 use crate::{
-    explore::Witness,
+    explore::{Stop, Witness},
     play::Verdict,
     report::{hunt::Caught, merge, saved, search::Witnessed, story::Played},
     scenario::{
@@ -41,6 +38,7 @@ fn read(paths: &[PathBuf]) -> Result<Vec<(String, Value)>, Failure> {
     let mut results = Vec::new();
     for path in paths {
         for file in if path.is_dir() { source::walk(path, &["json"])? } else { vec![path.clone()] } {
+            files::protect(&file);
             results.extend(saved::read(&file)?.into_iter().map(|result| (file.display().to_string(), result)));
         }
     }
@@ -60,11 +58,11 @@ fn unpack(args: &Args, scenario: &str, finding: &mut Witnessed) -> Result<(), Fa
     let lost = || format!("the result with {} does not have that witness's text", finding.witness);
     let text = finding.witness_text.take().ok_or_else(lost)?;
     let folder = args.out.as_deref().unwrap_or(Path::new("witnesses"));
-    finding.witness = explore::save_witness(folder, scenario, &finding.found.invariant, &text)?;
+    explore::save_witness(folder, scenario, finding, text.clone());
     if args.presentation.html.is_some() {
         let witness = Witness::read(&Source::new(&finding.witness, &text))?;
         let plan = witness.plan(&finding.witness, &Settings::default())?;
-        finding.timeline = Some(observe::timeline(&plan, Played::Schedule(&witness.schedule())));
+        finding.timeline = observe::timeline(&plan, Played::Schedule(&witness.schedule()), Stop::NEVER);
     }
     Ok(())
 }
@@ -76,12 +74,14 @@ fn unpack_caught(args: &Args, caught: &mut Caught) -> Result<(), Failure> {
     let path = args.out.as_deref().unwrap_or(Path::new("hunted")).join(name).with_extension("ron");
     caught.scenario = path.display().to_string();
     caught.witness = caught.witness.as_ref().map(|_| caught.scenario.clone());
-    output::save(&path, &text)
+    caught.text = (!files::carry_on(files::save(&path, &text))).then_some(text);
+    Ok(())
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
-    args.presentation.check()?;
     let results = read(&args.paths)?;
+    args.presentation.check()?;
+    args.out.as_deref().map_or(Ok(()), files::check_folder)?;
     if results[0].1.get("cells").is_some() {
         let (first, others) = decode(results, "a result of matrix")?;
         return matrix::conclude(&merge::matrices(first, others)?, &args.presentation);

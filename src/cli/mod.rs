@@ -4,10 +4,12 @@ mod catalog;
 mod check;
 mod compare;
 mod explore;
+mod files;
 mod gates;
 mod hunt;
 mod init;
 mod inputs;
+mod interrupt;
 mod matrix;
 mod merge;
 mod observe;
@@ -76,7 +78,7 @@ impl Status {
 }
 
 /// Bad input or usage, as the user is told of it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure(String);
 
 impl From<InputError> for Failure {
@@ -99,6 +101,7 @@ fn completions(shell: clap_complete::Shell) -> Result<Status, Failure> {
 
 /// Runs the `reconsim` program on the process's arguments.
 pub fn main() -> ExitCode {
+    interrupt::install();
     let result = match Cli::parse().command {
         Command::Run(args) => run::main(&args),
         Command::Explore(args) => explore::main(&args),
@@ -121,6 +124,7 @@ pub fn main() -> ExitCode {
         Status::BadInput
     });
     ExitCode::from(match status {
+        _ if files::has_lost_output() => 2,
         Status::Expected => 0,
         Status::Unexpected => 1,
         Status::BadInput => 2,

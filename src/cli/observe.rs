@@ -4,10 +4,11 @@ use std::{path::PathBuf, sync::Arc};
 
 use super::{
     Failure,
-    output::{self, Draft},
+    files::{self, Draft},
+    output,
 };
 use crate::{
-    explore,
+    explore::{self, Stop},
     plan::Plan,
     play::{End, Outcome, Watcher},
     report::{
@@ -49,24 +50,25 @@ fn play(plan: &Arc<Plan>, played: Played, watcher: &mut impl Watcher) -> (Outcom
 }
 
 /// Plays a schedule again, now that it is known which of its jobs are worth drawing.
-fn draw(plan: &Arc<Plan>, played: Played, outcome: &Outcome, measured: &Measured) -> Timeline {
+fn draw(plan: &Arc<Plan>, played: Played, outcome: &Outcome, measured: &Measured, stop: Stop) -> Timeline {
     let implicated = Vec::from_iter(outcome.violations.iter().map(|violation| violation.object));
-    let mut drafter = Drafter::new(&measured.ledger, outcome.steps, &implicated);
-    play(plan, played, &mut drafter);
-    drafter.finish()
+    let mut watchers = (Drafter::new(&measured.ledger, outcome.steps, &implicated), stop.watcher());
+    play(plan, played, &mut watchers);
+    watchers.0.finish()
 }
 
-/// The timeline of a schedule that has not been measured.
-pub fn timeline(plan: &Arc<Plan>, played: Played) -> Timeline {
-    let mut meter = Meter::default();
-    let (outcome, _) = play(plan, played, &mut meter);
-    draw(plan, played, &outcome, &meter.finish(&outcome))
+/// The timeline of a schedule that has not been measured, if there is time to draw it.
+pub fn timeline(plan: &Arc<Plan>, played: Played, stop: Stop) -> Option<Timeline> {
+    let mut watchers = (Meter::default(), stop.watcher());
+    let (outcome, _) = play(plan, played, &mut watchers);
+    let timeline = draw(plan, played, &outcome, &watchers.0.finish(&outcome), stop);
+    (!stop.is_due()).then_some(timeline)
 }
 
 impl Observer {
     /// On the ordinary schedule, a step that cannot be carried out is an error in the scenario.
     pub fn observe(&self, plan: &Arc<Plan>, played: Played, wants_timeline: bool) -> Result<Observed, Failure> {
-        let open = |path| Draft::new(path).map_err(output::unwritable(path));
+        let open = |path| Draft::new(path).map_err(files::unwritable(path));
         let mut draft = self.trace.as_deref().map(open).transpose()?;
         let tracer = draft.as_mut().map(|draft| Tracer::new(&Subject::new(plan), &mut draft.writer));
         let log = (self.log > 0).then_some(Log { is_full: self.log > 1, print: |line: &str| output::say(line) });
@@ -75,13 +77,13 @@ impl Observer {
         let (meter, (_, tracer)) = watchers;
         let traced = tracer.map(|tracer| tracer.to.map(drop));
         if let (Some(path), Some(traced), Some(draft)) = (&self.trace, traced, draft) {
-            output::written(path, traced.and_then(|()| draft.finish()))?;
+            files::carry_on(files::written(path, traced.and_then(|()| draft.finish())));
         }
         if let (End::Skipped(error), Played::Seed(None)) = (&outcome.end, played) {
             return Err(error.clone().into());
         }
         let measured = meter.finish(&outcome);
-        let timeline = wants_timeline.then(|| draw(plan, played, &outcome, &measured));
+        let timeline = wants_timeline.then(|| draw(plan, played, &outcome, &measured, Stop::NEVER));
         let mut report = RunReport { timeline, ..RunReport::new(plan, &outcome, measured) };
         for (found, story) in report.violations.iter_mut().zip(story::tell(plan, played, &outcome.violations)) {
             found.story = story;

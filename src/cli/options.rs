@@ -1,18 +1,12 @@
 //! Flags that several commands share.
 
-use std::{
-    io::IsTerminal,
-    path::PathBuf,
-    sync::atomic::{AtomicBool, Ordering},
-    time::{Duration, Instant},
-};
+use std::{io::IsTerminal, path::PathBuf, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::Failure;
+use super::{Failure, inputs, interrupt};
 use crate::{
-    explore::{Control, Shard},
-    manifest,
+    explore::{Control, Shard, Stop},
     scenario::{Settings, settings},
 };
 
@@ -54,7 +48,7 @@ impl Overrides {
             }
         }
         for file in &self.policy {
-            settings.policies.insert(file.display().to_string(), manifest::read_file(file)?);
+            settings.policies.insert(file.display().to_string(), inputs::text(file)?);
         }
         Ok(settings)
     }
@@ -88,8 +82,6 @@ pub fn cores() -> usize {
 
 const DEFAULT_RUNS: u64 = 1000;
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
 impl Work {
     pub fn threads(&self) -> usize {
         self.threads.map_or_else(cores, usize::from)
@@ -104,28 +96,19 @@ impl Work {
         self.shard.unwrap_or(Shard::WHOLE)
     }
 
-    /// [`Work::supervise`], for this shard's part of some runs. With no count to reach, using up the time is doing
-    /// all that was asked, so the result was not cut short.
-    pub fn supervise_runs<R, E>(
-        &self,
-        runs: Option<u64>,
-        unit: &str,
-        work: impl FnOnce(&Control) -> Result<R, E>,
-        cut_short: impl FnOnce(&mut R) -> &mut Option<String>,
-    ) -> Result<R, E> {
-        let mut result = self.supervise(runs.map(|runs| self.share().count_of(runs)), unit, work)?;
-        cut_short(&mut result).take_if(|_| runs.is_none() && !INTERRUPTED.load(Ordering::Relaxed));
-        Ok(result)
+    /// Starts the time budget. From now on, Ctrl-C ends the work and not the process.
+    pub fn begin(&self) -> Stop<'static> {
+        Stop::new(self.time, Some(interrupt::heed()))
     }
 
-    /// Does some work under a progress bar, the time budget and Ctrl-C. A second Ctrl-C ends the process.
-    pub fn supervise<R>(&self, total: Option<u64>, unit: &str, work: impl FnOnce(&Control) -> R) -> R {
-        // Where no handler can be set, Ctrl-C simply ends the process.
-        let _ = ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(130);
-            }
-        });
+    /// Why a search did less than was asked, if it did. With no count to reach, using up the time is doing all that was
+    /// asked, provided that something was `done`.
+    pub fn shortfall(cut_short: Option<String>, runs: Option<u64>, done: u64, stop: Stop) -> Option<String> {
+        cut_short.filter(|_| runs.is_some() || done == 0 || stop.is_interrupted())
+    }
+
+    /// Does some work under a progress bar.
+    pub fn supervise<R>(&self, stop: Stop, total: Option<u64>, unit: &str, work: impl FnOnce(&Control) -> R) -> R {
         let extent = if total.is_some() { "{bar:30} {human_pos}/{human_len}" } else { "{spinner} {human_pos}" };
         let style = ProgressStyle::with_template(&format!("{extent} {unit}, {{msg}} findings, {{elapsed}}"));
         let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
@@ -138,8 +121,7 @@ impl Work {
         };
         let result = work(&Control {
             threads: self.threads(),
-            deadline: self.time.and_then(|time| Instant::now().checked_add(time)),
-            interrupted: Some(&INTERRUPTED),
+            stop,
             progress: std::io::stderr().is_terminal().then_some(&progress),
         });
         bar.finish_and_clear();

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     Failure, Status,
-    output::{self, Draft},
+    files::{self, Draft},
 };
 use crate::{
     input::InputError,
@@ -35,19 +35,20 @@ fn parse<T: DeserializeOwned>(path: &Path, (line, number): (std::io::Result<Stri
 }
 
 pub fn main(Args { trace, out }: &Args) -> Result<Status, Failure> {
+    files::protect(trace);
     let file = File::open(trace).map_err(|why| saved::error(trace, None, why.to_string()))?;
     let lines = BufReader::new(encoding_rs_io::DecodeReaderBytes::new(file)).lines().zip(1..);
     let mut lines = lines.filter(|(line, _)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
     let header: Value = parse(trace, lines.next().ok_or_else(|| saved::error(trace, None, "the trace is empty"))?)?;
     saved::check_format(&header).map_err(|why| saved::error(trace, Some(1), why))?;
     let subject: Subject = saved::decode(trace, "a trace", header)?;
-    let mut draft = Draft::new(out).map_err(output::unwritable(out))?;
-    let mut perfetto = Perfetto::new(&subject.scenario, &mut draft.writer).map_err(output::unwritable(out))?;
+    let mut draft = Draft::new(out).map_err(files::unwritable(out))?;
+    let mut perfetto = Perfetto::new(&subject.scenario, &mut draft.writer).map_err(files::unwritable(out))?;
     let mut written = Ok(());
     while let (Ok(()), Some(line)) = (&written, lines.next()) {
         written = perfetto.add(&parse(trace, line)?);
     }
     let written = written.and_then(|()| perfetto.finish());
-    output::written(out, written.and_then(|()| draft.finish()))?;
+    files::written(out, written.and_then(|()| draft.finish()))?;
     Ok(Status::Expected)
 }

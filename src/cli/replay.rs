@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    Failure, Status, inputs,
+    Failure, Status, files, inputs,
     observe::{Observed, Observer},
     options::Overrides,
     output::{self, Presentation},
@@ -52,7 +52,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     if source.body().starts_with("Scenario") {
         return Err(format!("{0} is a scenario; use `reconsim run {0}`", source.path).into());
     }
-    args.presentation.check()?;
+    files::check(args.presentation.html.iter().chain(&args.observer.trace))?;
     let report = repeat(&source, &settings, &args.observer, args.presentation.html.is_some())?;
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))

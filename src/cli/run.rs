@@ -1,13 +1,12 @@
 //! `reconsim run`.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use super::{
-    Failure, Status,
+    Failure, Status, files,
     gates::Gates,
     inputs,
     observe::{Observed, Observer},
@@ -18,7 +17,7 @@ use super::{
 use crate::{
     explore::{self, Control, Witness},
     input::Warning,
-    plan::Plan,
+    plan::{Plan, Scenario},
     report::{render::csv, run::RunReport, story::Played, suite::Suite},
     scenario::Settings,
 };
@@ -64,18 +63,15 @@ fn status(report: &RunReport) -> Status {
 }
 
 impl Args {
-    /// Fails before any run if an output cannot be written or would replace a scenario.
-    fn check_outputs(&self, files: &[PathBuf]) -> Result<(), Failure> {
-        let outputs =
-            [&self.presentation.html, &self.observer.trace, &self.gates.save_baseline, &self.runs_csv, &self.jobs_csv];
-        for path in outputs.into_iter().flatten() {
-            let is_input = |own| files.iter().any(|file| fs::canonicalize(file).is_ok_and(|file| file == own));
-            if fs::canonicalize(path).is_ok_and(is_input) {
-                return Err(format!("cannot write {}: it is one of the scenarios", path.display()).into());
-            }
-            output::check(path)?;
-        }
-        Ok(())
+    /// Fails before any run if an output cannot be written or would replace an input.
+    fn check_outputs(&self) -> Result<(), Failure> {
+        let outputs = [&self.presentation.html, &self.observer.trace, &self.runs_csv, &self.jobs_csv];
+        files::check(outputs.into_iter().flatten().chain(self.gates.output()))
+    }
+
+    fn control(&self) -> Control<'static> {
+        // The lines of two logs would be mixed.
+        Control::threads(if self.observer.log > 0 { 1 } else { self.threads.map_or_else(cores, usize::from) })
     }
 
     /// Gives its warnings back, so that those of parallel runs can be printed in order.
@@ -96,6 +92,7 @@ impl Args {
         let source = inputs::source(path)?;
         if !Witness::is_in(&source) {
             let plan = Plan::new(&inputs::opened(path, source)?, settings)?;
+            self.check_outputs()?;
             output::warn(&plan.warnings);
             let (report, warnings) = self.one(&plan, self.seed, true)?;
             output::warn(&warnings);
@@ -104,10 +101,18 @@ impl Args {
         if self.seed.is_some() {
             return Err("--seed needs a scenario: a witness is one schedule".to_owned().into());
         }
+        self.check_outputs()?;
         replay::repeat(&source, settings, &self.observer, self.presentation.html.is_some())
     }
 
-    fn several(&self, files: &[PathBuf], settings: &Settings, is_alone: bool) -> Suite {
+    /// Opens every scenario before any is run, since an output may be a file that only the last one names.
+    fn open_all(&self, files: &[PathBuf]) -> Result<Vec<Result<Arc<Scenario>, Failure>>, Failure> {
+        let scenarios = explore::map_in_order(self.control().threads, files, |file| inputs::scenario(file));
+        self.check_outputs().map(|()| scenarios)
+    }
+
+    fn several(&self, files: &[PathBuf], settings: &Settings, is_alone: bool) -> Result<Suite, Failure> {
+        let scenarios = self.open_all(files)?;
         let seeds = u64::from(self.seeds.unwrap_or(1));
         let file = |turn: u64| &files[(turn / seeds) as usize];
         let seed = |turn: u64| self.seeds.map(|_| self.seed.unwrap_or(1).wrapping_add(turn % seeds)).or(self.seed);
@@ -115,7 +120,7 @@ impl Args {
         let work = |opened: &mut Option<(u64, Arc<Plan>)>, turn: u64| {
             let plan = match opened.take().filter(|(number, _)| *number == turn / seeds) {
                 Some((_, plan)) => plan,
-                None => Plan::new(&inputs::scenario(file(turn))?, settings)?,
+                None => Plan::new(&scenarios[(turn / seeds) as usize].clone()?, settings)?,
             };
             let (_, plan) = opened.insert((turn / seeds, plan));
             let (report, idle) = self.one(plan, seed(turn), is_alone)?;
@@ -137,10 +142,8 @@ impl Args {
             }
             true
         };
-        // The lines of two logs would be mixed.
-        let threads = if self.observer.log > 0 { 1 } else { self.threads.map_or_else(cores, usize::from) };
-        explore::in_order(&Control::threads(threads), files.len() as u64 * seeds, || None, work, fold);
-        suite
+        explore::in_order(&self.control(), files.len() as u64 * seeds, || None, work, fold);
+        Ok(suite)
     }
 }
 
@@ -150,20 +153,19 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     if args.observer.trace.is_some() && !is_alone {
         return Err("--trace takes one run: name one file, with no --seeds".to_owned().into());
     }
-    args.check_outputs(&files)?;
     let baseline = args.gates.open(args.seed)?;
     // A folder's JSON is an array, however many scenarios are in it.
     let is_file = is_alone && !inputs::is_folder(&args.paths[0]);
     let mut suite = match is_file {
         true => Suite { runs: vec![args.file(&files[0], &settings)?], ..Suite::default() },
-        false => args.several(&files, &settings, is_alone),
+        false => args.several(&files, &settings, is_alone)?,
     };
     args.gates.apply(baseline.as_ref(), &mut suite.runs, suite.errors.is_empty())?;
     if let Some(path) = &args.runs_csv {
-        output::save_with(path, |file| csv::runs(&suite.runs, file))?;
+        files::carry_on(files::save_with(path, |file| csv::runs(&suite.runs, file)));
     }
     if let Some(path) = &args.jobs_csv {
-        output::save_with(path, |file| csv::jobs(&suite.runs, file))?;
+        files::carry_on(files::save_with(path, |file| csv::jobs(&suite.runs, file)));
     }
     if is_file { args.presentation.present(&suite.runs[0]) } else { args.presentation.present(&suite) }?;
     let statuses = suite.runs.iter().map(status).chain(suite.errors.iter().map(|_| Status::BadInput));

@@ -107,11 +107,11 @@ pub fn files(scenario: &Path) -> Files {
 #[derive(Serialize)]
 struct Listed {
     format: u32,
-    scenarios: Vec<Entry>,
+    scenarios: Vec<ListedScenario>,
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct ListedScenario {
     name: String,
     about: String,
 }
@@ -122,13 +122,13 @@ pub fn list(args: &ListArgs) -> Result<Status, Failure> {
         let File { about, .. } = source(&path)?.parse(format::FORMAT)?;
         let name = name(&path).unwrap_or_default().to_owned();
         if name.contains(&filter) || about.to_lowercase().contains(&filter) {
-            scenarios.push(Entry { name, about: Vec::from_iter(about.split_whitespace()).join(" ") });
+            scenarios.push(ListedScenario { name, about: Vec::from_iter(about.split_whitespace()).join(" ") });
         }
     }
     output::print(&match args.format {
         Listing::Json => output::json(&Listed { format: FORMAT, scenarios }),
         Listing::Table => {
-            scenarios.iter().map(|Entry { name, about }| format!("{PREFIX}{name}\n    {about}\n")).collect()
+            scenarios.iter().map(|ListedScenario { name, about }| format!("{PREFIX}{name}\n    {about}\n")).collect()
         }
     })?;
     Ok(Status::Expected)

@@ -73,9 +73,9 @@ impl Driver {
         self.held.iter().filter(|held| !held.is_released)
     }
 
-    /// Runs to the end.
+    /// Runs to the end, or until the watcher has seen enough.
     pub fn finish(&mut self, policy: &mut impl Policy, watcher: &mut impl Watcher) {
-        while self.advance(policy, watcher) {}
+        while !watcher.has_seen_enough() && self.advance(policy, watcher) {}
     }
 
     /// Lets the policy deal with one offer. Returns false once the run has ended.

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -67,7 +68,7 @@ pub enum Move {
 
 /// A state of the search.
 #[derive(Clone)]
-pub struct Node<R = Run> {
+pub struct SearchState<R = Run> {
     pub driver: Driver<R>,
     /// The delays and faults that are left.
     left: (u8, u8),
@@ -80,21 +81,21 @@ pub struct Node<R = Run> {
 }
 
 #[cfg(test)]
-impl<R> Node<R> {
+impl<R> SearchState<R> {
     /// The same state with its run in another form, for a checker whose states cross threads.
-    pub fn map<T>(&self, convert: impl FnOnce(&R) -> T) -> Node<T> {
+    pub fn map<T>(&self, convert: impl FnOnce(&R) -> T) -> SearchState<T> {
         let Self { left, last, is_simultaneous, reported, .. } = *self;
-        Node { driver: self.driver.map(convert), left, last, is_simultaneous, reported }
+        SearchState { driver: self.driver.map(convert), left, last, is_simultaneous, reported }
     }
 }
 
-impl Node {
+impl SearchState {
     pub fn new(plan: &Arc<Plan>, setup: &Setup, bounds: &Bounds) -> Self {
         let (driver, left) = (Driver::new(plan, setup), (bounds.delays, bounds.faults));
         Self { driver, left, last: None, is_simultaneous: false, reported: 0 }
     }
 
-    /// The ends of delays that can come now. Ask before [`Node::choices`], which may move the clock.
+    /// The ends of delays that can come now. Ask before [`SearchState::choices`], which may move the clock.
     pub fn releases(&self, commutation: bool) -> Vec<Move> {
         let Some(last) = &self.last else { return Vec::new() };
         let is_covered = |lane| commutation && self.is_simultaneous && self.commutes(lane, last);
@@ -155,7 +156,7 @@ impl Node {
     }
 }
 
-pub struct Search<'a> {
+pub struct ExhaustiveSearch<'a> {
     plan: &'a Arc<Plan>,
     bounds: &'a Bounds,
     control: &'a Control<'a>,
@@ -164,10 +165,10 @@ pub struct Search<'a> {
     visits: u64,
     pub exploration: Exploration,
     /// Told of each state in which a schedule ends.
-    pub on_end: Option<&'a mut dyn FnMut(&Node)>,
+    pub on_end: Option<&'a mut dyn FnMut(&SearchState)>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> ExhaustiveSearch<'a> {
     pub fn new(plan: &'a Arc<Plan>, bounds: &'a Bounds, control: &'a Control<'a>) -> Self {
         Self {
             plan,
@@ -182,7 +183,7 @@ impl<'a> Search<'a> {
 
     /// Depth first, with the ordinary choice first, so that a state is usually met with its largest budget first.
     pub fn run(&mut self, setup: &Setup) {
-        let mut stack = vec![(Node::new(self.plan, setup, self.bounds), None)];
+        let mut stack = vec![(SearchState::new(self.plan, setup, self.bounds), None)];
         while let Some((mut node, mut chosen)) = stack.pop() {
             loop {
                 self.exploration.steps += u64::from(chosen.is_some_and(|chosen| node.make(chosen)));
@@ -210,7 +211,7 @@ impl<'a> Search<'a> {
         if self.bounds.reductions.fingerprints { self.seen.len() as u64 } else { self.visits }
     }
 
-    fn is_new(&mut self, node: &Node) -> bool {
+    fn is_new(&mut self, node: &SearchState) -> bool {
         self.visits += 1;
         let Reductions { fingerprints, dominance, .. } = self.bounds.reductions;
         if !fingerprints {
@@ -228,7 +229,7 @@ impl<'a> Search<'a> {
         is_new
     }
 
-    fn collect(&mut self, node: &mut Node) {
+    fn collect(&mut self, node: &mut SearchState) {
         let total = node.driver.run.violations().count();
         if std::mem::replace(&mut node.reported, total) < total {
             for violation in node.driver.run.violations() {
@@ -237,7 +238,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn end(&mut self, node: &mut Node) {
+    fn end(&mut self, node: &mut SearchState) {
         self.collect(node);
         let run = &node.driver.run;
         self.exploration.add_end(self.exploration.schedules, run.end().unwrap_or(&End::Judged), run.note());
@@ -247,7 +248,9 @@ impl<'a> Search<'a> {
     fn must_stop(&mut self) -> bool {
         if self.visits.is_multiple_of(1024) {
             self.control.report(self.states(), self.exploration.findings.len());
-            self.exploration.cut_short = self.control.reason();
+        }
+        if self.control.stop.is_due() {
+            self.exploration.cut_short = Some(self.control.stop.reason());
         }
         if self.states() >= self.bounds.states {
             let limit = self.bounds.states;
@@ -263,31 +266,18 @@ impl<'a> Search<'a> {
 
 /// Every order of every `AnyOrder` block, up to one more than [`MOST_ORDERS`].
 fn orders(plan: &Plan) -> Vec<Vec<Vec<usize>>> {
-    let mut all = vec![Vec::new()];
-    for size in plan.block_sizes() {
-        all.iter_mut().for_each(|orders| orders.push(Vec::new()));
-        for step in 0..size {
-            let inserted = |orders: Vec<Vec<usize>>| {
-                (0..=step).rev().map(move |at| {
-                    let mut orders = orders.clone();
-                    orders.last_mut().into_iter().for_each(|order| order.insert(at, step));
-                    orders
-                })
-            };
-            all = all.into_iter().flat_map(inserted).take(MOST_ORDERS + 1).collect();
-        }
-    }
-    all
+    let blocks = plan.block_sizes().map(|size| (0..size).permutations(size));
+    blocks.multi_cartesian_product().take(MOST_ORDERS + 1).collect()
 }
 
 /// Searches, after the ordinary schedule with its real latencies. The findings are not shrunk yet.
 pub fn exhaust(plan: &Arc<Plan>, bounds: &Bounds, control: &Control) -> Result<Exploration, InputError> {
-    let ordinary = play(plan, None, &mut ());
+    let ordinary = play(plan, None, &mut control.stop.watcher());
     if let End::Skipped(error) = ordinary.end {
         return Err(error);
     }
-    let mut search = Search::new(plan, bounds, control);
-    search.exploration.add(0, &ordinary, &Schedule::default());
+    let mut search = ExhaustiveSearch::new(plan, bounds, control);
+    search.exploration.add(0, &ordinary, &Schedule::default(), control.stop);
     let all = orders(plan);
     for orders in all.iter().take(MOST_ORDERS) {
         if search.exploration.cut_short.is_none() {
@@ -300,6 +290,6 @@ pub fn exhaust(plan: &Arc<Plan>, bounds: &Bounds, control: &Control) -> Result<E
     }
     exploration.drop_reached();
     exploration.states = Some(states);
-    exploration.exhausted = exploration.cut_short.is_none() && exploration.limited == 0;
+    exploration.exhausted = exploration.is_complete();
     Ok(exploration)
 }

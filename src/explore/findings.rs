@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Control, Schedule, in_order, shrink};
+use super::{Schedule, Stop, map_in_order, shrink};
 use crate::{
     judge::{Violation, rules::UNREACHED},
     plan::Plan,
@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct SearchFinding {
     pub violation: Violation,
     pub schedule: Schedule,
     /// The first schedule that showed it, by number.
@@ -41,7 +41,7 @@ impl Noted {
 #[derive(Clone, Debug, Default)]
 pub struct Exploration {
     /// In the order in which they were first seen.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<SearchFinding>,
     pub note: Option<Noted>,
     pub schedules: u64,
     /// Schedules in which a step could not be carried out.
@@ -62,10 +62,14 @@ pub fn is_same(a: &Violation, b: &Violation) -> bool {
 }
 
 impl Exploration {
-    /// Takes in one whole schedule.
-    pub fn add(&mut self, number: u64, outcome: &Outcome, schedule: &Schedule) {
+    /// Takes in one schedule. One that was stopped on the way is not counted, but what it had broken by then is.
+    pub fn add(&mut self, number: u64, outcome: &Outcome, schedule: &Schedule, stop: Stop) {
         self.steps += u64::from(outcome.steps);
-        self.add_end(number, &outcome.end, outcome.note.as_deref());
+        if stop.has_cut(outcome) {
+            self.cut_short = Some(stop.reason());
+        } else {
+            self.add_end(number, &outcome.end, outcome.note.as_deref());
+        }
         for (at, violation) in outcome.violations.iter().enumerate() {
             if !outcome.violations[..at].iter().any(|earlier| is_same(earlier, violation)) {
                 self.add_violation(number, violation, schedule);
@@ -90,8 +94,13 @@ impl Exploration {
 
     pub(super) fn add_violation(&mut self, number: u64, violation: &Violation, schedule: &Schedule) {
         let rank = (schedule.size(), number);
-        let found =
-            |first, count| Finding { violation: violation.clone(), schedule: schedule.clone(), first, rank, count };
+        let found = |first, count| SearchFinding {
+            violation: violation.clone(),
+            schedule: schedule.clone(),
+            first,
+            rank,
+            count,
+        };
         match self.findings.iter_mut().find(|known| is_same(&known.violation, violation)) {
             Some(known) if rank < known.rank => *known = found(known.first, known.count + 1),
             Some(known) => known.count += 1,
@@ -112,27 +121,18 @@ impl Exploration {
 
     /// The verdict, and whether it is what the scenario expects.
     pub fn verdict(&self, plan: &Plan) -> (Verdict, bool) {
-        let is_complete = self.cut_short.is_none() && self.limited == 0;
-        plan.verdict(self.findings.iter().map(|finding| &finding.violation), is_complete)
+        plan.verdict(self.findings.iter().map(|finding| &finding.violation), self.is_complete())
     }
 
-    /// Shrinks every finding's schedule.
-    pub fn shrink(&mut self, plan: &Arc<Plan>, threads: usize) {
-        let found = std::mem::take(&mut self.findings);
-        let work = |(): &mut (), at| {
-            let finding: &Finding = &found[at as usize];
-            let (violation, schedule) = shrink(plan, &finding.violation, &finding.schedule);
-            Finding { violation, schedule, ..*finding }
-        };
-        in_order(
-            &Control::threads(threads),
-            found.len() as u64,
-            || (),
-            work,
-            |_, finding| {
-                self.findings.push(finding);
-                true
-            },
-        );
+    pub fn is_complete(&self) -> bool {
+        self.cut_short.is_none() && self.limited == 0
+    }
+
+    /// Shrinks every finding's schedule, as far as there is time to.
+    pub fn shrink(&mut self, plan: &Arc<Plan>, threads: usize, stop: Stop) {
+        self.findings = map_in_order(threads, &self.findings, |finding| {
+            let (violation, schedule) = shrink(plan, &finding.violation, &finding.schedule, stop);
+            SearchFinding { violation, schedule, ..*finding }
+        });
     }
 }

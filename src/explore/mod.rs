@@ -13,6 +13,7 @@ mod pool;
 mod sample;
 mod schedule;
 mod shrink;
+mod stop;
 mod strategy;
 #[cfg(test)]
 mod tests;
@@ -20,13 +21,14 @@ mod witness;
 
 pub use self::{
     exhaustive::{Bounds, exhaust},
-    findings::{Exploration, Finding, Noted},
+    findings::{Exploration, Noted, SearchFinding},
     follow::follow,
     grid::{Axis, Grid},
     play::play,
-    pool::{Control, Shard, in_order},
+    pool::{Control, Shard, in_order, map_in_order},
     sample::{Sampling, perturbed, sample},
     schedule::{Decision, Point, Schedule, Until},
     shrink::shrink,
+    stop::Stop,
     witness::Witness,
 };

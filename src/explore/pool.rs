@@ -8,37 +8,24 @@ use std::{
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
         mpsc,
     },
-    time::Instant,
 };
 
 use serde::{Deserialize, Serialize};
+
+use super::Stop;
 
 /// What the caller of a search has a say in.
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
     pub threads: usize,
-    pub deadline: Option<Instant>,
-    /// Set from outside to end the search with what it has.
-    pub interrupted: Option<&'a AtomicBool>,
+    pub stop: Stop<'a>,
     /// Told how much has been done and how many findings there are.
     pub progress: Option<&'a (dyn Fn(u64, usize) + Sync)>,
 }
 
 impl Control<'_> {
     pub const fn threads(threads: usize) -> Self {
-        Self { threads, deadline: None, interrupted: None, progress: None }
-    }
-
-    pub fn is_interrupted(&self) -> bool {
-        self.interrupted.is_some_and(|flag| flag.load(Relaxed))
-    }
-
-    /// Why the search must end now, if it must.
-    pub fn reason(&self) -> Option<String> {
-        if self.is_interrupted() {
-            return Some("interrupted".into());
-        }
-        self.deadline.filter(|deadline| Instant::now() >= *deadline).map(|_| "the time budget ran out".into())
+        Self { threads, stop: Stop::NEVER, progress: None }
     }
 
     pub fn report(&self, done: u64, findings: usize) {
@@ -89,6 +76,17 @@ impl fmt::Display for Shard {
 /// Deep futures in a debug build need more than a thread's default stack.
 const STACK_BYTES: usize = 16 << 20;
 
+/// Does `work` for each item, and gives the results in the items' order.
+pub fn map_in_order<T: Sync, R: Send>(threads: usize, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let mut results = Vec::new();
+    let keep = |_, result| {
+        results.push(result);
+        true
+    };
+    in_order(&Control::threads(threads), items.len() as u64, || (), |(), at| work(&items[at as usize]), keep);
+    results
+}
+
 /// Does `work` for each number below `total`, with one `state` for each thread, and hands the results to `fold` in
 /// order until that returns false. Returns false if the control ended it early.
 pub fn in_order<S, R: Send>(
@@ -102,7 +100,7 @@ pub fn in_order<S, R: Send>(
     if threads <= 1 {
         let mut own = None;
         for turn in 0..total {
-            if turn > 0 && control.reason().is_some() {
+            if turn > 0 && control.stop.is_due() {
                 return false;
             }
             if !fold(turn, work(own.get_or_insert_with(&state), turn)) {
@@ -120,7 +118,7 @@ pub fn in_order<S, R: Send>(
                 let mut state = state();
                 loop {
                     let turn = next.fetch_add(1, Relaxed);
-                    let is_wanted = turn < total && !is_over.load(Relaxed) && (turn == 0 || control.reason().is_none());
+                    let is_wanted = turn < total && !is_over.load(Relaxed) && (turn == 0 || !control.stop.is_due());
                     if !is_wanted || sender.send((turn, work(&mut state, turn))).is_err() {
                         break;
                     }

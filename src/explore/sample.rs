@@ -1,6 +1,6 @@
 //! Samples schedules. Run number `n` follows from the seed and `n` alone, so threads and shards change nothing.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use rand::{
     RngExt, SeedableRng,
@@ -9,16 +9,17 @@ use rand::{
 use rand_chacha::ChaCha8Rng;
 
 use super::{
-    Control, Exploration, Point, Schedule, Shard,
+    Control, Exploration, Point, Schedule, Shard, Stop,
     driver::{Choice, Driver},
     in_order,
-    strategy::{self, Background, End, HORIZONS, Strategy},
+    shrink::TYPICAL_REPLAYS,
+    strategy::{self, Background, DelayEnd, HORIZONS, Strategy},
 };
 use crate::{
     events::{Action, Fault},
     input::InputError,
     plan::Plan,
-    play::{Outcome, Setup},
+    play::{End, Outcome, Setup, Watcher},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +51,8 @@ struct Spot {
 type Single = (usize, Option<Fault>, usize);
 
 /// Plays sampled schedules on one thread. It has been through the ordinary one, and branches off copies of that.
-pub struct Sampler {
+pub struct Sampler<'a> {
+    stop: Stop<'a>,
     plan: Arc<Plan>,
     seed: u64,
     faults: u32,
@@ -64,11 +66,11 @@ pub struct Sampler {
     sweep: Vec<Single>,
 }
 
-impl Sampler {
-    pub fn new(plan: &Arc<Plan>, seed: u64, faults: u32) -> Self {
+impl<'a> Sampler<'a> {
+    pub fn new(plan: &Arc<Plan>, seed: u64, faults: u32, stop: Stop<'a>) -> Self {
         let mut driver = Driver::new(plan, &Setup::default());
         let (mut spots, mut checkpoints) = (Vec::<Spot>::new(), vec![(driver.clone(), 0)]);
-        loop {
+        while !stop.is_due() {
             let is_fresh = spots.last().is_some_and(|spot| spot.checkpoint + 1 == checkpoints.len());
             if is_fresh && checkpoints.len() < MOST_CHECKPOINTS && driver.run.is_between_steps() {
                 checkpoints.push((driver.clone(), spots.len()));
@@ -90,12 +92,22 @@ impl Sampler {
             .for_each(|(at, spot)| classes.entry(strategy::class(&spot.action)).or_default().push(at));
         let classes: Vec<_> = classes.into_values().collect();
         let sweep = sweep(&spots, &classes, &mut ChaCha8Rng::seed_from_u64(seed));
-        Self { plan: plan.clone(), seed, faults, ordinary: driver.run.outcome(), spots, checkpoints, classes, sweep }
+        Self {
+            stop,
+            plan: plan.clone(),
+            seed,
+            faults,
+            ordinary: driver.run.outcome(),
+            spots,
+            checkpoints,
+            classes,
+            sweep,
+        }
     }
 
     /// Plays run number `number`. Run 0 is the ordinary schedule.
     pub fn play(&self, number: u64) -> (Outcome, Schedule) {
-        if number == 0 || self.spots.is_empty() {
+        if number == 0 || self.spots.is_empty() || self.stop.has_cut(&self.ordinary) {
             return (self.ordinary.clone(), Schedule::default());
         }
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
@@ -105,13 +117,13 @@ impl Sampler {
             Some(single) => self.single(*single, rng),
             None => self.mixed(rng),
         };
-        finish(driver, strategy, self.ordinary.steps)
+        finish(driver, strategy, self.ordinary.steps, self.stop)
     }
 
     fn single(&self, (spot, fault, horizon): Single, rng: ChaCha8Rng) -> (Driver, Strategy) {
         let (spot, mut strategy) = (self.spots[spot], Strategy::new(rng, Background::Nothing));
         (strategy.horizon, strategy.late_errors) = (HORIZONS[horizon], 0.0);
-        target(&mut strategy, &spot, fault, End::Idle);
+        target(&mut strategy, &spot, fault, DelayEnd::Idle);
         (self.checkpoints[spot.checkpoint].0.clone(), strategy)
     }
 
@@ -132,7 +144,7 @@ impl Sampler {
         let mut strategy = Strategy::new(rng, background);
         for _ in 0..targets {
             if let Some(spot) = self.pick(&mut strategy.rng, first, |_| true) {
-                let end = End::random(&mut strategy.rng);
+                let end = DelayEnd::random(&mut strategy.rng);
                 target(&mut strategy, spot, None, end);
             }
         }
@@ -143,7 +155,7 @@ impl Sampler {
                 (1, _) | (_, None) => strategy.random_faults = (strategy.random_faults.0 + 1, 4.0 / ahead),
                 (_, Some(spot)) => {
                     let fault = spot.faults.choose(&mut strategy.rng).copied();
-                    target(&mut strategy, spot, fault, End::Idle);
+                    target(&mut strategy, spot, fault, DelayEnd::Idle);
                 }
             }
         }
@@ -161,29 +173,32 @@ impl Sampler {
     }
 }
 
-fn finish(mut driver: Driver, mut strategy: Strategy, ordinary_steps: u32) -> (Outcome, Schedule) {
+fn finish(mut driver: Driver, mut strategy: Strategy, ordinary_steps: u32, stop: Stop) -> (Outcome, Schedule) {
     // A schedule that is far longer than the ordinary one is stuck in something that the judge cannot see.
     driver.run.step_limit = driver.run.step_limit.min(ordinary_steps.saturating_mul(50).saturating_add(2_000_000));
-    driver.finish(&mut strategy, &mut ());
+    driver.finish(&mut strategy, &mut stop.watcher());
     (driver.run.outcome(), driver.schedule)
 }
 
 /// Plays one random schedule, for a plan that will get too few to be worth a [`Sampler`].
-pub fn perturbed(plan: &Arc<Plan>, seed: u64, ordinary_steps: u32, faults: u32) -> (Outcome, Schedule) {
+pub fn perturbed(plan: &Arc<Plan>, seed: u64, ordinary_steps: u32, faults: u32, stop: Stop) -> (Outcome, Schedule) {
     let (mut rng, length) = (ChaCha8Rng::seed_from_u64(seed), f64::from(ordinary_steps.max(1)));
     let setup = if rng.random_ratio(1, 6) { strategy::setup(plan, &mut rng) } else { Setup::default() };
     let (calm, background) = (rng.random_range(0..=ordinary_steps), Background::random(&mut rng, length / 2.0));
     let mut driver = Driver::new(plan, &setup);
     // The delays would be used up early on, so they begin somewhere along the way.
-    let mut ordinary = Strategy::new(rng.clone(), Background::Nothing);
-    while driver.run.world().steps() < calm / 4 * 3 && driver.advance(&mut ordinary, &mut ()) {}
+    let (mut ordinary, mut watcher) = (Strategy::new(rng.clone(), Background::Nothing), stop.watcher());
+    while driver.run.world().steps() < calm / 4 * 3
+        && !watcher.has_seen_enough()
+        && driver.advance(&mut ordinary, &mut watcher)
+    {}
     let mut strategy = Strategy::new(rng, background);
     strategy.random_faults = (faults, 8.0 / length);
-    finish(driver, strategy, ordinary_steps)
+    finish(driver, strategy, ordinary_steps, stop)
 }
 
 /// A relist merges only what has piled up, so it comes after a delay.
-fn target(strategy: &mut Strategy, spot: &Spot, fault: Option<Fault>, end: End) {
+fn target(strategy: &mut Strategy, spot: &Spot, fault: Option<Fault>, end: DelayEnd) {
     strategy.fail_at.extend(fault.map(|fault| (spot.point, fault)));
     if fault.is_none_or(|fault| fault == Fault::Relist) {
         strategy.delay_at.push((spot.point, end));
@@ -213,26 +228,27 @@ fn sweep(spots: &[Spot], classes: &[Vec<usize>], rng: &mut ChaCha8Rng) -> Vec<Si
 
 /// Samples a shard's runs. The findings are not shrunk yet.
 pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Result<Exploration, InputError> {
-    let mut exploration = Exploration::default();
-    let mut error = None;
-    let is_complete = in_order(
-        control,
-        sampling.shard.count_of(sampling.runs),
-        || Sampler::new(plan, sampling.seed, sampling.faults),
-        |sampler, turn| match &sampler.ordinary.end {
-            crate::play::End::Skipped(error) => Err(error.clone()),
-            _ => Ok(sampler.play(sampling.shard.number(turn))),
-        },
-        |turn, played| {
-            match played {
-                Ok((outcome, schedule)) => exploration.add(sampling.shard.number(turn), &outcome, &schedule),
-                Err(failure) => error = Some(failure),
-            }
-            control.report(exploration.schedules, exploration.findings.len());
-            error.is_none() && !(sampling.first && exploration.has_unaccepted(plan))
-        },
-    );
+    let (stop, began, total) = (control.stop, Instant::now(), sampling.shard.count_of(sampling.runs));
+    let (mut exploration, mut error) = (Exploration::default(), None);
+    let play = |sampler: &mut Sampler, turn| match &sampler.ordinary.end {
+        End::Skipped(error) => Err(error.clone()),
+        _ => Ok(sampler.play(sampling.shard.number(turn))),
+    };
+    let take_in = |turn, played: Result<(Outcome, Schedule), InputError>| {
+        match played {
+            Ok((outcome, schedule)) => exploration.add(sampling.shard.number(turn), &outcome, &schedule, stop),
+            Err(failure) => error = Some(failure),
+        }
+        control.report(exploration.schedules, exploration.findings.len());
+        if stop.is_time_to_shrink(began, turn + 1, total, exploration.findings.len() as u64 * TYPICAL_REPLAYS) {
+            exploration.cut_short = Some(stop.reason());
+            return false;
+        }
+        error.is_none() && !(sampling.first && exploration.has_unaccepted(plan))
+    };
+    if !in_order(control, total, || Sampler::new(plan, sampling.seed, sampling.faults, stop), play, take_in) {
+        exploration.cut_short = Some(stop.reason());
+    }
     exploration.drop_reached();
-    exploration.cut_short = (!is_complete).then(|| control.reason()).flatten();
     error.map_or(Ok(exploration), Err)
 }

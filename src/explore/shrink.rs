@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Decision, Schedule, Until, driver::Driver, findings::is_same, follow};
+use super::{Decision, Schedule, Stop, Until, driver::Driver, findings::is_same, follow};
 use crate::{judge::Violation, plan::Plan, play::Setup};
 
 /// Shrinking stops after this many steps of simulation, so that a huge scenario still gets an answer.
 const EFFORT: u64 = 4_000_000;
+
+/// About how many schedules are played to shrink one.
+pub const TYPICAL_REPLAYS: u64 = 100;
 
 /// Above this many decisions, trading their ends in pairs costs too much.
 const FEW: usize = 10;
@@ -16,11 +19,12 @@ struct Shrinker<'a> {
     violation: Violation,
     best: Schedule,
     effort: u64,
+    stop: Stop<'a>,
 }
 
 /// Returns the finding as the smaller schedule shows it, and that schedule.
-pub fn shrink(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule) -> (Violation, Schedule) {
-    let mut shrinker = Shrinker { plan, violation: violation.clone(), best: schedule.clone(), effort: 0 };
+pub fn shrink(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop: Stop) -> (Violation, Schedule) {
+    let mut shrinker = Shrinker { plan, violation: violation.clone(), best: schedule.clone(), effort: 0, stop };
     if *schedule != Schedule::default() && !shrinker.attempt(Schedule::default()) {
         while shrinker.simplify_setup() | shrinker.drop_decisions() || shrinker.merge_delays() {}
     }
@@ -30,10 +34,10 @@ pub fn shrink(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule) -> (
 impl Shrinker<'_> {
     /// Keeps what the candidate really did, if that shows the finding and is no larger.
     fn attempt(&mut self, candidate: Schedule) -> bool {
-        if self.effort > EFFORT {
+        if self.effort > EFFORT || self.stop.is_due() {
             return false;
         }
-        let replayed = follow::finish(Driver::new(self.plan, &candidate.setup), &candidate, &mut ());
+        let replayed = follow::finish(Driver::new(self.plan, &candidate.setup), &candidate, &mut self.stop.watcher());
         self.effort += u64::from(replayed.outcome.steps);
         let shown = replayed.outcome.violations.into_iter().find(|it| is_same(it, &self.violation));
         shown.map(|violation| (self.violation, self.best) = (violation, replayed.schedule)).is_some()

@@ -41,14 +41,14 @@ pub fn setup(plan: &Plan, rng: &mut ChaCha8Rng) -> Setup {
 
 /// When a delay ends. Each also ends when nothing else is due within the run's horizon.
 #[derive(Clone, Copy, Debug)]
-pub enum End {
+pub enum DelayEnd {
     Idle,
     Steps(u32),
     Writes(u32),
     Time(Duration),
 }
 
-impl End {
+impl DelayEnd {
     pub fn random(rng: &mut ChaCha8Rng) -> Self {
         match rng.random_range(0..10) {
             0..5 => Self::Idle,
@@ -117,7 +117,7 @@ pub struct Strategy {
     pub rng: ChaCha8Rng,
     pub background: Background,
     pub horizon: Duration,
-    pub delay_at: Vec<(Point, End)>,
+    pub delay_at: Vec<(Point, DelayEnd)>,
     pub fail_at: Vec<(Point, Fault)>,
     /// How many more faults may strike at random, and how likely each action is to get one.
     pub random_faults: (u32, f64),
@@ -127,7 +127,7 @@ pub struct Strategy {
     delays: u32,
     /// `None` for a class that is not slow.
     priorities: FxHashMap<Action, Option<u32>>,
-    held: Vec<(Point, End, u32)>,
+    held: Vec<(Point, DelayEnd, u32)>,
     /// Whether the delays have been told of the last action.
     is_fresh: bool,
 }
@@ -150,19 +150,19 @@ impl Strategy {
         }
     }
 
-    fn delay(&mut self, action: &Action, point: Point) -> Option<(End, u32)> {
+    fn delay(&mut self, action: &Action, point: Point) -> Option<(DelayEnd, u32)> {
         let rng = &mut self.rng;
         if let Some((_, end)) = self.delay_at.iter().find(|(at, _)| *at == point) {
             return Some((*end, rng.random()));
         }
         if self.late_reply.take_if(|reply| reply == action).is_some() {
-            return Some((End::random(rng), rng.random()));
+            return Some((DelayEnd::random(rng), rng.random()));
         }
         match self.background {
             _ if self.delays >= MOST_DELAYS => None,
             Background::Nothing => None,
             Background::Random(odds) => {
-                (rng.random::<f64>() < odds * weight(action)).then(|| (End::random(rng), rng.random()))
+                (rng.random::<f64>() < odds * weight(action)).then(|| (DelayEnd::random(rng), rng.random()))
             }
             Background::Priorities { slow, by_object, change } => {
                 let is_anonymous = action.key.is_some_and(|key| key.kind == Kind::Pod);
@@ -170,7 +170,7 @@ impl Strategy {
                 let draw = |rng: &mut ChaCha8Rng| (rng.random::<f64>() < slow * weight(action)).then(|| rng.random());
                 let priority = self.priorities.entry(if is_own { *action } else { class(action) });
                 let priority = priority.and_modify(|it| *it = if rng.random_bool(change) { draw(rng) } else { *it });
-                priority.or_insert_with(|| draw(rng)).map(|priority| (End::Idle, priority))
+                priority.or_insert_with(|| draw(rng)).map(|priority| (DelayEnd::Idle, priority))
             }
         }
     }
@@ -195,7 +195,7 @@ impl Policy for Strategy {
         }
         if let Some((end, priority)) = offer.can_wait.then(|| self.delay(&offer.action, point)).flatten() {
             self.delays += 1;
-            if let End::Time(time) = end {
+            if let DelayEnd::Time(time) = end {
                 return Choice::Hold(time);
             }
             self.held.push((point, end, priority));
@@ -218,14 +218,14 @@ impl Policy for Strategy {
         let wrote = step.is_some() && facts.filter_map(Fact::exchange).any(|exchange| exchange.changed_store());
         for (_, end, _) in &mut self.held {
             match end {
-                End::Steps(left) if step.is_some() => *left = left.saturating_sub(1),
-                End::Writes(left) if wrote => *left = left.saturating_sub(1),
+                DelayEnd::Steps(left) if step.is_some() => *left = left.saturating_sub(1),
+                DelayEnd::Writes(left) if wrote => *left = left.saturating_sub(1),
                 _ => {}
             }
         }
         let world = driver.run.world();
         let is_idle = || world.agenda().next().is_none_or(|next| next.at - world.now() > self.horizon);
-        let counted = self.held.iter().position(|(_, end, _)| matches!(end, End::Steps(0) | End::Writes(0)));
+        let counted = self.held.iter().position(|(_, end, _)| matches!(end, DelayEnd::Steps(0) | DelayEnd::Writes(0)));
         let first = || (0..self.held.len()).max_by_key(|at| self.held[*at].2).filter(|_| is_idle());
         counted.or_else(first).map(|at| self.held.remove(at).0)
     }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum CaseStep {
     Create(Vec<Value>),
     /// The user's own objects, which shrinking leaves alone.
     Keep(Arc<[Value]>),
@@ -40,7 +40,7 @@ pub struct Case {
     pub runtime: Option<u32>,
     /// Kueue's objects are written in v1beta1, for a release that has nothing newer.
     pub is_v1beta1: bool,
-    pub steps: Vec<Step>,
+    pub steps: Vec<CaseStep>,
 }
 
 /// A case's text, with the first line of each step.
@@ -66,9 +66,9 @@ fn nodes(value: &Value) -> usize {
 impl Case {
     /// Smaller is easier to read.
     pub fn size(&self) -> usize {
-        let step = |step: &Step| match step {
-            Step::Create(objects) => objects.iter().map(nodes).sum(),
-            Step::Settle | Step::Keep(_) => 1,
+        let step = |step: &CaseStep| match step {
+            CaseStep::Create(objects) => objects.iter().map(nodes).sum(),
+            CaseStep::Settle | CaseStep::Keep(_) => 1,
             _ => 8,
         };
         self.steps.iter().map(step).sum::<usize>() + nodes(&self.config)
@@ -77,8 +77,8 @@ impl Case {
     /// How many objects of these kinds it creates.
     pub fn count(&self, kinds: &[&str]) -> usize {
         let objects = self.steps.iter().flat_map(|step| match step {
-            Step::Create(objects) => &objects[..],
-            Step::Keep(objects) => objects,
+            CaseStep::Create(objects) => &objects[..],
+            CaseStep::Keep(objects) => objects,
             _ => &[],
         });
         objects.filter(|object| kinds.iter().any(|kind| object["kind"] == *kind)).count()
@@ -105,17 +105,17 @@ impl Case {
         raw(&format!("\n{}        ", text.lines().map(|line| format!("            {line}\n")).collect::<String>()))
     }
 
-    fn step(&self, step: &Step, is_for_people: bool) -> String {
+    fn step(&self, step: &CaseStep, is_for_people: bool) -> String {
         match step {
-            Step::Create(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
-            Step::Keep(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
-            Step::Patch(object, patch) => format!("Patch({object:?}, {})", raw(&patch.to_string())),
-            Step::PatchStatus(object, patch) => format!("PatchStatus({object:?}, {})", raw(&patch.to_string())),
-            Step::Delete(object) => format!("Delete({object:?})"),
-            Step::FinishPods(owner, count, exit) => format!("FinishPods({owner:?}, {count}, {exit:?})"),
-            Step::WaitSeconds(seconds) => format!("Wait(\"{seconds}s\")"),
-            Step::Settle => "Settle".into(),
-            Step::Upgrade(component, version) => format!("Upgrade(\"{component}\", {version:?})"),
+            CaseStep::Create(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
+            CaseStep::Keep(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
+            CaseStep::Patch(object, patch) => format!("Patch({object:?}, {})", raw(&patch.to_string())),
+            CaseStep::PatchStatus(object, patch) => format!("PatchStatus({object:?}, {})", raw(&patch.to_string())),
+            CaseStep::Delete(object) => format!("Delete({object:?})"),
+            CaseStep::FinishPods(owner, count, exit) => format!("FinishPods({owner:?}, {count}, {exit:?})"),
+            CaseStep::WaitSeconds(seconds) => format!("Wait(\"{seconds}s\")"),
+            CaseStep::Settle => "Settle".into(),
+            CaseStep::Upgrade(component, version) => format!("Upgrade(\"{component}\", {version:?})"),
         }
     }
 

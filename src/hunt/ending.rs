@@ -9,9 +9,8 @@ use std::{
 use crate::{
     api::{Digester, Key, Kind, Lookup, Object, Typed, digest},
     apiserver::{Part, Store},
-    events::Outcome as Effect,
-    events::{Actor, Exchange, Fact},
-    explore,
+    events::{Actor, Exchange, Fact, Outcome as Effect},
+    explore::{self, Stop},
     judge::{Violation, gist},
     kinds,
     plan::Plan,
@@ -139,17 +138,19 @@ fn name(object: &Object) -> String {
 }
 
 impl Ending {
-    pub fn of(plan: &Arc<Plan>) -> Self {
-        Self::play(plan, Clerk::default())
+    pub fn of(plan: &Arc<Plan>, stop: Stop) -> Self {
+        Self::play(plan, Clerk::default(), stop)
     }
 
     /// Ends at a preemption cycle, whose further turns cost as much as a hundred other runs and show nothing more.
-    pub fn up_to_cycle(plan: &Arc<Plan>) -> Self {
-        Self::play(plan, Clerk { stops_at_cycle: true, ..Clerk::default() })
+    pub fn up_to_cycle(plan: &Arc<Plan>, stop: Stop) -> Self {
+        Self::play(plan, Clerk { stops_at_cycle: true, ..Clerk::default() }, stop)
     }
 
-    fn play(plan: &Arc<Plan>, mut clerk: Clerk) -> Self {
-        let outcome = explore::play(plan, None, &mut clerk);
+    fn play(plan: &Arc<Plan>, clerk: Clerk, stop: Stop) -> Self {
+        let mut watchers = (clerk, stop.watcher());
+        let outcome = explore::play(plan, None, &mut watchers);
+        let (clerk, _) = watchers;
         let objects = || clerk.store.iter().flat_map(Store::objects);
         let detail = objects().map(digest).fold(clerk.events.digest(), u128::wrapping_add);
         let facts = objects()

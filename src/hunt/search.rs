@@ -3,16 +3,24 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Instant,
 };
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Fixed, Quarry, case::Case, ending::Ending, generate::Generator, shrink::shrink, trial::Sighting};
+use super::{
+    Fixed, Quarry,
+    case::Case,
+    ending::Ending,
+    generate::Generator,
+    shrink::{TYPICAL_CASES, shrink},
+    trial::Sighting,
+};
 use crate::{
     api::Kind,
-    explore::{self, Control, Schedule, Shard},
+    explore::{self, Control, Schedule, Shard, Stop},
     input::InputError,
     judge::Violation,
     kinds,
@@ -115,50 +123,44 @@ impl Hunt {
     pub fn run(&self, control: &Control) -> Result<Hunted, String> {
         let generator = Generator::new(&self.settings, &self.quarry, self.fixed.as_ref())?;
         let (mut hunted, mut best, mut error) = (Hunted::default(), BTreeMap::new(), None);
-        let work = |(): &mut (), turn| self.try_case(&generator, self.shard.number(turn));
-        let is_complete = explore::in_order(
-            control,
-            self.shard.count_of(self.runs),
-            || (),
-            work,
-            |turn, tried| {
-                match tried {
-                    Ok(tried) => hunted.add(self.shard.number(turn), tried, &mut best),
-                    Err(failure) => (hunted.discarded, error) = (hunted.discarded + 1, Some(failure)),
-                }
-                control.report(turn + 1, best.len());
-                hunted.scenarios > 0 || hunted.discarded < 50
-            },
-        );
-        if let Some(error) = error.filter(|_| hunted.scenarios == 0) {
+        let (stop, began, total) = (control.stop, Instant::now(), self.shard.count_of(self.runs));
+        let mut was_stopped = false;
+        // A case that was stopped on the way would seem to end differently.
+        let work = |(): &mut (), turn| {
+            Some(self.try_case(&generator, self.shard.number(turn), stop)).filter(|_| !stop.is_due())
+        };
+        let take_in = |turn, tried| {
+            match tried {
+                Some(Ok(tried)) => hunted.add(self.shard.number(turn), tried, &mut best),
+                Some(Err(failure)) => (hunted.discarded, error) = (hunted.discarded + 1, Some(failure)),
+                None => was_stopped = true,
+            }
+            control.report(turn + 1, best.len());
+            let must_shrink = stop.is_time_to_shrink(began, turn + 1, total, best.len() as u64 * TYPICAL_CASES);
+            was_stopped |= must_shrink;
+            !must_shrink && (hunted.scenarios > 0 || hunted.discarded < 50)
+        };
+        let is_complete = explore::in_order(control, total, || (), work, take_in);
+        if let Some(error) = error.filter(|_| hunted.scenarios == 0 && !stop.is_due()) {
             return Err(format!("no generated scenario can run: {}", error.message));
         }
-        hunted.cut_short = control.reason().filter(|_| !is_complete);
+        hunted.cut_short = (was_stopped || !is_complete).then(|| stop.reason());
         let Coverage { behaviours, behaviours_not_reached, .. } = &mut hunted.coverage;
         behaviours_not_reached.retain(|name| !behaviours.contains_key(name));
         let mut best = Vec::from_iter(best.into_values());
         order(&mut best, |it| (it.rank, it.count), self.shard);
-        let work = |(): &mut (), at| self.catch(&best[at as usize]);
-        explore::in_order(
-            &Control::threads(control.threads),
-            best.len() as u64,
-            || (),
-            work,
-            |_, catch| {
-                hunted.catches.extend(catch);
-                true
-            },
-        );
+        let catches = explore::map_in_order(control.threads, &best, |best| self.catch(best, stop.extended()));
+        hunted.catches = catches.into_iter().flatten().collect();
         Ok(hunted)
     }
 
     /// Takes out the steps that cannot be carried out, such as finishing the Pods of a job that never started.
-    fn repair(&self, case: &mut Case) -> Result<(Arc<Plan>, Ending), InputError> {
+    fn repair(&self, case: &mut Case, stop: Stop) -> Result<(Arc<Plan>, Ending), InputError> {
         let mut refusals = BTreeSet::new();
         for repairs in 0.. {
             let written = case.write(&self.settings, None);
             let plan = written.plan(&self.settings)?;
-            let mut ending = self.quarry.ending(&plan);
+            let mut ending = self.quarry.ending(&plan, stop);
             refusals.append(&mut ending.refusals);
             let End::Skipped(error) = ending.end else { return Ok((plan, Ending { refusals, ..ending })) };
             match written.step_at(&error).filter(|step| *step > 0 && repairs < REPAIRS) {
@@ -169,18 +171,19 @@ impl Hunt {
         unreachable!("repairs are bounded")
     }
 
-    fn try_case(&self, generator: &Generator, number: u64) -> Result<Tried, InputError> {
+    fn try_case(&self, generator: &Generator, number: u64, stop: Stop) -> Result<Tried, InputError> {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         rng.set_stream(number);
         let mut case = generator.case(&mut rng);
-        let (plan, ending) = self.repair(&mut case)?;
-        let mut sightings = self.quarry.sightings(&plan, &ending);
+        let (plan, ending) = self.repair(&mut case, stop)?;
+        let mut sightings = self.quarry.sightings(&plan, &ending, stop);
         let (mut schedules, mut steps) = (1, u64::from(ending.steps));
         while matches!(self.quarry, Quarry::Violations)
             && !sightings.iter().any(Sighting::is_lasting)
             && schedules <= self.schedules.into()
+            && !stop.is_due()
         {
-            let (outcome, schedule) = explore::perturbed(&plan, rng.random(), ending.steps, self.faults);
+            let (outcome, schedule) = explore::perturbed(&plan, rng.random(), ending.steps, self.faults, stop);
             if !matches!(outcome.end, End::Skipped(_)) {
                 let mut new = Sighting::of(&outcome.violations, &schedule);
                 new.retain(|it| sightings.iter().all(|known| known.cause != it.cause));
@@ -188,13 +191,15 @@ impl Hunt {
             }
             (schedules, steps) = (schedules + 1, steps + u64::from(outcome.steps));
         }
-        let switched =
-            rng.random_bool(0.5).then(|| switch(&self.quarry, &plan, &ending, rng.random::<u32>() as usize)).flatten();
+        let switched = rng
+            .random_bool(0.5)
+            .then(|| switch(&self.quarry, &plan, &ending, rng.random::<u32>() as usize, stop))
+            .flatten();
         Ok(Tried { case, sightings, ending, switched, schedules, steps })
     }
 
-    fn catch(&self, best: &Best) -> Option<Catch> {
-        let (case, sighting) = shrink(&self.quarry, &self.settings, &best.case, &best.sighting);
+    fn catch(&self, best: &Best, stop: Stop) -> Option<Catch> {
+        let (case, sighting) = shrink(&self.quarry, &self.settings, &best.case, &best.sighting, stop);
         let Sighting { invariant, cause, message, violation, also, schedule, .. } = sighting;
         let name = format!("hunt-{invariant}-{:06x}", crate::api::digest(&cause) as u32 >> 8);
         let plan = case.write(&self.settings, Some((&name, &message))).plan(&self.settings).ok()?;
@@ -218,7 +223,13 @@ impl Hunt {
 }
 
 /// Runs a plan again with one of its components' behaviours the other way.
-fn switch(quarry: &Quarry, plan: &Arc<Plan>, ending: &Ending, choice: usize) -> Option<(&'static str, bool)> {
+fn switch(
+    quarry: &Quarry,
+    plan: &Arc<Plan>,
+    ending: &Ending,
+    choice: usize,
+    stop: Stop,
+) -> Option<(&'static str, bool)> {
     let own = plan.programs.iter().map(|program| &program.release);
     let own = own.flat_map(|release| {
         releases::behaviours()
@@ -229,7 +240,7 @@ fn switch(quarry: &Quarry, plan: &Arc<Plan>, ending: &Ending, choice: usize) -> 
     let (name, is_on) = *own.get(choice % own.len().max(1))?;
     let mut settings = plan.settings.clone();
     settings.behaviours.insert(name.into(), !is_on);
-    Some((name, !quarry.ending(&Plan::new(&plan.scenario, &settings).ok()?).is_like(ending)))
+    Some((name, !quarry.ending(&Plan::new(&plan.scenario, &settings).ok()?, stop).is_like(ending)))
 }
 
 impl Hunted {

@@ -1,16 +1,26 @@
 //! Shrinks a case: drops steps, objects and fields, and lowers numbers, while its finding stays.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use serde_json::Value;
 
 use super::{
     Quarry,
-    case::{Case, Step},
+    case::{Case, CaseStep},
     trial::Sighting,
 };
-use crate::{explore, kinds, scenario::Settings};
+use crate::{
+    explore::{self, Stop},
+    kinds,
+    plan::Plan,
+    scenario::Settings,
+};
 
 /// How many candidates are run for one finding.
 const ATTEMPTS: u32 = 1500;
+
+/// Shrinking one finding takes about as long as trying this many cases, which are larger than what it runs.
+pub const TYPICAL_CASES: u64 = 60;
 
 /// Fields without which an object is not worth trying, or no longer reads as a manifest should.
 const KEPT: [&str; 16] = [
@@ -40,11 +50,15 @@ struct Shrinker<'a> {
     /// A difference in churn may shrink to this.
     least: u64,
     attempts: u32,
+    /// What was said of the case at first. A smaller one that draws another warning no longer means what it seems to.
+    warnings: BTreeSet<String>,
+    stop: Stop<'a>,
 }
 
-pub fn shrink(quarry: &Quarry, settings: &Settings, case: &Case, sighting: &Sighting) -> (Case, Sighting) {
+pub fn shrink(quarry: &Quarry, settings: &Settings, case: &Case, sighting: &Sighting, stop: Stop) -> (Case, Sighting) {
     let (case, sighting, least) = (case.clone(), sighting.clone(), sighting.weight / 4);
-    let mut shrinker = Shrinker { quarry, settings, case, sighting, least, attempts: 0 };
+    let warnings = plan(&case, settings).map(|plan| quarry.warnings(&plan)).unwrap_or_default();
+    let mut shrinker = Shrinker { quarry, settings, case, sighting, least, attempts: 0, warnings, stop };
     loop {
         shrinker.shrink_schedule();
         while shrinker.drop_steps() | shrinker.drop_objects() {}
@@ -52,6 +66,10 @@ pub fn shrink(quarry: &Quarry, settings: &Settings, case: &Case, sighting: &Sigh
             return (shrinker.case, shrinker.sighting);
         }
     }
+}
+
+fn plan(case: &Case, settings: &Settings) -> Option<Arc<Plan>> {
+    case.write(settings, None).plan(settings).ok()
 }
 
 /// Each way to make a value a little simpler, outer parts first. A count of zero would be a case of its own.
@@ -89,41 +107,46 @@ fn simpler(value: &Value, least: u64) -> Vec<Value> {
     candidates
 }
 
-fn simpler_steps(step: &Step) -> Vec<Step> {
+fn simpler_steps(step: &CaseStep) -> Vec<CaseStep> {
     match step {
-        Step::Create(objects) => {
+        CaseStep::Create(objects) => {
             let lists = simpler(&objects.clone().into(), 1)
                 .into_iter()
                 .filter_map(|it| serde_json::from_value::<Vec<_>>(it).ok());
-            lists.filter(|list| list.len() == objects.len()).map(Step::Create).collect()
+            lists.filter(|list| list.len() == objects.len()).map(CaseStep::Create).collect()
         }
-        Step::Patch(object, patch) => simpler(patch, 1).into_iter().map(|it| Step::Patch(object.clone(), it)).collect(),
-        Step::FinishPods(owner, 2.., exit) => vec![Step::FinishPods(owner.clone(), 1, *exit)],
-        Step::WaitSeconds(_) => vec![Step::Settle],
+        CaseStep::Patch(object, patch) => {
+            simpler(patch, 1).into_iter().map(|it| CaseStep::Patch(object.clone(), it)).collect()
+        }
+        CaseStep::FinishPods(owner, 2.., exit) => vec![CaseStep::FinishPods(owner.clone(), 1, *exit)],
+        CaseStep::WaitSeconds(_) => vec![CaseStep::Settle],
         _ => Vec::new(),
     }
 }
 
 impl Shrinker<'_> {
     fn attempt(&mut self, change: impl FnOnce(&mut Case)) -> bool {
+        if self.attempts >= ATTEMPTS || self.stop.is_due() {
+            return false;
+        }
         let mut candidate = self.case.clone();
         change(&mut candidate);
-        if candidate == self.case || self.attempts >= ATTEMPTS {
+        if candidate == self.case {
             return false;
         }
         self.attempts += 1;
-        let sighting = self.quarry.sight_again(&candidate, self.settings, &self.sighting, self.least);
+        let plan = plan(&candidate, self.settings).filter(|plan| self.quarry.warnings(plan).is_subset(&self.warnings));
+        let sighting = plan.and_then(|plan| self.quarry.sight_again(&plan, &self.sighting, self.least, self.stop));
         sighting.map(|sighting| (self.case, self.sighting) = (candidate, sighting)).is_some()
     }
 
     fn shrink_schedule(&mut self) {
-        let plan = self.case.write(self.settings, None).plan(self.settings);
-        if let Some((plan, violation)) = plan.ok().zip(self.sighting.violation.as_ref()) {
+        if let Some((plan, violation)) = plan(&self.case, self.settings).zip(self.sighting.violation.as_ref()) {
             let shorter = Sighting {
-                schedule: explore::shrink(&plan, violation, &self.sighting.schedule).1,
+                schedule: explore::shrink(&plan, violation, &self.sighting.schedule, self.stop).1,
                 ..self.sighting.clone()
             };
-            if let Some(sighting) = self.quarry.sight_again(&self.case, self.settings, &shorter, self.least) {
+            if let Some(sighting) = self.quarry.sight_again(&plan, &shorter, self.least, self.stop) {
                 self.sighting = sighting;
             }
         }
@@ -132,11 +155,11 @@ impl Shrinker<'_> {
     /// A step goes with the pause after it if it can. Other pauses stay unless they are doubled, since without them
     /// the finding would rest on millisecond timings that a real cluster does not repeat.
     fn drop_steps(&mut self) -> bool {
-        let is_pause = |step: Option<&Step>| matches!(step, Some(Step::Settle | Step::WaitSeconds(_)));
+        let is_pause = |step: Option<&CaseStep>| matches!(step, Some(CaseStep::Settle | CaseStep::WaitSeconds(_)));
         (0..self.case.steps.len()).rev().fold(false, |any, at| {
             let [before, own, after] = [at.wrapping_sub(1), at, at + 1].map(|at| self.case.steps.get(at));
             let is_kept =
-                own.is_none() || matches!(own, Some(Step::Keep(_))) || is_pause(own) && !is_pause(before) && at > 0;
+                own.is_none() || matches!(own, Some(CaseStep::Keep(_))) || is_pause(own) && !is_pause(before) && at > 0;
             let with_pause = is_pause(before) && is_pause(after);
             any | (!is_kept
                 && (with_pause && self.attempt(|case| drop(case.steps.drain(at..=at + 1)))
@@ -146,12 +169,12 @@ impl Shrinker<'_> {
 
     fn drop_objects(&mut self) -> bool {
         let places = self.case.steps.iter().enumerate().flat_map(|(step, it)| match it {
-            Step::Create(objects) if objects.len() > 1 => Vec::from_iter((0..objects.len()).map(|at| (step, at))),
+            CaseStep::Create(objects) if objects.len() > 1 => Vec::from_iter((0..objects.len()).map(|at| (step, at))),
             _ => Vec::new(),
         });
         Vec::from_iter(places).into_iter().rev().fold(false, |any, (step, at)| {
             any | self.attempt(|case| {
-                if let Step::Create(objects) = &mut case.steps[step]
+                if let CaseStep::Create(objects) = &mut case.steps[step]
                     && objects.len() > 1
                 {
                     objects.remove(at);
@@ -160,16 +183,28 @@ impl Shrinker<'_> {
         })
     }
 
+    /// What is left out of a configuration has each release's own default. So in a comparison, only a whole feature goes.
+    fn simpler_configs(&self) -> Vec<Value> {
+        let config = &self.case.config;
+        let mut simpler = simpler(config, 1);
+        if matches!(self.quarry, Quarry::Differences(_)) {
+            let has_pods = self.case.count(&["Pod"]) > 0;
+            let sections = |it: &Value| it.as_object().map_or(0, |sections| sections.len());
+            simpler.retain(|it| sections(it) < sections(config) && (!has_pods || it["integrations"].is_object()));
+        }
+        simpler
+    }
+
     fn simplify_cluster(&mut self) -> bool {
-        let mut any = self.attempt(|case| case.runtime = None) | self.attempt(|case| case.gates.clear());
+        let mut any = self.attempt(|case| case.runtime = None);
+        // A gate, too, may be on by default on one side of a comparison.
+        any |= matches!(self.quarry, Quarry::Violations) && self.attempt(|case| case.gates.clear());
         for (operator, kind) in kinds::optional().map(|it| (it.operator, it.kind.name())) {
             let is_named = self.case.count(&[kind]) > 0 || self.case.config.to_string().contains(&kind.to_lowercase());
             any |= !is_named && self.attempt(|case| drop(case.versions.remove(&operator)));
         }
-        let is_given = self.case.steps.iter().any(|step| matches!(step, Step::Keep(_)));
-        while !is_given
-            && simpler(&self.case.config, 1).into_iter().any(|config| self.attempt(|case| case.config = config))
-        {
+        let is_given = self.case.steps.iter().any(|step| matches!(step, CaseStep::Keep(_)));
+        while !is_given && self.simpler_configs().into_iter().any(|config| self.attempt(|case| case.config = config)) {
             any = true;
         }
         any
@@ -198,7 +233,7 @@ impl Shrinker<'_> {
             let objects = case
                 .steps
                 .iter_mut()
-                .filter_map(|step| if let Step::Create(objects) = step { Some(objects) } else { None });
+                .filter_map(|step| if let CaseStep::Create(objects) = step { Some(objects) } else { None });
             objects.flatten().filter_map(|object| object.pointer_mut(LABEL))
         }
         let mut queues =

@@ -2,12 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    case::Case,
-    ending::{Ending, is_cycle},
-};
+use super::ending::{Ending, is_cycle};
 use crate::{
-    explore::{self, Schedule},
+    explore::{self, Schedule, Stop},
     judge::Violation,
     plan::Plan,
     play::End,
@@ -121,36 +118,46 @@ fn churn_differs(own: &Ending, other: &Ending, flags: &str) -> Vec<Sighting> {
 
 impl Quarry {
     /// Plays the ordinary schedule, as far as this quarry needs it.
-    pub fn ending(&self, plan: &Arc<Plan>) -> Ending {
-        if matches!(self, Self::Violations) { Ending::up_to_cycle(plan) } else { Ending::of(plan) }
+    pub fn ending(&self, plan: &Arc<Plan>, stop: Stop) -> Ending {
+        if matches!(self, Self::Violations) { Ending::up_to_cycle(plan, stop) } else { Ending::of(plan, stop) }
     }
 
     /// What a plan shows on its ordinary schedule, which ended so.
-    pub fn sightings(&self, plan: &Arc<Plan>, ending: &Ending) -> Vec<Sighting> {
+    pub fn sightings(&self, plan: &Arc<Plan>, ending: &Ending, stop: Stop) -> Vec<Sighting> {
         let Self::Differences(against) = self else {
             return Sighting::of(&ending.violations, &Schedule::default());
         };
         let Ok(other) = Plan::new(&plan.scenario, &plan.settings.clone().merged(against)) else { return Vec::new() };
-        let (other, flags) = (Ending::of(&other), against.flags().join(" "));
+        let (other, flags) = (Ending::of(&other, stop), against.flags().join(" "));
         let ended = ends_differently(ending, &other, &flags);
         let churn = if ending.facts == other.facts { churn_differs(ending, &other, &flags) } else { Vec::new() };
         ended.into_iter().chain(churn).collect()
     }
 
-    /// The same thing in another case, if that shows it too.
-    pub fn sight_again(&self, case: &Case, settings: &Settings, known: &Sighting, least: u64) -> Option<Sighting> {
-        let plan = case.write(settings, None).plan(settings).ok()?;
+    /// What is said of a plan's input, on either side of a comparison, without the lines.
+    pub fn warnings(&self, plan: &Plan) -> BTreeSet<String> {
+        let other = match self {
+            Self::Violations => None,
+            Self::Differences(against) => Plan::new(&plan.scenario, &plan.settings.clone().merged(against)).ok(),
+        };
+        let warnings = [plan].into_iter().chain(other.as_deref()).flat_map(|plan| &plan.warnings);
+        warnings.map(|warning| warning.message.clone()).collect()
+    }
+
+    /// The same thing in another plan, if that shows it too.
+    pub fn sight_again(&self, plan: &Arc<Plan>, known: &Sighting, least: u64, stop: Stop) -> Option<Sighting> {
         let sightings = if known.schedule == Schedule::default() {
-            Some(self.ending(&plan))
+            Some(self.ending(plan, stop))
                 .filter(|it| !matches!(it.end, End::Skipped(_)))
-                .map(|it| self.sightings(&plan, &it))?
+                .map(|it| self.sightings(plan, &it, stop))?
         } else {
-            let replayed = explore::follow(&plan, &known.schedule, &mut ());
+            let replayed = explore::follow(plan, &known.schedule, &mut stop.watcher());
             let is_whole = !matches!(replayed.outcome.end, End::Skipped(_));
             is_whole.then(|| Sighting::of(&replayed.outcome.violations, &replayed.schedule))?
         };
         sightings
             .into_iter()
             .find(|it| (it.invariant, &it.cause) == (known.invariant, &known.cause) && it.weight >= least)
+            .filter(|_| !stop.is_due())
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     api::wire,
-    explore::{Exploration, Schedule, Witness},
+    explore::{Exploration, Schedule, Stop, Witness},
     input::InputError,
     judge::Violation,
     plan::Plan,
@@ -93,7 +93,7 @@ pub struct Report {
 impl Report {
     pub(super) fn of_run(plan: &Arc<Plan>, outcome: Outcome, schedule: &Schedule, unapplied: Vec<String>) -> Self {
         let mut exploration = Exploration::default();
-        exploration.add(0, &outcome, schedule);
+        exploration.add(0, &outcome, schedule, Stop::NEVER);
         if let End::Skipped(error) = &outcome.end {
             exploration.cut_short = Some(format!("a step was skipped: {error}"));
         }

@@ -1,12 +1,9 @@
 //! How to search a scenario's schedules.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use crate::{
-    explore::{self, Bounds, Control, Exploration, Sampling, Shard},
+    explore::{self, Bounds, Control, Exploration, Sampling, Shard, Stop},
     input::InputError,
     plan::Plan,
 };
@@ -67,10 +64,7 @@ impl Search {
 
     pub(super) fn run(&self, plan: &Arc<Plan>) -> Result<Exploration, InputError> {
         let Self { seed, faults, first, threads, .. } = *self;
-        let control = Control {
-            deadline: self.time.and_then(|time| Instant::now().checked_add(time)),
-            ..Control::threads(threads)
-        };
+        let control = Control { stop: Stop::new(self.time, None), ..Control::threads(threads) };
         let mut exploration = match self.extent {
             Extent::Runs(runs) => explore::sample(
                 plan,
@@ -81,7 +75,7 @@ impl Search {
                 explore::exhaust(plan, &Bounds { first, ..Bounds::new(delays, faults) }, &control)?
             }
         };
-        exploration.shrink(plan, threads);
+        exploration.shrink(plan, threads, control.stop.extended());
         Ok(exploration)
     }
 }

@@ -42,6 +42,10 @@ impl<A: Watcher, B: Watcher> Watcher for (A, B) {
         self.0.is_tracing() || self.1.is_tracing()
     }
 
+    fn has_seen_enough(&self) -> bool {
+        self.0.has_seen_enough() || self.1.has_seen_enough()
+    }
+
     fn stepped(&mut self, seen: &Observation) {
         self.0.stepped(seen);
         self.1.stepped(seen);

@@ -19,13 +19,15 @@ pub struct Perfetto<W> {
     ids: BTreeMap<String, u32>,
     /// By step, in rising order.
     places: Vec<(u32, Place)>,
+    /// For each thread, the first microsecond at which a step can be drawn.
+    free_from: BTreeMap<u32, u64>,
 }
 
 impl<W: Write> Perfetto<W> {
     pub fn new(scenario: &str, mut to: W) -> io::Result<Self> {
         writeln!(to, "{{\"displayTimeUnit\": \"ms\", \"traceEvents\": [")?;
         write_line(&mut to, &json!({"ph": "i", "s": "g", "pid": 0, "tid": 0, "ts": 0, "name": scenario}))?;
-        Ok(Self { to, ids: BTreeMap::new(), places: Vec::new() })
+        Ok(Self { to, ids: BTreeMap::new(), places: Vec::new(), free_from: BTreeMap::new() })
     }
 
     fn emit(&mut self, (pid, tid, ts): Place, mut event: Value) -> io::Result<()> {
@@ -45,10 +47,21 @@ impl<W: Write> Perfetto<W> {
         Ok(id)
     }
 
+    /// A flow joins whatever is drawn at its two times, and runs forward. So steps of one instant are drawn one after
+    /// another, with a gap, and each after its cause.
+    fn reserve(&mut self, thread: u32, at: u64, cause: Option<Place>) -> u64 {
+        let free_from = self.free_from.entry(thread).or_default();
+        let at = at.max(*free_from).max(cause.map_or(0, |(.., at)| at.saturating_add(1)));
+        *free_from = at.saturating_add(2);
+        at
+    }
+
     pub fn add(&mut self, record: &Record) -> io::Result<()> {
         let Record { step, actor, action, object, .. } = record;
         let pid = self.id(actor.split('/').next().unwrap_or(actor), None)?;
-        let place = (pid, self.id(actor, Some(pid))?, (record.at * 1e6).round() as u64);
+        let tid = self.id(actor, Some(pid))?;
+        let cause = self.places.binary_search_by_key(&record.cause, |(step, _)| *step).ok().map(|at| self.places[at].1);
+        let place = (pid, tid, self.reserve(tid, (record.at * 1e6).round() as u64, cause));
         let mark = match record.requests.first().map(|sent| sent.outcome) {
             Some(Effect::Empty) => " (empty)",
             Some(Effect::Refused) => " (refused)",
@@ -56,8 +69,8 @@ impl<W: Write> Perfetto<W> {
         };
         let name = format!("{action} {object}{mark}");
         self.emit(place, json!({"ph": "X", "dur": 1, "cat": "action", "name": name.trim_end(), "args": record}))?;
-        if let Ok(at) = self.places.binary_search_by_key(&record.cause, |(step, _)| *step) {
-            self.emit(self.places[at].1, json!({"ph": "s", "cat": "cause", "name": "cause", "id": step}))?;
+        if let Some(cause) = cause {
+            self.emit(cause, json!({"ph": "s", "cat": "cause", "name": "cause", "id": step}))?;
             self.emit(place, json!({"ph": "f", "bp": "e", "cat": "cause", "name": "cause", "id": step}))?;
         }
         self.places.push((*step, place));

@@ -9,7 +9,7 @@ use super::{
     timeline::Timeline,
 };
 use crate::{
-    explore::{Exploration, Finding, Noted},
+    explore::{Exploration, Noted, SearchFinding},
     plan::Plan,
     play::Verdict,
     scenario::format::is_default,
@@ -31,7 +31,8 @@ pub struct Witnessed {
     /// What `merge` needs to tell findings apart and to choose between their witnesses.
     pub signature: String,
     pub rank: ((usize, usize, bool), u64),
-    /// In the result of a shard, so that the result is all that has to be collected.
+    /// In the result of a shard, so that the result is all that has to be collected, and where the file could not be
+    /// written.
     #[serde(default, skip_serializing_if = "is_default")]
     pub witness_text: Option<String>,
     #[serde(skip)]
@@ -69,10 +70,10 @@ pub struct SearchReport {
 }
 
 impl Witnessed {
-    pub fn new(plan: &Plan, finding: &Finding, witness: String) -> Self {
+    pub fn new(plan: &Plan, finding: &SearchFinding) -> Self {
         Self {
             found: Found::new(plan, &finding.violation),
-            witness,
+            witness: String::new(),
             needs: finding.schedule.needs().into(),
             decisions: finding.schedule.departures(),
             count: finding.count,

@@ -112,6 +112,16 @@ fn a_trace_has_every_step_and_converts_for_perfetto() {
     let events: Value = serde_json::from_str(&read("a.json").unwrap()).unwrap();
     let count = |phase: &str| events["traceEvents"].as_array().unwrap().iter().filter(|it| it["ph"] == phase).count();
     assert_eq!((count("X"), count("b"), count("s")), (records.len(), count("e"), count("f")));
+    let of_phase = |phase| crate::items(&events["traceEvents"]).filter(move |it| it["ph"] == phase);
+    let under = |end: &Value| {
+        let covers = |it: &&Value| (0..=1).contains(&(end["ts"].as_i64().unwrap() - it["ts"].as_i64().unwrap()));
+        Vec::from_iter(of_phase("X").filter(|it| it["tid"] == end["tid"]).filter(covers).map(|it| &it["args"]["step"]))
+    };
+    for (start, end) in of_phase("s").zip(of_phase("f")) {
+        let record = &records[end["id"].as_u64().unwrap() as usize - 1];
+        assert_eq!((under(start), under(end)), (vec![&record["cause"]], vec![&record["step"]]));
+        assert!(start["ts"].as_u64() < end["ts"].as_u64());
+    }
 
     for (text, complaint) in
         [(&trace.replacen(":1,", ":2,", 1)[..], "format 2"), (&trace[..trace.len() - 9], "not a line")]

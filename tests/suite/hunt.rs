@@ -50,3 +50,10 @@ fn files_with_no_cluster_queue_are_refused() {
     let place = folder(&[("a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: a}}")]);
     assert!(reconsim_in(place.path(), &["hunt", "--config", "a.yaml"]).exits(2).err.contains("no ClusterQueue"));
 }
+
+#[test]
+fn a_hunt_that_has_no_time_for_one_scenario_is_inconclusive() {
+    let arguments = ["hunt", "--time", "1us", "--schedules", "1000000000", "--format", "json"];
+    let report = reconsim_in(folder(&[]).path(), &arguments).exits(3).json();
+    assert!(report["scenarios"] == 0 && report["limit"] == "the time budget ran out", "{report}");
+}

@@ -9,6 +9,7 @@ mod hunt;
 mod layers;
 mod library;
 mod measures;
+mod outputs;
 mod recordings;
 mod rules;
 mod scenarios;

@@ -139,3 +139,21 @@ fn a_witness_that_no_longer_applies_names_the_decision() {
         on_text("replay", &witness.replace("format: 1", "format: 9"), &[]).exits(2).err.contains("upgrade reconsim")
     );
 }
+
+/// Played to its end, its ordinary schedule would take hours.
+fn endless() -> String {
+    let job = crate::JOB.replace("spec: {template", "spec: {completions: 1000000, template");
+    scenario(r#"pods: (runtime: "1s"), limits: (steps: 4000000000),"#, &format!("Create({job:?}), Drain(\"9000h\")"))
+}
+
+#[test]
+fn the_time_budget_ends_a_schedule_in_the_middle_and_nothing_holds_on_none() {
+    let matrix = ["--vary", "apiserver=1.33,1.34"];
+    let sampled_matrix = [&matrix[..], &["--runs", "1000000"]].concat();
+    for (command, flags) in
+        [("explore", &[][..]), ("explore", &["--exhaustive"]), ("matrix", &matrix), ("matrix", &sampled_matrix)]
+    {
+        let result = on_text(command, &endless(), &[flags, &["--time", "100ms"]].concat()).exits(3).json();
+        assert_eq!(result["limit"], "the time budget ran out", "{command} {flags:?}");
+    }
+}

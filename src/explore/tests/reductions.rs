@@ -6,7 +6,7 @@ use super::{CREATE_PARENT, instant, plan, small_job, toy};
 use crate::{
     explore::{
         Bounds, Control, exhaust,
-        exhaustive::{Node, Reductions, Search},
+        exhaustive::{ExhaustiveSearch, Reductions, SearchState},
         follow,
     },
     plan::{Extensions, Plan},
@@ -27,8 +27,8 @@ pub struct Searched {
 pub fn search(plan: &Arc<Plan>, delays: u8, faults: u8, reductions: Reductions) -> Searched {
     let (bounds, control) = (Bounds { reductions, ..Bounds::new(delays, faults) }, Control::threads(1));
     let mut ends = BTreeSet::new();
-    let mut on_end = |node: &Node| _ = ends.insert(node.driver.run.world().fingerprint());
-    let mut search = Search::new(plan, &bounds, &control);
+    let mut on_end = |node: &SearchState| _ = ends.insert(node.driver.run.world().fingerprint());
+    let mut search = ExhaustiveSearch::new(plan, &bounds, &control);
     search.on_end = Some(&mut on_end);
     search.run(&instant());
     assert_eq!(search.exploration.cut_short, None);

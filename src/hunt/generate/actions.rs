@@ -9,7 +9,7 @@ use super::{
     jobs::{self, Submitted},
     queues::CHECK,
 };
-use crate::{hunt::case::Step, releases::Component, scenario::format::Exit};
+use crate::{hunt::case::CaseStep, releases::Component, scenario::format::Exit};
 
 pub const RUNTIME: &str = "Pods that end";
 const SUSPEND: &str = "suspend";
@@ -25,29 +25,29 @@ const ACTIONS: [&str; 8] = [SUSPEND, RESIZE, DEACTIVATE, DELETE, FINISH, DRAIN, 
 /// The features that have nothing to do with quota arithmetic.
 pub const FEATURES: [&str; 10] = [SUSPEND, RESIZE, DEACTIVATE, DELETE, FINISH, DRAIN, QUOTA, UPGRADE, HASTE, RUNTIME];
 
-fn pause(dice: &mut Dice) -> Option<Step> {
-    if dice.uses(HASTE, 0.4) { dice.chance(0.3).then_some(Step::WaitSeconds(1)) } else { Some(Step::Settle) }
+fn pause(dice: &mut Dice) -> Option<CaseStep> {
+    if dice.uses(HASTE, 0.4) { dice.chance(0.3).then_some(CaseStep::WaitSeconds(1)) } else { Some(CaseStep::Settle) }
 }
 
 /// Does something, and usually undoes it.
-fn there_and_back(dice: &mut Dice, there: Step, back: Step) -> Vec<Step> {
+fn there_and_back(dice: &mut Dice, there: CaseStep, back: CaseStep) -> Vec<CaseStep> {
     let returns = dice.chance(0.8);
     [there].into_iter().chain(pause(dice)).chain(returns.then_some(back)).collect()
 }
 
-fn on_job(dice: &mut Dice, action: &str, job: &Submitted) -> Vec<Step> {
-    let patch = |spec| Step::Patch(job.target.clone(), json!({"spec": spec}));
-    let activate = |is_active: bool| Step::Patch(job.workload.clone(), json!({"spec": {"active": is_active}}));
+fn on_job(dice: &mut Dice, action: &str, job: &Submitted) -> Vec<CaseStep> {
+    let patch = |spec| CaseStep::Patch(job.target.clone(), json!({"spec": spec}));
+    let activate = |is_active: bool| CaseStep::Patch(job.workload.clone(), json!({"spec": {"active": is_active}}));
     let recipe = job.kind.map(|description| &description.recipe);
     match action {
         SUSPEND => Vec::from_iter(recipe.and_then(|it| it.suspend).map(|suspend| patch(suspend(dice.chance(0.6))))),
         RESIZE => Vec::from_iter(recipe.and_then(|it| it.resize).map(|resize| patch(resize(dice.number(1, 5))))),
         DEACTIVATE => there_and_back(dice, activate(false), activate(true)),
-        DELETE if dice.chance(0.2) => vec![Step::Delete(job.workload.clone())],
-        DELETE => there_and_back(dice, Step::Delete(job.target.clone()), Step::Create(job.objects[..1].to_vec())),
+        DELETE if dice.chance(0.2) => vec![CaseStep::Delete(job.workload.clone())],
+        DELETE => there_and_back(dice, CaseStep::Delete(job.target.clone()), CaseStep::Create(job.objects[..1].to_vec())),
         FINISH => {
             let count = if job.kind.is_none() { 1 } else { dice.number(1, job.pods) as u32 };
-            vec![Step::FinishPods(
+            vec![CaseStep::FinishPods(
                 job.target.clone(),
                 count,
                 dice.pick(&[Exit::Succeeded, Exit::Succeeded, Exit::Failed]),
@@ -57,58 +57,58 @@ fn on_job(dice: &mut Dice, action: &str, job: &Submitted) -> Vec<Step> {
     }
 }
 
-fn on_queue(dice: &mut Dice, action: &str, offerings: &Offerings, setup: &[Step]) -> Vec<Step> {
+fn on_queue(dice: &mut Dice, action: &str, offerings: &Offerings, setup: &[CaseStep]) -> Vec<CaseStep> {
     let destination = dice.pick(&offerings.destinations);
     let queue = format!("clusterqueue/{}", destination.cluster_queue);
     if action == DRAIN {
         let local = format!("localqueue/{}/{}", destination.namespace, destination.name).replace("/default/", "/");
         let queue = dice.pick(&[&queue, &queue, &local]);
-        let stop = |policy: &str| Step::Patch(queue.clone(), json!({"spec": {"stopPolicy": policy}}));
+        let stop = |policy: &str| CaseStep::Patch(queue.clone(), json!({"spec": {"stopPolicy": policy}}));
         let policy = dice.pick(&["Hold", "HoldAndDrain", "HoldAndDrain"]);
         return there_and_back(dice, stop(policy), stop("None"));
     }
     // The user's own queues stay as they are, so only generated ones are found here.
-    let objects = setup.iter().flat_map(|step| if let Step::Create(objects) = step { &objects[..] } else { &[] });
+    let objects = setup.iter().flat_map(|step| if let CaseStep::Create(objects) = step { &objects[..] } else { &[] });
     let own = objects
         .into_iter()
         .find(|it| it["kind"] == "ClusterQueue" && it["metadata"]["name"] == *destination.cluster_queue);
     let Some(mut groups) = own.map(|it| it["spec"]["resourceGroups"].clone()) else { return Vec::new() };
     let quota = &mut groups[0]["flavors"][0]["resources"][0];
     quota["nominalQuota"] = dice.number(quota["lendingLimit"].as_i64().unwrap_or(0), 9).into();
-    vec![Step::Patch(queue, json!({"spec": {"resourceGroups": groups}}))]
+    vec![CaseStep::Patch(queue, json!({"spec": {"resourceGroups": groups}}))]
 }
 
 /// Sets the state of the admission check, as its controller would.
-fn answer_check(dice: &mut Dice, job: &Submitted) -> Step {
+fn answer_check(dice: &mut Dice, job: &Submitted) -> CaseStep {
     let state = dice.pick(&["Ready", "Ready", "Ready", "Retry", "Rejected"]);
     let check = json!({"name": CHECK, "state": state, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-    Step::PatchStatus(job.workload.clone(), json!({"status": {"admissionChecks": [check]}}))
+    CaseStep::PatchStatus(job.workload.clone(), json!({"status": {"admissionChecks": [check]}}))
 }
 
 /// Restarts a component, at its own release or at the next.
-fn upgrade(dice: &mut Dice, versions: &BTreeMap<Component, String>) -> Step {
+fn upgrade(dice: &mut Dice, versions: &BTreeMap<Component, String>) -> CaseStep {
     let component = dice.pick(&[Component::Kueue, Component::Kueue, Component::ControllerManager]);
     let mut later =
         component.releases().into_iter().map(|it| it.to_string()).skip_while(|it| *it != versions[&component]);
     let next = later.nth(1).filter(|_| component == Component::Kueue && dice.kueues.len() == 1);
-    Step::Upgrade(component, next.unwrap_or_else(|| versions[&component].clone()))
+    CaseStep::Upgrade(component, next.unwrap_or_else(|| versions[&component].clone()))
 }
 
 pub fn script(
     dice: &mut Dice,
     offerings: &Offerings,
     versions: &BTreeMap<Component, String>,
-    setup: &[Step],
-) -> Vec<Step> {
+    setup: &[CaseStep],
+) -> Vec<CaseStep> {
     let mut actions = ACTIONS.to_vec();
     // An upgrade names a release, which would undo the difference between two that are being compared.
     actions.retain(|action| dice.has(action, 0.3) && (*action != UPGRADE || dice.kueues.len() == 1));
     let (mut steps, mut submitted) = (Vec::new(), Vec::new());
     for number in 0..if actions.is_empty() { dice.number(3, 8) } else { dice.number(1, 4) } {
         let job = jobs::submit(dice, &format!("j{number}"), offerings);
-        steps.extend([Step::Create(job.objects.clone())].into_iter().chain(pause(dice)));
+        steps.extend([CaseStep::Create(job.objects.clone())].into_iter().chain(pause(dice)));
         if offerings.has_check && dice.chance(0.7) {
-            steps.extend([Step::Settle, answer_check(dice, &job), Step::Settle]);
+            steps.extend([CaseStep::Settle, answer_check(dice, &job), CaseStep::Settle]);
         }
         submitted.push(job);
         for _ in 0..if actions.is_empty() { 0 } else { dice.number(0, 2) } {
@@ -121,7 +121,7 @@ pub fn script(
             steps.extend(pause(dice));
         }
     }
-    steps.push(Step::Settle);
-    steps.dedup_by(|a, b| *a == Step::Settle && *b == Step::Settle);
+    steps.push(CaseStep::Settle);
+    steps.dedup_by(|a, b| *a == CaseStep::Settle && *b == CaseStep::Settle);
     steps
 }

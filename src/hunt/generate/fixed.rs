@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{ClusterQueue, Kind, LocalQueue, Object, Other, ResourceFlavor, Typed, wire},
-    hunt::case::Step,
+    hunt::case::CaseStep,
     manifest::Document,
 };
 
@@ -110,12 +110,12 @@ impl Fixed {
     }
 
     /// Priorities are the submitter's choice, so some are made up where the files have none.
-    pub(super) fn setup(&self, dice: &mut Dice) -> (Vec<Step>, Offerings) {
-        let (mut steps, mut offerings) = (vec![Step::Keep(self.objects.clone())], self.offerings.clone());
+    pub(super) fn setup(&self, dice: &mut Dice) -> (Vec<CaseStep>, Offerings) {
+        let (mut steps, mut offerings) = (vec![CaseStep::Keep(self.objects.clone())], self.offerings.clone());
         steps.extend(self.checks.iter().map(|check| queues::activate(check)));
         if offerings.priority_classes.is_empty() && offerings.pod_priority_classes.is_empty() {
             steps.extend(
-                Some(queues::priority_classes(dice, &mut offerings)).filter(|it| !it.is_empty()).map(Step::Create),
+                Some(queues::priority_classes(dice, &mut offerings)).filter(|it| !it.is_empty()).map(CaseStep::Create),
             );
         }
         (steps, offerings)

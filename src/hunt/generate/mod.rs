@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub use self::fixed::Fixed;
 use super::{
     Quarry,
-    case::{Case, Step},
+    case::{Case, CaseStep},
 };
 use crate::{
     kinds,
@@ -125,7 +125,7 @@ impl<'a> Generator<'a> {
             Some(fixed) => fixed.setup(dice),
             None => queues::setup(dice),
         };
-        steps.push(Step::Settle);
+        steps.push(CaseStep::Settle);
         steps.extend(actions::script(dice, &offerings, &self.versions, &steps));
         let mut versions = self.versions.clone();
         for unused in kinds::optional().filter(|description| !dice.has(description.kind.name(), 0.0)) {

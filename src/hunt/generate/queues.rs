@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Destination, Dice, Offerings, has_cohort_objects, object};
-use crate::{hunt::case::Step, releases::KueueApi};
+use crate::{hunt::case::CaseStep, releases::KueueApi};
 
 pub const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
 pub const CHECK: &str = "check";
@@ -131,12 +131,12 @@ fn cohort_tree(dice: &mut Dice, shape: &mut Shape) -> Vec<Value> {
 }
 
 /// Makes an AdmissionCheck active, as its controller would.
-pub fn activate(check: &str) -> Step {
+pub fn activate(check: &str) -> CaseStep {
     let condition = json!({"type": "Active", "status": "True", "reason": "Active", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-    Step::PatchStatus(format!("admissioncheck/{check}"), json!({"status": {"conditions": [condition]}}))
+    CaseStep::PatchStatus(format!("admissioncheck/{check}"), json!({"status": {"conditions": [condition]}}))
 }
 
-pub fn setup(dice: &mut Dice) -> (Vec<Step>, Offerings) {
+pub fn setup(dice: &mut Dice) -> (Vec<CaseStep>, Offerings) {
     let mut offerings = Offerings::default();
     let mut objects = priority_classes(dice, &mut offerings);
     let mut shape = Shape { resources: vec!["cpu"], flavors: vec!["default"], cohorts: Vec::new() };
@@ -170,5 +170,5 @@ pub fn setup(dice: &mut Dice) -> (Vec<Step>, Offerings) {
             .has_check
             .then(|| with_spec(object(KUEUE, "AdmissionCheck", CHECK), json!({"controllerName": "example.com/check"}))),
     );
-    ([Step::Create(objects)].into_iter().chain(offerings.has_check.then(|| activate(CHECK))).collect(), offerings)
+    ([CaseStep::Create(objects)].into_iter().chain(offerings.has_check.then(|| activate(CHECK))).collect(), offerings)
 }

@@ -136,9 +136,11 @@ pub fn plural(count: impl std::fmt::Display, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
-/// Text on one line, with control characters and those that reorder text spelt out, so that none takes effect.
+/// Text on one line. Control characters, those that reorder text and those that XML forbids are spelt out.
 pub fn printable(text: &str) -> String {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unsafe = |c: char| {
+        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
         if is_unsafe(c) {
             shown.extend(c.escape_default());
