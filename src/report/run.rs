@@ -53,7 +53,7 @@ pub struct Found {
     #[serde(default, skip_serializing_if = "is_default")]
     pub accepted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub story: Vec<story::Line>,
+    pub story: Vec<story::StoryLine>,
 }
 
 /// Something worth knowing that breaks no invariant.

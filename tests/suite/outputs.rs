@@ -101,3 +101,15 @@ fn a_line_break_in_a_users_text_starts_no_line_of_a_message() {
     let said = reconsim_in(scratch.path(), &["check", "j.yaml"]).err;
     assert!(said.lines().count() == 1 && said.contains(r"a\nerror: b"), "{said}");
 }
+
+#[test]
+fn a_story_does_not_follow_an_object_whose_name_only_begins_the_same() {
+    let create = |name: &str| format!("Create({:?}), ", JOB.replace("name: a", &format!("name: {name}")));
+    let rule = r#"invariants: [(name: "quiet", each: "Job",
+        settled: "object.metadata.name != 'train-21' || !has(object.status.startTime)")],"#;
+    let steps = create("train-2") + &create("train-21") + "Settle";
+    let result = crate::on_text("run", &scenario(rule, &steps), &[]).exits(1).json();
+    let story = Vec::from_iter(crate::items(&result["violations"][0]["story"]).map(|line| crate::text(&line["text"])));
+    assert!(story.iter().any(|line| line.starts_with("creates pod/train-21-")), "{story:?}");
+    assert!(!story.iter().any(|line| line.starts_with("creates pod/train-2-")), "{story:?}");
+}

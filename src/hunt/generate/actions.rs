@@ -44,7 +44,9 @@ fn on_job(dice: &mut Dice, action: &str, job: &Submitted) -> Vec<CaseStep> {
         RESIZE => Vec::from_iter(recipe.and_then(|it| it.resize).map(|resize| patch(resize(dice.number(1, 5))))),
         DEACTIVATE => there_and_back(dice, activate(false), activate(true)),
         DELETE if dice.chance(0.2) => vec![CaseStep::Delete(job.workload.clone())],
-        DELETE => there_and_back(dice, CaseStep::Delete(job.target.clone()), CaseStep::Create(job.objects[..1].to_vec())),
+        DELETE => {
+            there_and_back(dice, CaseStep::Delete(job.target.clone()), CaseStep::Create(job.objects[..1].to_vec()))
+        }
         FINISH => {
             let count = if job.kind.is_none() { 1 } else { dice.number(1, job.pods) as u32 };
             vec![CaseStep::FinishPods(

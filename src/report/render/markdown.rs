@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Block, Table, Text, Tone, printable};
-use crate::report::story::{Kind, Line};
+use crate::report::story::{LineKind, StoryLine};
 
 /// A diagram's labels are cut to this many characters. The list under it has them whole.
 const LABEL: usize = 110;
@@ -28,7 +28,7 @@ fn block(block: &Block) -> Option<String> {
             format!("{0}sh\n{1}\n{0}\n", "`".repeat(longest.max(2) + 1), printable(command))
         }
         Block::Story(lines) => {
-            let item = |(line, number): (&Line, u32)| {
+            let item = |(line, number): (&StoryLine, u32)| {
                 format!("{number}. {:.3} s, **{}**: {}\n", line.at, escape(&line.actor), escape(&line.text))
             };
             format!("```mermaid\n{}```\n\n{}", diagram(lines), lines.iter().zip(1..).map(item).collect::<String>())
@@ -84,7 +84,7 @@ fn label(text: &str) -> String {
     label + if text.chars().count() > LABEL { "…" } else { "" }
 }
 
-fn diagram(lines: &[Line]) -> String {
+fn diagram(lines: &[StoryLine]) -> String {
     let mut actors = Vec::new();
     let mut body = String::new();
     for (line, number) in lines.iter().zip(1..) {
@@ -93,10 +93,10 @@ fn diagram(lines: &[Line]) -> String {
             actors.len() - 1
         });
         let start = match line.kind {
-            Kind::Write => format!("a{actor}->>api"),
-            Kind::Empty => format!("a{actor}-->>api"),
-            Kind::Refused => format!("a{actor}-xapi"),
-            Kind::Delay | Kind::Fault | Kind::Local => format!("Note over a{actor}"),
+            LineKind::Write => format!("a{actor}->>api"),
+            LineKind::Empty => format!("a{actor}-->>api"),
+            LineKind::Refused => format!("a{actor}-xapi"),
+            LineKind::Delay | LineKind::Fault | LineKind::Local => format!("Note over a{actor}"),
         };
         let _ = writeln!(body, "    {start}: {number}. {}", label(&line.text));
     }

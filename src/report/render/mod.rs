@@ -8,7 +8,7 @@ pub mod terminal;
 
 use serde::Serialize;
 
-use super::{story::Line, timeline::Timeline};
+use super::{story::StoryLine, timeline::Timeline};
 
 /// A result that can be given in every format.
 pub trait Report: Serialize {
@@ -32,7 +32,7 @@ pub enum Block<'a> {
     List(Vec<String>),
     Command(String),
     Footnote(String),
-    Story(&'a [Line]),
+    Story(&'a [StoryLine]),
     Table(Table),
     /// Only a page shows this.
     Charts(Vec<Chart>),

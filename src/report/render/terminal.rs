@@ -7,7 +7,7 @@ use tabled::{
 };
 
 use super::{Block, Table, Text, Tone, printable};
-use crate::report::story::{Kind, Line};
+use crate::report::story::{LineKind, StoryLine};
 
 /// The default is plain text of any width, as for a pipe.
 #[derive(Clone, Copy, Default)]
@@ -71,9 +71,9 @@ impl Terminal {
         leads.zip(text.lines()).map(|(lead, line)| format!("{lead}{}\n", line.trim())).collect()
     }
 
-    fn story(self, lines: &[Line]) -> String {
+    fn story(self, lines: &[StoryLine]) -> String {
         let actors = lines.iter().map(|line| line.actor.chars().count()).max().unwrap_or(0);
-        let row = |(line, number): (&Line, u32)| {
+        let row = |(line, number): (&StoryLine, u32)| {
             let lead = format!("  {number:>2}. {:>8.3}s  {:actors$}  ", line.at, printable(&line.actor));
             let text = self.paint(&tone(line.kind).on(&line.text));
             if self.width.is_some_and(|width| width < lead.len() + NARROWEST_TEXT) {
@@ -105,10 +105,10 @@ impl Terminal {
     }
 }
 
-pub(super) fn tone(kind: Kind) -> Tone {
+pub(super) fn tone(kind: LineKind) -> Tone {
     match kind {
-        Kind::Write | Kind::Local => Tone::Plain,
-        Kind::Refused | Kind::Fault => Tone::Bad,
-        Kind::Empty | Kind::Delay => Tone::Warning,
+        LineKind::Write | LineKind::Local => Tone::Plain,
+        LineKind::Refused | LineKind::Fault => Tone::Bad,
+        LineKind::Empty | LineKind::Delay => Tone::Warning,
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::{algo::dijkstra, graph::DiGraph};
 
-use super::{Entry, Kind, Line, phrase};
+use super::{LineKind, StoryLine, TracedStep, phrase};
 use crate::{
     api::{self, Key, Lookup, Note, Typed},
     apiserver::Part,
@@ -22,7 +22,7 @@ const ESSENTIAL: i32 = 1000;
 
 /// A line that may be told.
 struct Candidate {
-    line: Line,
+    line: StoryLine,
     score: i32,
     /// Equal for lines that say the same of the same or of sibling objects, which are told once.
     gist: String,
@@ -30,7 +30,7 @@ struct Candidate {
 }
 
 struct Cutter<'a> {
-    trace: &'a [Entry],
+    trace: &'a [TracedStep],
     violation: &'a Violation,
     /// The objects of the story, each with how central it is.
     cast: BTreeMap<Key, i32>,
@@ -43,18 +43,25 @@ struct Cutter<'a> {
     candidates: Vec<Candidate>,
 }
 
-fn exchanges(trace: &[Entry]) -> impl DoubleEndedIterator<Item = (&Entry, &Exchange)> {
+fn exchanges(trace: &[TracedStep]) -> impl DoubleEndedIterator<Item = (&TracedStep, &Exchange)> {
     trace.iter().filter_map(|entry| Some((entry, entry.facts.iter().find_map(Fact::exchange)?)))
 }
 
+/// The words of a message, with an object's name as one word, so that `job/a-2` is not found in `mpijob/a-21`.
+fn words(message: &str) -> BTreeSet<&str> {
+    let words = message.split(|c: char| !c.is_alphanumeric() && !"/-._".contains(c));
+    words.map(|word| word.trim_end_matches('.')).collect()
+}
+
 /// The violation's object, those that its message or the schedule names, and their owners and dependents.
-fn cast(trace: &[Entry], violation: &Violation) -> BTreeMap<Key, i32> {
+fn cast(trace: &[TracedStep], violation: &Violation) -> BTreeMap<Key, i32> {
     let mut links = BTreeSet::new();
     let mut cast = BTreeMap::new();
+    let named = words(&violation.message);
     for (_, exchange) in exchanges(trace).filter(|(_, it)| it.before.is_none()) {
         let owners = exchange.after.iter().flat_map(|object| &object.meta().owner_references);
         links.extend(owners.map(|owner| (owner.key(exchange.key.namespace), exchange.key)));
-        cast.extend(violation.message.contains(&exchange.key.to_string()).then_some((exchange.key, 24)));
+        cast.extend(named.contains(&*exchange.key.to_string()).then_some((exchange.key, 24)));
     }
     for entry in trace {
         let upset = (entry.was_held || entry.step.fault.is_some()).then_some(entry.step.action.key);
@@ -78,7 +85,7 @@ fn cast(trace: &[Entry], violation: &Violation) -> BTreeMap<Key, i32> {
 }
 
 /// Walks the cause graph back from the finding. A write also depends on the previous write of its object.
-fn distances(trace: &[Entry], cast: &BTreeMap<Key, i32>) -> Lookup<u32, u32> {
+fn distances(trace: &[TracedStep], cast: &BTreeMap<Key, i32>) -> Lookup<u32, u32> {
     let end = trace.len() as u32 + 1;
     let mut edges: Vec<_> = trace.iter().map(|entry| (entry.step.id, entry.step.cause.unwrap_or(0), 0)).collect();
     let mut last_write = BTreeMap::new();
@@ -97,7 +104,7 @@ fn distances(trace: &[Entry], cast: &BTreeMap<Key, i32>) -> Lookup<u32, u32> {
     distances
 }
 
-pub fn story(trace: &[Entry], violation: &Violation) -> Vec<Line> {
+pub fn story(trace: &[TracedStep], violation: &Violation) -> Vec<StoryLine> {
     let cast = cast(trace, violation);
     let upset = trace.iter().find(|entry| !entry.holds.is_empty() || entry.step.fault.is_some()).map(|it| it.step.id);
     let mut cutter = Cutter {
@@ -117,7 +124,7 @@ pub fn story(trace: &[Entry], violation: &Violation) -> Vec<Line> {
     let mut users = 0..;
     candidates.retain(|it| it.score >= ESSENTIAL || it.line.actor != "user" || users.next() < Some(MOST_USER_LINES));
     candidates.truncate(MOST_LINES.max(essentials + 6));
-    candidates.sort_by_key(|it| (it.line.step, it.line.kind == Kind::Delay));
+    candidates.sort_by_key(|it| (it.line.step, it.line.kind == LineKind::Delay));
     let told = candidates.into_iter().map(|Candidate { mut line, repeats, .. }| {
         line.text.extend((repeats > 1).then(|| format!(" (×{repeats})")));
         line
@@ -126,12 +133,12 @@ pub fn story(trace: &[Entry], violation: &Violation) -> Vec<Line> {
 }
 
 impl Cutter<'_> {
-    fn add(&mut self, entry: &Entry, actor: Actor, (kind, text): (Kind, String), score: i32, gist: String) {
+    fn add(&mut self, entry: &TracedStep, actor: Actor, (kind, text): (LineKind, String), score: i32, gist: String) {
         let actor = actor.to_string();
         // What the user does in between, such as a deletion, makes a repeated step another one.
         let reach = match kind {
-            Kind::Write if actor == "user" => 1,
-            Kind::Write => 3,
+            LineKind::Write if actor == "user" => 1,
+            LineKind::Write => 3,
             _ => 8,
         };
         let recent = self.candidates.iter_mut().rev().take(reach);
@@ -141,15 +148,15 @@ impl Cutter<'_> {
             (same.repeats, same.score) = (same.repeats + 1, same.score.max(score));
             return;
         }
-        let line = Line { at: entry.at, step: entry.step.id, actor, kind, text };
+        let line = StoryLine { at: entry.at, step: entry.step.id, actor, kind, text };
         self.candidates.push(Candidate { line, score, gist, repeats: 1 });
     }
 
-    fn add_plain(&mut self, entry: &Entry, actor: Actor, kind: Kind, text: String, score: i32) {
+    fn add_plain(&mut self, entry: &TracedStep, actor: Actor, kind: LineKind, text: String, score: i32) {
         self.add(entry, actor, (kind, text.clone()), score, text);
     }
 
-    fn is_upset(&self, entry: &Entry) -> bool {
+    fn is_upset(&self, entry: &TracedStep) -> bool {
         self.upset.is_some_and(|step| entry.step.id >= step)
     }
 
@@ -162,16 +169,16 @@ impl Cutter<'_> {
             .map(|(_, it)| phrase::staleness(it))
     }
 
-    fn consider(&mut self, entry: &Entry) {
+    fn consider(&mut self, entry: &TracedStep) {
         let action = entry.step.action;
         if let Some(text) = entry.step.fault.and_then(|fault| phrase::fault(fault, &action)) {
-            self.add_plain(entry, action.actor, Kind::Fault, text, ESSENTIAL);
+            self.add_plain(entry, action.actor, LineKind::Fault, text, ESSENTIAL);
         } else if entry.was_held && entry.facts.iter().all(|fact| fact.exchange().is_none()) {
             self.resumed = Some(action.actor);
             self.add_plain(
                 entry,
                 action.actor,
-                Kind::Local,
+                LineKind::Local,
                 format!("only now gets to {}", phrase::subject(&action)),
                 ESSENTIAL,
             );
@@ -182,7 +189,7 @@ impl Cutter<'_> {
                 Fact::Process(component, state) if entry.step.id > 1 && entry.step.fault.is_none() => {
                     let verb =
                         if *state == State::Running { "runs".into() } else { format!("is {state:?}").to_lowercase() };
-                    self.add_plain(entry, Actor { component: *component, controller: "" }, Kind::Local, verb, 80);
+                    self.add_plain(entry, Actor { component: *component, controller: "" }, LineKind::Local, verb, 80);
                 }
                 Fact::Ended { actor, key, writes: 0, stale, .. }
                     if self.is_upset(entry) && self.cast.contains_key(key) =>
@@ -192,7 +199,7 @@ impl Cutter<'_> {
                         self.add_plain(
                             entry,
                             *actor,
-                            Kind::Local,
+                            LineKind::Local,
                             format!("reconciles {key} and writes nothing; {stale}"),
                             35,
                         );
@@ -203,11 +210,11 @@ impl Cutter<'_> {
             }
         }
         for (at, held) in &entry.holds {
-            let line = Line {
+            let line = StoryLine {
                 at: *at,
                 step: entry.step.id,
                 actor: held.actor.to_string(),
-                kind: Kind::Delay,
+                kind: LineKind::Delay,
                 text: format!("DELAY: {}", phrase::subject(held)),
             };
             self.candidates.push(Candidate { line, score: ESSENTIAL, gist: String::new(), repeats: 1 });
@@ -215,11 +222,11 @@ impl Cutter<'_> {
     }
 
     /// A decision in memory matters when its own controller is what the schedule delays next.
-    fn consider_note(&mut self, entry: &Entry, note: &Note) {
+    fn consider_note(&mut self, entry: &TracedStep, note: &Note) {
         let actor = entry.step.action.actor;
         let mut soon = self.trace[entry.step.id as usize - 1..].iter().take(40).flat_map(|entry| &entry.holds);
         if let Some(text) = phrase::note(note).filter(|_| soon.any(|(_, held)| held.actor == actor)) {
-            self.add_plain(entry, actor, Kind::Local, text, 60);
+            self.add_plain(entry, actor, LineKind::Local, text, 60);
         }
     }
 
@@ -241,7 +248,7 @@ impl Cutter<'_> {
         if is_beside_the_point && phrase::changes(old, new).iter().all(is_readiness) { -20 } else { 0 }
     }
 
-    fn consider_request(&mut self, entry: &Entry, exchange: &Exchange) {
+    fn consider_request(&mut self, entry: &TracedStep, exchange: &Exchange) {
         let is_departure = entry.was_held || entry.step.fault.is_some();
         let is_finding = entry.step.id == self.violation.step && self.cast.contains_key(&exchange.key);
         let distance = self.distances.get(&entry.step.id).copied();
@@ -281,7 +288,7 @@ impl Cutter<'_> {
             text = format!("{text}; {stale}");
         }
         if entry.step.fault.is_some() {
-            (kind, text) = (Kind::Fault, format!("FAULT: {text}"));
+            (kind, text) = (LineKind::Fault, format!("FAULT: {text}"));
         } else if entry.was_held {
             text = format!("only now {text}");
         }
@@ -306,7 +313,7 @@ impl Cutter<'_> {
                     && *writes == 0
                 {
                     let text = format!("last reconciles {key} and writes nothing; {}", phrase::parting(result));
-                    self.add_plain(entry, *actor, Kind::Local, text, 70);
+                    self.add_plain(entry, *actor, LineKind::Local, text, 70);
                 }
             }
         }

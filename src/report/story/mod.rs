@@ -21,20 +21,20 @@ const LONGEST_TRACE: u32 = 500_000;
 
 /// One line of a story.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Line {
+pub struct StoryLine {
     /// Simulated seconds from the start.
     pub at: f64,
     /// The step's number in the trace.
     pub step: u32,
     /// Such as `kueue/scheduler`.
     pub actor: String,
-    pub kind: Kind,
+    pub kind: LineKind,
     pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum LineKind {
     /// A request that was carried out.
     Write,
     Refused,
@@ -48,7 +48,7 @@ pub enum Kind {
 }
 
 /// A step with what it did.
-struct Entry {
+struct TracedStep {
     step: Step,
     at: f64,
     was_held: bool,
@@ -59,7 +59,7 @@ struct Entry {
 
 /// Keeps the steps of a run up to the last one that a story needs. Step `n` is entry `n - 1`.
 pub struct Recorder {
-    entries: Vec<Entry>,
+    entries: Vec<TracedStep>,
     last: u32,
 }
 
@@ -74,7 +74,7 @@ impl Watcher for Recorder {
 
     fn stepped(&mut self, &Observation { event, cluster, was_held, .. }: &Observation) {
         if event.step.id <= self.last {
-            self.entries.push(Entry {
+            self.entries.push(TracedStep {
                 step: event.step,
                 at: cluster.elapsed().as_secs_f64(),
                 was_held,
@@ -100,7 +100,7 @@ pub enum Played<'a> {
 }
 
 /// Plays a schedule again, with tracing, and gives the story of each violation that it showed.
-pub fn tell(plan: &Arc<Plan>, played: Played, violations: &[Violation]) -> Vec<Vec<Line>> {
+pub fn tell(plan: &Arc<Plan>, played: Played, violations: &[Violation]) -> Vec<Vec<StoryLine>> {
     let steps = violations.iter().map(|violation| violation.step).filter(|step| *step <= LONGEST_TRACE);
     let mut recorder = Recorder { entries: Vec::new(), last: steps.max().unwrap_or(0) };
     match played {

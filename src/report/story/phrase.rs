@@ -1,6 +1,6 @@
 //! Puts requests, stale reads and delays into words.
 
-use super::Kind;
+use super::LineKind;
 use crate::{
     api::{Condition, Conditions, Note, Object, Typed},
     apiserver::{Error, Part},
@@ -87,7 +87,7 @@ pub fn staleness(Stale { key, seen, stored }: &Stale) -> String {
     }
 }
 
-pub fn exchange(it: &Exchange) -> (Kind, String) {
+pub fn exchange(it: &Exchange) -> (LineKind, String) {
     let verb = match (it.request.verb(), it.request.part) {
         (_, Part::Binding) => "binds",
         ("patch", _) => "patches",
@@ -99,15 +99,19 @@ pub fn exchange(it: &Exchange) -> (Kind, String) {
     let object = if it.before.is_none() { it.request.target() } else { it.key };
     let request = format!("{verb} {object}{}", if it.request.part == Part::Status { " status" } else { "" });
     let (kind, text) = match (&it.outcome, &it.before, &it.after) {
-        (Outcome::Refused(error), ..) if error.is_conflict() => (Kind::Refused, format!("{request}: 409 conflict")),
-        (Outcome::Refused(error), ..) => (Kind::Refused, format!("{request}: {} {error}", error.code())),
-        (Outcome::Empty, ..) => (Kind::Empty, format!("{request}, which changes nothing")),
+        (Outcome::Refused(error), ..) if error.is_conflict() => (LineKind::Refused, format!("{request}: 409 conflict")),
+        (Outcome::Refused(error), ..) => (LineKind::Refused, format!("{request}: {} {error}", error.code())),
+        (Outcome::Empty, ..) => (LineKind::Empty, format!("{request}, which changes nothing")),
         (Outcome::Removed, ..) if verb != "deletes" => {
-            (Kind::Write, format!("drops the last finalizer of {object}, which goes"))
+            (LineKind::Write, format!("drops the last finalizer of {object}, which goes"))
         }
-        (Outcome::Stored, Some(_), _) if verb == "deletes" => (Kind::Write, format!("{request}, which stays for now")),
-        (Outcome::Stored, Some(before), Some(after)) => (Kind::Write, format!("{request}: {}", summary(before, after))),
-        _ => (Kind::Write, request),
+        (Outcome::Stored, Some(_), _) if verb == "deletes" => {
+            (LineKind::Write, format!("{request}, which stays for now"))
+        }
+        (Outcome::Stored, Some(before), Some(after)) => {
+            (LineKind::Write, format!("{request}: {}", summary(before, after)))
+        }
+        _ => (LineKind::Write, request),
     };
     (kind, if it.reply_lost { text + "; the reply is lost, so it sees an error" } else { text })
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Block, Table, Text, Tone, printable, terminal};
-use crate::report::story::Line;
+use crate::report::story::StoryLine;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPTS: [&str; 5] = [
@@ -77,7 +77,7 @@ fn block(block: &Block) -> String {
     html + "\n"
 }
 
-fn line(line: &Line) -> String {
+fn line(line: &StoryLine) -> String {
     let (actor, text) = (escape(&line.actor), element("span", &terminal::tone(line.kind).on(&line.text)));
     let (step, kind) = (line.step, serde_json::json!(line.kind));
     format!("<li data-step=\"{step}\" data-kind={kind}><time>{:.3} s</time><b>{actor}</b>{text}</li>\n", line.at)
