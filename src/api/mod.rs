@@ -32,7 +32,25 @@ pub mod wire;
 mod workload;
 
 pub use self::{
-    batch::*, cluster::*, collections::*, condition::*, digest::*, jobset::*, kind::*, kueue::*, kueue_config::*,
-    meta::*, mpi::*, object::*, pod::*, quantity::*, selector::*, shared::*, testimony::*, text::*, time::*,
+    batch::*,
+    cluster::*,
+    collections::*,
+    condition::*,
+    digest::*,
+    jobset::*,
+    kind::*,
+    kueue::*,
+    kueue_config::*,
+    meta::*,
+    mpi::*,
+    object::*,
+    older::{FieldSet, NewerField},
+    pod::*,
+    quantity::*,
+    selector::*,
+    shared::*,
+    testimony::*,
+    text::*,
+    time::*,
     workload::*,
 };

@@ -49,11 +49,6 @@ impl Str {
         self.0.text
     }
 
-    /// A hash of the content that is the same in every process.
-    pub fn stable_hash(self) -> u64 {
-        self.0.hash
-    }
-
     fn intern(text: &str) -> Self {
         let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
         pool.get(text).copied().unwrap_or_else(|| {

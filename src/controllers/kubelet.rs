@@ -54,32 +54,32 @@ pub fn check_annotations(object: &Object) -> Result<(), String> {
 
 /// What a Pod is waiting for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Wait {
+enum PodWait {
     Binding,
     Start,
     Finish,
     Termination,
 }
 
-fn wait(pod: &Pod) -> Option<Wait> {
+fn wait(pod: &Pod) -> Option<PodWait> {
     match pod.status.phase {
         _ if pod.meta.is_deleting() => {
-            pod.meta.deletion_grace_period_seconds.is_some_and(|grace| grace > 0).then_some(Wait::Termination)
+            pod.meta.deletion_grace_period_seconds.is_some_and(|grace| grace > 0).then_some(PodWait::Termination)
         }
-        _ if pod.spec.node_name.is_empty() => pod.spec.scheduling_gates.is_empty().then_some(Wait::Binding),
-        Phase::Pending => Some(Wait::Start),
-        Phase::Running => Some(Wait::Finish),
+        _ if pod.spec.node_name.is_empty() => pod.spec.scheduling_gates.is_empty().then_some(PodWait::Binding),
+        Phase::Pending => Some(PodWait::Start),
+        Phase::Running => Some(PodWait::Finish),
         _ => None,
     }
 }
 
-fn stage(pod: Option<&Pod>) -> Option<(Str, Wait)> {
+fn stage(pod: Option<&Pod>) -> Option<(Str, PodWait)> {
     pod.and_then(|pod| Some((pod.meta.uid, wait(pod)?)))
 }
 
 /// When the wait of each Pod or bare Workload ends. A reconcile before then, or for an earlier wait, does nothing.
 #[derive(Clone, Default, Hash)]
-struct Due(Lookup<Key, Time>);
+struct Deadlines(Lookup<Key, Time>);
 
 pub fn program(lifecycle: Lifecycle) -> Program {
     let mut program = Program::new(Release::new(Component::Kubelet, Version::default()), lifecycle);
@@ -99,24 +99,24 @@ fn schedule(local: &mut Local, event: Event<Pod>) {
     let [startup, runtime, termination] = ANNOTATIONS;
     let wait = event.after().and_then(wait);
     let delay = wait.and_then(|wait| match wait {
-        Wait::Binding => Some(Duration::ZERO),
-        Wait::Start => time(startup, lifecycle.startup),
-        Wait::Finish => time(runtime, lifecycle.runtime),
-        Wait::Termination => time(termination, lifecycle.termination),
+        PodWait::Binding => Some(Duration::ZERO),
+        PodWait::Start => time(startup, lifecycle.startup),
+        PodWait::Finish => time(runtime, lifecycle.runtime),
+        PodWait::Termination => time(termination, lifecycle.termination),
     });
     // A deleted Pod stops in every fair run, so the world is not settled before it has.
-    set_due(local, key, delay, wait == Some(Wait::Termination));
+    set_due(local, key, delay, wait == Some(PodWait::Termination));
 }
 
 /// Replaces an object's timer. With no delay it has none.
 pub(super) fn set_due(local: &mut Local, key: Key, delay: Option<Duration>, is_work: bool) {
     local.own_queue().cancel_timer(key);
     let Some(delay) = delay else {
-        local.memory::<Due>().0.remove(&key);
+        local.memory::<Deadlines>().0.remove(&key);
         return;
     };
     let due = local.now() + delay;
-    local.memory::<Due>().0.insert(key, due);
+    local.memory::<Deadlines>().0.insert(key, due);
     if is_work { local.own_queue().add_soon(key, delay) } else { local.own_queue().add_later(key, delay) }
 }
 
@@ -124,7 +124,7 @@ pub(super) fn set_due(local: &mut Local, key: Key, delay: Option<Duration>, is_w
 pub(super) fn due(cx: &Ctx, key: Key) -> Option<Stamp> {
     cx.effect(|local| {
         let now = local.now();
-        local.memory::<Due>().0.get(&key).is_some_and(|due| *due <= now).then_some(now.stamp())
+        local.memory::<Deadlines>().0.get(&key).is_some_and(|due| *due <= now).then_some(now.stamp())
     })
 }
 
@@ -139,18 +139,18 @@ pub(super) fn conclude(result: Result<(), Error>) -> Result<Next, Error> {
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let (Some(now), Some(pod)) = (due(&cx, key), cx.load::<Pod>(key)) else { return Ok(Next::Done) };
     conclude(match wait(&pod) {
-        Some(Wait::Binding) => {
+        Some(PodWait::Binding) => {
             cx.edit(Part::Binding, &pod, Lock::Uid, |pod| pod.spec.node_name = "node".into()).await.map(drop)
         }
-        Some(Wait::Start) => enter(&cx, &pod, Wait::Start, Phase::Running, now).await,
-        Some(Wait::Finish) => enter(&cx, &pod, Wait::Finish, Phase::Succeeded, now).await,
-        Some(Wait::Termination) => terminate(&cx, &pod, now).await,
+        Some(PodWait::Start) => enter(&cx, &pod, PodWait::Start, Phase::Running, now).await,
+        Some(PodWait::Finish) => enter(&cx, &pod, PodWait::Finish, Phase::Succeeded, now).await,
+        Some(PodWait::Termination) => terminate(&cx, &pod, now).await,
         None => Ok(()),
     })
 }
 
 /// A kubelet knows its own containers, so the phase changes only if the Pod still waits for that.
-async fn enter(cx: &Ctx, pod: &Pod, awaited: Wait, phase: Phase, now: Stamp) -> Result<(), Error> {
+async fn enter(cx: &Ctx, pod: &Pod, awaited: PodWait, phase: Phase, now: Stamp) -> Result<(), Error> {
     let change = move |pod: &mut Pod| {
         if wait(pod) == Some(awaited) && !pod.is_terminal() {
             set_phase(pod, phase, if phase == Phase::Failed { KILLED } else { 0 }, now);
@@ -161,7 +161,7 @@ async fn enter(cx: &Ctx, pod: &Pod, awaited: Wait, phase: Phase, now: Stamp) -> 
 
 async fn terminate(cx: &Ctx, pod: &Pod, now: Stamp) -> Result<(), Error> {
     if !pod.is_terminal() {
-        enter(cx, pod, Wait::Termination, Phase::Failed, now).await?;
+        enter(cx, pod, PodWait::Termination, Phase::Failed, now).await?;
     }
     let options = DeleteOptions { grace_seconds: Some(0), uid: Some(pod.meta.uid), ..DeleteOptions::default() };
     cx.delete(pod.key(), options).await

@@ -20,22 +20,22 @@ fn is_own(workload: &Workload) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Wait {
+enum WorkloadWait {
     Finish,
     Release,
 }
 
-fn wait(workload: &Workload) -> Option<Wait> {
+fn wait(workload: &Workload) -> Option<WorkloadWait> {
     if workload.status.admission.is_none() || workload.is_finished() || !is_own(workload) {
         None
     } else if workload.is_evicted() {
-        Some(Wait::Release)
+        Some(WorkloadWait::Release)
     } else {
-        workload.is_admitted().then_some(Wait::Finish)
+        workload.is_admitted().then_some(WorkloadWait::Finish)
     }
 }
 
-fn stage(workload: Option<&Workload>) -> Option<(Str, Wait)> {
+fn stage(workload: Option<&Workload>) -> Option<(Str, WorkloadWait)> {
     workload.and_then(|workload| Some((workload.meta.uid, wait(workload)?)))
 }
 
@@ -50,8 +50,8 @@ pub fn add(program: &mut Program) {
 fn schedule(local: &mut Local, event: Event<Workload>) {
     let key = event.object().key();
     let delay = event.after().and_then(wait).and_then(|wait| match wait {
-        Wait::Finish => span(&event.object().meta.annotations.value(RUNTIME)).ok().flatten(),
-        Wait::Release => Some(Duration::ZERO),
+        WorkloadWait::Finish => span(&event.object().meta.annotations.value(RUNTIME)).ok().flatten(),
+        WorkloadWait::Release => Some(Duration::ZERO),
     });
     set_due(local, key, delay, false);
 }
@@ -69,7 +69,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     conclude(cx.edit(Part::Status, &workload, Lock::None, change).await.map(drop))
 }
 
-fn end(workload: &mut Workload, wait: Wait, now: Stamp) {
+fn end(workload: &mut Workload, wait: WorkloadWait, now: Stamp) {
     let (observed_generation, was_admitted) = (workload.meta.generation, workload.is_admitted());
     let status = &mut workload.status;
     let mut set = |r#type, is_true, reason: &str, message: &str| {
@@ -77,7 +77,7 @@ fn end(workload: &mut Workload, wait: Wait, now: Stamp) {
             .conditions
             .set(Condition { observed_generation, ..Condition::new(r#type, is_true, reason, message, now) })
     };
-    if wait == Wait::Finish {
+    if wait == WorkloadWait::Finish {
         set("Finished", true, "Succeeded", "Its runtime has passed");
         return;
     }

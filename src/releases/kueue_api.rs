@@ -48,7 +48,7 @@ behaviours! {
             "An elastic Workload may shrink below the count of reclaimable Pods that it already has.",
         ReclaimableShrinksWithSlice("reclaimable-shrinks-with-slice", "0.17.8..0.18, 0.18.4..", "kueue#13044", "")
             "The reclaimable count of an elastic pod set that was scaled down may fall.",
-        ReclaimableTypo("reclaimable-typo", "..0.18.5, 0.19.0..0.19.1", "kueue#14018", "")
+        ReclaimableRefusalSpelt(not "reclaimable-typo", "..0.18.5, 0.19.0..0.19.1", "kueue#14018", "")
             "The refusal of a lower reclaimable count says `less then`.",
         QueueNameNotAddable("queue-name-not-addable", "0.18.5..", "kueue#12594", "")
             "A reserved Workload's `queueName` cannot be added or removed, any more than changed.",
@@ -62,7 +62,7 @@ impl Release {
         match kind {
             _ if kind.group() != "kueue.x-k8s.io" => &[],
             Kind::Cohort if !self.has(KueueCore::CohortObjects) => &[],
-            Kind::Cohort if self.has(KueueCore::CohortV1Alpha1) => &versions[2..],
+            Kind::Cohort if !self.has(KueueCore::CohortGraduated) => &versions[2..],
             _ if self.has(KueueApi::V1Beta2Served) => &versions[..2],
             _ => &versions[1..2],
         }

@@ -5,7 +5,7 @@ behaviours! {
     enum KueueCore in table 3 for Kueue {
         CohortObjects("cohort-objects", "0.9..", "kueue#2693", "scheduler/cohort-tree-0.19.2")
             "Cohorts can be objects, with quota and a parent of their own.",
-        CohortV1Alpha1("cohort-v1alpha1", "0.9..0.13", "kueue#5595", "")
+        CohortGraduated(not "cohort-v1alpha1", "0.9..0.13", "kueue#5595", "")
             "The Cohort API is v1alpha1, which spells `parentName` as `parent`.",
         V1Beta2Storage("v1beta2-storage", "0.16..", "kueue#8020", "mission/job-scale-out-0.19.2")
             "Objects are stored, patched and shown as v1beta2 rather than v1beta1.",
@@ -13,7 +13,7 @@ behaviours! {
         // The process.
         PriorityWorkQueues("priority-work-queues", "0.17..", "", "")
             "Controllers use controller-runtime's priority queue, in which adding a key cancels its timer.",
-        ClientLimitPerKind("client-limit-per-kind", "", "", "")
+        VariantClientLimitPerKind("client-limit-per-kind", "", "", "")
             "The client's rate limit applies to each kind apart, as in the manager that upstream's benchmark runs.",
 
         // Status writes to Workloads.
@@ -25,7 +25,7 @@ behaviours! {
             "Evictions are counted in `status.schedulingStats`.",
         FinishedByAdmissionManager("finished-by-admission-manager", "0.15..", "kueue#7582", "")
             "`Finished` is written with the admission fields and a resource version, so a stale write of those can erase it.",
-        FinishingReleasesReservation("finishing-releases-reservation", "0.15.0..0.15.3", "kueue#7724", "")
+        FinishingKeepsReservation(not "finishing-releases-reservation", "0.15.0..0.15.3", "kueue#7724", "")
             "A finished Workload loses its admission, `QuotaReserved` and `Admitted`.",
         AdmissionWriteCarriesPodsReady("admission-write-carries-pods-ready", "0.18..", "", "")
             "A write of the admission fields also puts back the `PodsReady` condition that its author saw.",
@@ -33,11 +33,11 @@ behaviours! {
             "The scheduler's pending status write carries no resource version.",
         LooseEvictionWrite("loose-eviction-write", "0.14.7..0.15, 0.15.2..", "kueue#7933", "")
             "The write that preempts a Workload carries no resource version.",
-        PendingStatusAlwaysPatched("pending-status-always-patched", "0.9.0..0.10.6, 0.11.0..0.11.5", "kueue#5110", "")
+        RequestsComparedByValue(not "pending-status-always-patched", "0.9.0..0.10.6, 0.11.0..0.11.5", "kueue#5110", "")
             "Quantities in `status.resourceRequests` are compared by form, so every failed attempt sends a patch.",
 
         // Requests.
-        PartialAdmissionOvercharged("partial-admission-overcharged", "0.4..0.8.2", "kueue#3118", "kueue/partial-charge-0.8.1")
+        PartialAdmissionChargedAsAdmitted(not "partial-admission-overcharged", "0.4..0.8.2", "kueue#3118", "kueue/partial-charge-0.8.1")
             "A partially admitted Workload is charged for its full size.",
         ReclaimablePodsGated("reclaimable-pods-gated", "0.13.9..0.14, 0.14.4..", "", "")
             "Reclaimable Pods lower a Workload's charge only while the gate ReclaimablePods is on.",
@@ -47,15 +47,15 @@ behaviours! {
             "A Pod's own `resources` get LimitRange defaults, and its limits stand in for missing requests.",
 
         // The Workload controller.
-        WorkloadFinishedOwnerUnseen("workload-finished-owner-unseen", "0.16.6..0.16.8, 0.17.1..0.17.3", "kueue#11296", "")
+        NoUngatedOwnerCheck(not "workload-finished-owner-unseen", "0.16.6..0.16.8, 0.17.1..0.17.3", "kueue#11296", "")
             "The Workload controller finishes a Workload whose owner is not in its metadata-only cache.",
-        OwnerCheckBehindGate("owner-check-behind-gate", "0.16.8..0.16.9, 0.17.3..0.17.4", "kueue#11296", "")
+        NoGatedOwnerCheck(not "owner-check-behind-gate", "0.16.8..0.16.9, 0.17.3..0.17.4", "kueue#11296", "")
             "`workload-finished-owner-unseen` applies if the gate FinishOrphanedWorkloads is turned on.",
         OwnerlessWorkloadFinished("ownerless-workload-finished", "0.16.9..0.17, 0.17.4..", "kueue#11596", "")
             "A job's Workload that has lost its owner references is finished, and retention drops the finalizer before it deletes.",
         DeactivationReason("deactivation-reason", "0.10..", "kueue#3593", "kueue/deactivate-0.19.2")
             "The reason `InactiveWorkload` is spelt `Deactivated`, and a cause follows it after `DueTo`.",
-        OldDeactivationReasonRead("old-deactivation-reason-read", "0.10..0.12", "kueue#3593", "")
+        OldDeactivationReasonIgnored(not "old-deactivation-reason-read", "0.10..0.12", "kueue#3593", "")
             "A Workload that an older release evicted as `InactiveWorkload` can still be reactivated.",
         RejectionTargetsDeactivation("rejection-targets-deactivation", "0.9.1..", "kueue#3350", "kueue/checks-retry-and-reject-0.19.2")
             "A rejected check sets `DeactivationTarget` instead of `spec.active`.",
@@ -79,17 +79,17 @@ behaviours! {
             "A changed WorkloadPriorityClass value is copied to the Workloads that use it.",
 
         // Queues and the cache.
-        RequeueMissedWhileInFlight("requeue-missed-while-in-flight", "..0.3", "kueue#427", "")
+        RequeueNoticedWhileInFlight(not "requeue-missed-while-in-flight", "..0.3", "kueue#427", "")
             "Quota freed while the scheduler examines a head does not stop that head from being parked.",
-        FinishedWorkloadRechargedOnRestart("finished-workload-recharged-on-restart", "..0.5.3", "kueue#1689", "")
+        FinishedWorkloadNotCharged(not "finished-workload-recharged-on-restart", "..0.5.3", "kueue#1689", "")
             "A ClusterQueue that is added to memory is charged for its finished Workloads.",
-        NoFitHeadPreemptionLoop("nofit-head-preemption-loop", "..0.13.6, 0.14.0..0.14.1", "kueue#7157", "")
+        StickyPreemptor(not "nofit-head-preemption-loop", "..0.13.6, 0.14.0..0.14.1", "kueue#7157", "")
             "A preemptor does not keep its place at the head of a BestEffortFIFO queue while its victims stop.",
-        FinalizerAfterFailedAdmission("clusterqueue-finalizer-after-failed-admission", "..0.16.7, 0.17.0..0.17.2", "kueue#10821", "")
+        RollbackNotifiesQueues(not "clusterqueue-finalizer-after-failed-admission", "..0.16.7, 0.17.0..0.17.2", "kueue#10821", "")
             "Rolling back a failed admission reconciles no queue, so a deleted ClusterQueue keeps its finalizer.",
-        InactiveWorkloadQueued("inactive-workload-queued", "..0.11.7, 0.12.0..0.12.3", "", "")
+        InactiveWorkloadNotQueued(not "inactive-workload-queued", "..0.11.7, 0.12.0..0.12.3", "", "")
             "A Workload that is inactive when Kueue first sees it, or its LocalQueue, is queued.",
-        InactiveWorkloadCharged("inactive-workload-charged", "..0.15.4, 0.16.0..0.16.1", "kueue#8919", "")
+        InactiveWorkloadNotCharged(not "inactive-workload-charged", "..0.15.4, 0.16.0..0.16.1", "kueue#8919", "")
             "A Workload that is inactive and holds quota when Kueue first sees it is charged.",
         HeldWorkloadNotQueued("held-workload-not-queued", "0.17.7..0.18, 0.18.3..", "kueue#12233", "kueue/pod-group-evicted-0.19.2")
             "A Workload that is on hold or waits for replacement Pods is not queued.",
@@ -151,7 +151,7 @@ behaviours! {
             "Between flavors that are otherwise equal, the one that borrows less after preemption wins.",
         FlavorsRankedByDistance("flavors-ranked-by-distance", "0.13.5..", "kueue#7024", "")
             "Borrowing from a nearer cohort counts as borrowing less.",
-        PreferenceSwapped("fungibility-preference-swapped", "0.15.0..0.16.2", "", "")
+        PreferenceAsNamed(not "fungibility-preference-swapped", "0.15.0..0.16.2", "", "")
             "The two values of `flavorFungibility.preference` have each other's meaning.",
         VictimlessFlavorLast("victimless-flavor-last", "0.18.5..0.19, 0.19.1..", "kueue#13896", "")
             "Under `PreemptionOverBorrowing`, a flavor with no victims loses to one that borrows.",
@@ -159,15 +159,15 @@ behaviours! {
             "The assignment of a replacement slice uses only what it adds to the old one.",
 
         // The cycle.
-        CohortSameCycleOveradmission("cohort-same-cycle-overadmission", "0.3.0..0.3.2", "kueue#805", "")
+        CohortUsageTrackedInCycle(not "cohort-same-cycle-overadmission", "0.3.0..0.3.2", "kueue#805", "")
             "A cohort's second head in one cycle is held back only if it borrows itself.",
-        RollbackOnlyWhileAssumed("rollback-only-while-assumed", "..0.16", "kueue#8474", "")
+        RollbackUnconditional(not "rollback-only-while-assumed", "..0.16", "kueue#8474", "")
             "A failed admission write frees the quota only if the stored admission has not been seen meanwhile.",
-        LateAdmissionErasesEviction("late-admission-erases-eviction", "0.15.8..0.16, 0.16.5..0.16.9, 0.17.0..0.17.4", "kueue#11502", "")
+        AdmissionEndsEvictionExpectation(not "late-admission-erases-eviction", "0.15.8..0.16, 0.16.5..0.16.9, 0.17.0..0.17.4", "kueue#11502", "")
             "An eviction is sent once, even if the victim's late admission write has erased it.",
         EvictionsExpected("evictions-expected", "0.15.6..0.16, 0.16.3..", "kueue#9437", "")
             "The scheduler remembers each eviction that it has sent, and does not repeat it.",
-        EvictionExpectationEndsInHandler("eviction-expectation-ends-in-handler", "0.15.6..0.15.8, 0.16.3..0.16.5", "kueue#9437", "")
+        EvictionExpectationOutlivesEvent(not "eviction-expectation-ends-in-handler", "0.15.6..0.15.8, 0.16.3..0.16.5", "kueue#9437", "")
             "The record of a sent eviction ends as soon as its watch event is handled.",
         ShortSchedulerBackoff("short-scheduler-backoff", "0.15.6..0.16, 0.16.3..", "kueue#9697", "scheduler/queueing-strategy-0.19.2")
             "Cycles that admit nothing are at most 10 ms apart, rather than 100 ms.",
@@ -175,7 +175,7 @@ behaviours! {
             "A head that cannot preempt holds back no quota if its queue may reclaim from anyone.",
         FitRecheckedWithoutVictims("fit-rechecked-without-victims", "0.11..", "kueue#4449", "")
             "A later head of a cycle is checked with all victims so far removed, rather than by its net usage.",
-        VictimsRemovedFromOwnQueue("victims-removed-from-own-queue", "0.11..0.13.5", "kueue#7077", "")
+        VictimsRemovedWhereTheyRun(not "victims-removed-from-own-queue", "0.11..0.13.5", "kueue#7077", "")
             "Simulating a preemption takes the victims' usage from the preemptor's queue, wherever they run.",
         FailedPreemptionRetried("failed-preemption-retried", "0.13.10..0.14, 0.14.5..", "kueue#7665", "")
             "A head whose evictions all failed goes back to the heap.",
@@ -187,7 +187,7 @@ behaviours! {
             "The message for a namespace that the ClusterQueue does not select begins in lower case.",
 
         // Preemption.
-        PartialPreemptsFullSize("partial-preempts-full-size", "..0.8.2", "kueue#2826", "")
+        PartialPreemptsReducedSize(not "partial-preempts-full-size", "..0.8.2", "kueue#2826", "")
             "Victims for a reduced size are chosen to make room for the full size.",
         PreemptionIgnoresPodCount("preemption-ignores-pod-count", "0.18..", "", "")
             "Victims are chosen without regard to the quota for the resource `pods`.",
@@ -195,13 +195,13 @@ behaviours! {
             "Classic preemption sorts candidates into classes by the cohort tree, and borrowing has a level.",
         HierarchicalFairSharing("hierarchical-fair-sharing", "0.11..", "kueue#4572", "")
             "Fair sharing orders heads by a tournament and picks victims down the cohort tree.",
-        FairSharingHonoursThreshold("fair-sharing-honours-threshold", "..0.9.5, 0.10.0..0.10.3, 0.10.4..0.11", "kueue#4165", "")
+        FairSharingIgnoresThreshold(not "fair-sharing-honours-threshold", "..0.9.5, 0.10.0..0.10.3, 0.10.4..0.11", "kueue#4165", "")
             "Under fair sharing, `borrowWithinCohort` allows victims that the strategies do not.",
         PreciseShares("precise-shares", "0.13.5..", "kueue#6925", "scheduler/fair-sharing-order-0.19.2")
             "Fair shares are real numbers rather than truncated integers.",
-        SmallestShareIsOne("smallest-share-is-one", "0.12.8..0.13, 0.13.3..0.13.5", "", "")
+        ShareHasNoFloor(not "smallest-share-is-one", "0.12.8..0.13, 0.13.3..0.13.5", "", "")
             "A truncated share is at least 1 for a queue that borrows.",
-        ZeroWeightAlwaysInfinite("zero-weight-always-infinite", "..0.11.4", "", "")
+        ZeroWeightInfiniteOnlyIfBorrowing(not "zero-weight-always-infinite", "..0.11.4", "", "")
             "A queue of weight zero has an infinite share even when it borrows nothing.",
         PreemptionNamesJob("preemption-names-job", "0.11..", "", "kueue/preempt-and-resume-0.19.2")
             "A preemption's message gives the UID of the preemptor's job.",

@@ -4,15 +4,15 @@ behaviours! {
     /// Behaviours of Kueue's job reconcilers and of its job and Pod webhooks.
     enum KueueJobs in table 4 for Kueue {
         // Starting, stopping and resizing a job.
-        MinParallelismRechecked("min-parallelism-rechecked", "0.4..0.8.2", "kueue#3152", "mission/partial-admission-at-minimum-0.8.1")
+        MinParallelismCheckedOnChange(not "min-parallelism-rechecked", "0.4..0.8.2", "kueue#3152", "mission/partial-admission-at-minimum-0.8.1")
             "The Job webhook checks the minimum parallelism on every update, so it refuses to start a Job admitted at its minimum.",
-        ParallelismRestoreDenied("parallelism-restore-denied", "0.8.0..0.8.2", "kueue#3153", "mission/partial-admission-restored-0.8.1")
+        ParallelismRestoreAllowed(not "parallelism-restore-denied", "0.8.0..0.8.2", "kueue#3153", "mission/partial-admission-restored-0.8.1")
             "The Job webhook takes a half-stopped Job for running, so it refuses to restore a partially admitted Job's parallelism.",
-        JobStopNotResumable("job-stop-not-resumable", "0.4..0.8", "kueue#2567", "")
+        JobStopResumable(not "job-stop-not-resumable", "0.4..0.8", "kueue#2567", "")
             "Nothing marks a Job as half stopped, so after a failed write its template may never be restored.",
         ResizeRestartsJob("resize-restarts-job", "..", "", "mission/job-scale-out-0.19.2")
             "Resizing a running job that is not elastic stops it and replaces its Workload. Without this it runs on at the old charge.",
-        DenyScaleOutBeyondQuota("deny-scale-out-beyond-quota", "", "kueue#658", "")
+        VariantDenyScaleOutBeyondQuota("deny-scale-out-beyond-quota", "", "kueue#658", "")
             "The job webhooks refuse to scale out a running job when its ClusterQueue lacks the quota. Proposed, never shipped.",
         PodSetLabelAlways("podset-label-always", "0.12..", "kueue#5215", "mission/job-scale-out-0.14.1")
             "Every start adds the pod set's name to the template's labels, with or without topology-aware scheduling.",
@@ -34,9 +34,9 @@ behaviours! {
             "No more Pods are reported reclaimable than the pod set has.",
 
         // Keeping one Workload.
-        UpdateReactivates("update-reactivates", "0.6..0.14.8, 0.15.0..0.15.3", "kueue#8424", "")
+        UpdateKeepsActive(not "update-reactivates", "0.6..0.14.8, 0.15.0..0.15.3", "kueue#8424", "")
             "Updating a waiting job's Workload in place resets `spec.active` to true.",
-        CreateRetriedAtOnce("create-retried-at-once", "0.14..0.17.7, 0.18.0..0.18.3", "kueue#6721", "")
+        CreateRetriedWithBackoff(not "create-retried-at-once", "0.14..0.17.7, 0.18.0..0.18.3", "kueue#6721", "")
             "When creating a Workload answers AlreadyExists, the job is reconciled again with no backoff.",
         DeletingWorkloadLeftAlone("deleting-workload-left-alone", "0.16.9..0.17, 0.17.4..", "kueue#11181", "")
             "A surplus Workload that is already being deleted only loses its finalizer.",
@@ -44,7 +44,7 @@ behaviours! {
             "Under `FinishOrphanedWorkloads`, the job reconciler finishes the Workloads of a job that is gone, and matches owners by UID.",
         InitContainersSanitized("init-containers-sanitized", "0.15.5..0.16, 0.16.2..", "kueue#9118", "")
             "Repeated environment variables are dropped from a pod set's init containers too.",
-        QueueAnnotation("queue-name-annotation", "..0.15", "kueue#7271", "")
+        QueueLabelOnly(not "queue-name-annotation", "..0.15", "kueue#7271", "")
             "A job's queue name is also read from an annotation.",
         MissingPrebuiltRetried("missing-prebuilt-retried", "0.9..", "kueue#3255", "kueue/prebuilt-workload-0.19.2")
             "A job whose prebuilt Workload is missing is retried with backoff.",
@@ -56,13 +56,13 @@ behaviours! {
             "A suspended job's prebuilt Workload name may change.",
 
         // Priority.
-        EmptyUpdateChurn("empty-update-churn", "0.12.0..0.13.7, 0.14.0..0.14.2", "kueue#7299", "mission/pod-priority-churn-0.14.1")
+        PodPriorityLeftAlone(not "empty-update-churn", "0.12.0..0.13.7, 0.14.0..0.14.2", "kueue#7299", "mission/pod-priority-churn-0.14.1")
             "A waiting job whose priority comes from a Pod PriorityClass has its Workload rewritten, unchanged, on every reconcile.",
         PriorityLabelMutable("priority-label-mutable", "0.12..", "kueue#5197", "kueue/priority-label-0.14.1")
             "The priority class label may change while the job is suspended, and the Workload follows it.",
         PriorityLabelNotRemovable("priority-label-not-removable", "0.12..", "kueue#5241", "kueue/priority-label-0.14.1")
             "The priority class label may not be removed.",
-        AddedLabelIgnored("added-label-ignored", "0.13.7..0.14, 0.14.2..0.15.3", "kueue#8480", "")
+        AddedLabelFollowed(not "added-label-ignored", "0.13.7..0.14, 0.14.2..0.15.3", "kueue#8480", "")
             "A priority class label added to a job whose Workload has no class is accepted, but never reaches the Workload.",
         PriorityMutableRunning("priority-mutable-running", "0.15..", "kueue#7289", "kueue/priority-label-0.19.2")
             "One priority class may replace another while the job runs, and only the Workload's priority is rewritten.",
@@ -84,9 +84,9 @@ behaviours! {
             "A job gets the default LocalQueue only in a namespace that `managedJobsNamespaceSelector` matches.",
 
         // The job webhooks.
-        WebhookDropsUnknownFields("webhook-drops-unknown-fields", "..0.8.2", "kueue#3132", "kueue/skew-unknown-field-0.8.1")
+        WebhookKeepsUnknownFields(not "webhook-drops-unknown-fields", "..0.8.2", "kueue#3132", "kueue/skew-unknown-field-0.8.1")
             "The mutating webhooks remove every field that the types Kueue was built with lack.",
-        EqualCompletionsTypo("equal-completions-typo", "..0.18.5, 0.19.0..0.19.1", "kueue#14025", "kueue/job-webhook-0.8.1")
+        EqualCompletionsRefusalSpelt(not "equal-completions-typo", "..0.18.5, 0.19.0..0.19.1", "kueue#14025", "kueue/job-webhook-0.8.1")
             "The refusal of unequal completions reads `is annotation is true`.",
 
         // The Kubernetes types that Kueue is built with.
@@ -110,13 +110,13 @@ behaviours! {
             "The webhooks refuse `elastic-job` on a kind that cannot be elastic, and beside partial admission.",
         SliceChainNamed("slice-chain-named", "0.15.4..", "kueue#8768", "kueue/elastic-scale-0.19.2")
             "Slices and their Pods carry the name of the job's first slice.",
-        SliceNameOnEveryJob("slice-name-on-every-job", "0.15.4..0.16.9, 0.17.0..0.17.4", "kueue#11620", "")
+        SliceNameOnlyIfElastic(not "slice-name-on-every-job", "0.15.4..0.16.9, 0.17.0..0.17.4", "kueue#11620", "")
             "While the elastic gate is on, every started job gets the slice name annotation.",
         StaleSliceAnnotationsOverwritten("stale-slice-annotations-overwritten", "0.17.8..0.18, 0.18.4..", "kueue#12994", "")
             "A start overwrites an earlier slice's annotations, where it used to fail for good.",
-        ReplacedSliceHidden("replaced-slice-hidden", "0.13.0..0.13.1", "kueue#6221", "")
+        ReplacedSliceListed(not "replaced-slice-hidden", "0.13.0..0.13.1", "kueue#6221", "")
             "A slice that another names as replaced is passed over, even while it is unfinished.",
-        OnceEvictedSliceFinished("once-evicted-slice-finished", "0.14..0.16", "kueue#8456", "")
+        PastEvictionIgnored(not "once-evicted-slice-finished", "0.14..0.16", "kueue#8456", "")
             "Of two slices, the older is finished if it has ever been evicted.",
         AdmittedSliceFinishesOld("admitted-slice-finishes-old", "0.16..", "kueue#8456", "")
             "Of two slices, the job reconciler finishes the older if it is evicted or its replacement has quota.",
@@ -138,11 +138,11 @@ behaviours! {
             "A Pod that is ungated also gets the node selectors that its slice's admission checks chose.",
 
         // Pods and Pod groups.
-        PodFinalizerPatchDropsOthers("pod-finalizer-patch-drops-others", "..0.15.4, 0.16.0..0.16.1", "kueue#3912", "")
+        PodFinalizerPatchStrict(not "pod-finalizer-patch-drops-others", "..0.15.4, 0.16.0..0.16.1", "kueue#3912", "")
             "Kueue removes its Pod finalizer with no resource version, so the patch replaces the list with a stale one.",
         PodFinalizerPatchGated("pod-finalizer-patch-gated", "0.15.4..0.16, 0.16.1..", "kueue#3912", "")
             "Turning `RemoveFinalizersWithStrictPatch` off brings back the patch with no resource version.",
-        PodsReadyOnIncompleteGroup("podsready-on-incomplete-group", "..0.16.9, 0.17.0..0.17.4", "kueue#11654", "kueue/pod-group-ready-while-incomplete-0.14.1")
+        PodsReadyNeedsWholeGroup(not "podsready-on-incomplete-group", "..0.16.9, 0.17.0..0.17.4", "kueue#11654", "kueue/pod-group-ready-while-incomplete-0.14.1")
             "A Pod group is ready once the members that exist are ready, however many are missing.",
         FastAdmission("pod-group-fast-admission", "0.9..", "kueue#3189", "kueue/pod-group-ready-while-incomplete-0.14.1")
             "A group with the fast admission annotation gets its Workload from its first Pod.",

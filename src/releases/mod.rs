@@ -6,6 +6,7 @@
 mod table;
 
 mod component;
+mod fields;
 mod jobset;
 mod kubernetes;
 mod kueue_api;
@@ -62,10 +63,19 @@ mod tests {
     }
 
     #[test]
+    fn a_switch_names_what_the_newest_release_does_unless_it_is_a_variant() {
+        for behaviour in behaviours() {
+            let newest = Release::new(behaviour.component, behaviour.component.newest());
+            let is_switched_on = newest.has_behaviour(behaviour) != behaviour.is_opposite;
+            assert_eq!(is_switched_on, !behaviour.releases.is_empty(), "{}", behaviour.name);
+        }
+    }
+
+    #[test]
     fn a_backport_applies_to_its_branch_only() {
         let churns = |version| {
             let version = Component::Kueue.version(version).unwrap();
-            Release::new(Component::Kueue, version).has(KueueJobs::EmptyUpdateChurn)
+            !Release::new(Component::Kueue, version).has(KueueJobs::PodPriorityLeftAlone)
         };
         assert_eq!(
             ["0.11.9", "0.12", "0.13.6", "0.13.7", "0.14.1", "0.14"].map(churns),

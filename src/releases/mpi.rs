@@ -3,19 +3,19 @@
 behaviours! {
     /// Behaviours of mpi-operator.
     enum MpiBehaviour in table 8 for MpiOperator {
-        LauncherIgnoresAdmission("mpijob-launcher-ignores-admission", "..0.8", "mpi-operator#772", "")
+        LauncherFollowsAdmission(not "mpijob-launcher-ignores-admission", "..0.8", "mpi-operator#772", "")
             "Resuming only flips the launcher Job's `suspend`, so what Kueue injected reaches the workers alone.",
-        RunningAfterFinish("running-after-finish", "..0.8.1", "mpi-operator#787", "")
+        FinishEndsRunning(not "running-after-finish", "..0.8.1", "mpi-operator#787", "")
             "A Pod cache that lags behind the Job cache sets `Running` on an MPIJob that has just finished.",
-        LauncherCacheMutation("launcher-cache-mutation", "..0.8.1", "mpi-operator#819", "")
+        LauncherCopiedBeforeEdit(not "launcher-cache-mutation", "..0.8.1", "mpi-operator#819", "")
             "The cached launcher Job is edited in place, so the retry of a failed update finds nothing to do.",
         LauncherReplacement("launcher-replacement", "0.8.1..", "mpi-operator#810", "")
             "The launcher Job has `podReplacementPolicy: Failed`.",
-        TypesBefore126("mpijob-types-before-1-26", "..0.5", "", "")
+        Types126(not "mpijob-types-before-1-26", "..0.5", "", "")
             "Its Kubernetes types lack scheduling gates, sidecars and the Pod replacement policy, and drop them.",
-        TypesBefore132("mpijob-types-before-1-32", "..0.7", "", "")
+        Types132(not "mpijob-types-before-1-32", "..0.7", "", "")
             "Its Kubernetes types lack Pod-level resources, and drop them.",
-        ServicePerRole("mpijob-service-per-role", "..0.5", "mpi-operator#612", "")
+        SingleService(not "mpijob-service-per-role", "..0.5", "mpi-operator#612", "")
             "The workers have a Service of their own, and under Intel MPI so has the launcher.",
         LauncherCreationPolicy("mpijob-launcher-creation-policy", "0.5..", "mpi-operator#484", "")
             "`launcherCreationPolicy` exists.",

@@ -8,12 +8,15 @@ use super::{
     Behaviour, Component, Gate, Range, Switch, Version,
     table::{Position, TABLES},
 };
+use crate::api::FieldSet;
 
 /// What one process does: the table's row for its version, after the scenario's overrides.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Release {
     pub component: Component,
     pub version: Version,
+    /// The fields of Jobs and Pods that its Kubernetes types lack.
+    pub unknown_fields: FieldSet,
     bits: [u128; TABLES],
 }
 
@@ -33,7 +36,7 @@ impl Release {
     }
 
     fn resolve(component: Component, version: Version) -> Self {
-        let mut release = Self { component, version, bits: [0; TABLES] };
+        let mut release = Self { component, version, unknown_fields: FieldSet::default(), bits: [0; TABLES] };
         for behaviour in super::behaviours() {
             release.set_behaviour(behaviour, covers(behaviour.releases, version));
         }
@@ -48,7 +51,7 @@ impl Release {
     }
 
     pub fn has_behaviour(&self, behaviour: &Behaviour) -> bool {
-        self.get(behaviour.position)
+        self.get(behaviour.position) != behaviour.is_opposite
     }
 
     pub fn has_gate(&self, gate: &Gate) -> bool {
@@ -58,7 +61,8 @@ impl Release {
     /// Another component's behaviour is passed over.
     pub fn set_behaviour(&mut self, behaviour: &Behaviour, on: bool) {
         if behaviour.component == self.component {
-            self.set(behaviour.position, on);
+            self.set(behaviour.position, on != behaviour.is_opposite);
+            self.unknown_fields = self.find_unknown_fields();
         }
     }
 

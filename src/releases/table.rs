@@ -29,6 +29,8 @@ pub struct Behaviour {
     /// A recording of a real control plane that shows it. Empty when it rests on source alone.
     pub recording: &'static str,
     pub about: &'static str,
+    /// Whether model code asks for its absence. The row then describes the older rule, and the switch the newer one.
+    pub is_opposite: bool,
     pub position: Position,
 }
 
@@ -65,9 +67,15 @@ macro_rules! switches {
 }
 
 /// Declares one component's behaviours. A row is: name, releases, upstream change, recording; then its meaning.
+///
+/// Every switch is named for what the newest release does, so `!has(..)` always leads to an older rule. Where the public
+/// name is that of the older rule, the row says `not` before it. A `Variant` is in no release.
 macro_rules! behaviours {
+    (@is not) => { true };
+    (@is) => { false };
     ($(#[$attr:meta])* enum $name:ident in table $table:literal for $component:ident {
-        $($variant:ident($label:literal, $releases:literal, $upstream:literal, $recording:literal) $about:literal,)*
+        $($variant:ident($($not:ident)? $label:literal, $releases:literal, $upstream:literal, $recording:literal)
+            $about:literal,)*
     }) => {
         switches!($(#[$attr])* $name, $table, $($variant)*);
 
@@ -79,6 +87,7 @@ macro_rules! behaviours {
                 upstream: $upstream,
                 recording: $recording,
                 about: $about,
+                is_opposite: behaviours!(@is $($not)?),
                 position: Self::$variant.at(),
             },)*];
         }

@@ -22,7 +22,7 @@ pub fn default(release: &Release, job: &mut Job) {
     spec.backoff_limit.get_or_insert(if spec.backoff_limit_per_index.is_some() { i32::MAX } else { 6 });
     spec.completion_mode.get_or_insert_with(|| "NonIndexed".into());
     spec.suspend.get_or_insert(false);
-    if !release.has(Api::ManualSelectorUnset) {
+    if release.has(Api::ManualSelectorDefaulted) {
         spec.manual_selector.get_or_insert(false);
     }
     if release.has(K8sGate::JobPodReplacementPolicy) {
@@ -57,10 +57,10 @@ pub fn prepare(release: &Release, old: Option<&Job>, job: &mut Job) {
         drop_gated_fields(release, old.map(|old| &*old.spec), &mut job.spec);
         pod_spec::drop_gated_fields(release, old.map(|old| &*old.spec.template.spec), &mut job.spec.template.spec);
     }
-    if release.has(Api::TrackingAnnotation) {
+    if !release.has(Api::NoTrackingAnnotation) {
         let enabled = release.has(K8sGate::JobTrackingWithFinalizers);
         let had = old.is_some_and(is_annotated);
-        if enabled && old.is_none() || had && release.has(Api::TrackingAnnotationRestored) {
+        if enabled && old.is_none() || had && !release.has(Api::TrackingAnnotationRemovable) {
             job.meta.annotations.insert(JOB_TRACKING_FINALIZER, "");
         } else if !enabled && !had {
             job.meta.annotations.remove(JOB_TRACKING_FINALIZER);
@@ -81,7 +81,7 @@ fn generated_labels(job: &Job, prefixed: bool) -> impl Iterator<Item = (&'static
 
 /// `generateSelector`. A label that the user set is kept, for validation to judge.
 fn generate_selector(release: &Release, job: &mut Job) {
-    let prefixed = !release.has(Api::UnprefixedLabels);
+    let prefixed = release.has(Api::PrefixedLabels);
     let add = |labels: &mut Labels, (key, value): (&str, Str)| {
         if !labels.contains(key) {
             labels.insert(key, value);
@@ -123,14 +123,14 @@ fn drop_gated_fields(release: &Release, old: Option<&JobSpec>, spec: &mut JobSpe
     if drops(K8sGate::JobManagedBy, |_| true) {
         spec.managed_by = None;
     }
-    if drops(K8sGate::JobBackoffLimitPerIndex, |_| true) && !release.has(Api::FailIndexUnknown) {
+    if drops(K8sGate::JobBackoffLimitPerIndex, |_| true) && release.has(Api::FailIndexKnown) {
         spec.pod_failure_policy.iter_mut().for_each(|policy| policy.rules.retain(|rule| rule.action != "FailIndex"));
     }
 }
 
 /// `ValidateJob`, and `ValidateJobUpdate` after it.
 pub fn validate(release: &Release, old: Option<&Job>, job: &Job, errors: &mut FieldErrors) {
-    if release.has(Api::TrackingAnnotation) && is_annotated(job) && old.is_some_and(|old| !is_annotated(old)) {
+    if !release.has(Api::NoTrackingAnnotation) && is_annotated(job) && old.is_some_and(|old| !is_annotated(old)) {
         errors.forbidden(format_args!("metadata.annotations[{JOB_TRACKING_FINALIZER}]"), "cannot add this annotation");
     }
     if old.is_some_and(|old| old.spec == job.spec) {
@@ -157,7 +157,7 @@ fn validate_generated_selector(release: &Release, old: Option<&Job>, job: &Job, 
     let Some(selector) = &job.spec.selector else { return };
     let had_prefixed =
         |old: &Job| [PREFIXED_NAME, PREFIXED_UID].iter().all(|key| old.spec.template.meta.labels.contains(key));
-    let prefixed = !release.has(Api::UnprefixedLabels) && old.is_none_or(had_prefixed);
+    let prefixed = release.has(Api::PrefixedLabels) && old.is_none_or(had_prefixed);
     let labels = &job.spec.template.meta.labels;
     for (key, value) in generated_labels(job, prefixed) {
         let (path, detail) = (format_args!("spec.template.metadata.labels[{key}]"), format_args!("must be '{value}'"));

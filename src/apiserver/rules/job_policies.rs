@@ -67,7 +67,7 @@ fn validate_action(
     rule: &PodFailureRule,
     errors: &mut FieldErrors,
 ) {
-    if release.has(Api::FailIndexUnknown) {
+    if !release.has(Api::FailIndexKnown) {
         required_one_of(path, &rule.action, &["Count", "FailJob", "Ignore"], errors);
     } else if rule.action == "FailIndex" && spec.backoff_limit_per_index.is_none() {
         errors.invalid(path, rule.action, "requires the backoffLimitPerIndex to be set");

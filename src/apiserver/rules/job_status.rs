@@ -38,7 +38,7 @@ pub fn validate(release: &Release, old: &Job, new: &Job, errors: &mut FieldError
         write.check_progress(errors);
         write.check_start_time(errors);
     }
-    if !release.has(Api::SuccessCriteriaUnchecked) {
+    if release.has(Api::SuccessCriteriaChecked) {
         write.check_success_criteria(errors);
     }
 }
@@ -61,7 +61,7 @@ impl Write<'_> {
     }
 
     fn wording(&self, first: &'static str, later: &'static str) -> &'static str {
-        if self.release.has(Api::OldStatusWording) { first } else { later }
+        if self.release.has(Api::StatusRefusalsReworded) { later } else { first }
     }
 
     fn check_counts(&self, errors: &mut FieldErrors) {
@@ -95,7 +95,7 @@ impl Write<'_> {
             (FAILED, FAILURE_TARGET, self.old.failed_indexes != self.new.failed_indexes),
             (COMPLETE, CRITERIA_MET, self.changes(CRITERIA_MET)),
         ];
-        for (last, interim, concerned) in interims.into_iter().filter(|_| !self.release.has(Api::LaxFinish)) {
+        for (last, interim, concerned) in interims.into_iter().filter(|_| self.release.has(Api::StrictFinish)) {
             if self.is(last) && !self.is(interim) && (concerned || self.changes(last)) {
                 let detail = format_args!("cannot set {last}=True condition without the {interim}=true condition");
                 refuse_conditions(detail, errors);
@@ -134,7 +134,7 @@ impl Write<'_> {
             errors.invalid("status.active", new.active, "active>0 is invalid for finished job");
         }
         let has_nothing_to_start = self.spec.is_suspended() && self.spec.completions == Some(0);
-        let exempt = has_nothing_to_start && !self.release.has(Api::ZeroCompletionsStuck);
+        let exempt = has_nothing_to_start && self.release.has(Api::ZeroCompletionsNeedNoStart);
         if new.start_time.is_none() && (finishes || old.start_time.is_some()) && !exempt {
             errors.required("status.startTime", "startTime is required for finished job");
         }
@@ -150,7 +150,7 @@ impl Write<'_> {
         }
         if new.terminating > Some(0)
             && (finishes || old.terminating != new.terminating)
-            && !self.release.has(Api::LaxFinish)
+            && self.release.has(Api::StrictFinish)
         {
             errors.invalid("status.terminating", Json(new.terminating), "terminating>0 is invalid for finished job");
         }
@@ -187,7 +187,7 @@ impl Write<'_> {
     fn check_progress(&self, errors: &mut FieldErrors) {
         let (old, new) = (self.old, self.new);
         let recounted = (old.ready, old.active) != (new.ready, new.active);
-        if new.ready > Some(new.active) && recounted && !self.release.has(Api::LaxFinish) {
+        if new.ready > Some(new.active) && recounted && self.release.has(Api::StrictFinish) {
             errors.invalid("status.ready", Json(new.ready), "cannot set more ready pods than active");
         }
         if new.failed < old.failed {
@@ -205,10 +205,10 @@ impl Write<'_> {
             return;
         }
         let resumes = self.was("Suspended") && self.new.conditions.is_false("Suspended");
-        if resumes && !self.release.has(Api::ResumeStartTimeRejected) {
+        if resumes && self.release.has(Api::ResumeStartTimeAccepted) {
             return;
         }
-        if self.release.has(Api::StartTimeRequiredWording) {
+        if !self.release.has(Api::StartTimeImmutableWording) {
             errors.required(path, "startTime cannot be removed for unsuspended job");
         } else {
             errors.invalid(path, Json(new), "field is immutable for unsuspended job once set");
@@ -219,7 +219,7 @@ impl Write<'_> {
         let (met, has_policy) = (self.is(CRITERIA_MET), self.spec.success_policy.is_some());
         let delays_finish =
             self.release.has(K8sGate::JobManagedBy) || self.release.has(K8sGate::JobPodReplacementPolicy);
-        let needs_policy = self.release.has(Api::LaxFinish) || !delays_finish && !self.was(CRITERIA_MET);
+        let needs_policy = !self.release.has(Api::StrictFinish) || !delays_finish && !self.was(CRITERIA_MET);
         let rules = [
             (met && needs_policy && !self.spec.is_indexed(), "cannot set SuccessCriteriaMet to NonIndexed Job"),
             (met && self.is(FAILED), "cannot set SuccessCriteriaMet=True and Failed=true conditions"),

@@ -21,12 +21,12 @@ fn open_parts(release: &Release, stored: &Job) -> Open {
     let (condition, drained) = (stored.status.conditions.is_true("Suspended"), stored.status.active == 0);
     let legacy = suspended && unstarted && release.has(K8sGate::JobMutableNodeSchedulingDirectives);
     let strict = suspended && condition && drained;
-    let predates_gates = release.has(Api::TemplateLegacy);
-    let gated = if release.has(Api::TemplateTrustsCondition) {
+    let predates_gates = !release.has(Api::TemplateGatesExist);
+    let gated = if release.has(Api::VariantTemplateTrustsCondition) {
         condition && drained
-    } else if release.has(Api::TemplateLegacyOrNew) {
+    } else if release.has(Api::VariantTemplateLegacyOrNew) {
         legacy || strict
-    } else if release.has(Api::TemplateOneGate) {
+    } else if release.has(Api::VariantTemplateOneGate) {
         strict
     } else if predates_gates || !release.has(Api::TemplateTwoGates) {
         return Open { directives: legacy, resources: false };
@@ -35,7 +35,7 @@ fn open_parts(release: &Release, stored: &Job) -> Open {
     };
     // A proposal that is tried on a release without the gates is in force.
     let resources = predates_gates || release.has(K8sGate::MutablePodResourcesForSuspendedJobs);
-    let directives = if release.has(Api::TemplateOneGate) {
+    let directives = if release.has(Api::VariantTemplateOneGate) {
         resources
     } else {
         predates_gates || release.has(K8sGate::MutableSchedulingDirectivesForSuspendedJobs)
@@ -54,7 +54,7 @@ pub fn validate_update(release: &Release, stored: &Job, new: &PodTemplate, error
         (allowed.meta.labels, allowed.meta.annotations) = (new.meta.labels.clone(), new.meta.annotations.clone());
         (spec.node_selector, spec.tolerations) = (new.spec.node_selector.clone(), new.spec.tolerations.clone());
         spec.affinity = pod_spec::affinity_with_nodes_of(spec, &new.spec);
-        if !release.has(Api::SchedulingGatesOpenNothing) {
+        if release.has(Api::SchedulingGatesOpenDirectives) {
             spec.scheduling_gates = new.spec.scheduling_gates.clone();
         }
     }

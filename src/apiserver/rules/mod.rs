@@ -20,7 +20,7 @@ use crate::api::{Key, Kind, Object, Typed};
 
 /// Drops unknown fields and fills in defaults, as decoding does.
 pub fn default(server: &Server, object: &mut Object) {
-    object.forget_after(server.release.version.minor);
+    object.forget_fields(server.release.unknown_fields);
     match object {
         Object::Job(job) => job::default(server.release, job),
         Object::Pod(pod) => {

@@ -116,7 +116,7 @@ fn validate_update(release: &Release, old: &PodSpec, new: &PodSpec, errors: &mut
     if let Some(deadline) = new.rest.get(DEADLINE) {
         allowed.rest.insert(DEADLINE, deadline.clone());
     }
-    if !old.scheduling_gates.is_empty() && !release.has(Api::SchedulingGatesOpenNothing) {
+    if !old.scheduling_gates.is_empty() && release.has(Api::SchedulingGatesOpenDirectives) {
         validate_narrowing(old, new, errors);
         allowed.node_selector = new.node_selector.clone();
         allowed.affinity = pod_spec::affinity_with_nodes_of(old, new);

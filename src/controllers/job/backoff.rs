@@ -15,14 +15,18 @@ const MOST_FAILURES: u32 = 8;
 
 /// `backoffRecord`: the failures since the last success.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Failures {
+pub struct BackoffRecord {
     pub count: u32,
     pub last: Time,
 }
 
-impl Failures {
+impl BackoffRecord {
     /// `newBackoffRecord`, given when the newly succeeded and the newly failed Pods finished.
-    pub fn after(self, successes: impl Iterator<Item = Time>, failures: impl Iterator<Item = Time>) -> Self {
+    pub fn new_backoff_record(
+        self,
+        successes: impl Iterator<Item = Time>,
+        failures: impl Iterator<Item = Time>,
+    ) -> Self {
         let success = successes.max();
         let earlier = if success.is_some() { 0 } else { self.count };
         let later = failures.filter(|at| Some(*at) > success);
@@ -33,9 +37,8 @@ impl Failures {
         }
     }
 
-    /// `getRemainingTime`.
-    pub fn wait(self, release: &Release, now: Time) -> Duration {
-        let backoff = if release.has(Kcm::SharedBackoff) { SHARED_BACKOFF } else { POD_BACKOFF };
+    pub fn get_remaining_time(self, release: &Release, now: Time) -> Duration {
+        let backoff = if release.has(Kcm::SeparateBackoffs) { POD_BACKOFF } else { SHARED_BACKOFF };
         delay(backoff, self.count).map_or(Duration::ZERO, |delay| self.last + delay - now)
     }
 }
@@ -46,8 +49,7 @@ pub fn delay(backoff: Backoff, failures: u32) -> Option<Duration> {
     Some((backoff.base * (1 << doublings)).min(backoff.max))
 }
 
-/// `getFinishedTime`.
-pub fn finished_at(release: &Release, pod: &Pod, now: Time) -> Time {
+pub fn get_finished_time(release: &Release, pod: &Pod, now: Time) -> Time {
     let is_sidecar = |name| pod.spec.init_containers.iter().any(|init| init.name == name && init.is_sidecar());
     let sidecars = pod.status.init_container_statuses.iter().filter(|status| is_sidecar(status.name));
     let mut ends = pod.status.container_statuses.iter().chain(sidecars);
@@ -56,7 +58,7 @@ pub fn finished_at(release: &Release, pod: &Pod, now: Time) -> Time {
     if let Some(Some(ended)) = last_end {
         return ended.time();
     }
-    if release.has(Kcm::BackoffFromSyncTime) {
+    if !release.has(Kcm::BackoffFromFinishTime) {
         return now;
     }
     let unready = pod.status.conditions.find("Ready").filter(|ready| ready.status == Truth::False);
@@ -70,14 +72,14 @@ pub fn finished_at(release: &Release, pod: &Pod, now: Time) -> Time {
 mod tests {
     use super::*;
 
-    fn after(record: Failures, successes: &[i64], failures: &[i64]) -> (u32, i64) {
-        let record = record.after(successes.iter().copied().map(Time), failures.iter().copied().map(Time));
+    fn after(record: BackoffRecord, successes: &[i64], failures: &[i64]) -> (u32, i64) {
+        let record = record.new_backoff_record(successes.iter().copied().map(Time), failures.iter().copied().map(Time));
         (record.count, record.last.0)
     }
 
     #[test]
     fn only_failures_after_the_last_success_count() {
-        let two = Failures { count: 2, last: Time(5) };
+        let two = BackoffRecord { count: 2, last: Time(5) };
         assert_eq!(after(two, &[], &[]), (2, 5));
         assert_eq!(after(two, &[], &[9, 7]), (4, 9));
         assert_eq!(after(two, &[7], &[6, 7, 8]), (1, 8));

@@ -28,7 +28,7 @@ pub async fn pods(cx: &Ctx, job: &Job, tracks: bool) -> Result<Vec<Pod>, Error> 
         result = result.and(release(cx, job, pod).await);
     }
     if !strays.is_empty() {
-        confirm_alive(cx, job).await?;
+        recheck_deletion_timestamp(cx, job).await?;
     }
     for mut pod in strays {
         match adopt(cx, job, &pod, tracks).await {
@@ -44,8 +44,8 @@ pub async fn pods(cx: &Ctx, job: &Job, tracks: bool) -> Result<Vec<Pod>, Error> 
     result.map(|()| owned)
 }
 
-/// `RecheckDeletionTimestamp`: a Job that only the cache still shows must not adopt.
-async fn confirm_alive(cx: &Ctx, job: &Job) -> Result<(), Error> {
+/// A Job that only the cache still shows must not adopt.
+async fn recheck_deletion_timestamp(cx: &Ctx, job: &Job) -> Result<(), Error> {
     let fresh: Job = cx.fetch(job.key()).await?;
     if fresh.meta.uid != job.meta.uid || fresh.meta.is_deleting() {
         return Err(Error::local(format!("can't adopt Pods: original Job {} is gone", job.key().path())));

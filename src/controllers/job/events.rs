@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Settings, memory};
+use super::{JobControllerConfig, memory};
 use crate::{
     api::{Key, Kind, Time},
     runtime::{Ctx, Local},
@@ -34,7 +34,7 @@ pub fn emit(cx: &Ctx, job: Key, reason: &'static str, message: impl Display) {
 
 /// Adds to the backlog, and sends as much of it as the client allows now.
 pub fn send(local: &mut Local, new: u32) {
-    let (now, client) = (local.now(), local.config::<Settings>().client);
+    let (now, client) = (local.now(), local.config::<JobControllerConfig>().client);
     local.with(|sink: &mut Sink, local| {
         // The backlog is looked at only now. Tokens that have overflowed the bucket meanwhile paid for some of it.
         let spare = ((now - sink.busy_until).as_secs_f64() * client.qps) as u32;

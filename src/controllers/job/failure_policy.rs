@@ -1,13 +1,13 @@
 //! What a `podFailurePolicy` makes of a failed Pod: `matchPodFailurePolicy`.
 
-use super::{member::Member, sync::Sync};
+use super::{member::JobPod, sync::SyncContext};
 use crate::{
     api::{OnExitCodes, PodFailurePolicy, PodFailureRule, Str, Typed, text},
     releases::K8sGate,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum PolicyVerdict {
     Count,
     Ignore,
     FailIndex,
@@ -15,28 +15,28 @@ pub enum Verdict {
     FailJob(Str),
 }
 
-impl Sync {
+impl SyncContext {
     pub fn failure_policy(&self) -> Option<&PodFailurePolicy> {
         self.job.spec.pod_failure_policy.as_ref().filter(|_| self.cx.has(K8sGate::JobPodFailurePolicy))
     }
 
     /// The first rule that matches wins. One whose action this release lacks is passed over.
-    pub fn verdict(&self, pod: &Member) -> Verdict {
+    pub fn verdict(&self, pod: &JobPod) -> PolicyVerdict {
         let rules = self.failure_policy().into_iter().flat_map(|policy| policy.rules.iter().enumerate());
         let mut matching = rules.filter_map(|(at, rule)| Some((at, rule.action, evidence(rule, pod)?)));
         let verdict = matching.find_map(|(at, action, evidence)| match action.as_str() {
-            "Count" => Some(Verdict::Count),
-            "Ignore" => Some(Verdict::Ignore),
-            "FailIndex" if self.cx.has(K8sGate::JobBackoffLimitPerIndex) => Some(Verdict::FailIndex),
-            "FailJob" => Some(Verdict::FailJob(text!("{evidence} matching FailJob rule at index {at}"))),
+            "Count" => Some(PolicyVerdict::Count),
+            "Ignore" => Some(PolicyVerdict::Ignore),
+            "FailIndex" if self.cx.has(K8sGate::JobBackoffLimitPerIndex) => Some(PolicyVerdict::FailIndex),
+            "FailJob" => Some(PolicyVerdict::FailJob(text!("{evidence} matching FailJob rule at index {at}"))),
             _ => None,
         });
-        verdict.unwrap_or(Verdict::Count)
+        verdict.unwrap_or(PolicyVerdict::Count)
     }
 }
 
 /// What in the Pod matches the rule, as the start of a message.
-fn evidence(rule: &PodFailureRule, pod: &Member) -> Option<String> {
+fn evidence(rule: &PodFailureRule, pod: &JobPod) -> Option<String> {
     if let Some(codes) = &rule.on_exit_codes {
         let (container, code) = matching_exit(codes, pod)?;
         return Some(format!("Container {container} for pod {} failed with exit code {code}", pod.key().path()));
@@ -48,7 +48,7 @@ fn evidence(rule: &PodFailureRule, pod: &Member) -> Option<String> {
     Some(format!("Pod {} has condition {}", pod.key().path(), condition.r#type))
 }
 
-fn matching_exit(codes: &OnExitCodes, pod: &Member) -> Option<(Str, i32)> {
+fn matching_exit(codes: &OnExitCodes, pod: &JobPod) -> Option<(Str, i32)> {
     pod.container_statuses()
         .filter(|status| codes.container_name.is_none_or(|name| name == status.name))
         .filter_map(|status| Some((status.name, status.state.terminated.as_ref()?.exit_code)))

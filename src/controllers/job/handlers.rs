@@ -6,7 +6,7 @@ use super::{
     BATCH_PERIOD, ORPHANS, SHARED_BACKOFF,
     claim::selects,
     member::has_finalizer,
-    memory::{self, Record},
+    memory::{self, JobMemory},
     orphans,
 };
 use crate::{
@@ -32,28 +32,28 @@ pub fn on_job(local: &mut Local, event: Event<Job>) {
     }
     match event {
         Event::Added(_) => local.own_queue().add(key),
-        Event::Updated { old, new } => job_updated(local, old, new),
-        Event::Deleted(job) => job_deleted(local, job),
+        Event::Updated { old, new } => update_job(local, old, new),
+        Event::Deleted(job) => delete_job(local, job),
     }
 }
 
-fn job_updated(local: &mut Local, old: &Job, new: &Job) {
+fn update_job(local: &mut Local, old: &Job, new: &Job) {
     let key = new.key();
     if new.is_finished() {
         // A cache never goes back, so what guards against a stale one is of no more use, unless the name is reused.
         if local.find(key).is_some_and(|cached| cached.meta().uid == new.meta.uid) {
             memory::with(local, key, |record| {
-                *record = Record { expected: record.expected, failures: record.failures, ..Record::default() };
+                *record = JobMemory { expected: record.expected, failures: record.failures, ..JobMemory::default() };
             });
         }
-        if !local.has(Kcm::FinishKeepsFinalizers) {
-            orphans::enqueue_pods_of(local, new);
+        if local.has(Kcm::FinishQueuesOrphans) {
+            orphans::enqueue_label_selector(local, new);
         }
-        if !local.has(Kcm::OrphansByName) {
+        if local.has(Kcm::OrphansBySelector) {
             return;
         }
     }
-    let is_urgent = old.meta.generation != new.meta.generation || local.has(Kcm::SharedBackoff);
+    let is_urgent = old.meta.generation != new.meta.generation || !local.has(Kcm::SeparateBackoffs);
     local.own_queue().add_soon(key, if is_urgent { Duration::ZERO } else { BATCH_PERIOD });
     let deadline = new
         .spec
@@ -65,26 +65,26 @@ fn job_updated(local: &mut Local, old: &Job, new: &Job) {
     }
 }
 
-fn job_deleted(local: &mut Local, job: &Job) {
+fn delete_job(local: &mut Local, job: &Job) {
     let (key, release) = (job.key(), local.release());
     local.own_queue().add(key);
-    if !release.has(Kcm::OrphanFinalizerLeak) {
-        orphans::enqueue_pods_of(local, job);
+    if release.has(Kcm::OrphanFinalizersRemoved) {
+        orphans::enqueue_label_selector(local, job);
     }
     memory::with(local, key, |record| {
         record.finished.take_if(|uid| *uid == job.meta.uid);
         record.wrote.take_if(|wrote| wrote.uid == job.meta.uid);
-        if !release.has(Kcm::RecreateInheritsBackoff) {
+        if release.has(Kcm::DeletionDropsBackoff) {
             record.failures = Default::default();
         }
-        if !release.has(Kcm::RecreateInheritsExpectations) {
+        if release.has(Kcm::DeletionDropsExpectations) {
             record.expected = None;
         }
     });
 }
 
-/// `resolveControllerRef`: the cached Job that controls a Pod.
-pub fn owner<'a>(cache: &'a Cache, pod: &Pod) -> Option<&'a Job> {
+/// The cached Job that controls a Pod.
+pub fn resolve_controller_ref<'a>(cache: &'a Cache, pod: &Pod) -> Option<&'a Job> {
     let reference = pod.meta.controller().filter(|reference| reference.kind == "Job")?;
     cache.get::<Job>(pod.meta.namespace, reference.name).filter(|job| job.meta.uid == reference.uid)
 }
@@ -92,13 +92,14 @@ pub fn owner<'a>(cache: &'a Cache, pod: &Pod) -> Option<&'a Job> {
 pub fn on_pod(local: &mut Local, event: Event<Pod>) {
     let (cache, pod) = (local.cache, event.object());
     if event.after().is_none() || pod.meta.is_deleting() {
-        return pod_deleted(local, pod, event.after().is_none());
+        return delete_pod(local, pod, event.after().is_none());
     }
     let old = event.before();
     let has_failed = |pod: &Pod| pod.status.phase == Phase::Failed;
-    let backs_off = has_failed(pod) && old.is_some_and(|old| !has_failed(old) || cache.has(Kcm::BackoffForgotten));
+    let backs_off =
+        has_failed(pod) && old.is_some_and(|old| !has_failed(old) || !cache.has(Kcm::BackoffSurvivesCleanSync));
     let former = old.filter(|old| old.meta.controller() != pod.meta.controller());
-    for job in [former, Some(pod)].into_iter().flatten().filter_map(|version| owner(&cache, version)) {
+    for job in [former, Some(pod)].into_iter().flatten().filter_map(|version| resolve_controller_ref(&cache, version)) {
         if old.is_none() {
             memory::with(local, job.key(), |record| record.observe(1, 0));
         } else if !has_finalizer(pod) {
@@ -109,18 +110,18 @@ pub fn on_pod(local: &mut Local, event: Event<Pod>) {
     if pod.meta.controller().is_some() {
         return;
     }
-    if has_finalizer(pod) && !cache.has(Kcm::OrphanFinalizerLeak) {
+    if has_finalizer(pod) && cache.has(Kcm::OrphanFinalizersRemoved) {
         local.queue(ORPHANS).add(pod.key());
     }
     if former.is_some() || old.is_none_or(|old| old.meta.labels != pod.meta.labels) {
-        adopters(local, pod).into_iter().for_each(|job| enqueue(local, job, backs_off));
+        get_pod_jobs(local, pod).into_iter().for_each(|job| enqueue(local, job, backs_off));
     }
 }
 
 /// Every event of a Pod that has a deletion timestamp comes here, so one Pod can meet several expected deletions.
-fn pod_deleted(local: &mut Local, pod: &Pod, is_gone: bool) {
-    let (cache, leaks) = (local.cache, local.has(Kcm::OrphanFinalizerLeak));
-    let Some(job) = owner(&cache, pod).filter(|job| leaks || !job.is_finished()) else {
+fn delete_pod(local: &mut Local, pod: &Pod, is_gone: bool) {
+    let (cache, leaks) = (local.cache, !local.has(Kcm::OrphanFinalizersRemoved));
+    let Some(job) = resolve_controller_ref(&cache, pod).filter(|job| leaks || !job.is_finished()) else {
         if has_finalizer(pod) && (!leaks || pod.meta.controller().is_some()) {
             local.queue(ORPHANS).add(pod.key());
         }
@@ -135,8 +136,8 @@ fn pod_deleted(local: &mut Local, pod: &Pod, is_gone: bool) {
     enqueue(local, job.key(), false);
 }
 
-/// `getPodJobs`. A generated selector matches only Pods that were made from that Job's template.
-fn adopters(local: &mut Local, pod: &Pod) -> Vec<Key> {
+/// A generated selector matches only Pods that were made from that Job's template.
+fn get_pod_jobs(local: &mut Local, pod: &Pod) -> Vec<Key> {
     let (cache, namespace) = (local.cache, pod.meta.namespace);
     let named = pod.meta.labels.get("job-name").map(|name| Key::new(Kind::Job, namespace, *name));
     let candidates = local.memory::<ManualSelectors>().0.iter().copied().filter(|key| key.namespace == namespace);
@@ -147,10 +148,10 @@ fn adopters(local: &mut Local, pod: &Pod) -> Vec<Key> {
 }
 
 fn enqueue(local: &mut Local, job: Key, backs_off: bool) {
-    let shares_backoff = local.has(Kcm::SharedBackoff);
+    let shares_backoff = !local.has(Kcm::SeparateBackoffs);
     let batch = if shares_backoff && !local.has(K8sGate::JobReadyPods) { Duration::ZERO } else { BATCH_PERIOD };
     if shares_backoff && backs_off {
-        let least = if local.has(Kcm::BackoffForgotten) { Duration::ZERO } else { batch };
+        let least = if local.has(Kcm::BackoffSurvivesCleanSync) { batch } else { Duration::ZERO };
         enqueue_by_retry_count(local, job, least);
     } else {
         local.own_queue().add_soon(job, batch);

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    backoff::Failures,
-    failure_policy::Verdict,
+    backoff::BackoffRecord,
+    failure_policy::PolicyVerdict,
     intervals::Intervals,
-    member::{Member, annotated_count, has_finalizer},
-    sync::Sync,
+    member::{JobPod, annotated_count, has_finalizer},
+    sync::SyncContext,
 };
 use crate::{
     api::{COMPLETION_INDEX, Pod, text},
@@ -28,7 +28,7 @@ pub struct Indexes {
     /// `None` without a per-index limit.
     pub failed: Option<Intervals>,
     /// For each index that awaits a replacement, its last failed Pod, which keeps its finalizer until then.
-    pub awaiting: BTreeMap<i32, Member>,
+    pub awaiting: BTreeMap<i32, JobPod>,
 }
 
 /// How many earlier Pods of this index failed: those that counted, and those that were ignored.
@@ -41,12 +41,12 @@ fn attempt(pod: &Pod) -> u32 {
     counted.unsigned_abs() + ignored.unsigned_abs() + 1
 }
 
-impl Sync {
+impl SyncContext {
     pub fn completions(&self) -> i32 {
         self.job.spec.completions.unwrap_or(0)
     }
 
-    fn indexes_where(&self, wanted: impl Fn(&Member) -> bool) -> impl Iterator<Item = i32> {
+    fn indexes_where(&self, wanted: impl Fn(&JobPod) -> bool) -> impl Iterator<Item = i32> {
         self.pods.iter().filter(move |pod| wanted(pod)).filter_map(|pod| pod.index)
     }
 
@@ -59,30 +59,31 @@ impl Sync {
         let limit = self.job.spec.backoff_limit_per_index.filter(|_| self.cx.has(K8sGate::JobBackoffLimitPerIndex));
         let failed = limit.map(|limit| {
             let known = Intervals::parse(&status.failed_indexes.unwrap_or_default(), completions);
-            known.with(self.indexes_where(|pod| pod.has_failed && has_finalizer(pod) && self.fails_index(pod, limit)))
+            known.with(
+                self.indexes_where(|pod| pod.has_failed && has_finalizer(pod) && self.is_index_failed(pod, limit)),
+            )
         });
-        let awaiting = failed.as_ref().map(|failed| self.awaiting_replacement(&succeeded.union(failed)));
+        let awaiting =
+            failed.as_ref().map(|failed| self.get_pods_with_delayed_deletion_per_index(&succeeded.union(failed)));
         self.succeeded = succeeded.count();
         self.indexes = Indexes { recorded, succeeded, failed, awaiting: awaiting.unwrap_or_default() };
     }
 
-    /// `isIndexFailed`.
-    fn fails_index(&self, pod: &Member, limit: i32) -> bool {
+    fn is_index_failed(&self, pod: &JobPod, limit: i32) -> bool {
         match self.verdict(pod) {
-            Verdict::FailIndex => true,
-            Verdict::Ignore => false,
-            Verdict::Count | Verdict::FailJob(_) => earlier_failures(pod).0 >= limit,
+            PolicyVerdict::FailIndex => true,
+            PolicyVerdict::Ignore => false,
+            PolicyVerdict::Count | PolicyVerdict::FailJob(_) => earlier_failures(pod).0 >= limit,
         }
     }
 
-    /// `getPodsWithDelayedDeletionPerIndex`.
-    fn awaiting_replacement(&self, decided: &Intervals) -> BTreeMap<i32, Member> {
+    fn get_pods_with_delayed_deletion_per_index(&self, decided: &Intervals) -> BTreeMap<i32, JobPod> {
         let settled = decided.with(self.indexes_where(|pod| pod.is_active()));
         let mut awaiting = BTreeMap::new();
         for pod in self.pods.iter().filter(|pod| pod.is_tracked && pod.has_failed) {
             let Some(index) = pod.index.filter(|index| !settled.contains(*index)) else { continue };
             let is_later =
-                |other: &Member| attempt(other) <= attempt(pod) && self.finished_at(other) <= self.finished_at(pod);
+                |other: &JobPod| attempt(other) <= attempt(pod) && self.finished_at(other) <= self.finished_at(pod);
             if awaiting.get(&index).is_none_or(is_later) {
                 awaiting.insert(index, pod.clone());
             }
@@ -91,13 +92,18 @@ impl Sync {
     }
 
     /// `firstPendingIndexes`, less those in backoff. If that leaves none, the error is the shortest wait.
-    pub fn indexes_to_start(&self, count: usize) -> Result<Vec<i32>, Duration> {
-        let waits_for_end = self.replaces_only_failed();
+    pub fn first_pending_indexes(&self, count: usize) -> Result<Vec<i32>, Duration> {
+        let waits_for_end = self.only_replace_failed_pods();
         let busy = self.indexes_where(|pod| pod.is_active() || waits_for_end && pod.is_terminating());
         let taken = self.indexes.succeeded.with(busy).union(&self.indexes.failed.clone().unwrap_or_default());
         let wait = |index: &i32| {
-            let failures = |pod: &Member| Failures { count: attempt(pod), last: self.finished_at(pod) };
-            self.indexes.awaiting.get(index).map(failures).unwrap_or_default().wait(self.cx.release(), self.now)
+            let failures = |pod: &JobPod| BackoffRecord { count: attempt(pod), last: self.finished_at(pod) };
+            self.indexes
+                .awaiting
+                .get(index)
+                .map(failures)
+                .unwrap_or_default()
+                .get_remaining_time(self.cx.release(), self.now)
         };
         let (ready, waiting): (Vec<i32>, Vec<i32>) =
             taken.missing(self.completions()).take(count).partition(|index| wait(index).is_zero());
@@ -118,7 +124,8 @@ impl Sync {
             return;
         }
         let (counted, ignored) = self.indexes.awaiting.get(&index).map_or((0, 0), |replaced| {
-            let ((counted, ignored), ignores) = (earlier_failures(replaced), self.verdict(replaced) == Verdict::Ignore);
+            let ((counted, ignored), ignores) =
+                (earlier_failures(replaced), self.verdict(replaced) == PolicyVerdict::Ignore);
             (counted.saturating_add((!ignores).into()), ignored.saturating_add(ignores.into()))
         });
         pod.meta.annotations.insert(FAILURE_COUNT, counted.to_string());

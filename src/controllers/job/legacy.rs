@@ -1,6 +1,6 @@
 //! Counting without finalizers, as controllers before 1.27 do for a Job that lacks the tracking annotation.
 
-use super::{member::has_finalizer, pod_control, sync::Sync};
+use super::{member::has_finalizer, pod_control, sync::SyncContext};
 use crate::{
     api::{JOB_TRACKING_FINALIZER, Job, text},
     apiserver::{Error, Lock, Part},
@@ -8,9 +8,9 @@ use crate::{
     runtime::Ctx,
 };
 
-/// `trackingUncountedPods`. With the gate off, the annotation is removed so that turning it on changes nothing.
-pub async fn tracks(cx: &Ctx, job: &Job) -> Result<bool, Error> {
-    if !cx.has(Kcm::TrackingByAnnotation) {
+/// With the gate off, the annotation is removed so that turning it on changes nothing.
+pub async fn tracking_uncounted_pods(cx: &Ctx, job: &Job) -> Result<bool, Error> {
+    if cx.has(Kcm::AlwaysTracksByFinalizer) {
         return Ok(true);
     }
     let is_annotated = job.meta.annotations.contains(JOB_TRACKING_FINALIZER);
@@ -23,7 +23,7 @@ pub async fn tracks(cx: &Ctx, job: &Job) -> Result<bool, Error> {
     cx.edit(Part::Main, job, Lock::None, remove).await.map(|_| false)
 }
 
-impl Sync {
+impl SyncContext {
     /// The counters are those of the Pods that exist, so a Pod that is removed is forgotten.
     pub async fn record_untracked(&mut self, is_stale: bool) -> Result<(), Error> {
         let held = self.pods.iter().filter(|pod| has_finalizer(pod));
@@ -35,9 +35,9 @@ impl Sync {
         }
         (status.succeeded, status.failed, status.uncounted_terminated_pods) = (self.succeeded, self.failed, None);
         status.completed_indexes = text!("{}", self.indexes.succeeded);
-        let finished = self.finish();
+        let finished = self.enact_job_finished();
         self.write_status().await?;
-        finished.into_iter().for_each(|outcome| self.announce(outcome));
+        finished.into_iter().for_each(|outcome| self.record_job_finished(outcome));
         Ok(())
     }
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{
     BATCH_PERIOD,
-    member::{Member, has_finalizer},
+    member::{JobPod, has_finalizer},
     memory, pod_control,
-    sync::{Sync, tally},
+    sync::{SyncContext, tally},
 };
 use crate::{
     api::{JOB_TRACKING_FINALIZER, Meta, Pod, Resource, Typed, text},
@@ -16,10 +16,10 @@ use crate::{
 
 const MOST_PER_SYNC: usize = 500;
 
-impl Sync {
-    pub async fn manage(&mut self) -> Result<(), Error> {
+impl SyncContext {
+    pub async fn manage_job(&mut self) -> Result<(), Error> {
         if self.job.spec.is_suspended() {
-            return self.remove(self.surplus(0)).await;
+            return self.delete_job_pods(self.active_pods_for_removal(0)).await;
         }
         let parallelism = self.job.spec.parallelism.unwrap_or(1);
         let wanted = match self.job.spec.completions {
@@ -27,12 +27,12 @@ impl Sync {
             None if self.succeeded > 0 => self.active,
             None => parallelism,
         };
-        let mut surplus = self.surplus(wanted);
+        let mut surplus = self.active_pods_for_removal(wanted);
         if !surplus.is_empty() {
             surplus.truncate(MOST_PER_SYNC);
-            return self.remove(surplus).await;
+            return self.delete_job_pods(surplus).await;
         }
-        let lingering = if self.replaces_only_failed() { self.terminating } else { 0 };
+        let lingering = if self.only_replace_failed_pods() { self.terminating } else { 0 };
         let Ok(missing @ 1..) = usize::try_from(wanted - self.active - lingering) else { return Ok(()) };
         match self.new_pods(missing.min(MOST_PER_SYNC)) {
             Ok(pods) => self.start(pods).await,
@@ -43,8 +43,8 @@ impl Sync {
         }
     }
 
-    /// `activePodsForRemoval`: Pods with no valid index or a duplicate one, and then those that have come least far.
-    fn surplus(&self, wanted: i32) -> Vec<Member> {
+    /// Pods with no valid index or a duplicate one, and then those that have come least far.
+    fn active_pods_for_removal(&self, wanted: i32) -> Vec<JobPod> {
         let is_indexed = self.job.spec.is_indexed();
         if !is_indexed && self.active <= wanted {
             return Vec::new();
@@ -66,8 +66,8 @@ impl Sync {
         removed.into_iter().chain(kept.into_iter().take(excess)).cloned().collect()
     }
 
-    /// `deleteJobPods`. Each Pod loses its finalizer first, so it is never counted.
-    async fn remove(&mut self, pods: Vec<Member>) -> Result<(), Error> {
+    /// Each Pod loses its finalizer first, so it is never counted.
+    async fn delete_job_pods(&mut self, pods: Vec<JobPod>) -> Result<(), Error> {
         let (cx, key) = (&self.cx, self.job.key());
         memory::update(cx, key, |record| record.expect(0, pods.len(), self.now));
         let removals = pods.iter().map(async |pod| {
@@ -84,7 +84,7 @@ impl Sync {
     }
 
     /// `deleteActivePods`, for a Job with an outcome. The outcome waits if any Pod may be left.
-    pub async fn stop(&mut self, is_satisfied: bool) -> Result<(), Error> {
+    pub async fn delete_active_pods(&mut self, is_satisfied: bool) -> Result<(), Error> {
         let (cx, key, active) = (&self.cx, self.job.key(), self.active);
         let pods = self.pods.iter().filter(|pod| pod.is_active());
         let results = cx.all(pods.map(async |pod| (pod.is_ready(), pod_control::delete(cx, key, pod).await))).await;
@@ -103,7 +103,7 @@ impl Sync {
         let results = Vec::from_iter(results.into_iter().map(|(_, result)| result.or_else(Error::ignore_not_found)));
         let deleted = tally(results.iter().flatten());
         self.active -= deleted;
-        if !self.cx.has(Kcm::EarlyFinish) {
+        if self.cx.has(Kcm::FinishAwaitsTermination) {
             (self.ready, self.terminating) = (self.ready - ready, self.terminating + deleted);
         }
         results.into_iter().collect()
@@ -111,11 +111,11 @@ impl Sync {
 
     /// The Pods to create now, or how long the failure backoff has left to run.
     fn new_pods(&self, count: usize) -> Result<Vec<Pod>, Duration> {
-        let wait = self.failures.wait(self.cx.release(), self.now);
+        let wait = self.failures.get_remaining_time(self.cx.release(), self.now);
         if self.indexes.failed.is_none() && !wait.is_zero() {
             return Err(wait);
         }
-        let pod = self.pod_from_template();
+        let pod = self.get_pod_from_template();
         if !self.job.spec.is_indexed() {
             return Ok(vec![pod; count]);
         }
@@ -124,19 +124,18 @@ impl Sync {
             self.assign_index(&mut pod, index);
             pod
         };
-        Ok(self.indexes_to_start(count)?.into_iter().map(with_index).collect())
+        Ok(self.first_pending_indexes(count)?.into_iter().map(with_index).collect())
     }
 
     fn back_off(&mut self, wait: Duration) {
-        let least = if self.cx.has(Kcm::SharedBackoff) { Duration::ZERO } else { BATCH_PERIOD };
+        let least = if self.cx.has(Kcm::SeparateBackoffs) { BATCH_PERIOD } else { Duration::ZERO };
         self.cx.effect(|local| local.own_queue().add_later(self.job.key(), wait.max(least)));
-        if self.cx.has(Kcm::ZeroActiveDuringBackoff) {
+        if !self.cx.has(Kcm::ActiveCountedDuringBackoff) {
             self.active = 0;
         }
     }
 
-    /// `GetPodFromTemplate`.
-    fn pod_from_template(&self) -> Pod {
+    fn get_pod_from_template(&self) -> Pod {
         let template = &self.job.spec.template;
         let mut meta = Meta {
             generate_name: text!("{}-", self.job.meta.name),

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, ops::Deref};
 use crate::api::{COMPLETION_INDEX, ContainerStatus, JOB_TRACKING_FINALIZER, Phase, Pod};
 
 #[derive(Clone)]
-pub struct Member {
+pub struct JobPod {
     pub pod: Pod,
     /// Its completion index, if the Job is Indexed and has that index.
     pub index: Option<i32>,
@@ -28,14 +28,14 @@ pub fn completion_index(pod: &Pod, completions: i32) -> Option<i32> {
     annotated_count(pod, COMPLETION_INDEX).filter(|index| *index < completions)
 }
 
-impl Deref for Member {
+impl Deref for JobPod {
     type Target = Pod;
     fn deref(&self) -> &Pod {
         &self.pod
     }
 }
 
-impl Member {
+impl JobPod {
     pub fn has_succeeded(&self) -> bool {
         self.status.phase == Phase::Succeeded
     }

@@ -32,27 +32,27 @@ const ORPHANS: &str = "job-orphan";
 /// Events within this time of the first give one sync.
 const BATCH_PERIOD: Duration = Duration::from_secs(1);
 const API_BACKOFF: Backoff = Backoff::exponential(Duration::from_secs(1), Duration::from_secs(60));
-/// What serves both API errors and Pod failures under [`Kcm::SharedBackoff`].
+/// What serves both API errors and Pod failures without [`Kcm::SeparateBackoffs`].
 const SHARED_BACKOFF: Backoff = Backoff::exponential(Duration::from_secs(10), Duration::from_secs(360));
 
 /// The configuration of a program that runs this controller.
 #[derive(Clone, Copy)]
-pub struct Settings {
+pub struct JobControllerConfig {
     pub client: Client,
     pub workers: usize,
 }
 
 /// Adds the controller's two work queues, which share one client.
 pub fn register(program: &mut Program) {
-    let Settings { client, workers } = *program.config();
-    let backoff = if program.release.has(Kcm::SharedBackoff) { SHARED_BACKOFF } else { API_BACKOFF };
-    let orphan_workers = if program.release.has(Kcm::OrphansByName) { 1 } else { workers };
+    let JobControllerConfig { client, workers } = *program.config();
+    let backoff = if program.release.has(Kcm::SeparateBackoffs) { API_BACKOFF } else { SHARED_BACKOFF };
+    let orphan_workers = if program.release.has(Kcm::OrphansBySelector) { workers } else { 1 };
     program
-        .controller(JOBS, sync::reconcile)
+        .controller(JOBS, sync::sync_job)
         .workers(workers)
         .backoff(backoff)
         .client(client)
         .watch(handlers::on_job)
         .watch(handlers::on_pod);
-    program.controller(ORPHANS, orphans::reconcile).workers(orphan_workers).backoff(backoff).client(client);
+    program.controller(ORPHANS, orphans::sync_orphan_pod).workers(orphan_workers).backoff(backoff).client(client);
 }

@@ -3,15 +3,15 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    backoff::{self, Failures},
+    backoff::{self, BackoffRecord},
     claim, events,
-    failure_policy::Verdict,
+    failure_policy::PolicyVerdict,
     handlers,
     indexed::Indexes,
     legacy,
-    member::{Member, completion_index, has_finalizer},
-    memory::{self, Record},
-    outcome::Outcome,
+    member::{JobPod, completion_index, has_finalizer},
+    memory::{self, JobMemory},
+    outcome::JobOutcome,
 };
 use crate::{
     api::{Condition, Job, Key, Phase, Pod, Str, Time, Typed},
@@ -21,23 +21,23 @@ use crate::{
 };
 
 /// `syncJobCtx`: what one sync has worked out so far.
-pub struct Sync {
+pub struct SyncContext {
     pub cx: Ctx,
     /// The cached Job, with the status that is yet to be written.
     pub job: Job,
     pub now: Time,
     /// Whether Pods are counted by finalizer, as they always are from 1.27.
     pub tracks: bool,
-    pub pods: Vec<Member>,
+    pub pods: Vec<JobPod>,
     /// These three are adjusted for the sync's own requests before the cache shows them.
     pub active: i32,
     pub ready: i32,
     pub terminating: i32,
     pub succeeded: i32,
     pub failed: i32,
-    pub failures: Failures,
+    pub failures: BackoffRecord,
     pub indexes: Indexes,
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<JobOutcome>,
 }
 
 /// What memory holds when a sync begins. Expectations are read before the Pods are.
@@ -46,10 +46,10 @@ struct Recalled {
     now: Time,
     is_satisfied: bool,
     releasing: BTreeSet<Str>,
-    failures: Failures,
+    failures: BackoffRecord,
 }
 
-pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+pub async fn sync_job(cx: Ctx, key: Key) -> Result<Next, Error> {
     let is_behind = |local: &mut Local| {
         memory::with(local, key, |record| record.wrote).is_some_and(|wrote| !wrote.is_cached(local))
     };
@@ -57,20 +57,20 @@ pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         return Ok(Next::Requeue);
     }
     let Some(job) = cx.load::<Job>(key) else {
-        memory::update(&cx, key, |record| *record = Record::default());
+        memory::update(&cx, key, |record| *record = JobMemory::default());
         return Ok(Next::Skipped);
     };
     if job.spec.is_foreign() && cx.has(K8sGate::JobManagedBy) {
         return Ok(Next::Skipped);
     }
     if job.is_finished() {
-        memory::update(&cx, key, |record| *record = Record { expected: record.expected, ..Record::default() });
+        memory::update(&cx, key, |record| *record = JobMemory { expected: record.expected, ..JobMemory::default() });
         return Ok(Next::Skipped);
     }
     let Some(recalled) = cx.effect(|local| recall(local, &job)) else { return Ok(Next::Skipped) };
-    let tracks = legacy::tracks(&cx, &job).await?;
+    let tracks = legacy::tracking_uncounted_pods(&cx, &job).await?;
     let pods = claim::pods(&cx, &job, tracks).await?;
-    Sync::new(cx, job, tracks, pods, &recalled).run(recalled.is_satisfied).await
+    SyncContext::new(cx, job, tracks, pods, &recalled).run(recalled.is_satisfied).await
 }
 
 /// `None` for a Job that this process has finished, although the cache does not show that yet.
@@ -78,7 +78,7 @@ fn recall(local: &mut Local, job: &Job) -> Option<Recalled> {
     let now = local.now();
     events::send(local, 0);
     memory::with(local, job.key(), |record| {
-        let (is_satisfied, failures) = (record.is_satisfied(now), record.failures);
+        let (is_satisfied, failures) = (record.satisfied_expectations(now), record.failures);
         let recalled = Recalled { now, is_satisfied, releasing: record.releasing.clone(), failures };
         (record.finished != Some(job.meta.uid)).then_some(recalled)
     })
@@ -89,7 +89,7 @@ pub fn tally<T>(items: impl IntoIterator<Item = T>) -> i32 {
     items.into_iter().count().try_into().unwrap_or(i32::MAX)
 }
 
-impl Sync {
+impl SyncContext {
     fn new(cx: Ctx, job: Job, tracks: bool, pods: Vec<Pod>, recalled: &Recalled) -> Self {
         let mut sync = Self {
             cx,
@@ -107,7 +107,7 @@ impl Sync {
             outcome: None,
         };
         let (is_indexed, deletion_fails) = (sync.job.spec.is_indexed(), sync.deletion_is_failure());
-        let members = pods.into_iter().map(|pod| Member {
+        let members = pods.into_iter().map(|pod| JobPod {
             index: is_indexed.then(|| completion_index(&pod, sync.completions())).flatten(),
             is_tracked: !tracks || has_finalizer(&pod) && !recalled.releasing.contains(&pod.meta.uid),
             has_failed: pod.status.phase == Phase::Failed
@@ -124,50 +124,50 @@ impl Sync {
         sync
     }
 
-    /// `onlyReplaceFailedPods`.
-    pub fn replaces_only_failed(&self) -> bool {
+    pub fn only_replace_failed_pods(&self) -> bool {
         let asked = self.job.spec.pod_replacement_policy.is_some_and(|policy| policy == "Failed");
         asked && self.cx.has(K8sGate::JobPodReplacementPolicy)
-            || self.failure_policy().is_some() && !self.cx.has(Kcm::PolicyReplacesTerminating)
+            || self.failure_policy().is_some() && self.cx.has(Kcm::PolicyAwaitsTermination)
     }
 
     /// Whether a Pod has failed as soon as someone else deletes it.
     fn deletion_is_failure(&self) -> bool {
         let awaits_verdict = self.failure_policy().is_some()
             && self.cx.has(K8sGate::PodDisruptionConditions)
-            && !self.cx.has(Kcm::PolicyCountsTerminating);
-        self.tracks && !awaits_verdict && !self.replaces_only_failed()
+            && self.cx.has(Kcm::PolicyJudgesEndedPods);
+        self.tracks && !awaits_verdict && !self.only_replace_failed_pods()
     }
 
     pub fn finished_at(&self, pod: &Pod) -> Time {
-        backoff::finished_at(self.cx.release(), pod, self.now)
+        backoff::get_finished_time(self.cx.release(), pod, self.now)
     }
 
     /// Each total is the status counter, the uncounted list, and the Pods that are in neither yet.
     fn count_finished(&mut self) {
         let status = if self.tracks { self.job.status.clone() } else { Default::default() };
         let uncounted = status.uncounted_terminated_pods.unwrap_or_default();
-        let newly = |listed: &[Str], has_ended: fn(&Member) -> bool| -> Vec<&Member> {
+        let newly = |listed: &[Str], has_ended: fn(&JobPod) -> bool| -> Vec<&JobPod> {
             let countable = self.pods.iter().filter(|pod| pod.is_tracked && self.is_valid(pod));
             countable.filter(|pod| has_ended(pod) && !listed.contains(&pod.meta.uid)).collect()
         };
-        let succeeded = newly(&uncounted.succeeded, Member::has_succeeded);
+        let succeeded = newly(&uncounted.succeeded, JobPod::has_succeeded);
         let failed = newly(&uncounted.failed, |pod| pod.has_failed);
-        let counts = |pod: &&&Member| self.verdict(pod) != Verdict::Ignore;
-        let delaying = failed.iter().filter(|pod| !self.cx.has(Kcm::BackoffFromSyncTime) || counts(pod));
-        let failures = self
-            .failures
-            .after(succeeded.iter().map(|pod| self.finished_at(pod)), delaying.map(|pod| self.finished_at(pod)));
+        let counts = |pod: &&&JobPod| self.verdict(pod) != PolicyVerdict::Ignore;
+        let delaying = failed.iter().filter(|pod| self.cx.has(Kcm::BackoffFromFinishTime) || counts(pod));
+        let failures = self.failures.new_backoff_record(
+            succeeded.iter().map(|pod| self.finished_at(pod)),
+            delaying.map(|pod| self.finished_at(pod)),
+        );
         let (succeeded, failed) = (tally(&succeeded), tally(failed.iter().filter(counts)));
         self.succeeded = status.succeeded.saturating_add(tally(&uncounted.succeeded) + succeeded);
         self.failed = status.failed.saturating_add(tally(&uncounted.failed) + failed);
-        if !self.cx.has(Kcm::BackoffByRetryCount) {
+        if self.cx.has(Kcm::BackoffByFailureRecord) {
             self.failures = failures;
         }
     }
 
     /// A Pod of an Indexed Job counts only if it has one of the Job's indexes.
-    pub fn is_valid(&self, pod: &Member) -> bool {
+    pub fn is_valid(&self, pod: &JobPod) -> bool {
         pod.index.is_some() || !self.job.spec.is_indexed()
     }
 
@@ -180,18 +180,22 @@ impl Sync {
         self.outcome = self.find_outcome(starts);
         let (mut managed, mut suspension_changed) = (Ok(()), false);
         if self.outcome.is_some() {
-            managed = self.stop(is_satisfied).await;
+            managed = self.delete_active_pods(is_satisfied).await;
         } else {
             let manages = is_satisfied && !self.job.meta.is_deleting();
             if manages {
-                managed = self.manage().await;
+                managed = self.manage_job().await;
             }
             self.outcome = self.completions_reached();
             suspension_changed = manages && self.outcome.is_none() && self.update_suspended();
         }
         let is_stale = self.update_counts() || suspension_changed;
-        let written = if self.tracks { self.track(is_stale).await } else { self.record_untracked(is_stale).await };
-        if !self.cx.has(Kcm::SharedBackoff) {
+        let written = if self.tracks {
+            self.track_job_status_and_remove_finalizers(is_stale).await
+        } else {
+            self.record_untracked(is_stale).await
+        };
+        if self.cx.has(Kcm::SeparateBackoffs) {
             return written.and(managed).map(|()| Next::Done);
         }
         let forgets = self.succeeded > before.succeeded || suspension_changed;
@@ -206,10 +210,10 @@ impl Sync {
         has_new_failure: bool,
         forgets: bool,
     ) -> Result<Next, Error> {
-        let always_forgets = self.cx.has(Kcm::BackoffForgotten) || !self.cx.has(Kcm::BackoffByRetryCount);
+        let always_forgets = !self.cx.has(Kcm::BackoffSurvivesCleanSync) || self.cx.has(Kcm::BackoffByFailureRecord);
         let next = |forgets: bool| if forgets || always_forgets { Next::Done } else { Next::Keep };
         match written {
-            Err(error) if error.is_conflict() && self.tracks && !self.cx.has(Kcm::BackoffForgotten) => {
+            Err(error) if error.is_conflict() && self.tracks && self.cx.has(Kcm::BackoffSurvivesCleanSync) => {
                 self.cx.effect(|local| handlers::enqueue_by_retry_count(local, self.job.key(), Duration::ZERO));
                 Ok(next(false))
             }
@@ -263,7 +267,7 @@ impl Sync {
     fn update_counts(&mut self) -> bool {
         let ready = self.cx.has(K8sGate::JobReadyPods).then_some(self.ready);
         let terminating = self.cx.has(K8sGate::JobPodReplacementPolicy).then_some(self.terminating);
-        let compares_terminating = !self.cx.has(Kcm::TerminatingNotFlushed);
+        let compares_terminating = self.cx.has(Kcm::TerminatingFlushed);
         let status = &mut self.job.status;
         let changed = (status.active, status.ready) != (self.active, ready)
             || compares_terminating && status.terminating != terminating;

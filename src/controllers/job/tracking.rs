@@ -5,12 +5,12 @@
 
 use super::{
     events,
-    failure_policy::Verdict,
-    member::Member,
+    failure_policy::PolicyVerdict,
+    member::JobPod,
     memory,
-    outcome::Outcome,
+    outcome::JobOutcome,
     pod_control,
-    sync::{Sync, tally},
+    sync::{SyncContext, tally},
 };
 use crate::{
     api::{List, Lookup, Str, Typed, UncountedPods, text},
@@ -24,22 +24,22 @@ const MOST_UNCOUNTED: usize = 500;
 /// The Pods whose finalizers one sync removes.
 #[derive(Default)]
 struct Picked {
-    pods: Vec<Member>,
+    pods: Vec<JobPod>,
     new_indexes: usize,
     /// Whether the limit left some for the next sync.
     is_partial: bool,
 }
 
-impl Sync {
+impl SyncContext {
     /// `is_stale` if the stored status needs a write already.
-    pub async fn track(&mut self, is_stale: bool) -> Result<(), Error> {
+    pub async fn track_job_status_and_remove_finalizers(&mut self, is_stale: bool) -> Result<(), Error> {
         let listed = self.job.status.uncounted_terminated_pods.get_or_insert_default().clone();
         let before = self.job.status.clone();
         let mut held = Lookup::default();
         for pod in self.pods.iter().filter(|pod| pod.is_tracked) {
             held.insert(pod.meta.uid, ());
         }
-        self.count_released(&held);
+        self.clean_uncounted_pods_without_finalizers(&held);
         let picked = self.pick(&listed);
         self.record_indexes(picked.new_indexes);
         self.add_interim_condition();
@@ -47,15 +47,15 @@ impl Sync {
             self.write_status().await.map_err(|error| error.context("adding uncounted pods to status"))?;
             memory::update(&self.cx, self.job.key(), |record| record.failures = self.failures);
         }
-        let released = self.release(&picked.pods, &mut held).await;
-        let counted = self.count_released(&held);
-        let may_finish = released.is_ok() && (!picked.is_partial || self.cx.has(Kcm::FinishesBeforeCounting));
-        let finished = if may_finish { self.finish() } else { None };
+        let released = self.remove_tracking_finalizer_from_pods(&picked.pods, &mut held).await;
+        let counted = self.clean_uncounted_pods_without_finalizers(&held);
+        let may_finish = released.is_ok() && (!picked.is_partial || !self.cx.has(Kcm::FinishAwaitsCounting));
+        let finished = if may_finish { self.enact_job_finished() } else { None };
         if counted || finished.is_some() {
             self.write_status().await.map_err(|error| error.context("removing uncounted pods from status"))?;
         }
         if let Some(outcome) = finished {
-            self.announce(outcome);
+            self.record_job_finished(outcome);
         }
         released
     }
@@ -70,8 +70,8 @@ impl Sync {
         Ok(())
     }
 
-    /// `cleanUncountedPodsWithoutFinalizers`: turns the listed UIDs that no finalizer holds into counters.
-    fn count_released(&mut self, held: &Lookup<Str, ()>) -> bool {
+    /// Turns the listed UIDs that no finalizer holds into counters.
+    fn clean_uncounted_pods_without_finalizers(&mut self, held: &Lookup<Str, ()>) -> bool {
         if self.job.status.uncounted_terminated_pods.as_ref().is_none_or(UncountedPods::is_empty) {
             return false;
         }
@@ -85,8 +85,7 @@ impl Sync {
         drain(&mut uncounted.succeeded, &mut status.succeeded) | drain(&mut uncounted.failed, &mut status.failed)
     }
 
-    /// `canRemoveFinalizer`.
-    fn is_done_with(&self, pod: &Member) -> bool {
+    fn can_remove_finalizer(&self, pod: &JobPod) -> bool {
         let awaiting = pod.index.and_then(|index| self.indexes.awaiting.get(&index));
         self.job.meta.is_deleting()
             || self.outcome.is_some()
@@ -99,7 +98,7 @@ impl Sync {
         let mut uncounted = self.job.status.uncounted_terminated_pods.clone().unwrap_or_default();
         let fails_the_rest = self.outcome.is_some_and(|outcome| !(outcome.is_success && outcome.has_interim));
         let mut picked = Picked::default();
-        for pod in self.pods.iter().filter(|pod| pod.is_tracked && self.is_done_with(pod)) {
+        for pod in self.pods.iter().filter(|pod| pod.is_tracked && self.can_remove_finalizer(pod)) {
             picked.pods.push(pod.clone());
             let uid = pod.meta.uid;
             if listed.failed.contains(&uid) || !self.is_valid(pod) {
@@ -109,7 +108,7 @@ impl Sync {
                 (true, Some(index)) => picked.new_indexes += usize::from(!self.indexes.recorded.contains(index)),
                 (true, None) if listed.succeeded.contains(&uid) => {}
                 (true, None) => uncounted.succeeded.push(uid),
-                _ if (pod.has_failed || fails_the_rest) && self.verdict(pod) != Verdict::Ignore => {
+                _ if (pod.has_failed || fails_the_rest) && self.verdict(pod) != PolicyVerdict::Ignore => {
                     uncounted.failed.push(uid)
                 }
                 _ => {}
@@ -126,7 +125,7 @@ impl Sync {
 
     /// The successes of an Indexed Job go straight into its status.
     fn record_indexes(&mut self, new_indexes: usize) {
-        if !self.job.spec.is_indexed() || new_indexes == 0 && self.cx.has(Kcm::IndexesOnlyOnSuccess) {
+        if !self.job.spec.is_indexed() || new_indexes == 0 && !self.cx.has(Kcm::IndexesAlwaysWritten) {
             return;
         }
         let status = &mut self.job.status;
@@ -141,13 +140,17 @@ impl Sync {
         }
     }
 
-    /// `removeTrackingFinalizerFromPods`. Each Pod that is released leaves `held`.
-    async fn release(&self, pods: &[Member], held: &mut Lookup<Str, ()>) -> Result<(), Error> {
+    /// Each Pod that is released leaves `held`.
+    async fn remove_tracking_finalizer_from_pods(
+        &self,
+        pods: &[JobPod],
+        held: &mut Lookup<Str, ()>,
+    ) -> Result<(), Error> {
         if pods.is_empty() {
             return Ok(());
         }
         let (cx, key) = (&self.cx, self.job.key());
-        if !cx.has(Kcm::PodCountedTwice) {
+        if cx.has(Kcm::FinalizerRemovalsExpected) {
             memory::update(cx, key, |record| record.releasing.extend(pods.iter().map(|pod| pod.meta.uid)));
         }
         let removals = pods.iter().map(async |pod| {
@@ -163,10 +166,11 @@ impl Sync {
         results.into_iter().collect()
     }
 
-    /// `enactJobFinished`: adds the terminal condition, if nothing is left to wait for.
-    pub fn finish(&mut self) -> Option<Outcome> {
+    /// Adds the terminal condition, if nothing is left to wait for.
+    pub fn enact_job_finished(&mut self) -> Option<JobOutcome> {
         let is_counted = self.job.status.uncounted_terminated_pods.as_ref().is_none_or(UncountedPods::is_empty);
-        let outcome = self.outcome.filter(|_| is_counted && !(self.delays_finish() && self.terminating > 0))?;
+        let outcome =
+            self.outcome.filter(|_| is_counted && !(self.delay_terminal_condition() && self.terminating > 0))?;
         let now = self.set_condition(outcome.terminal_condition(), true, outcome.reason, outcome.message);
         if outcome.is_success {
             self.job.status.completion_time = Some(now.stamp());
@@ -175,7 +179,7 @@ impl Sync {
     }
 
     /// `recordJobFinished`, once the terminal condition is stored.
-    pub fn announce(&self, outcome: Outcome) {
+    pub fn record_job_finished(&self, outcome: JobOutcome) {
         let (cx, key) = (&self.cx, self.job.key());
         if !outcome.is_success {
             events::emit(cx, key, outcome.reason.as_str(), outcome.message);
@@ -190,7 +194,7 @@ impl Sync {
             }
             events::emit(cx, key, "Completed", "Job completed");
         }
-        if !cx.has(Kcm::ExtraPodAfterFinish) {
+        if cx.has(Kcm::FinishedJobsRemembered) {
             memory::update(cx, key, |record| record.finished = Some(self.job.meta.uid));
         }
     }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub fn api_version(release: &Release) -> &'static str {
-    if release.has(B::V1Alpha1) { "jobset.x-k8s.io/v1alpha1" } else { "jobset.x-k8s.io/v1alpha2" }
+    if release.has(B::V1Alpha2) { "jobset.x-k8s.io/v1alpha2" } else { "jobset.x-k8s.io/v1alpha1" }
 }
 
 fn owned_meta(set: &JobSet, name: Str, release: &Release) -> Meta {
@@ -27,7 +27,7 @@ pub fn service_name(set: &JobSet, replicated: Option<&ReplicatedJob>) -> Option<
         |network: &Option<JobSetNetwork>| network.as_ref().is_some_and(|it| it.enable_dns_hostnames == Some(true));
     match replicated.filter(|replicated| is_on(&replicated.network)) {
         Some(replicated) => Some(text!("{}-{}", set.meta.name, replicated.name)),
-        None => is_on(&set.spec.network).then(|| labels::subdomain(set)),
+        None => is_on(&set.spec.network).then(|| labels::get_subdomain(set)),
     }
 }
 
@@ -43,19 +43,18 @@ pub fn service(set: &JobSet, name: Str, replicated: Option<&ReplicatedJob>, rele
     Other::core("Service", owned_meta(set, name, release), [("spec", spec)])
 }
 
-/// `constructJob`.
-pub fn job(set: &JobSet, replicated: &ReplicatedJob, index: i32, release: &Release) -> Job {
+pub fn construct_job(set: &JobSet, replicated: &ReplicatedJob, index: i32, release: &Release) -> Job {
     let identity = labels::identity(set, replicated, index, release);
     let mut notes = identity.clone();
     notes.merge(&labels::placement(set, replicated));
-    if release.has(B::CapitalisedCounts) {
+    if !release.has(B::LowerCaseCounts) {
         notes.remove(RESTART_ATTEMPT);
     }
     let mark = |labels: &mut Labels, annotations: &mut Labels| {
         labels.merge(&identity);
         annotations.merge(&notes);
     };
-    let mut meta = owned_meta(set, labels::job_name(set, replicated, index).into(), release);
+    let mut meta = owned_meta(set, labels::gen_job_name(set, replicated, index).into(), release);
     (meta.labels, meta.annotations) =
         (replicated.template.meta.labels.clone(), replicated.template.meta.annotations.clone());
     mark(&mut meta.labels, &mut meta.annotations);
@@ -69,7 +68,7 @@ pub fn job(set: &JobSet, replicated: &ReplicatedJob, index: i32, release: &Relea
     if meta.annotations.contains(EXCLUSIVE_TOPOLOGY) && meta.annotations.contains(NODE_SELECTOR_STRATEGY) {
         pin_to_own_nodes(&meta, &mut template.spec);
     }
-    add_claimed_volumes(set, &mut template.spec);
+    add_volumes(set, &mut template.spec);
     Resource { meta, spec, status: Default::default() }.into()
 }
 
@@ -90,19 +89,19 @@ pub fn refresh_template(child: &mut PodTemplate, from: &PodTemplate, release: &R
         let missing = Vec::from_iter(from.iter().filter(|item| !to.contains(item)).cloned());
         to.extend(missing);
     }
-    if release.has(B::ResumeCopiesOnlySelector) {
+    if !release.has(B::ResumeMergesDirectives) {
         child.spec.node_selector = from.spec.node_selector.clone();
         return;
     }
     child.meta.labels.merge(&from.meta.labels);
     child.meta.annotations.merge(&from.meta.annotations);
     let spec = &mut *child.spec;
-    if release.has(B::ResumeReplacesDirectives) {
+    if release.has(B::VariantResumeReplacesDirectives) {
         (spec.node_selector, spec.tolerations) = Default::default();
     }
     spec.node_selector.merge(&from.spec.node_selector);
     add_missing(&mut spec.tolerations, &from.spec.tolerations);
-    if !release.has(B::GatesImmutable) && !release.has(B::ResumeOmitsGates) {
+    if release.has(B::GatesMutable) && release.has(B::ResumeCopiesGates) {
         add_missing(&mut spec.scheduling_gates, &from.spec.scheduling_gates);
     }
 }
@@ -113,13 +112,12 @@ pub fn claim_templates(set: &JobSet) -> impl Iterator<Item = (&VolumeClaimPolicy
     policies.flat_map(|policy| policy.templates.iter().map(move |template| (policy, template)))
 }
 
-/// `GeneratePVCName`.
-pub fn claim_name(set: &JobSet, template: &VolumeClaimTemplate) -> Str {
+pub fn generate_pvc_name(set: &JobSet, template: &VolumeClaimTemplate) -> Str {
     text!("{}-{}", template.meta.name, set.meta.name)
 }
 
 pub fn claim(set: &JobSet, policy: &VolumeClaimPolicy, template: &VolumeClaimTemplate, release: &Release) -> Other {
-    let mut meta = owned_meta(set, claim_name(set, template), release);
+    let mut meta = owned_meta(set, generate_pvc_name(set, template), release);
     (meta.labels, meta.annotations) = (template.meta.labels.clone(), template.meta.annotations.clone());
     meta.labels.insert(JOBSET_NAME, set.meta.name);
     if policy.retention_policy.as_ref().is_none_or(|retention| retention.when_deleted != "Delete") {
@@ -133,18 +131,16 @@ pub fn position_by_name(list: Option<&Value>, name: Str) -> Option<usize> {
     list?.as_array()?.iter().position(|entry| entry["name"] == name.as_str())
 }
 
-/// `hasVolumeMount`.
-pub fn mounts(spec: &PodSpec, volume: Str) -> bool {
+pub fn has_volume_mount(spec: &PodSpec, volume: Str) -> bool {
     let mut containers = spec.containers.iter().chain(&spec.init_containers);
     containers.any(|container| position_by_name(container.rest.get("volumeMounts"), volume).is_some())
 }
 
-/// `addVolumes`.
-fn add_claimed_volumes(set: &JobSet, spec: &mut Shared<PodSpec>) {
+fn add_volumes(set: &JobSet, spec: &mut Shared<PodSpec>) {
     for (_, template) in claim_templates(set) {
-        if mounts(spec, template.meta.name) {
+        if has_volume_mount(spec, template.meta.name) {
             let mut volumes = spec.rest.get("volumes").and_then(Value::as_array).cloned().unwrap_or_default();
-            let source = json!({"claimName": claim_name(set, template)});
+            let source = json!({"claimName": generate_pvc_name(set, template)});
             volumes.push(json!({"name": template.meta.name, "persistentVolumeClaim": source}));
             spec.rest.insert("volumes", volumes);
         }

@@ -9,7 +9,7 @@ use crate::{
 
 /// `childJobs`.
 #[derive(Default)]
-pub struct Children {
+pub struct ChildJobs {
     pub unfinished: Vec<Job>,
     pub succeeded: Vec<Job>,
     pub failed: Vec<Job>,
@@ -27,13 +27,13 @@ pub fn number<T: std::str::FromStr>(job: &Job, label: &str) -> Result<T, Error> 
     value.parse().map_err(|_| Error::local(format!("strconv.Atoi: parsing {value:?}: invalid syntax")))
 }
 
-impl Children {
+impl ChildJobs {
     /// `getChildJobs`, given the Jobs that have an owner of the JobSet's name.
-    pub fn of(set: &JobSet, jobs: impl IntoIterator<Item = Job>, release: &Release) -> Result<Self, Error> {
+    pub fn get_child_jobs(set: &JobSet, jobs: impl IntoIterator<Item = Job>, release: &Release) -> Result<Self, Error> {
         let is_child = |job: &Job| {
             job.meta.controller().is_some_and(|owner| {
                 let has_name = owner.kind == Kind::JobSet.name() && owner.name == set.meta.name;
-                has_name && (owner.uid == set.meta.uid || release.has(B::SeesPredecessorsJobs))
+                has_name && (owner.uid == set.meta.uid || !release.has(B::ChildrenFoundByUid))
             })
         };
         let mut children = Self::default();
@@ -57,14 +57,18 @@ impl Children {
     }
 
     /// `calculateReplicatedJobStatuses`, in the order of the spec.
-    pub fn count(&self, set: &JobSet, release: &Release) -> Result<Vec<ReplicatedJobStatus>, Error> {
+    pub fn calculate_replicated_job_statuses(
+        &self,
+        set: &JobSet,
+        release: &Release,
+    ) -> Result<Vec<ReplicatedJobStatus>, Error> {
         let mut counts = Vec::from_iter(set.spec.replicated_jobs.iter().map(|it| blank_counts(set, it, release)));
         let mut add = |job: &Job, applies: bool, field: fn(&mut ReplicatedJobStatus) -> &mut i32| {
             let name = parent(job);
             match counts.iter_mut().find(|counts| counts.name == name) {
                 Some(counts) => *field(counts) += i32::from(applies),
                 // Only a predecessor's Job can belong to a replicated job that this JobSet does not have.
-                None if applies && release.has(B::SeesPredecessorsJobs) => {
+                None if applies && !release.has(B::ChildrenFoundByUid) => {
                     return Err(Error::local("panic: assignment to entry in nil map"));
                 }
                 None => {}
@@ -74,16 +78,15 @@ impl Children {
         for job in &self.unfinished {
             let started = job.status.succeeded.saturating_add(job.status.ready.unwrap_or(0));
             add(job, started >= job.spec.pod_count(), |counts| &mut counts.ready)?;
-            add(job, job.status.active > 0 && !release.has(B::V1Alpha1), |counts| &mut counts.active)?;
+            add(job, job.status.active > 0 && release.has(B::V1Alpha2), |counts| &mut counts.active)?;
             add(job, job.spec.is_suspended() && release.has(B::StartupPolicy), |counts| &mut counts.suspended)?;
         }
         self.succeeded.iter().try_for_each(|job| add(job, true, |counts| &mut counts.succeeded))?;
-        self.failed.iter().try_for_each(|job| add(job, !release.has(B::V1Alpha1), |counts| &mut counts.failed))?;
+        self.failed.iter().try_for_each(|job| add(job, release.has(B::V1Alpha2), |counts| &mut counts.failed))?;
         Ok(counts)
     }
 
-    /// `executeSuccessPolicy`.
-    pub fn meet_success_policy(&self, set: &JobSet) -> bool {
+    pub fn execute_success_policy(&self, set: &JobSet) -> bool {
         let policy = set.spec.success_policy.clone().unwrap_or_default();
         let is_target =
             |name| policy.target_replicated_jobs.is_empty() || policy.target_replicated_jobs.contains(&name);
@@ -115,17 +118,20 @@ fn blank_counts(set: &JobSet, replicated: &ReplicatedJob, release: &Release) -> 
     blank
 }
 
-/// `allReplicasStarted`.
-pub fn has_started(replicated: &ReplicatedJob, counts: &ReplicatedJobStatus) -> bool {
+pub fn all_replicas_started(replicated: &ReplicatedJob, counts: &ReplicatedJobStatus) -> bool {
     counts.ready + counts.succeeded + counts.failed == replicated.count()
 }
 
 /// `dependencyReachedStatus`, given the counts in the order of the spec.
-pub fn dependencies_met(set: &JobSet, replicated: &ReplicatedJob, counts: &[ReplicatedJobStatus]) -> bool {
+pub fn dependency_reached_status(set: &JobSet, replicated: &ReplicatedJob, counts: &[ReplicatedJobStatus]) -> bool {
     replicated.depends_on.iter().all(|dependency| {
         let awaited = set.spec.replicated_jobs.iter().zip(counts).find(|(other, _)| other.name == dependency.name);
         awaited.is_some_and(|(other, counts)| {
-            if dependency.status == "Complete" { counts.succeeded == other.count() } else { has_started(other, counts) }
+            if dependency.status == "Complete" {
+                counts.succeeded == other.count()
+            } else {
+                all_replicas_started(other, counts)
+            }
         })
     })
 }

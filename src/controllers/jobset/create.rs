@@ -18,7 +18,7 @@ const FAILURE_REASONS: [&str; 5] =
     ["BackoffLimitExceeded", "DeadlineExceeded", "FailedIndexes", "MaxFailedIndexesExceeded", "PodFailurePolicy"];
 
 /// One validation.
-struct Check<'a> {
+struct CreateValidator<'a> {
     set: &'a JobSet,
     release: &'a Release,
     problems: Vec<Problem>,
@@ -30,9 +30,8 @@ struct Problem {
     detail: String,
 }
 
-/// `jobSetWebhook.ValidateCreate`.
-pub fn validate(set: &JobSet, cache: &Cache) -> Result<(), Error> {
-    let mut check = Check { set, release: cache.release(), problems: Vec::new() };
+pub fn validate_create(set: &JobSet, cache: &Cache) -> Result<(), Error> {
+    let mut check = CreateValidator { set, release: cache.release(), problems: Vec::new() };
     check.top_level();
     for (at, replicated) in set.spec.replicated_jobs.iter().enumerate() {
         check.replicated_job(at, replicated);
@@ -41,14 +40,14 @@ pub fn validate(set: &JobSet, cache: &Cache) -> Result<(), Error> {
         check.target(*target, "");
     }
     if let Some(policy) = &set.spec.failure_policy {
-        check.failure_policy(policy);
+        check.validate_failure_policy(policy);
     }
-    check.coordinator();
-    check.claims(cache);
+    check.validate_coordinator();
+    check.validate_volume_claim_policies(cache);
     check.verdict()
 }
 
-impl Check<'_> {
+impl CreateValidator<'_> {
     fn plain(&mut self, text: impl Display) {
         self.problems.push(Problem { field: None, detail: text.to_string() });
     }
@@ -126,7 +125,7 @@ impl Check<'_> {
     fn replicated_job(&mut self, at: usize, replicated: &ReplicatedJob) {
         let (name, job) = (replicated.name, &replicated.template.spec);
         let pods = i64::from(job.parallelism.unwrap_or(1)) * i64::from(replicated.count());
-        if pods > i32::MAX.into() && !self.release.has(B::V1Alpha1) {
+        if pods > i32::MAX.into() && self.release.has(B::V1Alpha2) {
             let limit = i32::MAX;
             self.plain(format_args!(
                 "the product of replicas and parallelism must not exceed {limit} for replicatedJob '{name}'"
@@ -144,7 +143,7 @@ impl Check<'_> {
         let path = format!("spec.replicatedJobs[{at}].name");
         let too_long =
             |what| format!("JobSet name is too long, {what} names generated for this JobSet will exceed 63 characters");
-        let last_job = labels::job_name(self.set, replicated, replicated.count().wrapping_sub(1));
+        let last_job = labels::gen_job_name(self.set, replicated, replicated.count().wrapping_sub(1));
         if self.release.has(B::JobNameCheck) {
             self.label(&last_job, &path, &last_job, &too_long("job"));
         }
@@ -168,8 +167,7 @@ impl Check<'_> {
         }
     }
 
-    /// `validateFailurePolicy`.
-    fn failure_policy(&mut self, policy: &JobSetFailurePolicy) {
+    fn validate_failure_policy(&mut self, policy: &JobSetFailurePolicy) {
         if policy.rules.iter().any(|rule| matches!(&*rule.action, "RestartJob" | "RestartJobAndIgnoreMaxRestarts")) {
             if !self.release.has(JobSetGate::RestartJob) {
                 return self.plain(
@@ -225,7 +223,7 @@ impl Check<'_> {
     }
 
     /// `validateCoordinator` and `validateCoordinatorLabelValue`.
-    fn coordinator(&mut self) {
+    fn validate_coordinator(&mut self) {
         let Some((at, endpoint)) = self.set.spec.coordinator.as_ref().zip(labels::coordinator_endpoint(self.set))
         else {
             return;
@@ -259,14 +257,13 @@ impl Check<'_> {
         }
     }
 
-    /// `validateVolumeClaimPolicies`.
-    fn claims(&mut self, cache: &Cache) {
+    fn validate_volume_claim_policies(&mut self, cache: &Cache) {
         let set = self.set;
         let mut names = Vec::new();
         for (at, policy) in set.spec.volume_claim_policies.iter().enumerate() {
             for (item, template) in policy.templates.iter().enumerate() {
                 let path = format!("spec.volumeClaimPolicies[{at}].template[{item}]");
-                let (name, claim) = (template.meta.name, build::claim_name(set, template));
+                let (name, claim) = (template.meta.name, build::generate_pvc_name(set, template));
                 let repeated =
                     names.contains(&name).then(|| "names must be unique for VolumeClaimPolicies template".into());
                 let too_long =
@@ -275,7 +272,7 @@ impl Check<'_> {
                     self.invalid(format_args!("{path}.name"), name, problem);
                 }
                 names.push(name);
-                self.volume(name);
+                self.validate_replicated_jobs_volume_claims(name);
                 let key = Key::new(Kind::Other("PersistentVolumeClaim".into()), set.meta.namespace, claim);
                 let Some(existing) = cache.find(key).and_then(Other::cast) else { continue };
                 if existing.spec.fields.get("spec") != Some(&json!(template.spec)) {
@@ -290,8 +287,7 @@ impl Check<'_> {
         }
     }
 
-    /// `validateReplicatedJobsVolumeClaims`.
-    fn volume(&mut self, name: Str) {
+    fn validate_replicated_jobs_volume_claims(&mut self, name: Str) {
         let set = self.set;
         let pods = || set.spec.replicated_jobs.iter().map(|replicated| &replicated.template.spec.template.spec);
         for (at, pod) in pods().enumerate() {
@@ -304,7 +300,7 @@ impl Check<'_> {
                 );
             }
         }
-        if !pods().any(|pod| build::mounts(pod, name)) {
+        if !pods().any(|pod| build::has_volume_mount(pod, name)) {
             let why =
                 format!("replicatedJob containers don't have a matching volumeMount: {name} from VolumeClaimPolicies");
             self.invalid("spec.replicatedJobs", "array", why);

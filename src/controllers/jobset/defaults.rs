@@ -11,7 +11,7 @@ use crate::{
 
 /// `jobSetWebhook.Default`.
 pub fn default(set: &mut JobSet, release: &Release) {
-    if release.has(B::ManagedByLabel) && !set.meta.labels.contains(JOBSET_MANAGED_BY_LABEL) {
+    if !release.has(B::NoManagedByLabel) && !set.meta.labels.contains(JOBSET_MANAGED_BY_LABEL) {
         set.meta.labels.insert(JOBSET_MANAGED_BY_LABEL, labels::OWN_MANAGER);
     }
     let name = set.meta.name;
@@ -20,10 +20,10 @@ pub fn default(set: &mut JobSet, release: &Release) {
     for replicated in spec.replicated_jobs.iter_mut() {
         default_replicated(replicated, release);
     }
-    if !release.has(B::V1Alpha1) {
+    if release.has(B::V1Alpha2) {
         default_network(spec.network.get_or_insert_default(), name, release);
     }
-    if release.has(B::ManagedByDefaulted) {
+    if !release.has(B::ManagedByOptional) {
         spec.managed_by.get_or_insert_with(|| JOBSET_CONTROLLER.into());
     }
 }
@@ -45,10 +45,10 @@ fn default_policies(spec: &mut JobSetSpec, release: &Release) {
 }
 
 fn default_replicated(replicated: &mut ReplicatedJob, release: &Release) {
-    if release.has(B::ZeroReplicasDefaulted) && replicated.replicas == Some(0) {
+    if !release.has(B::ZeroReplicasKept) && replicated.replicas == Some(0) {
         replicated.replicas = Some(1);
     }
-    if release.has(B::V1Alpha1) {
+    if !release.has(B::V1Alpha2) {
         replicated.network.get_or_insert_default().enable_dns_hostnames.get_or_insert(true);
     }
     let job = &mut replicated.template.spec;
@@ -63,7 +63,7 @@ fn default_network(network: &mut JobSetNetwork, name: Str, release: &Release) {
     if release.has(B::PublishNotReady) {
         network.publish_not_ready_addresses.get_or_insert(true);
     }
-    if release.has(B::SubdomainDefaulted) {
+    if !release.has(B::SubdomainOptional) {
         fill(&mut network.subdomain, &name);
     }
 }

@@ -10,7 +10,7 @@ const IN_PROGRESS: &str = "StartupPolicyInProgress";
 const STARTED: &str = "StartupPolicyCompleted";
 
 /// The reconciler's copy of a JobSet, with `statusUpdateOpts`.
-pub struct Draft<'a> {
+pub struct StatusDraft<'a> {
     pub set: JobSet,
     pub release: &'a Release,
     pub now: Stamp,
@@ -20,18 +20,17 @@ pub struct Draft<'a> {
     pub events: Vec<(Str, Str)>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> StatusDraft<'a> {
     pub fn new(set: JobSet, release: &'a Release, now: Stamp) -> Self {
         Self { set, release, now, is_changed: false, events: Vec::new() }
     }
 
-    /// `updateReplicatedJobsStatuses`.
-    pub fn set_counts(&mut self, counts: &[ReplicatedJobStatus]) {
+    pub fn update_replicated_jobs_statuses(&mut self, counts: &[ReplicatedJobStatus]) {
         let mut counts = counts.to_vec();
         if self.release.has(B::SingleStatusWrite) {
             counts.sort_by_key(|counts| std::cmp::Reverse(counts.name));
         }
-        let is_capitalised = self.release.has(B::CapitalisedCounts);
+        let is_capitalised = !self.release.has(B::LowerCaseCounts);
         let status = &self.set.status;
         if counts != **(if is_capitalised { &status.capitalised_status } else { &status.replicated_jobs_status }) {
             let (counts, none) = (counts.into(), Default::default());
@@ -42,7 +41,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// `setCondition`. One that would be false is not added.
+    /// One that would be false is not added.
     fn set_condition(&mut self, r#type: &str, status: bool, reason: &str, message: &str) {
         if status || self.set.status.conditions.find(r#type).is_some() {
             self.put_condition(r#type, status, reason, message);

@@ -4,7 +4,7 @@ use regex_lite::Regex;
 
 use super::{
     children::{number, parent},
-    draft::Draft,
+    draft::StatusDraft,
     labels::JOB_INDEX,
 };
 use crate::{
@@ -13,13 +13,12 @@ use crate::{
     releases::{JobSetBehaviour as B, JobSetGate},
 };
 
-/// `findFirstFailedJob`.
-fn earliest<'a>(jobs: impl Iterator<Item = &'a Job>) -> Option<&'a Job> {
+fn find_first_failed_job<'a>(jobs: impl Iterator<Item = &'a Job>) -> Option<&'a Job> {
     jobs.min_by_key(|job| job.status.conditions.find("Failed").map(|failed| failed.last_transition_time))
 }
 
-/// `ruleIsApplicable`. An empty list matches anything, and a pattern that does not compile matches nothing.
-fn matches(rule: &JobSetFailureRule, job: &Job) -> bool {
+/// An empty list matches anything, and a pattern that does not compile matches nothing.
+fn rule_is_applicable(rule: &JobSetFailureRule, job: &Job) -> bool {
     fn any<T>(list: &List<T>, test: impl Fn(&T) -> bool) -> bool {
         list.is_empty() || list.iter().any(test)
     }
@@ -32,22 +31,27 @@ fn matches(rule: &JobSetFailureRule, job: &Job) -> bool {
     })
 }
 
-impl Draft<'_> {
-    /// `executeFailurePolicy`.
-    pub fn apply_failure_policy(&mut self, failed: &[Job]) -> Result<(), Error> {
-        let Some(first) = earliest(failed.iter()) else { return Ok(()) };
+impl StatusDraft<'_> {
+    pub fn execute_failure_policy(&mut self, failed: &[Job]) -> Result<(), Error> {
+        let Some(first) = find_first_failed_job(failed.iter()) else { return Ok(()) };
         let allows_restarts =
             |policy: &JobSetFailurePolicy| policy.max_restarts != 0 || self.release.has(B::SingleStatusWrite);
         let Some(policy) = self.set.spec.failure_policy.clone().filter(allows_restarts) else {
-            self.fail("FailedJobs", &self.blame("jobset failed due to one or more job failures", first));
+            self.fail(
+                "FailedJobs",
+                &self.message_with_first_failed_job("jobset failed due to one or more job failures", first),
+            );
             return Ok(());
         };
-        let matching = |rule| earliest(failed.iter().filter(|job| matches(rule, job))).map(|job| (Some(rule), job));
+        let matching = |rule| {
+            find_first_failed_job(failed.iter().filter(|job| rule_is_applicable(rule, job)))
+                .map(|job| (Some(rule), job))
+        };
         let (rule, job) = policy.rules.iter().find_map(matching).unwrap_or((None, first));
         let action = rule.map_or("RestartJobSet", |rule| rule.action.as_str());
         let (reason, message) = (
             format!("{action}FailurePolicyAction"),
-            self.blame(&format!("applying {action} failure policy action"), job),
+            self.message_with_first_failed_job(&format!("applying {action} failure policy action"), job),
         );
         let is_counted = !action.ends_with("AndIgnoreMaxRestarts");
         let restarts_all = action.starts_with("RestartJobSet");
@@ -56,21 +60,23 @@ impl Draft<'_> {
         } else if !restarts_all && !self.release.has(JobSetGate::RestartJob) {
             let why = "failure policy action cannot be used when the feature gate RestartJob is disabled";
             return Err(Error::local(format!("{action} {why}")));
-        } else if is_counted && self.counted_restarts() >= policy.max_restarts {
-            self.fail("ReachedMaxRestarts", &self.blame("jobset failed due to reaching max number of restarts", job));
+        } else if is_counted && self.total_restarts_count_towards_max() >= policy.max_restarts {
+            self.fail(
+                "ReachedMaxRestarts",
+                &self.message_with_first_failed_job("jobset failed due to reaching max number of restarts", job),
+            );
         } else if restarts_all {
             let cause = rule.map_or("DefaultFailurePolicy".into(), |rule| format!("FailurePolicy_{}", rule.name));
             self.set_restarting(true, &cause, &message);
-            self.restart_all(is_counted, &reason, &message);
+            self.failure_policy_recreate_all(is_counted, &reason, &message);
         } else {
-            self.restart_one(job, is_counted)?;
+            self.failure_policy_recreate_job(job, is_counted)?;
             self.announce(&reason, &message);
         }
         Ok(())
     }
 
-    /// `messageWithFirstFailedJob`.
-    fn blame(&self, message: &str, job: &Job) -> String {
+    fn message_with_first_failed_job(&self, message: &str, job: &Job) -> String {
         if self.release.has(B::SingleStatusWrite) {
             format!("{message} (first failed job: {})", job.meta.name)
         } else {
@@ -78,16 +84,15 @@ impl Draft<'_> {
         }
     }
 
-    /// `totalRestartsCountTowardsMax`.
-    fn counted_restarts(&self) -> i32 {
+    fn total_restarts_count_towards_max(&self) -> i32 {
         let status = &self.set.status;
         let whole = if self.release.has(B::FailureRules) { status.restarts_count_towards_max } else { status.restarts };
         let single = status.replicated_jobs_status.iter().flat_map(|counts| &counts.job_restarts_count_towards_max);
         single.fold(whole, |sum, restarts| sum.saturating_add(*restarts))
     }
 
-    /// `failurePolicyRecreateAll`: raising the counter turns every child into one of a previous attempt.
-    fn restart_all(&mut self, is_counted: bool, reason: &str, message: &str) {
+    /// Raising the counter turns every child into one of a previous attempt.
+    fn failure_policy_recreate_all(&mut self, is_counted: bool, reason: &str, message: &str) {
         let status = &mut self.set.status;
         status.restarts = status.restarts.saturating_add(1);
         let attempt = format!("restarting jobset, attempt {}", status.restarts);
@@ -102,8 +107,7 @@ impl Draft<'_> {
         }
     }
 
-    /// `failurePolicyRecreateJob`.
-    fn restart_one(&mut self, job: &Job, is_counted: bool) -> Result<(), Error> {
+    fn failure_policy_recreate_job(&mut self, job: &Job, is_counted: bool) -> Result<(), Error> {
         let (name, index) = (parent(job), number::<usize>(job, JOB_INDEX)?);
         let replicas = self.set.replicated_job(name).map_or(0, |replicated| replicated.count().max(0) as usize);
         let counts = self.set.status.replicated_jobs_status.iter_mut().find(|counts| counts.name == name);

@@ -15,21 +15,18 @@ pub const NODE_SELECTOR_STRATEGY: &str = "alpha.jobset.sigs.k8s.io/node-selector
 /// The value of the managed-by label that means JobSet's own controller.
 pub const OWN_MANAGER: &str = "jobset";
 
-/// `placement.GenJobName`.
-pub fn job_name(set: &JobSet, replicated: &ReplicatedJob, index: i32) -> String {
+pub fn gen_job_name(set: &JobSet, replicated: &ReplicatedJob, index: i32) -> String {
     format!("{}-{}-{index}", set.meta.name, replicated.name)
 }
 
-/// `GetSubdomain`.
-pub fn subdomain(set: &JobSet) -> Str {
+pub fn get_subdomain(set: &JobSet) -> Str {
     let named = set.spec.network.as_ref().map(|network| network.subdomain);
     named.filter(|name| !name.is_empty()).unwrap_or(set.meta.name)
 }
 
-/// `CoordinatorEndpoint`.
 pub fn coordinator_endpoint(set: &JobSet) -> Option<String> {
     let at = set.spec.coordinator.as_ref()?;
-    Some(format!("{}-{}-{}-{}.{}", set.meta.name, at.replicated_job, at.job_index, at.pod_index, subdomain(set)))
+    Some(format!("{}-{}-{}-{}.{}", set.meta.name, at.replicated_job, at.job_index, at.pod_index, get_subdomain(set)))
 }
 
 /// How often the Job of this index has been restarted alone.
@@ -43,8 +40,8 @@ pub fn identity(set: &JobSet, replicated: &ReplicatedJob, index: i32, release: &
     let mut entries = Labels::default();
     entries.insert(JOBSET_NAME, set.meta.name);
     entries.insert(REPLICATED_JOB_NAME, replicated.name);
-    if !release.has(B::V1Alpha1) {
-        let path = format!("{}/{}", set.meta.namespace, job_name(set, replicated, index));
+    if release.has(B::V1Alpha2) {
+        let path = format!("{}/{}", set.meta.namespace, gen_job_name(set, replicated, index));
         entries.insert("jobset.sigs.k8s.io/job-key", sha1_smol::Sha1::from(path).digest().to_string());
     }
     if let Some(endpoint) = coordinator_endpoint(set) {

@@ -48,8 +48,7 @@ pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut Vec<
     let has_priority_queue = release.has(B::PriorityQueue);
     let bucket = Backoff::CONTROLLER.bucket.filter(|_| !has_priority_queue);
     let mut program = Program::new(release, ());
-    program.forget =
-        Some(|release, object| schema::known_minor(release).into_iter().for_each(|it| object.forget_after(it)));
+    program.forget = Some(|release, object| object.forget_fields(release.unknown_fields));
     program.stores(Kind::JobSet, build::api_version(&program.release));
     program
         .controller("jobset", reconcile::reconcile)
@@ -115,18 +114,16 @@ fn add_webhooks(program: &mut Program) {
         defaults::default(review.new, view.release());
         Ok(())
     });
-    program.webhook(if program.release.has(B::DefaultsOnUpdate) { mutating } else { mutating.create_only() });
+    program.webhook(if program.release.has(B::DefaultsOnCreateOnly) { mutating.create_only() } else { mutating });
     program.webhook(Webhook::new("vjobset.kb.io", Stage::Validate, validate));
     if program.release.has(B::PodWebhooks) {
         let mutating = Webhook::new("mpod.kb.io", Stage::Mutate, |view, review: &mut Review<Pod>| {
             defaults::default_pod(review.new, view.release());
             Ok(())
         });
-        program.webhook(
-            mutating.create_only().selecting(|view, pod| {
-                view.has(B::PodWebhooksSeeAll) || pod.meta().labels.contains(labels::JOBSET_NAME)
-            }),
-        );
+        program.webhook(mutating.create_only().selecting(|view, pod| {
+            !view.has(B::PodWebhooksSelective) || pod.meta().labels.contains(labels::JOBSET_NAME)
+        }));
     }
 }
 
@@ -134,8 +131,8 @@ fn add_webhooks(program: &mut Program) {
 /// `EOF`; the cause is added, since there is no server log to look in.
 fn validate(view: &View, review: &mut Review<JobSet>) -> Result<(), Error> {
     let result = match review.old {
-        None => create::validate(review.new, view),
-        Some(old) => update::validate(old, review.new, view.release()),
+        None => create::validate_create(review.new, view),
+        Some(old) => update::validate_update(old, review.new, view.release()),
     };
     result.map_err(|error| match error.reason {
         Reason::Internal if view.has(B::RecoversPanics) => {

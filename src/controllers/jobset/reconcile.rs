@@ -2,8 +2,8 @@
 
 use super::{
     build,
-    children::{Children, parent},
-    draft::Draft,
+    children::{ChildJobs, parent},
+    draft::StatusDraft,
     labels::OWN_MANAGER,
     schema::served,
 };
@@ -18,10 +18,10 @@ use crate::{
 pub const MAX_PARALLELISM: usize = 50;
 
 /// One reconcile of one JobSet.
-pub struct Pass<'a> {
+pub struct JobSetReconciler<'a> {
     pub cx: &'a Ctx,
-    pub draft: Draft<'a>,
-    pub children: Children,
+    pub draft: StatusDraft<'a>,
+    pub children: ChildJobs,
     /// In the order of the spec.
     pub counts: Vec<ReplicatedJobStatus>,
 }
@@ -29,76 +29,75 @@ pub struct Pass<'a> {
 pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let release = cx.release();
     let Some(set) = cx.load::<JobSet>(key).map(|set| served(&set, release)) else { return Ok(Next::Done) };
-    if set.meta.is_deleting() && !cx.has(B::ReconcilesDeleted) || is_foreign(&cx, &set) {
+    if set.meta.is_deleting() && cx.has(B::SkipsDeleted) || managed_by_external_controller(&cx, &set) {
         return Ok(Next::Done);
     }
-    let children = Children::of(&set, cx.select::<Job>(Index::Owner(key)), release)?;
-    let counts = children.count(&set, release)?;
-    let mut pass = Pass { cx: &cx, draft: Draft::new(set, release, cx.now().stamp()), children, counts };
+    let children = ChildJobs::get_child_jobs(&set, cx.select::<Job>(Index::Owner(key)), release)?;
+    let counts = children.calculate_replicated_job_statuses(&set, release)?;
+    let mut pass =
+        JobSetReconciler { cx: &cx, draft: StatusDraft::new(set, release, cx.now().stamp()), children, counts };
     let next = pass.run().await?;
-    match pass.write_status().await {
-        Err(error) if cx.has(B::StatusErrorSwallowed) && !error.is_conflict() => Ok(next),
+    match pass.update_job_set_status().await {
+        Err(error) if !cx.has(B::StatusErrorRetried) && !error.is_conflict() => Ok(next),
         result => result.map(|()| next),
     }
 }
 
-/// `managedByExternalController`.
-fn is_foreign(cx: &Ctx, set: &JobSet) -> bool {
-    let label = set.meta.labels.get(JOBSET_MANAGED_BY_LABEL).filter(|_| cx.has(B::ManagedByLabel));
+fn managed_by_external_controller(cx: &Ctx, set: &JobSet) -> bool {
+    let label = set.meta.labels.get(JOBSET_MANAGED_BY_LABEL).filter(|_| !cx.has(B::NoManagedByLabel));
     label.is_some_and(|manager| *manager != OWN_MANAGER)
         || set.spec.managed_by.is_some_and(|manager| manager != JOBSET_CONTROLLER)
 }
 
-impl Pass<'_> {
+impl JobSetReconciler<'_> {
     async fn run(&mut self) -> Result<Next, Error> {
-        let counts_last = self.cx.has(B::V1Alpha1);
+        let counts_last = !self.cx.has(B::V1Alpha2);
         if !counts_last {
-            self.draft.set_counts(&self.counts);
+            self.draft.update_replicated_jobs_statuses(&self.counts);
             self.checkpoint().await?;
         }
         if self.draft.set.is_finished() {
             return self.clean_up().await;
         }
-        self.delete(&self.children.previous).await?;
-        if !self.draft.set.is_suspended() && self.all_ready() {
+        self.delete_jobs(&self.children.previous).await?;
+        if !self.draft.set.is_suspended() && self.all_jobs_ready() {
             self.draft.set_restarting(false, "JobsReady", "all jobs are ready");
         }
         if !self.children.failed.is_empty() {
-            self.draft.apply_failure_policy(&self.children.failed)?;
-        } else if self.children.meet_success_policy(&self.draft.set) {
+            self.draft.execute_failure_policy(&self.children.failed)?;
+        } else if self.children.execute_success_policy(&self.draft.set) {
             self.draft.complete();
         } else {
             self.keep_running().await?;
             if counts_last {
-                self.draft.set_counts(&self.counts);
+                self.draft.update_replicated_jobs_statuses(&self.counts);
             }
         }
         Ok(Next::Done)
     }
 
     async fn keep_running(&mut self) -> Result<(), Error> {
-        self.create_service(None).await?;
-        self.create_claims().await?;
+        self.create_headless_svc_if_necessary(None).await?;
+        self.reconcile_volume_claim_policies().await?;
         if self.cx.has(JobSetGate::ElasticJobSet) {
-            self.scale().await?;
+            self.sync_job_scaling().await?;
         }
-        self.create_jobs().await?;
+        self.reconcile_replicated_jobs().await?;
         self.checkpoint().await?;
         if self.draft.set.is_suspended() {
             self.suspend_jobs().await?;
         } else {
-            self.resume_jobs().await?;
+            self.resume_jobs_if_necessary().await?;
         }
         self.checkpoint().await
     }
 
     /// Where releases without a single status write send what has changed so far.
     async fn checkpoint(&mut self) -> Result<(), Error> {
-        if self.cx.has(B::SingleStatusWrite) { Ok(()) } else { self.write_status().await }
+        if self.cx.has(B::SingleStatusWrite) { Ok(()) } else { self.update_job_set_status().await }
     }
 
-    /// `updateJobSetStatus`.
-    async fn write_status(&mut self) -> Result<(), Error> {
+    async fn update_job_set_status(&mut self) -> Result<(), Error> {
         if std::mem::take(&mut self.draft.is_changed) {
             self.draft.set = served(&self.cx.update_status(&self.draft.set).await?, self.cx.release());
             for (reason, message) in self.draft.events.drain(..) {
@@ -108,26 +107,24 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// `allJobsReady`.
-    fn all_ready(&self) -> bool {
+    fn all_jobs_ready(&self) -> bool {
         let wanted: i64 = self.draft.set.spec.replicated_jobs.iter().map(|it| i64::from(it.count())).sum();
         wanted == self.counts.iter().map(|counts| i64::from(counts.ready + counts.succeeded)).sum::<i64>()
     }
 
     async fn clean_up(&self) -> Result<Next, Error> {
-        if !self.cx.has(B::TtlKeepsActiveJobs) {
-            self.delete(&self.children.unfinished).await?;
-            return self.expire().await;
+        if self.cx.has(B::FinishDeletesActiveJobs) {
+            self.delete_jobs(&self.children.unfinished).await?;
+            return self.execute_ttl_after_finished_policy().await;
         }
-        let next = self.expire().await?;
+        let next = self.execute_ttl_after_finished_policy().await?;
         if matches!(next, Next::Done) {
-            self.delete(&self.children.unfinished).await?;
+            self.delete_jobs(&self.children.unfinished).await?;
         }
         Ok(next)
     }
 
-    /// `executeTTLAfterFinishedPolicy`.
-    async fn expire(&self) -> Result<Next, Error> {
+    async fn execute_ttl_after_finished_policy(&self) -> Result<Next, Error> {
         let set = &self.draft.set;
         let end = ["Completed", "Failed"].into_iter().find_map(|outcome| set.status.conditions.find_true(outcome));
         let Some((ttl, end)) = set.spec.ttl_seconds_after_finished.zip(end) else { return Ok(Next::Done) };
@@ -141,8 +138,8 @@ impl Pass<'_> {
         Ok(Next::Done)
     }
 
-    /// `deleteJobs`. A deletion goes by name alone, so one from a stale cache can hit the next attempt's Job.
-    async fn delete(&self, jobs: &[Job]) -> Result<(), Error> {
+    /// A deletion goes by name alone, so one from a stale cache can hit the next attempt's Job.
+    async fn delete_jobs(&self, jobs: &[Job]) -> Result<(), Error> {
         let waits = self.cx.has(B::ForegroundDeletion);
         let options = DeleteOptions::propagating(if waits { Propagation::Foreground } else { Propagation::Background });
         let mut result = Ok(());
@@ -155,8 +152,7 @@ impl Pass<'_> {
         result
     }
 
-    /// `syncJobScaling`.
-    async fn scale(&mut self) -> Result<(), Error> {
+    async fn sync_job_scaling(&mut self) -> Result<(), Error> {
         let mut result = Ok(());
         for job in &mut self.children.unfinished {
             let Some(wanted) = self.draft.set.replicated_job(parent(job)).map(|it| &it.template.spec) else { continue };
@@ -171,7 +167,6 @@ impl Pass<'_> {
         result
     }
 
-    /// `suspendJobs`.
     async fn suspend_jobs(&mut self) -> Result<(), Error> {
         for job in self.children.unfinished.iter_mut().filter(|job| !job.spec.is_suspended()) {
             job.spec.suspend = Some(true);
@@ -181,8 +176,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// `resumeJobsIfNecessary`.
-    async fn resume_jobs(&mut self) -> Result<(), Error> {
+    async fn resume_jobs_if_necessary(&mut self) -> Result<(), Error> {
         let set = self.draft.set.clone();
         for replicated in self.due(&set) {
             let jobs = self.children.unfinished.iter().filter(|job| job.spec.is_suspended());

@@ -28,12 +28,6 @@ pub fn served(set: &JobSet, release: &Release) -> JobSet {
     served
 }
 
-/// The newest Kubernetes minor version whose fields this release has, if it lacks any that the model reads.
-pub fn known_minor(release: &Release) -> Option<u16> {
-    let ages = [(B::TypesBefore128, 27), (B::TypesBefore130, 29), (B::TypesBefore132, 31)];
-    ages.into_iter().find(|(age, _)| release.has(*age)).map(|(_, minor)| minor)
-}
-
 /// Drops a field unless the schema has it.
 fn keep<T: Default>(known: bool, field: &mut T) {
     if !known {
@@ -42,7 +36,7 @@ fn keep<T: Default>(known: bool, field: &mut T) {
 }
 
 fn prune(spec: &mut JobSetSpec, release: &Release) {
-    keep(!release.has(B::V1Alpha1), &mut spec.network);
+    keep(release.has(B::V1Alpha2), &mut spec.network);
     keep(release.has(B::StartupPolicy), &mut spec.startup_policy);
     keep(release.has(B::ManagedBy), &mut spec.managed_by);
     keep(release.has(B::Ttl), &mut spec.ttl_seconds_after_finished);
@@ -59,10 +53,12 @@ fn prune(spec: &mut JobSetSpec, release: &Release) {
         }
     }
     for replicated in spec.replicated_jobs.iter_mut() {
-        keep(release.has(B::V1Alpha1), &mut replicated.network);
+        keep(!release.has(B::V1Alpha2), &mut replicated.network);
         keep(release.has(B::DependsOn), &mut replicated.depends_on);
         keep(release.has(B::Groups), &mut replicated.group_name);
-        known_minor(release).into_iter().for_each(|minor| replicated.template.spec.forget_after(minor));
+        if !release.unknown_fields.is_empty() {
+            replicated.template.spec.forget_fields(release.unknown_fields);
+        }
     }
 }
 
@@ -165,7 +161,7 @@ fn check_order(set: &JobSet, release: &Release, errors: &mut FieldErrors) {
     if set.starts_in_order() && set.spec.replicated_jobs.iter().any(waits) {
         errors.invalid("spec", "object", "StartupPolicy and DependsOn APIs are mutually exclusive");
     }
-    if release.has(B::FirstDependencyInSchema) && set.spec.replicated_jobs.first().is_some_and(waits) {
+    if !release.has(B::FirstDependencyInWebhook) && set.spec.replicated_jobs.first().is_some_and(waits) {
         errors.invalid("spec", "object", "DependsOn can't be set for the first ReplicatedJob");
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{
     build,
-    children::{dependencies_met, has_started},
-    labels::job_name,
-    reconcile::{MAX_PARALLELISM, Pass},
+    children::{all_replicas_started, dependency_reached_status},
+    labels::gen_job_name,
+    reconcile::{JobSetReconciler, MAX_PARALLELISM},
 };
 use crate::{
     api::{JobSet, Key, Kind, ReplicatedJob, Typed},
@@ -14,26 +14,25 @@ use crate::{
     releases::JobSetBehaviour as B,
 };
 
-impl Pass<'_> {
+impl JobSetReconciler<'_> {
     /// The replicated jobs that wait for no other, less those that an in-order start is done with.
     pub fn due<'s>(&self, set: &'s JobSet) -> Vec<&'s ReplicatedJob> {
         let is_ordered = set.starts_in_order() && !set.is_suspended();
         let pairs = set.spec.replicated_jobs.iter().zip(&self.counts);
-        let open = pairs.filter(|(replicated, counts)| !(is_ordered && has_started(replicated, counts)));
-        open.map(|(replicated, _)| replicated).filter(|it| dependencies_met(set, it, &self.counts)).collect()
+        let open = pairs.filter(|(replicated, counts)| !(is_ordered && all_replicas_started(replicated, counts)));
+        open.map(|(replicated, _)| replicated).filter(|it| dependency_reached_status(set, it, &self.counts)).collect()
     }
 
-    /// `reconcileReplicatedJobs`.
-    pub async fn create_jobs(&mut self) -> Result<(), Error> {
+    pub async fn reconcile_replicated_jobs(&mut self) -> Result<(), Error> {
         let set = self.draft.set.clone();
         let is_ordered = set.starts_in_order() && !set.is_suspended();
         let mut deferred = Ok(());
         for replicated in self.due(&set) {
-            if self.cx.has(B::V1Alpha1) {
-                self.create_service(Some(replicated)).await?;
+            if !self.cx.has(B::V1Alpha2) {
+                self.create_headless_svc_if_necessary(Some(replicated)).await?;
             }
             match self.create_missing(replicated).await {
-                Err(error) if !self.cx.has(B::CreationErrorsDeferred) => {
+                Err(error) if self.cx.has(B::CreationErrorsImmediate) => {
                     return Err(self.report(self.cx.has(B::CreationEvent), "JobCreationFailed", error));
                 }
                 result => deferred = deferred.and(result),
@@ -57,8 +56,8 @@ impl Pass<'_> {
             return Ok(());
         }
         let taken = BTreeSet::from_iter(self.children.all().map(|job| job.meta.name.as_str()));
-        let missing = (0..replicated.count()).filter(|index| !taken.contains(&*job_name(set, replicated, *index)));
-        let mut jobs = missing.map(|index| build::job(set, replicated, index, cx.release()));
+        let missing = (0..replicated.count()).filter(|index| !taken.contains(&*gen_job_name(set, replicated, *index)));
+        let mut jobs = missing.map(|index| build::construct_job(set, replicated, index, cx.release()));
         let is_parallel = cx.has(B::ParallelCreation);
         let mut result = Ok(());
         while is_parallel || result.is_ok() {
@@ -72,11 +71,11 @@ impl Pass<'_> {
         result
     }
 
-    /// `createHeadlessSvcIfNecessary`. Any Service of that name will do, whoever owns it.
-    pub async fn create_service(&self, replicated: Option<&ReplicatedJob>) -> Result<(), Error> {
+    /// Any Service of that name will do, whoever owns it.
+    pub async fn create_headless_svc_if_necessary(&self, replicated: Option<&ReplicatedJob>) -> Result<(), Error> {
         let (cx, set) = (self.cx, &self.draft.set);
         let Some(name) = build::service_name(set, replicated) else { return Ok(()) };
-        if cx.has(B::SubdomainDefaulted) && set.spec.network.as_ref().is_some_and(|it| it.subdomain.is_empty()) {
+        if !cx.has(B::SubdomainOptional) && set.spec.network.as_ref().is_some_and(|it| it.subdomain.is_empty()) {
             return Err(Error::local("a subdomain should be set if dns hostnames are enabled"));
         }
         if cx.find(Key::new(Kind::Other("Service".into()), set.meta.namespace, name)).is_none() {
@@ -87,7 +86,7 @@ impl Pass<'_> {
     }
 
     /// `reconcileVolumeClaimPolicies`, which has no cache and so tries to create each claim on every reconcile.
-    pub async fn create_claims(&self) -> Result<(), Error> {
+    pub async fn reconcile_volume_claim_policies(&self) -> Result<(), Error> {
         let set = &self.draft.set;
         for (policy, template) in build::claim_templates(set) {
             let reply = self.cx.create(&build::claim(set, policy, template, self.cx.release())).await;

@@ -7,21 +7,21 @@ use crate::{
     releases::{JobSetBehaviour as B, JobSetGate, Release},
 };
 
-/// `jobSetWebhook.ValidateUpdate`: undoes each change that is allowed, and then expects the old replicated jobs.
-pub fn validate(old: &JobSet, new: &JobSet, release: &Release) -> Result<(), Error> {
+/// Undoes each change that is allowed, and then expects the old replicated jobs.
+pub fn validate_update(old: &JobSet, new: &JobSet, release: &Release) -> Result<(), Error> {
     let old = &served(old, release);
     let mut errors = FieldErrors::default();
-    let is_editable = old.is_suspended() || new.is_suspended() && !release.has(B::SuspendAndRestoreDenied);
+    let is_editable = old.is_suspended() || new.is_suspended() && release.has(B::SuspendAndRestoreAllowed);
     let mut undone = new.spec.replicated_jobs.clone();
     if undone != old.spec.replicated_jobs {
         for (at, replicated) in undone.iter_mut().enumerate() {
-            let was = if release.has(B::UpdateIndexPanic) {
+            let was = if !release.has(B::UpdateChecksLength) {
                 old.spec.replicated_jobs.get(at)
             } else {
                 old.replicated_job(replicated.name)
             };
             match was {
-                None if is_editable && release.has(B::UpdateIndexPanic) => return Err(index_panic(at)),
+                None if is_editable && !release.has(B::UpdateChecksLength) => return Err(index_panic(at)),
                 None => {}
                 Some(was) => {
                     if release.has(JobSetGate::ElasticJobSet) && replicated.template.spec.is_indexed() {
@@ -48,12 +48,12 @@ fn index_panic(length: usize) -> Error {
 
 fn undo_scheduling(old: &PodTemplate, new: &mut PodTemplate, release: &Release) {
     new.spec.node_selector = old.spec.node_selector.clone();
-    if !release.has(B::OnlyNodeSelectorMutable) {
+    if release.has(B::PodMetadataMutable) {
         new.meta.labels = old.meta.labels.clone();
         new.meta.annotations = old.meta.annotations.clone();
         new.spec.tolerations = old.spec.tolerations.clone();
     }
-    if !release.has(B::GatesImmutable) {
+    if release.has(B::GatesMutable) {
         new.spec.scheduling_gates = old.spec.scheduling_gates.clone();
     }
 }
@@ -85,11 +85,11 @@ fn undo_scaling(at: usize, old: &ReplicatedJob, new: &mut JobSpec, is_finished: 
 
 fn check_manager(old: &JobSet, new: &JobSet, release: &Release, errors: &mut FieldErrors) {
     let label = |set: &JobSet| set.meta.labels.value(JOBSET_MANAGED_BY_LABEL);
-    if release.has(B::ManagedByLabel) && label(old) != label(new) {
+    if !release.has(B::NoManagedByLabel) && label(old) != label(new) {
         errors.immutable(format_args!("metadata.labels[{JOBSET_MANAGED_BY_LABEL}]"), label(new));
     }
     if old.spec.managed_by != new.spec.managed_by {
-        let path = if release.has(B::ManagedByDefaulted) { "spec.labels[managedBy]" } else { "spec.managedBy" };
+        let path = if release.has(B::ManagedByOptional) { "spec.managedBy" } else { "spec.labels[managedBy]" };
         errors.immutable(path, new.spec.managed_by.unwrap_or_else(|| "null".into()));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::graph::{Absent, FOREGROUND, ORPHAN, awaits, cached_owner, dependents};
+use super::graph::{AbsentOwnerCache, FOREGROUND, ORPHAN, awaits, cached_owner, dependents};
 use crate::{
     api::{Key, Kind, Object, OwnerReference, Str, Typed},
     apiserver::{DeleteOptions, Error, Lock, Part, Propagation, Reason},
@@ -15,7 +15,7 @@ const CONFLICT_WAITS: [u64; 3] = [10, 50, 250];
 
 /// What the stored state of an owner means for its dependent.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Owner {
+enum OwnerState {
     Solid,
     Dangling,
     /// It is being deleted in the foreground.
@@ -23,7 +23,7 @@ enum Owner {
 }
 
 pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
-    let absent = cx.memory(|absent: &mut Absent| absent.0.remove(&key)).unwrap_or_default();
+    let absent = cx.memory(|absent: &mut AbsentOwnerCache| absent.0.remove(&key)).unwrap_or_default();
     let Some(cached) = cx.find(key) else { return Ok(Next::Done) };
     if awaits(cached.meta(), ORPHAN) {
         return orphan_dependents(&cx, &cached).await.map(|()| Next::Done);
@@ -33,12 +33,12 @@ pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         return Ok(Next::Done);
     }
     let result = match fetch(&cx, key, cached.meta().uid).await {
-        Ok(Some(_)) if is_waiting => delete_dependents(&cx, &cached).await.map(|()| Next::Done),
+        Ok(Some(_)) if is_waiting => process_deleting_dependents_item(&cx, &cached).await.map(|()| Next::Done),
         Ok(Some(latest)) => collect(&cx, &latest, &absent).await,
         other => other.map(|_| Next::Done),
     };
     if result.is_err() && !absent.is_empty() {
-        cx.memory(|known: &mut Absent| known.0.entry(key).or_default().extend(&absent));
+        cx.memory(|known: &mut AbsentOwnerCache| known.0.entry(key).or_default().extend(&absent));
     }
     result
 }
@@ -60,20 +60,21 @@ async fn collect(cx: &Ctx, item: &Object, absent: &[Str]) -> Result<Next, Error>
     let meta = item.meta();
     let mut owners = Vec::new();
     for reference in &meta.owner_references {
-        owners.push((reference, classify(cx, item, reference, absent).await?));
+        owners.push((reference, classify_references(cx, item, reference, absent).await?));
     }
     let has = |wanted| owners.iter().any(|(_, owner)| *owner == wanted);
-    if owners.is_empty() || has(Owner::Solid) {
-        let lost = Vec::from_iter(owners.iter().filter(|(_, owner)| *owner != Owner::Solid).map(|(it, _)| it.uid));
+    if owners.is_empty() || has(OwnerState::Solid) {
+        let lost = Vec::from_iter(owners.iter().filter(|(_, owner)| *owner != OwnerState::Solid).map(|(it, _)| it.uid));
         if !lost.is_empty() {
             edit_owners(cx, item, move |owners| owners.retain(|owner| !lost.contains(&owner.uid))).await?;
         }
         // An owner that the cache has yet to show could come and go within one relist, so it is checked again.
-        let solid = owners.iter().filter(|(it, owner)| *owner == Owner::Solid && is_resolvable(it, meta.namespace));
+        let solid =
+            owners.iter().filter(|(it, owner)| *owner == OwnerState::Solid && is_resolvable(it, meta.namespace));
         let is_unseen = cx.read(|view| solid.clone().any(|(it, _)| cached_owner(view, meta, it).is_none()));
         return Ok(if is_unseen { Next::Requeue } else { Next::Done });
     }
-    let below = if has(Owner::Waiting) { dependents_of(cx, item) } else { Vec::new() };
+    let below = if has(OwnerState::Waiting) { dependents_of(cx, item) } else { Vec::new() };
     if below.iter().any(|dependent| awaits(dependent.meta(), FOREGROUND)) {
         // The owners may form a cycle, in which each would wait for the next.
         edit_owners(cx, item, |owners| owners.iter_mut().for_each(|owner| owner.block_owner_deletion = false)).await?;
@@ -85,7 +86,7 @@ async fn collect(cx: &Ctx, item: &Object, absent: &[Str]) -> Result<Next, Error>
     } else {
         Propagation::Background
     };
-    delete(cx, item, propagation).await.map(|()| Next::Done)
+    delete_object(cx, item, propagation).await.map(|()| Next::Done)
 }
 
 /// Whether not finding an owner proves that it is gone. Scenarios and dumps often leave out one of a kind that is not
@@ -96,23 +97,28 @@ fn is_resolvable(reference: &OwnerReference, namespace: Str) -> bool {
 }
 
 /// `isDangling` and `classifyReferences`.
-async fn classify(cx: &Ctx, item: &Object, reference: &OwnerReference, absent: &[Str]) -> Result<Owner, Error> {
+async fn classify_references(
+    cx: &Ctx,
+    item: &Object,
+    reference: &OwnerReference,
+    absent: &[Str],
+) -> Result<OwnerState, Error> {
     if absent.contains(&reference.uid) {
-        return Ok(Owner::Dangling);
+        return Ok(OwnerState::Dangling);
     }
     let namespace = item.meta().namespace;
     Ok(match fetch(cx, reference.key(namespace), reference.uid).await? {
-        Some(owner) if awaits(owner.meta(), FOREGROUND) => Owner::Waiting,
-        None if is_resolvable(reference, namespace) => Owner::Dangling,
-        _ => Owner::Solid,
+        Some(owner) if awaits(owner.meta(), FOREGROUND) => OwnerState::Waiting,
+        None if is_resolvable(reference, namespace) => OwnerState::Dangling,
+        _ => OwnerState::Solid,
     })
 }
 
-/// `deleteObject`. A change that left the owners alone does not stop the deletion.
-async fn delete(cx: &Ctx, item: &Object, propagation: Propagation) -> Result<(), Error> {
+/// A change that left the owners alone does not stop the deletion.
+async fn delete_object(cx: &Ctx, item: &Object, propagation: Propagation) -> Result<(), Error> {
     let (key, meta) = (item.key(), item.meta());
     let by_uid = DeleteOptions { uid: Some(meta.uid), ..DeleteOptions::propagating(propagation) };
-    let version = (!cx.has(Kcm::CollectorIgnoresVersion)).then_some(meta.resource_version);
+    let version = (cx.has(Kcm::CollectorChecksVersion)).then_some(meta.resource_version);
     match cx.delete(key, DeleteOptions { version, ..by_uid }).await {
         Err(error) if error.is_conflict() && version.is_some() => match fetch(cx, key, meta.uid).await? {
             Some(live) if live.meta().owner_references == meta.owner_references => cx.delete(key, by_uid).await,
@@ -140,8 +146,7 @@ async fn edit_owners(
     }
 }
 
-/// `processDeletingDependentsItem`.
-async fn delete_dependents(cx: &Ctx, owner: &Object) -> Result<(), Error> {
+async fn process_deleting_dependents_item(cx: &Ctx, owner: &Object) -> Result<(), Error> {
     let uid = owner.meta().uid;
     let is_blocked = cx.effect(|local| {
         let cache = local.cache;

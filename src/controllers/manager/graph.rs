@@ -11,14 +11,14 @@ pub const ORPHAN: &str = "orphan";
 
 /// `absentOwnerCache`: for each queued dependent, the UIDs of the owners that were seen to go.
 #[derive(Clone, Default, Hash)]
-pub struct Absent(pub Lookup<Key, Vec<Str>>);
+pub struct AbsentOwnerCache(pub Lookup<Key, Vec<Str>>);
 
 fn kinds() -> impl Iterator<Item = Kind> {
     Kind::MODELLED.iter().copied().chain([Kind::Other(Str::EMPTY)])
 }
 
 pub fn watch(builder: Builder) {
-    kinds().fold(builder, |builder, kind| builder.watch_kind(kind, matters, on_change));
+    kinds().fold(builder, |builder, kind| builder.watch_kind(kind, matters, process_graph_changes));
 }
 
 /// Whether an object is being deleted, and waits for the collector under this finalizer.
@@ -69,13 +69,12 @@ fn matters(cache: &Cache, event: Event<Object>) -> bool {
         })
 }
 
-/// `processGraphChanges`.
-fn on_change(local: &mut Local, event: Event<Object>) {
+fn process_graph_changes(local: &mut Local, event: Event<Object>) {
     let (cache, (gone, old)) = (local.cache, split(event));
     let mut work = Vec::new();
     if let Some(gone) = gone {
         for dependent in dependents(&cache, gone).map(Typed::key) {
-            local.memory::<Absent>().0.entry(dependent).or_default().push(gone.meta().uid);
+            local.memory::<AbsentOwnerCache>().0.entry(dependent).or_default().push(gone.meta().uid);
             work.push(dependent);
         }
         work.extend(waiting_owners(&cache, gone.meta()));

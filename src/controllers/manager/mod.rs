@@ -17,15 +17,17 @@ use crate::{
 pub fn program(release: Release, config: Option<&Value>, warnings: &mut Vec<String>) -> Result<Program, String> {
     let config = Config::read(config, warnings)?;
     let client = |name, qps| Client { name, qps, burst: config.burst, sharing: Sharing::All };
-    let mut program =
-        Program::new(release, job::Settings { client: client("job", config.qps), workers: config.job_workers });
-    program.forget = Some(|release, object| object.forget_after(release.version.minor));
+    let mut program = Program::new(
+        release,
+        job::JobControllerConfig { client: client("job", config.qps), workers: config.job_workers },
+    );
+    program.forget = Some(|release, object| object.forget_fields(release.unknown_fields));
     job::register(&mut program);
     // A deletion takes the collector two requests, so it gets twice the rate.
     let collector = program.controller("garbage-collector", collector::reconcile).workers(config.collector_workers);
     graph::watch(collector.client(client("garbage-collector", 2.0 * config.qps)));
     program
-        .controller("ttl", ttl::reconcile)
+        .controller("ttl", ttl::process_job)
         .workers(config.ttl_workers)
         .client(client("ttl", config.qps))
         .watch_if(|_, event| event.after().and_then(ttl::expiry).is_some(), ttl::on_job);

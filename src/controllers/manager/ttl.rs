@@ -18,8 +18,8 @@ pub fn on_job(local: &mut Local, event: Event<Job>) {
     local.own_queue().add(event.object().key());
 }
 
-/// `processJob`. The TTL may have been changed, so the stored Job has the last word.
-pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
+/// The TTL may have been changed, so the stored Job has the last word.
+pub async fn process_job(cx: Ctx, key: Key) -> Result<Next, Error> {
     let reprieve = |job: &Job| match expiry(job).map(|at| at - cx.now()) {
         None => Some(Next::Done),
         Some(left) => (!left.is_zero()).then_some(Next::After(left)),

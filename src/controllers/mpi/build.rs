@@ -33,7 +33,7 @@ fn launcher_works(job: &MPIJob) -> bool {
 
 /// The name of the Service that gives the workers their host names.
 fn subdomain(job: &MPIJob, release: &Release) -> Str {
-    if release.has(B::ServicePerRole) { text!("{}-worker", job.meta.name) } else { job.meta.name }
+    if release.has(B::SingleService) { job.meta.name } else { text!("{}-worker", job.meta.name) }
 }
 
 fn owned_meta(job: &MPIJob, name: Str) -> Meta {
@@ -43,8 +43,7 @@ fn owned_meta(job: &MPIJob, name: Str) -> Meta {
     Meta { name, namespace: job.meta.namespace, labels, owner_references, ..Meta::default() }
 }
 
-/// `defaultLabels`.
-fn selector(job: &MPIJob, role: Option<&str>) -> Labels {
+fn default_labels(job: &MPIJob, role: Option<&str>) -> Labels {
     let mut labels = Labels::default();
     labels.insert("training.kubeflow.org/operator-name", "mpi-operator");
     labels.insert("training.kubeflow.org/job-name", job.meta.name);
@@ -55,9 +54,9 @@ fn selector(job: &MPIJob, role: Option<&str>) -> Labels {
 }
 
 /// `newJobService`, or with a role, the Service of that role alone.
-pub fn service(job: &MPIJob, role: Option<&str>, release: &Release) -> Other {
+pub fn new_job_service(job: &MPIJob, role: Option<&str>, release: &Release) -> Other {
     let name = role.map_or(job.meta.name, |role| text!("{}-{}", job.meta.name, role.to_lowercase()));
-    let mut spec = json!({"clusterIP": "None", "selector": selector(job, role)});
+    let mut spec = json!({"clusterIP": "None", "selector": default_labels(job, role)});
     if launcher_works(job) && release.has(B::PublishNotReady) {
         spec["publishNotReadyAddresses"] = true.into();
     }
@@ -65,7 +64,7 @@ pub fn service(job: &MPIJob, role: Option<&str>, release: &Release) -> Other {
 }
 
 /// `newConfigMap` and `updateDiscoverHostsInConfigMap`. It fails where the API server would refuse its size.
-pub fn config_map(job: &MPIJob, pods: &[Pod], release: &Release) -> Result<Other, Error> {
+pub fn new_config_map(job: &MPIJob, pods: &[Pod], release: &Release) -> Result<Other, Error> {
     let name = text!("{}-config", job.meta.name);
     let (prefix, domain) = (job.meta.name, format!("{}.{}.svc", subdomain(job, release), job.meta.namespace));
     let separator = if job.spec.mpi_implementation == "OpenMPI" { " slots=" } else { ":" };
@@ -92,7 +91,7 @@ pub fn config_map(job: &MPIJob, pods: &[Pod], release: &Release) -> Result<Other
 }
 
 /// `newSSHAuthSecret`, with empty keys.
-pub fn secret(job: &MPIJob) -> Other {
+pub fn new_ssh_auth_secret(job: &MPIJob) -> Other {
     let fields =
         [("type", Value::from("kubernetes.io/ssh-auth")), ("data", json!({"ssh-privatekey": "", "ssh-publickey": ""}))];
     Other::core("Secret", owned_meta(job, text!("{}-ssh", job.meta.name)), fields)
@@ -101,7 +100,7 @@ pub fn secret(job: &MPIJob) -> Other {
 fn template(job: &MPIJob, role: &str, host: Str, release: &Release) -> PodTemplate {
     let spec = job.spec.mpi_replica_specs.get(role).cloned().unwrap_or_default();
     let mut template = spec.template.clone();
-    template.meta.labels.merge(&selector(job, Some(role)));
+    template.meta.labels.merge(&default_labels(job, Some(role)));
     template.meta.finalizers = Default::default();
     let pod = &mut *template.spec;
     (pod.hostname, pod.subdomain, pod.restart_policy) = (host, subdomain(job, release), restart_policy(role, &spec));
@@ -112,8 +111,7 @@ fn launcher_has_index(job: &MPIJob, release: &Release) -> bool {
     launcher_works(job) && release.has(B::LauncherTakesIndexZero)
 }
 
-/// `newWorker`.
-pub fn worker(job: &MPIJob, index: i32, release: &Release) -> Pod {
+pub fn new_worker(job: &MPIJob, index: i32, release: &Release) -> Pod {
     let name = worker_name(job, index);
     let PodTemplate { mut meta, spec, .. } = template(job, MPI_WORKER, name, release);
     meta.labels.insert(REPLICA_INDEX, text!("{}", index + i32::from(launcher_has_index(job, release))));
@@ -121,8 +119,7 @@ pub fn worker(job: &MPIJob, index: i32, release: &Release) -> Pod {
     Resource { meta, spec, status: Default::default() }.into()
 }
 
-/// `newLauncherPodTemplate`.
-pub fn launcher_template(job: &MPIJob, release: &Release) -> PodTemplate {
+pub fn new_launcher_pod_template(job: &MPIJob, release: &Release) -> PodTemplate {
     let mut template = template(job, MPI_LAUNCHER, launcher_name(job), release);
     if launcher_has_index(job, release) {
         template.meta.labels.insert(REPLICA_INDEX, "0");
@@ -130,8 +127,7 @@ pub fn launcher_template(job: &MPIJob, release: &Release) -> PodTemplate {
     template
 }
 
-/// `newLauncherJob`.
-pub fn launcher(job: &MPIJob, template: PodTemplate, release: &Release) -> Job {
+pub fn new_launcher_job(job: &MPIJob, template: PodTemplate, release: &Release) -> Job {
     let policy = &job.spec.run_policy;
     let spec = JobSpec {
         template,

@@ -1,6 +1,6 @@
 //! The launcher Job, whose `suspend` follows the MPIJob's.
 
-use super::{build, sync::Sync};
+use super::{build, sync::MpiJobSync};
 use crate::{
     api::{Job, Key, Lookup, MPI_LAUNCHER, PodTemplate, Typed},
     apiserver::Error,
@@ -12,9 +12,8 @@ use crate::{
 #[derive(Clone, Default, Hash)]
 pub struct EditedInCache(pub Lookup<Key, (Job, Job)>);
 
-impl Sync<'_> {
-    /// `getLauncherJob`.
-    pub fn cached_launcher(&self) -> Result<Option<Job>, Error> {
+impl MpiJobSync<'_> {
+    pub fn get_launcher_job(&self) -> Result<Option<Job>, Error> {
         let Some(delivered) = self.cx.get::<Job>(self.job.meta.namespace, build::launcher_name(&self.job)) else {
             return Ok(None);
         };
@@ -32,7 +31,7 @@ impl Sync<'_> {
             let message = "Restart policy in pod template overridden by restart policy in replica spec";
             self.event("SetPodTemplateRestartPolicy", message);
         }
-        build::launcher_template(&self.job, self.cx.release())
+        build::new_launcher_pod_template(&self.job, self.cx.release())
     }
 
     /// Suspends or resumes the launcher.
@@ -43,13 +42,13 @@ impl Sync<'_> {
         }
         let mut launcher = launcher.clone();
         let mut is_cached = true;
-        if !suspend && !self.cx.has(B::LauncherIgnoresAdmission) {
+        if !suspend && self.cx.has(B::LauncherFollowsAdmission) {
             if launcher.status.start_time.take().is_some() {
                 self.spoil_cache(&launcher);
                 launcher = self.cx.update_status(&launcher).await?;
                 is_cached = false;
             }
-            sync_scheduling_directives(&mut launcher.spec.template, &self.launcher_template());
+            sync_launcher_scheduling_directives(&mut launcher.spec.template, &self.launcher_template());
         }
         launcher.spec.suspend = Some(suspend);
         if is_cached {
@@ -60,7 +59,7 @@ impl Sync<'_> {
 
     /// Makes an edit show in the cache, unless the watch has meanwhile delivered another version.
     fn spoil_cache(&self, edited: &Job) {
-        if !self.cx.has(B::LauncherCacheMutation) {
+        if self.cx.has(B::LauncherCopiedBeforeEdit) {
             return;
         }
         let cached = self.cx.load::<Job>(edited.key());
@@ -71,8 +70,7 @@ impl Sync<'_> {
     }
 }
 
-/// `syncLauncherSchedulingDirectives`.
-fn sync_scheduling_directives(launcher: &mut PodTemplate, wanted: &PodTemplate) {
+fn sync_launcher_scheduling_directives(launcher: &mut PodTemplate, wanted: &PodTemplate) {
     launcher.meta.labels.merge(&wanted.meta.labels);
     launcher.meta.annotations.merge(&wanted.meta.annotations);
     let spec = &mut *launcher.spec;

@@ -50,17 +50,16 @@ pub fn program(release: Release, config: Option<&Value>, _warnings: &mut Vec<Str
     let (qps, burst) = (flags.kube_api_qps.into(), flags.kube_api_burst);
     let bucket = Some((flags.controller_queue_rate_limit.get().into(), flags.controller_queue_burst));
     let mut program = Program::new(release, ());
-    program.forget =
-        Some(|release, object| schema::known_minor(release).into_iter().for_each(|it| object.forget_after(it)));
+    program.forget = Some(|release, object| object.forget_fields(release.unknown_fields));
     program.stores(Kind::MPIJob, build::API_VERSION);
     program
-        .controller("mpijob", sync::sync)
+        .controller("mpijob", sync::sync_handler)
         .workers(flags.threadiness.into())
         .client(Client { name: "mpi-operator", qps, burst, sharing: Sharing::PerClientset })
         .backoff(Backoff { bucket, ..Backoff::CONTROLLER })
         .watch_if(
             |_, event: Event<MPIJob>| event.after().is_some(),
-            |local, event| enqueue(local, event.object().key()),
+            |local, event| enqueue_mpi_job(local, event.object().key()),
         )
         .watch_kind(Kind::Job, may_be_child, handle_object)
         .watch_kind(Kind::Pod, may_be_child, handle_object)
@@ -75,8 +74,8 @@ pub fn program(release: Release, config: Option<&Value>, _warnings: &mut Vec<Str
     Ok(program)
 }
 
-/// `enqueueMPIJob`. Every event waits as a retry would, so a burst of them batches itself.
-fn enqueue(local: &mut Local, key: Key) {
+/// Every event waits as a retry would, so a burst of them batches itself.
+fn enqueue_mpi_job(local: &mut Local, key: Key) {
     local.own_queue().add_rate_limited(key);
 }
 
@@ -101,6 +100,6 @@ fn handle_object(local: &mut Local, event: Event<Object>) {
         owner => owner,
     };
     if let Some(key) = owner.filter(|key| key.kind == Kind::MPIJob && local.find(*key).is_some()) {
-        enqueue(local, key);
+        enqueue_mpi_job(local, key);
     }
 }

@@ -6,11 +6,6 @@ use crate::{
     releases::{MpiBehaviour as B, Release},
 };
 
-/// The newest Kubernetes minor version whose fields this release has, if it lacks any that the model reads.
-pub fn known_minor(release: &Release) -> Option<u16> {
-    if release.has(B::TypesBefore126) { Some(25) } else { release.has(B::TypesBefore132).then_some(31) }
-}
-
 /// The object as this release's CRD reads it, from a request or from storage: pruned, then defaulted.
 pub fn served(job: &MPIJob, release: &Release) -> MPIJob {
     let or = |value: Str, default: &str| if value.is_empty() { default.into() } else { value };
@@ -18,7 +13,7 @@ pub fn served(job: &MPIJob, release: &Release) -> MPIJob {
     let has_run_policy = given.run_policy != RunPolicy::default();
     let prune = |(role, spec): (Str, &ReplicaSpec)| {
         let mut spec = spec.clone();
-        known_minor(release).into_iter().for_each(|minor| spec.template.spec.forget_after(minor));
+        spec.template.spec.forget_fields(release.unknown_fields);
         (role, spec)
     };
     let spec = MPIJobSpec {
@@ -72,8 +67,8 @@ pub fn restart_policy(role: &str, spec: &ReplicaSpec) -> Str {
     }
 }
 
-/// `ValidateMPIJob`. The operator has no webhook, so this runs in each sync and refuses nothing.
-pub fn validate(job: &MPIJob) -> FieldErrors {
+/// The operator has no webhook, so this runs in each sync and refuses nothing.
+pub fn validate_mpi_job(job: &MPIJob) -> FieldErrors {
     let mut errors = FieldErrors::default();
     let last_host = format!("{}-worker-{}", job.meta.name, workers(job).max(1) - 1);
     let problems = formats::dns_1035_label(&last_host).join(", ");
@@ -128,7 +123,6 @@ fn validate_policy(spec: &MPIJobSpec, errors: &mut FieldErrors) {
     }
 }
 
-/// `managedByExternalController`.
-pub fn is_foreign(job: &MPIJob) -> bool {
+pub fn managed_by_external_controller(job: &MPIJob) -> bool {
     job.spec.run_policy.managed_by.is_some_and(|manager| manager != MPI_CONTROLLER)
 }

@@ -1,6 +1,6 @@
 //! `updateMPIJobStatus`: an MPIJob's conditions and replica counts.
 
-use super::sync::Sync;
+use super::sync::MpiJobSync;
 use crate::{
     api::{Condition, Job, MPI_LAUNCHER, MPI_WORKER, Phase, Pod, ReplicaStatus, Str, Truth, Typed, text},
     apiserver::{Error, Index},
@@ -11,9 +11,9 @@ fn count(pods: &[Pod], phase: Phase) -> i32 {
     pods.iter().filter(|pod| pod.status.phase == phase).count() as i32
 }
 
-impl Sync<'_> {
+impl MpiJobSync<'_> {
     /// Writes the status if this function changes it. What the sync changed earlier is not reason enough.
-    pub async fn update_status(&mut self, launcher: Option<&Job>, workers: &[Pod]) -> Result<(), Error> {
+    pub async fn update_mpi_job_status(&mut self, launcher: Option<&Job>, workers: &[Pod]) -> Result<(), Error> {
         let before = self.job.status.clone();
         self.report_suspension();
         let has_running_launcher = launcher.is_some_and(|launcher| self.report_launcher(launcher));
@@ -49,7 +49,7 @@ impl Sync<'_> {
             self.job.status.completion_time = self.job.status.completion_time.or(launcher.status.completion_time);
             self.announce("Succeeded", "MPIJobSucceeded", "successfully completed.");
         } else if let Some(failed) = launcher.status.conditions.find_true("Failed") {
-            self.report_failure(failed, &pods);
+            self.update_mpi_job_failed_status(failed, &pods);
         } else {
             counts.active = running;
         }
@@ -57,8 +57,7 @@ impl Sync<'_> {
         running > 0
     }
 
-    /// `updateMPIJobFailedStatus`.
-    fn report_failure(&mut self, failed: &Condition, pods: &[Pod]) {
+    fn update_mpi_job_failed_status(&mut self, failed: &Condition, pods: &[Pod]) {
         let mut reason = if failed.reason.is_empty() { "MPIJobFailed".into() } else { failed.reason };
         let mut message = if failed.message.is_empty() { self.sentence("has failed") } else { failed.message };
         let last =
@@ -93,7 +92,7 @@ impl Sync<'_> {
     fn report_running(&mut self, all_run: bool) {
         if self.job.is_suspended() {
             self.set_condition("Running", false, "MPIJobSuspended", &self.sentence("is suspended."));
-        } else if self.job.is_finished() && !self.cx.has(B::RunningAfterFinish) {
+        } else if self.job.is_finished() && self.cx.has(B::FinishEndsRunning) {
             if self.job.status.conditions.find("Running").is_none() {
                 let message = self.sentence("is finished but Running condition was never set.");
                 let at = self.job.status.completion_time.unwrap_or(self.cx.now().stamp());
@@ -116,7 +115,7 @@ impl Sync<'_> {
         self.event(reason, message);
     }
 
-    /// `setCondition`: one with a new status or reason moves to the end. Returns whether it was new.
+    /// One with a new status or reason moves to the end. Returns whether it was new.
     fn set_condition(&mut self, r#type: &str, status: bool, reason: &str, message: &str) -> bool {
         let old = self.job.status.conditions.find(r#type).filter(|old| old.status == Truth::from(status));
         if old.is_some_and(|old| old.reason == reason) {

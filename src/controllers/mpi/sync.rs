@@ -11,23 +11,23 @@ use crate::{
 };
 
 /// One sync of one MPIJob.
-pub struct Sync<'a> {
+pub struct MpiJobSync<'a> {
     pub cx: &'a Ctx,
     /// The operator's copy, whose status it edits.
     pub job: MPIJob,
 }
 
-pub async fn sync(cx: Ctx, key: Key) -> Result<Next, Error> {
+pub async fn sync_handler(cx: Ctx, key: Key) -> Result<Next, Error> {
     let job = cx.load::<MPIJob>(key).map(|job| schema::served(&job, cx.release()));
-    if let Some(job) = job.filter(|job| !schema::is_foreign(job) && !job.meta.is_deleting()) {
-        Sync { cx: &cx, job }.run().await?;
+    if let Some(job) = job.filter(|job| !schema::managed_by_external_controller(job) && !job.meta.is_deleting()) {
+        MpiJobSync { cx: &cx, job }.run().await?;
     }
     Ok(Next::Done)
 }
 
-impl Sync<'_> {
+impl MpiJobSync<'_> {
     async fn run(&mut self) -> Result<(), Error> {
-        let errors = schema::validate(&self.job);
+        let errors = schema::validate_mpi_job(&self.job);
         if !errors.is_empty() {
             self.event("ValidationError", format_args!("Found validation errors: {errors}"));
             return Ok(());
@@ -37,7 +37,7 @@ impl Sync<'_> {
         }
         if self.job.is_finished() && self.job.status.completion_time.is_some() {
             if self.job.spec.run_policy.clean_pod_policy.is_some_and(|policy| policy != "None") {
-                self.clean_up_workers().await?;
+                self.clean_up_worker_pods().await?;
                 self.cx.update_status(&self.job).await?;
             }
             return Ok(());
@@ -45,7 +45,7 @@ impl Sync<'_> {
         if self.job.status.start_time.is_none() && !self.job.is_suspended() {
             self.job.status.start_time = Some(self.cx.now().stamp());
         }
-        let (launcher, workers) = match self.cached_launcher()? {
+        let (launcher, workers) = match self.get_launcher_job()? {
             Some(launcher) if launcher.is_finished() => (Some(launcher), Vec::new()),
             launcher => self.create_missing(launcher).await?,
         };
@@ -53,26 +53,26 @@ impl Sync<'_> {
             self.align_launcher(launcher).await?;
         }
         if self.job.is_suspended() {
-            self.clean_up_workers().await?;
+            self.clean_up_worker_pods().await?;
         }
-        self.update_status(launcher.as_ref(), &workers).await
+        self.update_mpi_job_status(launcher.as_ref(), &workers).await
     }
 
     async fn create_missing(&self, launcher: Option<Job>) -> Result<(Option<Job>, Vec<Pod>), Error> {
         let (job, release) = (&self.job, self.cx.release());
-        let is_per_role = self.cx.has(B::ServicePerRole);
-        self.ensure(build::service(job, is_per_role.then_some(MPI_WORKER), release), Some("spec")).await?;
-        self.ensure(build::config_map(job, &self.listed_workers(), release)?, Some("data")).await?;
-        self.ensure(build::secret(job), None).await?;
-        let workers = if job.is_suspended() { Vec::new() } else { self.ensure_workers().await? };
+        let is_per_role = !self.cx.has(B::SingleService);
+        self.ensure(build::new_job_service(job, is_per_role.then_some(MPI_WORKER), release), Some("spec")).await?;
+        self.ensure(build::new_config_map(job, &self.listed_workers(), release)?, Some("data")).await?;
+        self.ensure(build::new_ssh_auth_secret(job), None).await?;
+        let workers = if job.is_suspended() { Vec::new() } else { self.get_or_create_worker().await? };
         if is_per_role && job.spec.mpi_implementation == "Intel" {
-            self.ensure(build::service(job, Some(MPI_LAUNCHER), release), Some("spec")).await?;
+            self.ensure(build::new_job_service(job, Some(MPI_LAUNCHER), release), Some("spec")).await?;
         }
         let waits = self.cx.has(B::LauncherCreationPolicy) && job.spec.launcher_creation_policy != "AtStartup";
         if launcher.is_some() || waits && !workers.iter().all(Pod::is_ready) {
             return Ok((launcher, workers));
         }
-        let reply = self.cx.create(&build::launcher(job, self.launcher_template(), release)).await;
+        let reply = self.cx.create(&build::new_launcher_job(job, self.launcher_template(), release)).await;
         Ok((Some(reply.map_err(|error| self.creation_failed("launcher", error))?), workers))
     }
 

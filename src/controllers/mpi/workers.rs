@@ -1,12 +1,12 @@
 //! The worker Pods, which the operator creates and deletes itself, one at a time.
 
-use super::{build, schema, sync::Sync};
+use super::{build, schema, sync::MpiJobSync};
 use crate::{
     api::{MPI_WORKER, Phase, Pod, ReplicaStatus, Typed},
     apiserver::{DeleteOptions, Error, Index},
 };
 
-impl Sync<'_> {
+impl MpiJobSync<'_> {
     /// The cached workers of any MPIJob of this name.
     pub fn listed_workers(&self) -> Vec<Pod> {
         let mut pods = self.cx.select::<Pod>(Index::Owner(self.job.key()));
@@ -14,8 +14,8 @@ impl Sync<'_> {
         pods
     }
 
-    /// `getOrCreateWorker`. A worker that has failed is not replaced while its Pod exists.
-    pub async fn ensure_workers(&self) -> Result<Vec<Pod>, Error> {
+    /// A worker that has failed is not replaced while its Pod exists.
+    pub async fn get_or_create_worker(&self) -> Result<Vec<Pod>, Error> {
         let (cx, job) = (self.cx, &self.job);
         let (wanted, listed) = (schema::workers(job), self.listed_workers());
         if job.spec.mpi_replica_specs.contains(MPI_WORKER) && listed.len() > wanted as usize {
@@ -30,7 +30,7 @@ impl Sync<'_> {
             let pod = match cx.get::<Pod>(job.meta.namespace, build::worker_name(job, index)) {
                 Some(pod) => pod,
                 None => {
-                    let reply = cx.create(&build::worker(job, index, cx.release())).await;
+                    let reply = cx.create(&build::new_worker(job, index, cx.release())).await;
                     reply.map_err(|error| self.creation_failed("worker", error))?
                 }
             };
@@ -40,8 +40,8 @@ impl Sync<'_> {
         Ok(workers)
     }
 
-    /// `cleanUpWorkerPods`. It goes by the current `replicas`, and deletes again a Pod that is already terminating.
-    pub async fn clean_up_workers(&mut self) -> Result<(), Error> {
+    /// It goes by the current `replicas`, and deletes again a Pod that is already terminating.
+    pub async fn clean_up_worker_pods(&mut self) -> Result<(), Error> {
         let (cx, job) = (self.cx, &self.job);
         let index = |pod: &Pod| Some((pod.meta.name.rsplit_once('-')?.1.parse::<i32>().ok()?, pod.key()));
         let mut known = Vec::from_iter(self.listed_workers().iter().filter_map(index));

@@ -46,7 +46,7 @@ fn admit(view: &View, review: &Review) -> Result<(), Error> {
         let Some(Ok(policy)) = of_kind(POLICY).find(|it| it.meta.name == bound.policy_name).map(Spec::of) else {
             continue;
         };
-        let case = Case { view, review, policy: &policy, binding: &bound };
+        let case = PolicyEvaluation { view, review, policy: &policy, binding: &bound };
         if let Some((reason, why)) = case.denial() {
             let why = format_args!("{POLICY} '{}' with binding '{binding}' denied request: {why}", bound.policy_name);
             return Err(Error { reason, ..Error::forbidden(review.new.key(), why) });
@@ -62,7 +62,7 @@ impl Spec {
 }
 
 /// One write, before one binding of one policy.
-struct Case<'a> {
+struct PolicyEvaluation<'a> {
     view: &'a View<'a>,
     review: &'a Review<'a>,
     policy: &'a Spec,
@@ -73,7 +73,7 @@ fn lists(list: &[String], value: &str) -> bool {
     list.iter().any(|item| item == "*" || item == value)
 }
 
-impl Case<'_> {
+impl PolicyEvaluation<'_> {
     fn operation(&self) -> &'static str {
         if self.review.old.is_none() { "CREATE" } else { "UPDATE" }
     }

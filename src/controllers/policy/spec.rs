@@ -19,8 +19,8 @@ pub const BINDING: &str = "ValidatingAdmissionPolicyBinding";
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub match_constraints: Match,
-    pub match_conditions: Vec<Named>,
-    pub variables: Vec<Named>,
+    pub match_conditions: Vec<NamedExpression>,
+    pub variables: Vec<NamedExpression>,
     pub validations: Vec<Validation>,
     pub failure_policy: String,
     pub param_kind: Option<ParamKind>,
@@ -51,7 +51,7 @@ pub struct ResourceRule {
 }
 
 #[derive(Deserialize)]
-pub struct Named {
+pub struct NamedExpression {
     pub name: String,
     pub expression: Expression,
 }

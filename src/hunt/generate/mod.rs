@@ -153,7 +153,7 @@ impl<'a> Generator<'a> {
 }
 
 fn has_cohort_objects(release: &Release) -> bool {
-    release.has(KueueCore::CohortObjects) && !release.has(KueueCore::CohortV1Alpha1)
+    release.has(KueueCore::CohortObjects) && release.has(KueueCore::CohortGraduated)
 }
 
 fn can_be_elastic(release: &Release) -> bool {

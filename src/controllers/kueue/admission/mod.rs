@@ -34,13 +34,14 @@ pub fn install(program: &mut Program) {
     crd(program, defaults::flavor, queue_schema::flavor);
     crd(program, defaults::admission_check, queue_schema::admission_check);
 
-    program.webhook(Webhook::new("mworkload.kb.io", Stage::Mutate, workload_webhook::mutate).create_only());
-    program.webhook(Webhook::new("vworkload.kb.io", Stage::Validate, workload_webhook::validate).with_status());
+    program.webhook(Webhook::new("mworkload.kb.io", Stage::Mutate, workload_webhook::default).create_only());
+    program
+        .webhook(Webhook::new("vworkload.kb.io", Stage::Validate, workload_webhook::validate_workload).with_status());
     program.webhook(protecting("mclusterqueue.kb.io", Kind::ClusterQueue));
     program.webhook(protecting("mresourceflavor.kb.io", Kind::ResourceFlavor));
-    program.webhook(validating("vclusterqueue.kb.io", queue_webhooks::cluster_queue));
-    program.webhook(validating("vcohort.kb.io", queue_webhooks::cohort));
-    program.webhook(validating("vresourceflavor.kb.io", queue_webhooks::flavor));
+    program.webhook(validating("vclusterqueue.kb.io", queue_webhooks::validate_cluster_queue));
+    program.webhook(validating("vcohort.kb.io", queue_webhooks::validate_cohort));
+    program.webhook(validating("vresourceflavor.kb.io", queue_webhooks::validate_resource_flavor));
 }
 
 /// Installs what the API server does for one CRD, whether or not Kueue runs.

@@ -132,7 +132,7 @@ pub fn local_queue(schema: &mut Schema, old: Option<&LocalQueue>, new: &LocalQue
 
 pub fn cohort(schema: &mut Schema, old: Option<&Cohort>, new: &Cohort) {
     if old.is_none_or(|old| old.spec != new.spec) {
-        let parent = if schema.release.has(KueueCore::CohortV1Alpha1) { "spec.parent" } else { "spec.parentName" };
+        let parent = if schema.release.has(KueueCore::CohortGraduated) { "spec.parentName" } else { "spec.parent" };
         schema.reference(parent, new.spec.parent_name);
         resource_groups(schema, &new.spec.resource_groups);
     }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What the quotas of a ClusterQueue or a Cohort are checked against.
-struct Owner<'a> {
+struct QuotaOwner<'a> {
     release: &'a Release,
     /// What it lacks, if it has nothing to borrow from or lend to.
     missing_parent: Option<&'static str>,
@@ -21,15 +21,23 @@ struct Owner<'a> {
 }
 
 /// `ValidateClusterQueue` and `ValidateClusterQueueUpdate`.
-pub fn cluster_queue(release: &Release, old: Option<&ClusterQueue>, new: &ClusterQueue, errors: &mut FieldErrors) {
+pub fn validate_cluster_queue(
+    release: &Release,
+    old: Option<&ClusterQueue>,
+    new: &ClusterQueue,
+    errors: &mut FieldErrors,
+) {
     let spec = &*new.spec;
-    let owner =
-        Owner { release, missing_parent: spec.cohort_name.is_empty().then_some("cohort"), lends_only_its_own: true };
-    owner.resource_groups(&spec.resource_groups, errors);
+    let owner = QuotaOwner {
+        release,
+        missing_parent: spec.cohort_name.is_empty().then_some("cohort"),
+        lends_only_its_own: true,
+    };
+    owner.validate_resource_groups(&spec.resource_groups, errors);
     if let Some(selector) = &spec.namespace_selector {
         syntax::check_selector("spec.namespaceSelector", selector, errors);
     }
-    weight(release, spec.fair_sharing.as_ref(), errors);
+    validate_fair_sharing(release, spec.fair_sharing.as_ref(), errors);
     let has_both = !spec.admission_checks.is_empty() && !spec.admission_checks_strategy.admission_checks.is_empty();
     if has_both && !release.has(KueueApi::V1Beta2Served) {
         errors.push(
@@ -39,24 +47,31 @@ pub fn cluster_queue(release: &Release, old: Option<&ClusterQueue>, new: &Cluste
         );
     }
     if release.has(KueueApi::WideResourceGroups) {
-        totals(&spec.resource_groups, errors);
+        validate_totals(&spec.resource_groups, errors);
     }
     if release.has(KueueApi::CheckFlavorsValidated) {
         let old = old.filter(|_| !release.has(KueueGate::RejectUpdatesToCQWithInvalidOnFlavors));
-        check_flavors(old.map(|old| &*old.spec), spec, errors);
+        validate_admission_check_on_flavors(old.map(|old| &*old.spec), spec, errors);
     }
 }
 
-/// `validateCohort`.
-pub fn cohort(release: &Release, _: Option<&Cohort>, new: &Cohort, errors: &mut FieldErrors) {
+pub fn validate_cohort(release: &Release, _: Option<&Cohort>, new: &Cohort, errors: &mut FieldErrors) {
     let parent = if release.has(KueueApi::CohortLimitNamesParent) { "parent" } else { "cohort" };
-    weight(release, new.spec.fair_sharing.as_ref(), errors);
-    Owner { release, missing_parent: new.spec.parent_name.is_empty().then_some(parent), lends_only_its_own: false }
-        .resource_groups(&new.spec.resource_groups, errors);
+    validate_fair_sharing(release, new.spec.fair_sharing.as_ref(), errors);
+    QuotaOwner {
+        release,
+        missing_parent: new.spec.parent_name.is_empty().then_some(parent),
+        lends_only_its_own: false,
+    }
+    .validate_resource_groups(&new.spec.resource_groups, errors);
 }
 
-/// `ValidateResourceFlavor`.
-pub fn flavor(_: &Release, _: Option<&ResourceFlavor>, new: &ResourceFlavor, errors: &mut FieldErrors) {
+pub fn validate_resource_flavor(
+    _: &Release,
+    _: Option<&ResourceFlavor>,
+    new: &ResourceFlavor,
+    errors: &mut FieldErrors,
+) {
     syntax::check_labels("spec.nodeLabels", &new.spec.node_labels, errors);
     let mut seen = BTreeSet::new();
     for (at, taint) in new.spec.node_taints.iter().enumerate() {
@@ -71,34 +86,31 @@ pub fn flavor(_: &Release, _: Option<&ResourceFlavor>, new: &ResourceFlavor, err
             );
         }
     }
-    toleration_keys("spec.tolerations", &new.spec.tolerations, errors);
+    validate_tolerations("spec.tolerations", &new.spec.tolerations, errors);
 }
 
-/// `validateTolerations`.
-pub fn toleration_keys(path: impl Display, tolerations: &[Toleration], errors: &mut FieldErrors) {
+pub fn validate_tolerations(path: impl Display, tolerations: &[Toleration], errors: &mut FieldErrors) {
     for (at, toleration) in tolerations.iter().enumerate().filter(|(_, it)| !it.key.is_empty()) {
         syntax::check(format_args!("{path}[{at}].key"), &toleration.key, syntax::qualified_name, errors);
     }
 }
 
-/// `validateResourceQuantity`.
-pub fn not_negative(path: impl Display, quantity: Quantity, errors: &mut FieldErrors) {
+pub fn validate_resource_quantity(path: impl Display, quantity: Quantity, errors: &mut FieldErrors) {
     if quantity.is_negative() {
         errors.invalid(path, quantity.to_string(), "must be greater than or equal to 0");
     }
 }
 
-/// `validateFairSharing`.
-fn weight(release: &Release, sharing: Option<&FairSharing>, errors: &mut FieldErrors) {
+fn validate_fair_sharing(release: &Release, sharing: Option<&FairSharing>, errors: &mut FieldErrors) {
     let Some(weight) = sharing.and_then(|sharing| sharing.weight) else { return };
-    not_negative("spec.fairSharing", weight, errors);
+    validate_resource_quantity("spec.fairSharing", weight, errors);
     if release.has(KueueApi::TinyWeightRefused) && Ok(weight) == "1n".parse() {
         errors.invalid("spec.fairSharing", weight.to_string(), "When not 0, weight must be > 10e-9");
     }
 }
 
 /// `validateTotalFlavors`, `validateTotalCoveredResources` and `validateFlavorResourceCombinations`.
-fn totals(groups: &[ResourceGroup], errors: &mut FieldErrors) {
+fn validate_totals(groups: &[ResourceGroup], errors: &mut FieldErrors) {
     let flavors = groups.iter().map(|group| group.flavors.len()).sum::<usize>();
     let resources = groups.iter().map(|group| group.covered_resources.len()).sum();
     for (what, total) in [("flavors", flavors), ("covered resources", resources)] {
@@ -117,8 +129,12 @@ fn totals(groups: &[ResourceGroup], errors: &mut FieldErrors) {
     }
 }
 
-/// `validateAdmissionCheckOnFlavors`. A rule is excused if neither it nor the set of flavors differs from `old`.
-fn check_flavors(old: Option<&ClusterQueueSpec>, new: &ClusterQueueSpec, errors: &mut FieldErrors) {
+/// A rule is excused if neither it nor the set of flavors differs from `old`.
+fn validate_admission_check_on_flavors(
+    old: Option<&ClusterQueueSpec>,
+    new: &ClusterQueueSpec,
+    errors: &mut FieldErrors,
+) {
     let names = |spec: &ClusterQueueSpec| -> BTreeSet<&str> {
         spec.resource_groups.iter().flat_map(|group| &group.flavors).map(|flavor| flavor.name.as_str()).collect()
     };
@@ -136,9 +152,8 @@ fn check_flavors(old: Option<&ClusterQueueSpec>, new: &ClusterQueueSpec, errors:
     }
 }
 
-impl Owner<'_> {
-    /// `validateResourceGroups`.
-    fn resource_groups(&self, groups: &[ResourceGroup], errors: &mut FieldErrors) {
+impl QuotaOwner<'_> {
+    fn validate_resource_groups(&self, groups: &[ResourceGroup], errors: &mut FieldErrors) {
         let (mut resources, mut flavors) = (BTreeSet::new(), BTreeSet::new());
         for (at, group) in groups.iter().enumerate() {
             let path = format_args!("spec.resourceGroups[{at}]");
@@ -152,7 +167,7 @@ impl Owner<'_> {
             for (at, FlavorQuotas { name, resources, .. }) in group.flavors.iter().enumerate() {
                 let path = format_args!("{path}.flavors[{at}]");
                 for (at, (quota, covered)) in resources.iter().zip(&group.covered_resources).enumerate() {
-                    self.quota(format_args!("{path}.resources[{at}]"), quota, *covered, errors);
+                    self.validate_flavor_quotas(format_args!("{path}.resources[{at}]"), quota, *covered, errors);
                 }
                 if !flavors.insert(*name) {
                     errors.duplicate(format_args!("{path}.name"), name);
@@ -162,15 +177,21 @@ impl Owner<'_> {
     }
 
     /// `validateFlavorQuotas`, for one resource.
-    fn quota(&self, path: impl Display, quota: &ResourceQuota, covered: Str, errors: &mut FieldErrors) {
+    fn validate_flavor_quotas(
+        &self,
+        path: impl Display,
+        quota: &ResourceQuota,
+        covered: Str,
+        errors: &mut FieldErrors,
+    ) {
         if quota.name != covered {
             errors.invalid(format_args!("{path}.name"), quota.name, "must match the name in coveredResources");
         }
-        not_negative(format_args!("{path}.nominalQuota"), quota.nominal_quota, errors);
+        validate_resource_quantity(format_args!("{path}.nominalQuota"), quota.nominal_quota, errors);
         let lending_limit = quota.lending_limit.filter(|_| self.release.has(KueueGate::LendingLimit));
         for (field, limit) in [("borrowingLimit", quota.borrowing_limit), ("lendingLimit", lending_limit)] {
             let (path, Some(limit)) = (format_args!("{path}.{field}"), limit) else { continue };
-            not_negative(path, limit, errors);
+            validate_resource_quantity(path, limit, errors);
             if let Some(parent) = self.missing_parent {
                 errors.invalid(path, limit.to_string(), format_args!("must be nil when {parent} is empty"));
             }

@@ -142,8 +142,8 @@ impl<'a> Schema<'a> {
     }
 
     pub fn tolerations(&mut self, path: impl Display, tolerations: &[Toleration]) {
-        type Rule = fn(&Toleration) -> bool;
-        const RULES: [(Rule, &str); 4] = [
+        type TolerationTest = fn(&Toleration) -> bool;
+        const RULES: [(TolerationTest, &str); 4] = [
             (
                 |it| !it.key.is_empty() || it.operator == "Exists",
                 "operator must be Exists when 'key' is empty, which means 'match all values and all keys'",

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::queue_webhooks::{not_negative, toleration_keys};
+use super::queue_webhooks::{validate_resource_quantity, validate_tolerations};
 use crate::{
     api::{PodSet, ReclaimablePods, Requirements, ResourceList, Str, Workload},
     apiserver::{Error, FieldErrors, Reason, Review, syntax},
@@ -11,8 +11,7 @@ use crate::{
     runtime::View,
 };
 
-/// `WorkloadWebhook.Default`.
-pub fn mutate(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
+pub fn default(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
     if !view.has(KueueGate::PartialAdmission) {
         review.new.spec.pod_sets.iter_mut().for_each(|pod_set| pod_set.min_count = None);
     }
@@ -20,12 +19,12 @@ pub fn mutate(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
 }
 
 /// `ValidateWorkload` and `ValidateWorkloadUpdate`.
-pub fn validate(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
+pub fn validate_workload(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
     let (release, old, new) = (view.release(), review.old, &*review.new);
     let lacks_admission = |workload: &Workload| workload.status.admission.is_none() && workload.is_reserved();
-    let mut check = Check { release, new, errors: FieldErrors::default() };
+    let mut check = WorkloadValidator { release, new, errors: FieldErrors::default() };
     if old.is_none_or(|old| old.spec != new.spec || old.meta.annotations != new.meta.annotations) {
-        check.pod_sets();
+        check.validate_pod_sets();
         check_admission_gates(release, old.map(|old| &old.meta), &new.meta, &mut check.errors);
     }
     if lacks_admission(new) && !release.has(KueueApi::ReservationNeedsAdmission) {
@@ -34,22 +33,22 @@ pub fn validate(view: &View, review: &mut Review<Workload>) -> Result<(), Error>
     } else if lacks_admission(new) && !old.is_some_and(lacks_admission) {
         check.errors.required("status.admission", "must be set while the QuotaReserved condition is true");
     }
-    check.admission();
-    check.reclaimable(old);
-    check.pod_set_updates();
+    check.validate_admission();
+    check.validate_reclaimable_pods(old);
+    check.validate_admission_checks();
     if let Some(old) = old {
-        check.update(old);
+        check.validate_workload_update(old);
     }
     check.errors.into_denial()
 }
 
-struct Check<'a> {
+struct WorkloadValidator<'a> {
     release: &'a Release,
     new: &'a Workload,
     errors: FieldErrors,
 }
 
-impl Check<'_> {
+impl WorkloadValidator<'_> {
     fn is_elastic(&self) -> bool {
         self.release.has(KueueGate::ElasticJobsViaWorkloadSlices)
             && self.new.meta.annotations.value("kueue.x-k8s.io/elastic-job") == "true"
@@ -69,7 +68,7 @@ impl Check<'_> {
         self.errors.push(path, "Invalid value", "field is immutable");
     }
 
-    fn pod_sets(&mut self) {
+    fn validate_pod_sets(&mut self) {
         let pod_sets = &self.new.spec.pod_sets;
         for (at, PodSet { template, .. }) in pod_sets.iter().enumerate() {
             let (path, pod) = (format_args!("spec.podSets[{at}].template"), &template.spec);
@@ -80,11 +79,11 @@ impl Check<'_> {
             }
             for (field, containers) in [("initContainers", &pod.init_containers), ("containers", &pod.containers)] {
                 for (at, container) in containers.iter().enumerate() {
-                    self.requirements(format_args!("{path}.spec.{field}[{at}].resources"), &container.resources);
+                    self.validate_container(format_args!("{path}.spec.{field}[{at}].resources"), &container.resources);
                 }
             }
             if let Some(own) = pod.resources.as_ref().filter(|_| self.release.has(KueueApi::WorkloadLimitsValidated)) {
-                self.requirements(format_args!("{path}.spec.resources"), own);
+                self.validate_container(format_args!("{path}.spec.resources"), own);
             }
         }
         let variable = pod_sets.iter().filter(|pod_set| pod_set.min_count.is_some()).count();
@@ -96,28 +95,26 @@ impl Check<'_> {
         }
     }
 
-    fn requirements(&mut self, path: impl Display, requirements: &Requirements) {
-        self.resource_list(format_args!("{path}.requests"), &requirements.requests);
+    fn validate_container(&mut self, path: impl Display, requirements: &Requirements) {
+        self.validate_resource_list(format_args!("{path}.requests"), &requirements.requests);
         if self.release.has(KueueApi::WorkloadLimitsValidated) {
-            self.resource_list(format_args!("{path}.limits"), &requirements.limits);
+            self.validate_resource_list(format_args!("{path}.limits"), &requirements.limits);
         }
     }
 
-    /// `validateResourceList`.
-    fn resource_list(&mut self, path: impl Display, list: &ResourceList) {
+    fn validate_resource_list(&mut self, path: impl Display, list: &ResourceList) {
         for (name, quantity) in list.iter() {
             let path = format_args!("{path}[{name}]");
             if name == "pods" {
                 self.errors.invalid(path, name, "the key is reserved for internal kueue use");
             }
             if self.release.has(KueueGate::WorkloadValidateResourcesAreNonNegative) {
-                not_negative(path, *quantity, &mut self.errors);
+                validate_resource_quantity(path, *quantity, &mut self.errors);
             }
         }
     }
 
-    /// `validateAdmission`.
-    fn admission(&mut self) {
+    fn validate_admission(&mut self) {
         let Some(admission) = self.new.status.admission.as_ref().filter(|_| self.new.is_reserved()) else { return };
         for (at, assignment) in admission.pod_set_assignments.iter().enumerate() {
             let (path, name) = (format_args!("status.admission.podSetAssignments[{at}]"), assignment.name);
@@ -134,8 +131,7 @@ impl Check<'_> {
         }
     }
 
-    /// `validateReclaimablePods`.
-    fn reclaimable(&mut self, old: Option<&Workload>) {
+    fn validate_reclaimable_pods(&mut self, old: Option<&Workload>) {
         for pods @ ReclaimablePods { name, count, .. } in &self.new.status.reclaimable_pods {
             let path = format_args!("status.reclaimablePods[{name}]");
             let is_excused = self.release.has(KueueApi::StaleReclaimableKept)
@@ -155,8 +151,7 @@ impl Check<'_> {
         }
     }
 
-    /// `validateAdmissionChecks`.
-    fn pod_set_updates(&mut self) {
+    fn validate_admission_checks(&mut self) {
         for (at, check) in self.new.status.admission_checks.iter().enumerate() {
             for (index, update) in check.pod_set_updates.iter().enumerate() {
                 let path = format_args!("status.admissionChecks[{at}].podSetUpdates[{index}]");
@@ -164,7 +159,7 @@ impl Check<'_> {
                     self.unknown_pod_set(format_args!("{path}.name"), update.name);
                 }
                 let errors = &mut self.errors;
-                toleration_keys(format_args!("{path}.tolerations"), &update.tolerations, errors);
+                validate_tolerations(format_args!("{path}.tolerations"), &update.tolerations, errors);
                 syntax::check_annotations(format_args!("{path}.annotations"), &update.annotations, errors);
                 syntax::check_labels(format_args!("{path}.nodeSelector"), &update.node_selector, errors);
                 syntax::check_labels(format_args!("{path}.labels"), &update.labels, errors);
@@ -172,13 +167,13 @@ impl Check<'_> {
         }
     }
 
-    fn update(&mut self, old: &Workload) {
+    fn validate_workload_update(&mut self, old: &Workload) {
         let (was, is) = (&old.status, &self.new.status);
         if old.spec != self.new.spec && old.is_reserved() {
-            self.fixed_pod_sets(&old.spec.pod_sets);
+            self.validate_immutable_pod_sets(&old.spec.pod_sets);
         }
         if was.reclaimable_pods != is.reclaimable_pods && old.is_reserved() && self.new.is_reserved() {
-            self.reclaimable_only_grows(&was.reclaimable_pods);
+            self.validate_reclaimable_pods_update(&was.reclaimable_pods);
         }
         if was.admission.is_some() && is.admission.is_some() && was.admission != is.admission {
             self.immutable("status.admission");
@@ -191,8 +186,7 @@ impl Check<'_> {
         }
     }
 
-    /// `validateImmutablePodSets`.
-    fn fixed_pod_sets(&mut self, old: &[PodSet]) {
+    fn validate_immutable_pod_sets(&mut self, old: &[PodSet]) {
         let new = &self.new.spec.pod_sets;
         if old.len() != new.len() || !self.release.has(KueueApi::PodSetsComparedSingly) {
             return if old != &new[..] {
@@ -208,11 +202,10 @@ impl Check<'_> {
         }
     }
 
-    /// `validateReclaimablePodsUpdate`.
-    fn reclaimable_only_grows(&mut self, old: &[ReclaimablePods]) {
+    fn validate_reclaimable_pods_update(&mut self, old: &[ReclaimablePods]) {
         let status = &self.new.status;
         let may_shrink = self.release.has(KueueApi::ReclaimableShrinksWithSlice) && self.is_elastic();
-        let than = if self.release.has(KueueApi::ReclaimableTypo) { "then" } else { "than" };
+        let than = if self.release.has(KueueApi::ReclaimableRefusalSpelt) { "than" } else { "then" };
         for ReclaimablePods { name, count: least, .. } in old {
             let path = format_args!("status.reclaimablePods[{name}]");
             let mut assignments = status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);

@@ -2,22 +2,25 @@
 
 use std::{cmp::Ordering, sync::Arc};
 
-use super::tree::{Cell, NodeId, Tree};
+use super::tree::{NodeId, QuotaCell, QuotaTree, UNIT_WEIGHT};
 use crate::{
-    controllers::kueue::workload::{Amount, Fr, Usage, accumulate},
+    controllers::kueue::workload::{Amount, FlavorResource, Usage, accumulate},
     releases::{KueueCore, Release},
 };
 
+/// The share of a node of weight one that borrows all that its cohort can lend.
+const SHARE_SCALE: Amount = 1000;
+
 #[derive(Clone, Debug)]
-pub struct Ledger {
-    pub tree: Arc<Tree>,
+pub struct QuotaLedger {
+    pub tree: Arc<QuotaTree>,
     /// For each of the tree's cells.
     usage: Vec<Amount>,
 }
 
 /// One node's quota and usage for one flavor and resource. All are zero where it has no such quota.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Standing {
+pub struct QuotaAndUsage {
     /// For a ClusterQueue, its nominal quota.
     pub subtree: Amount,
     pub usage: Amount,
@@ -27,49 +30,47 @@ pub struct Standing {
     pub spare: Amount,
 }
 
-impl Standing {
-    /// `BorrowingWith`.
-    pub fn borrows_with(self, amount: Amount) -> bool {
+impl QuotaAndUsage {
+    pub fn borrowing_with(self, amount: Amount) -> bool {
         self.usage + amount > self.subtree
     }
 }
 
 /// `DRS`: the dominant resource share.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Share {
+pub struct DominantResourceShare {
     /// It borrows with a weight of zero. The value then orders it among others that do.
     is_infinite: bool,
     value: f64,
     pub borrows: bool,
 }
 
-impl Share {
-    /// `CompareDRS`.
-    pub fn compare(self, other: Self) -> Ordering {
+impl DominantResourceShare {
+    pub fn compare_drs(self, other: Self) -> Ordering {
         self.is_infinite.cmp(&other.is_infinite).then(self.value.total_cmp(&other.value))
     }
 
     /// As a status shows it.
-    pub fn rounded(self) -> i64 {
+    pub fn rounded_weighted_share(self) -> i64 {
         if self.is_infinite { i64::MAX } else { self.value.ceil() as i64 }
     }
 }
 
-impl Ledger {
-    pub fn new(tree: Tree) -> Self {
+impl QuotaLedger {
+    pub fn new(tree: QuotaTree) -> Self {
         Self { usage: vec![0; tree.cells.len()], tree: Arc::new(tree) }
     }
 
-    pub fn standing(&self, node: NodeId, fr: Fr) -> Standing {
-        self.tree.cell(node, fr).map_or_else(Standing::default, |at| {
-            let Cell { subtree, borrowing_limit, potential, kept, .. } = self.tree.cells[at];
+    pub fn quota_for(&self, node: NodeId, fr: FlavorResource) -> QuotaAndUsage {
+        self.tree.cell(node, fr).map_or_else(QuotaAndUsage::default, |at| {
+            let QuotaCell { subtree, borrowing_limit, potential, kept, .. } = self.tree.cells[at];
             let usage = self.usage[at];
-            Standing { subtree, usage, borrowing_limit, potential, spare: (kept - usage).max(0) }
+            QuotaAndUsage { subtree, usage, borrowing_limit, potential, spare: (kept - usage).max(0) }
         })
     }
 
     /// What a node can still use. It is negative after quota has been lowered below usage.
-    pub fn balance(&self, node: NodeId, fr: Fr) -> Amount {
+    pub fn balance(&self, node: NodeId, fr: FlavorResource) -> Amount {
         let (mut spare, mut most, mut next) = (0, Amount::MAX, self.tree.cell(node, fr));
         while let Some(at) = next {
             let (cell, usage) = (&self.tree.cells[at], self.usage[at]);
@@ -85,7 +86,7 @@ impl Ledger {
         0
     }
 
-    pub fn available(&self, node: NodeId, fr: Fr) -> Amount {
+    pub fn available(&self, node: NodeId, fr: FlavorResource) -> Amount {
         self.balance(node, fr).max(0)
     }
 
@@ -94,12 +95,12 @@ impl Ledger {
     }
 
     /// The opposite of `IsWithinNominalInResources`.
-    pub fn borrows_any(&self, node: NodeId, frs: &[Fr]) -> bool {
-        frs.iter().any(|fr| self.standing(node, *fr).borrows_with(0))
+    pub fn borrows_any(&self, node: NodeId, frs: &[FlavorResource]) -> bool {
+        frs.iter().any(|fr| self.quota_for(node, *fr).borrowing_with(0))
     }
 
-    /// `addUsage`: whatever exceeds the quota that a node keeps to itself is charged to its parent too.
-    pub fn add(&mut self, node: NodeId, usage: &Usage) {
+    /// Whatever exceeds the quota that a node keeps to itself is charged to its parent too.
+    pub fn add_usage(&mut self, node: NodeId, usage: &Usage) {
         for (fr, mut amount) in usage.iter() {
             let mut next = self.tree.cell(node, fr);
             while let Some(at) = next {
@@ -112,8 +113,7 @@ impl Ledger {
         }
     }
 
-    /// `removeUsage`.
-    pub fn remove(&mut self, node: NodeId, usage: &Usage) {
+    pub fn remove_usage(&mut self, node: NodeId, usage: &Usage) {
         for (fr, mut amount) in usage.iter() {
             let mut next = self.tree.cell(node, fr);
             while let Some(at) = next {
@@ -127,29 +127,34 @@ impl Ledger {
     }
 
     /// Answers a question as if a node also used this.
-    pub fn with<R>(&mut self, node: NodeId, usage: &Usage, ask: impl FnOnce(&mut Self) -> R) -> R {
-        self.add(node, usage);
+    pub fn simulate_usage_addition<R>(&mut self, node: NodeId, usage: &Usage, ask: impl FnOnce(&mut Self) -> R) -> R {
+        self.add_usage(node, usage);
         let answer = ask(self);
-        self.remove(node, usage);
+        self.remove_usage(node, usage);
         answer
     }
 
     /// Answers a question as if a node did not use this.
-    pub fn without<R>(&mut self, node: NodeId, usage: &Usage, ask: impl FnOnce(&Self) -> R) -> R {
-        self.remove(node, usage);
+    pub fn simulate_usage_removal<R>(&mut self, node: NodeId, usage: &Usage, ask: impl FnOnce(&Self) -> R) -> R {
+        self.remove_usage(node, usage);
         let answer = ask(self);
-        self.add(node, usage);
+        self.add_usage(node, usage);
         answer
     }
 
-    /// `FindHeightOfLowestSubtreeThatFits`: how far up a queue must go to borrow an amount, and whether there is
+    /// How far up a queue must go to borrow an amount, and whether there is
     /// more of the tree above that point.
-    pub fn borrow_level(&self, queue: NodeId, fr: Fr, mut amount: Amount) -> (u32, bool) {
+    pub fn find_height_of_lowest_subtree_that_fits(
+        &self,
+        queue: NodeId,
+        fr: FlavorResource,
+        mut amount: Amount,
+    ) -> (u32, bool) {
         let mut height = 0;
-        for id in self.tree.lineage(queue) {
-            let (node, standing) = (&self.tree.nodes[id], self.standing(id, fr));
+        for id in self.tree.path_self_to_root(queue) {
+            let (node, standing) = (&self.tree.nodes[id], self.quota_for(id, fr));
             height = node.height;
-            if !standing.borrows_with(amount) {
+            if !standing.borrowing_with(amount) {
                 return (height, node.parent.is_some());
             }
             amount -= standing.spare;
@@ -158,36 +163,47 @@ impl Ledger {
     }
 
     /// What a node uses beyond the quota of its subtree.
-    pub fn borrowed(&self, node: NodeId) -> impl Iterator<Item = (Fr, Amount)> {
+    pub fn borrowed(&self, node: NodeId) -> impl Iterator<Item = (FlavorResource, Amount)> {
         let cells = self.tree.nodes[node].cells.clone().map(|at| (&self.tree.cells[at], self.usage[at]));
         cells
             .filter(|(cell, usage)| cell.is_listed && *usage > cell.subtree)
             .map(|(it, usage)| (it.fr, usage - it.subtree))
     }
 
-    /// `dominantResourceShare`.
-    pub fn share(&self, id: NodeId, release: &Release) -> Share {
+    pub fn dominant_resource_share(&self, id: NodeId, release: &Release) -> DominantResourceShare {
         let node = &self.tree.nodes[id];
-        let Some(parent) = node.parent else { return Share::default() };
+        let Some(parent) = node.parent else { return DominantResourceShare::default() };
         let mut borrowed = Vec::new();
         self.borrowed(id).for_each(|(fr, amount)| accumulate(&mut borrowed, fr.resource, amount));
         let lendable = &self.tree.nodes[parent].lendable;
         let fractions = borrowed.iter().filter_map(|(resource, amount)| {
             lendable.iter().find(|(name, total)| name == resource && *total > 0).map(|(_, total)| (*amount, *total))
         });
-        let (borrows, is_weightless) = (!borrowed.is_empty(), node.weight <= 0);
-        if release.has(KueueCore::PreciseShares) {
-            let ratio = fractions.map(|(amount, total)| amount as f64 * 1000.0 / total as f64).fold(0.0, f64::max);
-            let value = if is_weightless { ratio } else { ratio / (node.weight as f64 / 1000.0) };
-            return Share { is_infinite: is_weightless && ratio > 0.0, value, borrows };
+        let borrows = !borrowed.is_empty();
+        if !release.has(KueueCore::PreciseShares) {
+            return truncated_share(fractions, node.weight, borrows, release);
         }
-        if is_weightless {
-            let is_infinite = borrows || release.has(KueueCore::ZeroWeightAlwaysInfinite);
-            return Share { is_infinite, value: 0.0, borrows: is_infinite };
-        }
-        let ratio = fractions.map(|(amount, total)| amount * 1000 / total).max().unwrap_or(0);
-        let least = Amount::from(borrows && release.has(KueueCore::SmallestShareIsOne));
-        let value = least.max(ratio * 1000 / Amount::from(node.weight));
-        Share { is_infinite: false, value: value as f64, borrows: value > 0 }
+        let ratio =
+            fractions.map(|(amount, total)| amount as f64 * SHARE_SCALE as f64 / total as f64).fold(0.0, f64::max);
+        let is_weightless = node.weight <= 0;
+        let value = if is_weightless { ratio } else { ratio / (node.weight as f64 / UNIT_WEIGHT as f64) };
+        DominantResourceShare { is_infinite: is_weightless && ratio > 0.0, value, borrows }
     }
+}
+
+/// The share in the releases that compute it in integers, from each resource's borrowed and lendable amounts.
+fn truncated_share(
+    fractions: impl Iterator<Item = (Amount, Amount)>,
+    weight: i64,
+    borrows: bool,
+    release: &Release,
+) -> DominantResourceShare {
+    if weight <= 0 {
+        let is_infinite = borrows || !release.has(KueueCore::ZeroWeightInfiniteOnlyIfBorrowing);
+        return DominantResourceShare { is_infinite, value: 0.0, borrows: is_infinite };
+    }
+    let ratio = fractions.map(|(amount, total)| amount * SHARE_SCALE / total).max().unwrap_or(0);
+    let least = Amount::from(borrows && !release.has(KueueCore::ShareHasNoFloor));
+    let value = least.max(ratio * Amount::from(UNIT_WEIGHT) / Amount::from(weight));
+    DominantResourceShare { is_infinite: false, value: value as f64, borrows: value > 0 }
 }

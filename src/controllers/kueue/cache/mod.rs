@@ -1,18 +1,18 @@
 //! The scheduler's cache: the quota objects, and the Workloads that hold quota.
 
-mod holders;
 mod ledger;
 #[cfg(test)]
 mod properties;
 mod readiness;
+mod reserving_workloads;
 mod tree;
 
 use std::collections::BTreeMap;
 
-use self::tree::{Source, Tree};
+use self::tree::{NodeSpec, QuotaTree};
 pub use self::{
-    holders::{Holder, Holders, Totals},
-    ledger::{Ledger, Share},
+    ledger::{DominantResourceShare, QuotaLedger},
+    reserving_workloads::{ReservingWorkload, ReservingWorkloads, UsageTotals},
     tree::{NodeId, quotas},
 };
 use super::workload::{CheckRules, Info, Usage};
@@ -29,10 +29,10 @@ use crate::{
 #[derive(Clone, Debug, Default, Hash)]
 pub struct CachedQueue {
     pub spec: Shared<ClusterQueueSpec>,
-    pub holders: Holders,
+    pub reserving_workloads: ReservingWorkloads,
     pub is_active: bool,
     pub is_terminating: bool,
-    /// How often a holder has left or changed.
+    /// How often a reserving Workload has left or changed.
     releases: Unhashed<u64>,
 }
 
@@ -43,11 +43,11 @@ pub struct QuotaCache {
     flavors: Lookup<Str, Shared<ResourceFlavorSpec>>,
     /// Whether each AdmissionCheck is active.
     checks: Lookup<Str, bool>,
-    holders: Unhashed<Lookup<Key, Shared<Holder>>>,
-    /// How many holders lack `PodsReady=True`.
+    reserving_workloads: Unhashed<Lookup<Key, Shared<ReservingWorkload>>>,
+    /// How many reserving Workloads lack `PodsReady=True`.
     unready: usize,
     /// Built when it is next needed after a change of quota.
-    ledger: Unhashed<Option<Ledger>>,
+    ledger: Unhashed<Option<QuotaLedger>>,
     /// How often quota has changed.
     epoch: Unhashed<u64>,
     /// Something changed that could change the outcome of a scheduling cycle.
@@ -64,7 +64,7 @@ impl QuotaCache {
         self.queues.sorted().into_iter().map(|(name, queue)| (*name, &**queue))
     }
 
-    pub fn is_active(&self, name: Str) -> bool {
+    pub fn cluster_queue_active(&self, name: Str) -> bool {
         self.queue(name).is_some_and(|queue| queue.is_active)
     }
 
@@ -72,22 +72,21 @@ impl QuotaCache {
         self.flavors.get(&name).map(|flavor| &**flavor)
     }
 
-    pub fn holder(&self, key: Key) -> Option<&Shared<Holder>> {
-        self.holders.0.get(&key)
+    pub fn reserving_workload(&self, key: Key) -> Option<&Shared<ReservingWorkload>> {
+        self.reserving_workloads.0.get(&key)
     }
 
-    /// `PodsReadyForAllAdmittedWorkloads`.
-    pub fn all_pods_ready(&self) -> bool {
+    pub fn pods_ready_for_all_admitted_workloads(&self) -> bool {
         self.unready == 0
     }
 
     /// `AllocatableResourceGeneration`, which rises whenever a queue may have gained room.
-    pub fn generation(&self, queue: &CachedQueue) -> u64 {
+    pub fn allocatable_resource_generation(&self, queue: &CachedQueue) -> u64 {
         self.epoch.0 + queue.releases.0
     }
 
     /// `ClusterQueuesUsingFlavor` or `ClusterQueuesUsingAdmissionCheck`.
-    pub fn users(&self, used: Key) -> Vec<Str> {
+    pub fn cluster_queues_using(&self, used: Key) -> Vec<Str> {
         self.queues().filter(|(_, queue)| dependencies(&queue.spec).any(|it| it == used)).map(|it| it.0).collect()
     }
 
@@ -113,22 +112,22 @@ impl QuotaCache {
         capacities
     }
 
-    pub fn ledger(&mut self, release: &Release) -> &Ledger {
+    pub fn ledger(&mut self, release: &Release) -> &QuotaLedger {
         let ledger = self.ledger.0.take().unwrap_or_else(|| self.build_ledger(release));
         self.ledger.0.insert(ledger)
     }
 
-    fn build_ledger(&self, release: &Release) -> Ledger {
-        let queues = self.queues().map(|(name, queue)| Source {
+    fn build_ledger(&self, release: &Release) -> QuotaLedger {
+        let queues = self.queues().map(|(name, queue)| NodeSpec {
             name,
             parent: queue.spec.cohort_name,
             groups: &queue.spec.resource_groups,
             sharing: &queue.spec.fair_sharing,
-            usage: Some(&queue.holders.totals().reserved),
+            usage: Some(&queue.reserving_workloads.totals().reserved),
             is_active: queue.is_active,
             contributes: queue.is_active || release.has(KueueCore::InactiveQueueLends),
         });
-        let cohorts = self.cohorts.iter().map(|(name, cohort)| Source {
+        let cohorts = self.cohorts.iter().map(|(name, cohort)| NodeSpec {
             name: *name,
             parent: cohort.parent_name,
             groups: &cohort.resource_groups,
@@ -138,9 +137,9 @@ impl QuotaCache {
             contributes: true,
         });
         let sources = Vec::from_iter(queues.chain(cohorts));
-        let mut ledger = Ledger::new(Tree::new(&sources, release.has(KueueGate::LendingLimit)));
+        let mut ledger = QuotaLedger::new(QuotaTree::new(&sources, release.has(KueueGate::LendingLimit)));
         for (node, usage) in sources.iter().enumerate().filter_map(|(node, source)| Some((node, source.usage?))) {
-            ledger.add(node, usage);
+            ledger.add_usage(node, usage);
         }
         ledger
     }
@@ -151,35 +150,35 @@ impl QuotaCache {
     }
 
     /// `AddClusterQueue`, which charges it for the reservations that the informer shows.
-    pub fn add_queue(&mut self, cache: &Cache, queue: &ClusterQueue) {
+    pub fn add_cluster_queue(&mut self, cache: &Cache, queue: &ClusterQueue) {
         self.queues.insert(queue.meta.name, Shared::default());
-        self.update_queue(queue);
+        self.update_cluster_queue(queue);
         for workload in cache.select::<Workload>(Index::ClusterQueue(queue.meta.name)) {
-            if !workload.is_finished() || cache.has(KueueCore::FinishedWorkloadRechargedOnRestart) {
-                self.put_workload(cache, workload.clone());
+            if !workload.is_finished() || !cache.has(KueueCore::FinishedWorkloadNotCharged) {
+                self.add_or_update_workload(cache, workload.clone());
             }
         }
     }
 
-    pub fn update_queue(&mut self, queue: &ClusterQueue) {
+    pub fn update_cluster_queue(&mut self, queue: &ClusterQueue) {
         if let Some(cached) = self.queues.get_mut(&queue.meta.name) {
             cached.spec = queue.spec.clone();
-            self.refresh_activity(queue.meta.name);
+            self.update_queue_status(queue.meta.name);
             self.quota_changed();
         }
     }
 
-    pub fn terminate_queue(&mut self, name: Str) {
+    pub fn terminate_cluster_queue(&mut self, name: Str) {
         if let Some(queue) = self.queues.get_mut(&name).filter(|queue| !queue.is_terminating) {
             queue.is_terminating = true;
-            self.refresh_activity(name);
+            self.update_queue_status(name);
         }
     }
 
-    pub fn delete_queue(&mut self, name: Str) {
-        for holder in self.queues.remove(&name).iter().flat_map(|queue| queue.holders.iter()) {
-            self.holders.0.remove(&holder.workload().key());
-            self.unready -= usize::from(!holder.is_ready);
+    pub fn delete_cluster_queue(&mut self, name: Str) {
+        for reserving in self.queues.remove(&name).iter().flat_map(|queue| queue.reserving_workloads.iter()) {
+            self.reserving_workloads.0.remove(&reserving.workload().key());
+            self.unready -= usize::from(!reserving.is_ready);
         }
         self.quota_changed();
     }
@@ -214,11 +213,11 @@ impl QuotaCache {
     }
 
     fn refresh_users(&mut self, used: Key) -> Vec<Str> {
-        self.users(used).into_iter().filter(|name| self.refresh_activity(*name)).collect()
+        self.cluster_queues_using(used).into_iter().filter(|name| self.update_queue_status(*name)).collect()
     }
 
-    /// `updateQueueStatus`. Returns whether the queue became active.
-    fn refresh_activity(&mut self, name: Str) -> bool {
+    /// Returns whether the queue became active.
+    fn update_queue_status(&mut self, name: Str) -> bool {
         let is_active = self.queue(name).is_some_and(|it| !it.is_terminating && self.impediments(&it.spec).is_empty());
         let Some(queue) = self.queues.get_mut(&name).filter(|queue| queue.is_active != is_active) else { return false };
         queue.is_active = is_active;
@@ -226,45 +225,47 @@ impl QuotaCache {
         is_active
     }
 
-    /// `AddOrUpdateWorkload`. Returns whether the Workload now holds quota here.
-    pub fn put_workload(&mut self, cache: &Cache, workload: Workload) -> bool {
+    /// Returns whether the Workload now holds quota here.
+    pub fn add_or_update_workload(&mut self, cache: &Cache, workload: Workload) -> bool {
         let key = workload.key();
-        let holds = workload.is_reserved() && (workload.is_active() || cache.has(KueueCore::InactiveWorkloadCharged));
+        let holds =
+            workload.is_reserved() && (workload.is_active() || !cache.has(KueueCore::InactiveWorkloadNotCharged));
         let Some(name) = workload.admitted_to().filter(|name| holds && self.queues.contains(name)) else {
             self.delete_workload(key);
             return false;
         };
-        let holder = Shared::new(Holder::new(Info::new(cache, workload), name));
+        let reserving = Shared::new(ReservingWorkload::new(Info::new(cache, workload), name));
         let was_stirred = self.is_stirred;
         let old = self.delete_workload(key);
-        let is_alike = old.is_some_and(|old| (old.queue, old.rank, &old.usage) == (name, holder.rank, &holder.usage));
+        let is_alike =
+            old.is_some_and(|old| (old.queue, old.rank, &old.usage) == (name, reserving.rank, &reserving.usage));
         self.is_stirred = was_stirred || !is_alike;
         if let Some(ledger) = &mut self.ledger.0 {
             let node = ledger.tree.queues.get(&name).copied();
-            match node.filter(|node| holder.usage.iter().all(|(fr, _)| ledger.tree.cell(*node, fr).is_some())) {
-                Some(node) => ledger.add(node, &holder.usage),
+            match node.filter(|node| reserving.usage.iter().all(|(fr, _)| ledger.tree.cell(*node, fr).is_some())) {
+                Some(node) => ledger.add_usage(node, &reserving.usage),
                 None => self.ledger.0 = None,
             }
         }
-        self.unready += usize::from(!holder.is_ready);
-        self.queues.get_mut(&name).into_iter().for_each(|queue| queue.holders.insert(holder.clone()));
-        self.holders.0.insert(key, holder);
+        self.unready += usize::from(!reserving.is_ready);
+        self.queues.get_mut(&name).into_iter().for_each(|queue| queue.reserving_workloads.insert(reserving.clone()));
+        self.reserving_workloads.0.insert(key, reserving);
         true
     }
 
-    pub fn delete_workload(&mut self, key: Key) -> Option<Shared<Holder>> {
-        let holder = self.holders.0.remove(&key)?;
-        let queue = self.queues.get_mut(&holder.queue)?;
-        queue.holders.remove(&holder);
+    pub fn delete_workload(&mut self, key: Key) -> Option<Shared<ReservingWorkload>> {
+        let reserving = self.reserving_workloads.0.remove(&key)?;
+        let queue = self.queues.get_mut(&reserving.queue)?;
+        queue.reserving_workloads.remove(&reserving);
         queue.releases.0 += 1;
         if let Some(ledger) = &mut self.ledger.0
-            && let Some(&node) = ledger.tree.queues.get(&holder.queue)
+            && let Some(&node) = ledger.tree.queues.get(&reserving.queue)
         {
-            ledger.remove(node, &holder.usage);
+            ledger.remove_usage(node, &reserving.usage);
         }
-        self.unready -= usize::from(!holder.is_ready);
+        self.unready -= usize::from(!reserving.is_ready);
         self.is_stirred = true;
-        Some(holder)
+        Some(reserving)
     }
 }
 

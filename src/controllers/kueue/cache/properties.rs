@@ -4,12 +4,12 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{
-    Ledger,
-    tree::{Source, Tree},
+    QuotaLedger,
+    tree::{NodeSpec, QuotaTree},
 };
 use crate::{
     api::{FlavorQuotas, Quantity, ResourceGroup, ResourceQuota, Str, text},
-    controllers::kueue::workload::{Amount, Fr, Usage},
+    controllers::kueue::workload::{Amount, FlavorResource, Usage},
 };
 
 const COHORTS: usize = 4;
@@ -26,8 +26,8 @@ struct Plain {
 
 struct Forest(Vec<Plain>);
 
-fn gpus() -> Fr {
-    Fr { flavor: "default".into(), resource: "example.com/gpu".into() }
+fn gpus() -> FlavorResource {
+    FlavorResource { flavor: "default".into(), resource: "example.com/gpu".into() }
 }
 
 impl Forest {
@@ -44,8 +44,8 @@ impl Forest {
         Self((0..NODES).map(node).collect())
     }
 
-    fn ledger(&self) -> Ledger {
-        let (Fr { flavor, resource }, idle) = (gpus(), Usage::default());
+    fn ledger(&self) -> QuotaLedger {
+        let (FlavorResource { flavor, resource }, idle) = (gpus(), Usage::default());
         let quantity = |amount: Amount| Quantity::of(&resource, amount as i64);
         let groups = Vec::from_iter(self.0.iter().map(|node| {
             let quota = ResourceQuota {
@@ -58,7 +58,7 @@ impl Forest {
             let flavor = FlavorQuotas { name: flavor, resources: vec![quota].into(), ..Default::default() };
             [ResourceGroup { flavors: vec![flavor].into(), ..Default::default() }]
         }));
-        let source = |id: usize| Source {
+        let source = |id: usize| NodeSpec {
             name: text!("n{id}"),
             parent: self.0[id].parent.map_or(Str::EMPTY, |parent| text!("n{parent}")),
             groups: &groups[id],
@@ -67,7 +67,7 @@ impl Forest {
             is_active: true,
             contributes: true,
         };
-        Ledger::new(Tree::new(&Vec::from_iter((0..NODES).map(source)), true))
+        QuotaLedger::new(QuotaTree::new(&Vec::from_iter((0..NODES).map(source)), true))
     }
 
     fn over_children(&self, id: usize, term: impl Fn(usize) -> Amount) -> Amount {
@@ -102,7 +102,7 @@ impl Forest {
     }
 }
 
-fn forests() -> impl Iterator<Item = (Forest, Ledger, ChaCha8Rng)> {
+fn forests() -> impl Iterator<Item = (Forest, QuotaLedger, ChaCha8Rng)> {
     (0..60).map(ChaCha8Rng::seed_from_u64).map(|mut random| {
         let forest = Forest::random(&mut random);
         let ledger = forest.ledger();
@@ -118,13 +118,13 @@ fn any_order_of_charges_and_releases_gives_the_defined_usage_and_balance() {
             let change = random.random_range(-forest.0[queue].used..=forest.0[queue].nominal + 3);
             let usage = Usage::of(gpus(), change.abs());
             if change < 0 {
-                ledger.remove(queue, &usage)
+                ledger.remove_usage(queue, &usage)
             } else {
-                ledger.add(queue, &usage)
+                ledger.add_usage(queue, &usage)
             }
             forest.0[queue].used += change;
             for id in 0..NODES {
-                let figures = (ledger.standing(id, gpus()).usage, ledger.balance(id, gpus()));
+                let figures = (ledger.quota_for(id, gpus()).usage, ledger.balance(id, gpus()));
                 assert_eq!(figures, (forest.usage(id), forest.available(id)));
             }
         }
@@ -143,7 +143,7 @@ fn what_is_available_is_exactly_what_breaks_no_limit() {
             }
             let taken = random.random_range(0..=available);
             forest.0[queue].used = used + taken;
-            ledger.add(queue, &Usage::of(gpus(), taken));
+            ledger.add_usage(queue, &Usage::of(gpus(), taken));
         }
     }
 }
@@ -151,6 +151,6 @@ fn what_is_available_is_exactly_what_breaks_no_limit() {
 #[test]
 fn the_potential_is_what_is_available_in_an_idle_tree() {
     for (forest, ledger, _) in forests() {
-        (0..NODES).for_each(|id| assert_eq!(ledger.standing(id, gpus()).potential, forest.available(id)));
+        (0..NODES).for_each(|id| assert_eq!(ledger.quota_for(id, gpus()).potential, forest.available(id)));
     }
 }

@@ -7,14 +7,14 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Impediment {
+pub enum InactiveReason {
     Stopped,
     FlavorNotFound,
     CheckNotFound,
     CheckInactive,
 }
 
-impl Impediment {
+impl InactiveReason {
     fn reason(self, is_detailed: bool) -> &'static str {
         match self {
             Self::Stopped => "Stopped",
@@ -37,23 +37,24 @@ impl Impediment {
 
 impl QuotaCache {
     /// Each with the name of the object concerned, in the order in which the condition lists them.
-    pub(super) fn impediments(&self, spec: &ClusterQueueSpec) -> Vec<(Impediment, Str)> {
-        let mut found = Vec::from_iter(is_stopped(spec.stop_policy).then_some((Impediment::Stopped, Str::EMPTY)));
+    pub(super) fn impediments(&self, spec: &ClusterQueueSpec) -> Vec<(InactiveReason, Str)> {
+        let mut found = Vec::from_iter(is_stopped(spec.stop_policy).then_some((InactiveReason::Stopped, Str::EMPTY)));
         for used in dependencies(spec) {
             let impediment = match (used.kind, self.checks.get(&used.name)) {
-                (Kind::ResourceFlavor, _) => self.flavor(used.name).is_none().then_some(Impediment::FlavorNotFound),
-                (_, None) => Some(Impediment::CheckNotFound),
-                (_, Some(is_active)) => (!is_active).then_some(Impediment::CheckInactive),
+                (Kind::ResourceFlavor, _) => self.flavor(used.name).is_none().then_some(InactiveReason::FlavorNotFound),
+                (_, None) => Some(InactiveReason::CheckNotFound),
+                (_, Some(is_active)) => (!is_active).then_some(InactiveReason::CheckInactive),
             };
             found.extend(impediment.map(|impediment| (impediment, used.name)));
         }
-        found
-            .sort_by_key(|&(impediment, name)| (impediment, (impediment > Impediment::FlavorNotFound).then_some(name)));
+        found.sort_by_key(|&(impediment, name)| {
+            (impediment, (impediment > InactiveReason::FlavorNotFound).then_some(name))
+        });
         found
     }
 
-    /// `ClusterQueueReadiness`: the reason and message of the condition `Active`.
-    pub fn readiness(&self, queue: &CachedQueue, release: &Release) -> (&'static str, Str) {
+    /// The reason and message of the condition `Active`.
+    pub fn cluster_queue_readiness(&self, queue: &CachedQueue, release: &Release) -> (&'static str, Str) {
         if queue.is_active {
             return ("Ready", "Can admit new workloads".into());
         }
@@ -62,7 +63,7 @@ impl QuotaCache {
             return ("Terminating", "Can't admit new workloads; clusterQueue is terminating".into());
         };
         let is_detailed = release.has(KueueCore::InactiveReasonsDetailed);
-        let part = |alike: &[(Impediment, Str)]| {
+        let part = |alike: &[(InactiveReason, Str)]| {
             let names = Vec::from_iter(alike.iter().map(|(_, name)| name.as_str())).join(",");
             if is_detailed { alike[0].0.describe(&names) } else { alike[0].0.reason(false).to_owned() }
         };

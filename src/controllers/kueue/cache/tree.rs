@@ -4,15 +4,18 @@ use std::ops::Range;
 
 use crate::{
     api::{FairSharing, Lookup, Quantity, ResourceGroup, ResourceQuota, Str},
-    controllers::kueue::workload::{Amount, Fr, Usage, accumulate},
+    controllers::kueue::workload::{Amount, FlavorResource, Usage, accumulate},
 };
 
 pub type NodeId = usize;
 
+/// The default fair-sharing weight, which is one, in thousandths.
+pub const UNIT_WEIGHT: i64 = 1000;
+
 /// A node's quota for one flavor and resource.
 #[derive(Clone, Debug)]
-pub struct Cell {
-    pub fr: Fr,
+pub struct QuotaCell {
+    pub fr: FlavorResource,
     /// Its nominal quota and what its children lend.
     pub subtree: Amount,
     /// `localQuota`: the part of that which it does not lend.
@@ -28,7 +31,7 @@ pub struct Cell {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Node {
+pub struct ResourceNode {
     pub name: Str,
     pub is_queue: bool,
     pub parent: Option<NodeId>,
@@ -48,7 +51,7 @@ pub struct Node {
 }
 
 /// What a tree is built from, for one ClusterQueue or Cohort object.
-pub struct Source<'a> {
+pub struct NodeSpec<'a> {
     pub name: Str,
     pub parent: Str,
     pub groups: &'a [ResourceGroup],
@@ -61,35 +64,37 @@ pub struct Source<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tree {
-    pub nodes: Vec<Node>,
-    pub cells: Vec<Cell>,
+pub struct QuotaTree {
+    pub nodes: Vec<ResourceNode>,
+    pub cells: Vec<QuotaCell>,
     pub queues: Lookup<Str, NodeId>,
     pub cohorts: Lookup<Str, NodeId>,
 }
 
-impl Cell {
-    fn new(fr: Fr) -> Self {
+impl QuotaCell {
+    fn new(fr: FlavorResource) -> Self {
         let (borrowing_limit, lending_limit, parent) = (None, None, None);
         Self { fr, subtree: 0, kept: 0, borrowing_limit, potential: 0, parent, is_listed: false, lending_limit }
     }
 }
 
-fn cell_for(cells: &mut Vec<Cell>, fr: Fr) -> &mut Cell {
+fn cell_for(cells: &mut Vec<QuotaCell>, fr: FlavorResource) -> &mut QuotaCell {
     let at = cells.iter().position(|cell| cell.fr == fr).unwrap_or_else(|| {
-        cells.push(Cell::new(fr));
+        cells.push(QuotaCell::new(fr));
         cells.len() - 1
     });
     &mut cells[at]
 }
 
 /// Each quota that a spec lists.
-pub fn quotas(groups: &[ResourceGroup]) -> impl Iterator<Item = (Fr, &ResourceQuota)> {
+pub fn quotas(groups: &[ResourceGroup]) -> impl Iterator<Item = (FlavorResource, &ResourceQuota)> {
     let flavors = groups.iter().flat_map(|group| &group.flavors);
-    flavors.flat_map(|flavor| flavor.resources.iter().map(|it| (Fr { flavor: flavor.name, resource: it.name }, it)))
+    flavors.flat_map(|flavor| {
+        flavor.resources.iter().map(|it| (FlavorResource { flavor: flavor.name, resource: it.name }, it))
+    })
 }
 
-fn own_cells(source: &Source, has_lending_limits: bool) -> Vec<Cell> {
+fn own_cells(source: &NodeSpec, has_lending_limits: bool) -> Vec<QuotaCell> {
     let mut cells = Vec::new();
     for (fr, quota) in quotas(source.groups) {
         let amount = |quantity: Quantity| Amount::from(quantity.amount(&quota.name));
@@ -104,13 +109,14 @@ fn own_cells(source: &Source, has_lending_limits: bool) -> Vec<Cell> {
     cells
 }
 
-impl Tree {
+impl QuotaTree {
     /// The first nodes are the sources, in order. Cohorts that only their members name come after them.
-    pub fn new(sources: &[Source], has_lending_limits: bool) -> Self {
+    pub fn new(sources: &[NodeSpec], has_lending_limits: bool) -> Self {
         let mut tree = Self::default();
         for source in sources {
             let id = tree.add(source.name, source.usage.is_some());
-            tree.nodes[id].weight = source.sharing.as_ref().and_then(|it| it.weight).map_or(1000, |it| it.milli());
+            tree.nodes[id].weight =
+                source.sharing.as_ref().and_then(|it| it.weight).map_or(UNIT_WEIGHT, |it| it.milli());
         }
         for (id, source) in sources.iter().enumerate().filter(|(_, source)| !source.parent.is_empty()) {
             let parent = tree.cohorts.get(&source.parent).copied();
@@ -125,7 +131,7 @@ impl Tree {
         let mut cells = Vec::from_iter(sources.iter().map(|source| own_cells(source, has_lending_limits)));
         cells.resize(tree.nodes.len(), Vec::new());
         for &id in top_down.iter().rev() {
-            tree.lend_upwards(id, &mut cells, sources.get(id).is_none_or(|source| source.is_active));
+            tree.accumulate_from_child(id, &mut cells, sources.get(id).is_none_or(|source| source.is_active));
         }
         for &id in &top_down {
             tree.lay_out(id, std::mem::take(&mut cells[id]));
@@ -134,20 +140,19 @@ impl Tree {
     }
 
     /// A node and its ancestors, nearest first.
-    pub fn lineage(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+    pub fn path_self_to_root(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         std::iter::successors(Some(node), |node| self.nodes[*node].parent)
     }
 
     pub fn root(&self, node: NodeId) -> NodeId {
-        self.lineage(node).last().unwrap_or(node)
+        self.path_self_to_root(node).last().unwrap_or(node)
     }
 
-    pub fn cell(&self, node: NodeId, fr: Fr) -> Option<usize> {
+    pub fn cell(&self, node: NodeId, fr: FlavorResource) -> Option<usize> {
         self.nodes[node].cells.clone().find(|at| self.cells[*at].fr == fr)
     }
 
-    /// `SubtreeClusterQueues`.
-    pub fn queues_under(&self, node: NodeId) -> Vec<NodeId> {
+    pub fn subtree_cluster_queues(&self, node: NodeId) -> Vec<NodeId> {
         let (mut queues, mut open) = (Vec::new(), vec![node]);
         while let Some(node) = open.pop() {
             queues.extend(self.nodes[node].is_queue.then_some(node));
@@ -159,14 +164,15 @@ impl Tree {
     fn add(&mut self, name: Str, is_queue: bool) -> NodeId {
         let names = if is_queue { &mut self.queues } else { &mut self.cohorts };
         names.insert(name, self.nodes.len());
-        self.nodes.push(Node { name, is_queue, weight: 1000, ..Node::default() });
+        self.nodes.push(ResourceNode { name, is_queue, weight: UNIT_WEIGHT, ..ResourceNode::default() });
         self.nodes.len() - 1
     }
 
     /// Detaches every node whose ancestors never end. Returns all nodes, parents before their children.
     fn cut_cycles(&mut self) -> Vec<NodeId> {
         let longest = self.cohorts.len() + 1;
-        let depths = Vec::from_iter((0..self.nodes.len()).map(|id| self.lineage(id).take(longest + 1).count()));
+        let depths =
+            Vec::from_iter((0..self.nodes.len()).map(|id| self.path_self_to_root(id).take(longest + 1).count()));
         for (node, _) in self.nodes.iter_mut().zip(&depths).filter(|(_, depth)| **depth > longest) {
             (node.is_cyclic, node.parent) = (true, None);
         }
@@ -176,7 +182,7 @@ impl Tree {
     }
 
     /// `accumulateFromChild`, once the node has had the same from all its own children.
-    fn lend_upwards(&mut self, id: NodeId, cells: &mut [Vec<Cell>], is_active: bool) {
+    fn accumulate_from_child(&mut self, id: NodeId, cells: &mut [Vec<QuotaCell>], is_active: bool) {
         for cell in &mut cells[id] {
             cell.kept = cell.lending_limit.map_or(0, |limit| (cell.subtree - limit).max(0));
         }
@@ -193,7 +199,7 @@ impl Tree {
     }
 
     /// Stores a node's cells, once its parent's are stored.
-    fn lay_out(&mut self, id: NodeId, cells: Vec<Cell>) {
+    fn lay_out(&mut self, id: NodeId, cells: Vec<QuotaCell>) {
         let start = self.cells.len();
         for mut cell in cells {
             cell.parent = self.nodes[id].parent.and_then(|parent| self.cell(parent, cell.fr));
@@ -207,7 +213,7 @@ impl Tree {
         }
         let mut lendable = Vec::new();
         for fr in self.cells[self.nodes[self.root(id)].cells.clone()].iter().map(|cell| cell.fr) {
-            let nearest = self.lineage(id).find_map(|node| self.cell(node, fr));
+            let nearest = self.path_self_to_root(id).find_map(|node| self.cell(node, fr));
             accumulate(&mut lendable, fr.resource, nearest.map_or(0, |at| self.cells[at].potential));
         }
         self.nodes[id].lendable = lendable;

@@ -1,22 +1,24 @@
 //! The ClusterQueue controller.
 
-use super::{Report, cohort, conclude, dependencies, requeuer::wake_queue};
+use super::{
+    cohort, dependencies,
+    queue_status::{QueueStatusUpdate, weighted_share},
+    requeuer::notify_retry_inadmissible,
+};
 use crate::{
-    api::{ClusterQueue, Condition, FairSharingStatus, Key, Kind, KueueConfig, Namespace, RESOURCE_IN_USE, Str, Typed},
+    api::{ClusterQueue, Condition, Key, Kind, Namespace, RESOURCE_IN_USE, Typed},
     apiserver::Error,
     controllers::kueue::{
-        controller,
+        manager::{CLUSTER_QUEUE_CONTROLLER, conclude, controller},
         queue::selects,
-        state::{self, State},
+        state::{self, SharedState},
     },
     releases::KueueCore,
     runtime::{Cache, Ctx, Event, Local, Next, Program},
 };
 
-pub const NAME: &str = "clusterqueue";
-
 pub fn install(program: &mut Program) {
-    controller(program, NAME, Kind::ClusterQueue, reconcile)
+    controller(program, CLUSTER_QUEUE_CONTROLLER, Kind::ClusterQueue, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_event(state, local, event)))
         .watch_if(
             |_, event| matches!(event, Event::Updated { .. }),
@@ -24,40 +26,40 @@ pub fn install(program: &mut Program) {
         );
 }
 
-fn on_event(state: &mut State, local: &mut Local, event: Event<ClusterQueue>) {
+fn on_event(state: &mut SharedState, local: &mut Local, event: Event<ClusterQueue>) {
     let name = event.object().meta.name;
     local.own_queue().add(event.object().key());
     match event {
         Event::Added(queue) => {
-            state.quota.add_queue(local, queue);
+            state.quota.add_cluster_queue(local, queue);
             state.queues.add_cluster_queue(local, queue);
-            wake_queue(state, local, name);
+            notify_retry_inadmissible(state, local, name);
         }
         Event::Updated { new, .. } if new.meta.is_deleting() => return,
         Event::Updated { old, new } => {
             if old.spec != new.spec {
-                state.quota.update_queue(new);
+                state.quota.update_cluster_queue(new);
                 state.queues.update_cluster_queue(new);
-                wake_queue(state, local, name);
+                notify_retry_inadmissible(state, local, name);
             }
             state.queues.is_signalled |=
                 !old.status.conditions.is_true("Active") && new.status.conditions.is_true("Active");
         }
         Event::Deleted(_) => {
-            state.quota.delete_queue(name);
+            state.quota.delete_cluster_queue(name);
             state.queues.delete_cluster_queue(name);
         }
     }
-    dependencies::on_cluster_queue(state, local, event);
+    dependencies::notify_cluster_queue_update(state, local, event);
     cohort::on_cluster_queue(state, local, event.object());
 }
 
 /// `cqNamespaceHandler`: retries the queues that have come to select a namespace.
-fn on_namespace(state: &mut State, local: &mut Local, event: Event<Namespace>) {
+fn on_namespace(state: &mut SharedState, local: &mut Local, event: Event<Namespace>) {
     let Event::Updated { old, new } = event else { return };
     let gained = state.quota.queues().filter(|(_, queue)| selects(&queue.spec, new) && !selects(&queue.spec, old));
     for name in Vec::from_iter(gained.map(|(name, _)| name)) {
-        wake_queue(state, local, name);
+        notify_retry_inadmissible(state, local, name);
     }
     state.quota.is_stirred = true;
 }
@@ -67,8 +69,8 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let is_held = queue.meta.has_finalizer(RESOURCE_IN_USE);
     if queue.meta.is_deleting() {
         let is_empty = state::effect(&cx, |state, _| {
-            state.quota.terminate_queue(key.name);
-            state.quota.queue(key.name).is_none_or(|cached| cached.holders.totals().reserving_count == 0)
+            state.quota.terminate_cluster_queue(key.name);
+            state.quota.queue(key.name).is_none_or(|cached| cached.reserving_workloads.totals().reserving_count == 0)
         });
         if is_held && is_empty {
             queue.meta.remove_finalizer(RESOURCE_IN_USE);
@@ -84,33 +86,23 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
             failed => return conclude(failed),
         }
     }
-    let updated = state::effect(&cx, |state, local| with_status(state, local, &queue));
+    let updated = state::effect(&cx, |state, local| updated_status(state, local, &queue));
     // Upstream's check for a change compares a pointer with a value, so it always writes.
     conclude(cx.update_status(&updated.ok_or_else(|| Error::local("clusterQueue doesn't exist"))?).await)
 }
 
 /// `updateCqStatusIfChanged`.
-fn with_status(state: &mut State, cache: &Cache, queue: &ClusterQueue) -> Option<ClusterQueue> {
+fn updated_status(state: &mut SharedState, cache: &Cache, queue: &ClusterQueue) -> Option<ClusterQueue> {
     let (name, mut updated) = (queue.meta.name, queue.clone());
     updated.status.fair_sharing = weighted_share(state, cache, Kind::ClusterQueue, name);
     let cached = state.quota.queue(name)?;
-    let (reason, message) = state.quota.readiness(cached, cache.release());
-    let report = Report {
+    let (reason, message) = state.quota.cluster_queue_readiness(cached, cache.release());
+    let report = QueueStatusUpdate {
         active: Condition::new("Active", cached.is_active, reason, message, cache.now().stamp()),
         pending: state.queues.pending_in_cluster_queue(name)?,
-        usage: Some((&cached.spec, cached.holders.totals())),
+        usage: Some((&cached.spec, cached.reserving_workloads.totals())),
         shows_borrowing: true,
     };
     report.write(&mut updated.status, queue.meta.generation);
     Some(updated)
-}
-
-/// The `status.fairSharing` of a ClusterQueue or a Cohort.
-pub fn weighted_share(state: &mut State, cache: &Cache, kind: Kind, name: Str) -> Option<FairSharingStatus> {
-    cache.config::<KueueConfig>().fair_sharing().then(|| {
-        let ledger = state.quota.ledger(cache.release());
-        let node = if kind == Kind::Cohort { &ledger.tree.cohorts } else { &ledger.tree.queues }.get(&name);
-        let weighted_share = node.map_or(0, |node| ledger.share(*node, cache.release()).rounded());
-        FairSharingStatus { weighted_share, ..FairSharingStatus::default() }
-    })
 }

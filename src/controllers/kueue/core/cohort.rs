@@ -1,12 +1,12 @@
 //! The Cohort controller. Unlike the others, it updates memory in its reconcile and not in its handler.
 
-use super::{cluster_queue::weighted_share, conclude, requeuer::wake_cohort};
+use super::{queue_status::weighted_share, requeuer::notify_cohort};
 use crate::{
     api::{ClusterQueue, Cohort, Key, Kind, Typed},
     apiserver::Error,
     controllers::kueue::{
-        controller,
-        state::{self, State},
+        manager::{conclude, controller},
+        state::{self, SharedState},
     },
     releases::{KueueCore, KueueGate, Release},
     runtime::{Ctx, Event, Local, Next, Program},
@@ -29,7 +29,7 @@ pub fn install(program: &mut Program) {
 }
 
 /// `cohortCqHandler`: every cohort above a ClusterQueue but the root, whose share is always zero.
-pub fn on_cluster_queue(state: &State, local: &mut Local, queue: &ClusterQueue) {
+pub fn on_cluster_queue(state: &SharedState, local: &mut Local, queue: &ClusterQueue) {
     if is_enabled(local.release()) && local.has(KueueCore::CohortStatusWritten) {
         let mut ancestors = state.quota.lineage(queue.spec.cohort_name).unwrap_or_default();
         ancestors.pop();
@@ -44,7 +44,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     };
     let (is_cyclic, share) = state::effect(&cx, |state, local| {
         state.quota.set_cohort(key.name, Some(cohort.spec.clone()));
-        wake_cohort(state, local, key.name);
+        notify_cohort(state, local, key.name);
         (state.quota.lineage(key.name).is_none(), weighted_share(state, local, Kind::Cohort, key.name))
     });
     if is_cyclic && cx.has(KueueCore::CohortCycleRetried) {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::{BATCH_PERIOD, cluster_queue, conclude, requeuer::wake_queue};
+use super::requeuer::notify_retry_inadmissible;
 use crate::{
     api::{AdmissionCheck, ClusterQueue, Key, Kind, RESOURCE_IN_USE, ResourceFlavor, Str, Typed},
     apiserver::Error,
     controllers::kueue::{
         cache::dependencies,
-        controller,
-        state::{self, State},
+        manager::{CLUSTER_QUEUE_CONTROLLER, conclude, controller},
+        state::{self, SharedState},
+        watchers::UPDATES_BATCH_PERIOD,
     },
     releases::KueueCore,
     runtime::{Ctx, Event, Local, Next, Program},
@@ -30,7 +31,7 @@ fn is_terminating<T: Typed>(event: Event<T>) -> bool {
     matches!(event, Event::Updated { new, .. } if new.meta().is_deleting())
 }
 
-fn on_flavor(state: &mut State, local: &mut Local, event: Event<ResourceFlavor>) {
+fn on_flavor(state: &mut SharedState, local: &mut Local, event: Event<ResourceFlavor>) {
     let key = event.object().key();
     if is_terminating(event) {
         return local.own_queue().add(key);
@@ -42,7 +43,7 @@ fn on_flavor(state: &mut State, local: &mut Local, event: Event<ResourceFlavor>)
             local.own_queue().add(key);
         }
         Event::Updated { old, new } if old.spec != new.spec && local.has(KueueCore::FlavorEditWakes) => {
-            woken = state.quota.users(key);
+            woken = state.quota.cluster_queues_using(key);
         }
         _ => {}
     }
@@ -52,7 +53,7 @@ fn on_flavor(state: &mut State, local: &mut Local, event: Event<ResourceFlavor>)
     wake_all(state, local, woken);
 }
 
-fn on_check(state: &mut State, local: &mut Local, event: Event<AdmissionCheck>) {
+fn on_check(state: &mut SharedState, local: &mut Local, event: Event<AdmissionCheck>) {
     let key = event.object().key();
     if !is_terminating(event) {
         let woken =
@@ -65,21 +66,21 @@ fn on_check(state: &mut State, local: &mut Local, event: Event<AdmissionCheck>) 
     notify_users(state, local, key);
 }
 
-fn wake_all(state: &mut State, local: &mut Local, queues: Vec<Str>) {
-    queues.into_iter().for_each(|name| wake_queue(state, local, name));
+fn wake_all(state: &mut SharedState, local: &mut Local, queues: Vec<Str>) {
+    queues.into_iter().for_each(|name| notify_retry_inadmissible(state, local, name));
 }
 
-fn notify_users(state: &State, local: &mut Local, used: Key) {
-    let delay = if local.has(KueueCore::DependencyChangesBatched) { BATCH_PERIOD } else { Duration::ZERO };
-    for name in state.quota.users(used) {
-        local.queue(cluster_queue::NAME).add_soon(Key::cluster(Kind::ClusterQueue, name), delay);
+fn notify_users(state: &SharedState, local: &mut Local, used: Key) {
+    let delay = if local.has(KueueCore::DependencyChangesBatched) { UPDATES_BATCH_PERIOD } else { Duration::ZERO };
+    for name in state.quota.cluster_queues_using(used) {
+        local.queue(CLUSTER_QUEUE_CONTROLLER).add_soon(Key::cluster(Kind::ClusterQueue, name), delay);
     }
 }
 
-/// `NotifyClusterQueueUpdate`: reconciles what a ClusterQueue was the last to name.
-pub fn on_cluster_queue(state: &State, local: &mut Local, event: Event<ClusterQueue>) {
+/// Reconciles what a ClusterQueue was the last to name.
+pub fn notify_cluster_queue_update(state: &SharedState, local: &mut Local, event: Event<ClusterQueue>) {
     let Some(old) = event.before().filter(|old| event.after().is_none_or(|new| new.spec != old.spec)) else { return };
-    for used in dependencies(&old.spec).filter(|used| state.quota.users(*used).is_empty()) {
+    for used in dependencies(&old.spec).filter(|used| state.quota.cluster_queues_using(*used).is_empty()) {
         local.queue(if used.kind == Kind::ResourceFlavor { FLAVORS } else { CHECKS }).add(used);
     }
 }
@@ -87,7 +88,7 @@ pub fn on_cluster_queue(state: &State, local: &mut Local, event: Event<ClusterQu
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let Some(mut object) = cx.find(key) else { return Ok(Next::Done) };
     let is_changed = if object.meta().is_deleting() {
-        state::read(&cx, |state, _| state.quota.users(key).is_empty())
+        state::read(&cx, |state, _| state.quota.cluster_queues_using(key).is_empty())
             && object.meta_mut().remove_finalizer(RESOURCE_IN_USE)
     } else {
         object.meta_mut().add_finalizer(RESOURCE_IN_USE)

@@ -1,28 +1,26 @@
 //! The LocalQueue controller.
 
-use super::{Report, conclude};
+use super::queue_status::QueueStatusUpdate;
 use crate::{
     api::{ClusterQueue, Condition, Key, Kind, LocalQueue, Typed},
     apiserver::{Error, Index, Read},
     controllers::kueue::{
-        cache::{Totals, is_stopped},
-        controller,
-        state::{self, State},
+        cache::{UsageTotals, is_stopped},
+        manager::{LOCAL_QUEUE_CONTROLLER, conclude, controller},
+        state::{self, SharedState},
     },
     releases::KueueCore,
     runtime::{Cache, Ctx, Event, Local, Next, Program},
 };
 
-pub const NAME: &str = "localqueue";
-
 pub fn install(program: &mut Program) {
-    controller(program, NAME, Kind::LocalQueue, reconcile)
+    controller(program, LOCAL_QUEUE_CONTROLLER, Kind::LocalQueue, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_event(state, local, event)))
         .watch_if(changes_conditions, on_cluster_queue);
 }
 
 /// The queue manager has only the LocalQueues that are not stopped.
-fn on_event(state: &mut State, local: &mut Local, event: Event<LocalQueue>) {
+fn on_event(state: &mut SharedState, local: &mut Local, event: Event<LocalQueue>) {
     let key = event.object().key();
     let target = |queue: &LocalQueue| (!is_stopped(queue.spec.stop_policy)).then_some(queue.spec.cluster_queue);
     if event.before().and_then(target) != event.after().and_then(target) {
@@ -49,13 +47,18 @@ fn on_cluster_queue(local: &mut Local, event: Event<ClusterQueue>) {
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let Some(queue) = cx.load::<LocalQueue>(key) else { return Ok(Next::Done) };
     let target = cx.named::<ClusterQueue>(queue.spec.cluster_queue);
-    let updated = state::read(&cx, |state, view| with_status(state, view, &queue, target.as_ref()));
+    let updated = state::read(&cx, |state, view| updated_status(state, view, &queue, target.as_ref()));
     // Upstream's check for a change compares a pointer with a value, so it always writes.
     conclude(cx.update_status(&updated.ok_or_else(|| Error::local("localQueue doesn't exist or inactive"))?).await)
 }
 
 /// `UpdateStatusIfChanged`.
-fn with_status(state: &State, cache: &Cache, queue: &LocalQueue, target: Option<&ClusterQueue>) -> Option<LocalQueue> {
+fn updated_status(
+    state: &SharedState,
+    cache: &Cache,
+    queue: &LocalQueue,
+    target: Option<&ClusterQueue>,
+) -> Option<LocalQueue> {
     const CLOSED: &str = "Can't submit new workloads to clusterQueue";
     let (key, is_stopped) = (queue.key(), is_stopped(queue.spec.stop_policy));
     let (reason, message) = match target.map(|target| target.status.conditions.is_true("Active")) {
@@ -67,13 +70,14 @@ fn with_status(state: &State, cache: &Cache, queue: &LocalQueue, target: Option<
         }
         Some(true) => ("Ready", "Can submit new workloads to clusterQueue"),
     };
-    let nothing = Totals::default();
+    let nothing = UsageTotals::default();
     let is_lost = reason == "ClusterQueueDoesNotExist" && cache.has(KueueCore::LostQueueUsageCleared);
     let cached = state.quota.queue(queue.spec.cluster_queue).filter(|_| !is_lost);
-    let report = Report {
+    let report = QueueStatusUpdate {
         active: Condition::new("Active", reason == "Ready", reason, message, cache.now().stamp()),
         pending: if is_stopped { 0 } else { state.queues.pending_in_local_queue(key)? },
-        usage: cached.map(|it| (&*it.spec, it.holders.local_totals(key.namespace, key.name).unwrap_or(&nothing))),
+        usage: cached
+            .map(|it| (&*it.spec, it.reserving_workloads.local_totals(key.namespace, key.name).unwrap_or(&nothing))),
         shows_borrowing: false,
     };
     let mut updated = queue.clone();

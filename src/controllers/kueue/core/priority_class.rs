@@ -3,7 +3,7 @@
 use crate::{
     api::{Key, Kind, Typed, Workload, WorkloadPriorityClass},
     apiserver::{Error, Read},
-    controllers::kueue::controller,
+    controllers::kueue::manager::{conclude, controller},
     releases::KueueCore,
     runtime::{Cache, Ctx, Event, Next, Program},
 };
@@ -33,7 +33,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let mut result = Ok(Next::Done);
     for mut workload in outdated {
         workload.spec.priority = Some(value);
-        result = result.and(super::conclude(cx.update(&workload).await));
+        result = result.and(conclude(cx.update(&workload).await));
     }
     result
 }

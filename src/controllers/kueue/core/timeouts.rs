@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::{
     api::{KueueConfig, Stamp, Str, Time, Typed, WaitForPodsReady, Workload, seconds, text},
     apiserver::{DeleteOptions, Error, Lock},
-    controllers::kueue::workload::{Eviction, Stamper, apply_admission, delete, evict},
+    controllers::kueue::workload::{Eviction, StatusWriter, delete, evict, patch_admission_status},
     releases::{KueueCore, Release},
     runtime::{Ctx, Next},
 };
 
-/// `admittedNotReadyWorkload`: what the Workload waits for, and until when.
-fn pods_ready_deadline(
+/// What the Workload waits for, and until when.
+fn admitted_not_ready_workload(
     workload: &Workload,
     config: &WaitForPodsReady,
     release: &Release,
@@ -35,11 +35,11 @@ fn pods_ready_deadline(
     }
 }
 
-/// `reconcileNotReadyTimeout`. Returns how long is left, or zero. A write updates the copy.
-async fn pods_ready(cx: &Ctx, workload: &mut Workload) -> Result<Duration, Error> {
+/// Returns how long is left, or zero. A write updates the copy.
+async fn reconcile_not_ready_timeout(cx: &Ctx, workload: &mut Workload) -> Result<Duration, Error> {
     let config =
         cx.config::<KueueConfig>().wait_for_pods_ready.filter(|_| workload.is_active() && !workload.is_evicted());
-    let deadline = config.and_then(|config| pods_ready_deadline(workload, &config, cx.release()));
+    let deadline = config.and_then(|config| admitted_not_ready_workload(workload, &config, cx.release()));
     let Some((config, (cause, deadline))) = config.zip(deadline) else { return Ok(Duration::ZERO) };
     let now = cx.now();
     if now < deadline {
@@ -49,8 +49,8 @@ async fn pods_ready(cx: &Ctx, workload: &mut Workload) -> Result<Duration, Error
     let count = workload.status.requeue_state.as_ref().and_then(|state| state.count).unwrap_or(0).saturating_add(1);
     if config.backoff_limit_count.is_some_and(|limit| count > limit) {
         let message = "exceeding the maximum number of re-queuing retries";
-        if Stamper::of(cx).set(&mut timed_out, "DeactivationTarget", true, "RequeuingLimitExceeded", message) {
-            *workload = apply_admission(cx, &timed_out, Lock::Version).await?;
+        if StatusWriter::of(cx).set(&mut timed_out, "DeactivationTarget", true, "RequeuingLimitExceeded", message) {
+            *workload = patch_admission_status(cx, &timed_out, Lock::Version).await?;
         }
         return Ok(Duration::ZERO);
     }
@@ -64,8 +64,8 @@ async fn pods_ready(cx: &Ctx, workload: &mut Workload) -> Result<Duration, Error
     Ok(Duration::ZERO)
 }
 
-/// `reconcileMaxExecutionTime`. Returns how long is left, or zero.
-async fn execution(cx: &Ctx, mut workload: Workload) -> Result<Duration, Error> {
+/// Returns how long is left, or zero.
+async fn reconcile_max_execution_time(cx: &Ctx, mut workload: Workload) -> Result<Duration, Error> {
     let limit = workload.spec.maximum_execution_time_seconds.filter(|_| cx.has(KueueCore::ExecutionTimeAccumulated));
     let Some((limit, admitted)) = limit.zip(workload.status.conditions.find_true("Admitted")) else {
         return Ok(Duration::ZERO);
@@ -74,9 +74,15 @@ async fn execution(cx: &Ctx, mut workload: Workload) -> Result<Duration, Error> 
     let left = admitted.last_transition_time.time() + seconds(limit.saturating_sub(past)) - cx.now();
     if left.is_zero() && !workload.status.conditions.is_true("DeactivationTarget") {
         const REASON: &str = "MaximumExecutionTimeExceeded";
-        Stamper::of(cx).set(&mut workload, "DeactivationTarget", true, REASON, "exceeding the maximum execution time");
+        StatusWriter::of(cx).set(
+            &mut workload,
+            "DeactivationTarget",
+            true,
+            REASON,
+            "exceeding the maximum execution time",
+        );
         workload.status.accumulated_past_execution_time_seconds = None;
-        apply_admission(cx, &workload, Lock::Version).await?;
+        patch_admission_status(cx, &workload, Lock::Version).await?;
         cx.event(workload.key(), REASON, format_args!("The maximum execution time ({limit}s) exceeded"));
     }
     Ok(left)
@@ -84,7 +90,8 @@ async fn execution(cx: &Ctx, mut workload: Workload) -> Result<Duration, Error> 
 
 /// Enforces the limits on a Workload that holds quota, and comes back when the next is due.
 pub async fn enforce(cx: &Ctx, mut workload: Workload) -> Result<Next, Error> {
-    let waits = [pods_ready(cx, &mut workload).await?, execution(cx, workload).await?];
+    let waits =
+        [reconcile_not_ready_timeout(cx, &mut workload).await?, reconcile_max_execution_time(cx, workload).await?];
     Ok(waits.into_iter().filter(|wait| !wait.is_zero()).min().map_or(Next::Done, Next::After))
 }
 

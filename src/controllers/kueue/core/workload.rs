@@ -6,11 +6,12 @@ use crate::{
     apiserver::{Error, Lock, Part},
     controllers::kueue::{
         cache::is_stopped,
-        controller,
+        manager::controller,
         queue::local_queue_of,
         state,
         workload::{
-            CheckRules, Eviction, Stage, Stamper, apply_admission, checks_in, deactivated, evict, finalize_orphan,
+            CheckRules, Eviction, LifecycleStatus, StatusWriter, deactivated, evict, finalize_orphaned_workload,
+            matching_checks, patch_admission_status, rejection_messages, retry_message,
         },
     },
     releases::{KueueCore, KueueGate, Release},
@@ -18,9 +19,9 @@ use crate::{
 };
 
 /// `Some` ends the reconcile.
-type Step = Result<Option<Next>, Error>;
+type MaybeDone = Result<Option<Next>, Error>;
 
-const DONE: Step = Ok(Some(Next::Done));
+const DONE: MaybeDone = Ok(Some(Next::Done));
 
 pub fn install(program: &mut Program) {
     let checks_owners = checks_owners(&program.release);
@@ -31,23 +32,23 @@ pub fn install(program: &mut Program) {
 }
 
 fn checks_owners(release: &Release) -> bool {
-    release.has(KueueCore::WorkloadFinishedOwnerUnseen)
-        || release.has(KueueCore::OwnerCheckBehindGate) && release.has(KueueGate::FinishOrphanedWorkloads)
+    !release.has(KueueCore::NoUngatedOwnerCheck)
+        || !release.has(KueueCore::NoGatedOwnerCheck) && release.has(KueueGate::FinishOrphanedWorkloads)
 }
 
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let Some(workload) = cx.load::<Workload>(key) else { return Ok(Next::Done) };
-    let result = Reconcile { cx: &cx, workload }.run().await;
+    let result = WorkloadReconciler { cx: &cx, workload }.run().await;
     result.or_else(|error| error.ignore_not_found().map(|()| Next::Done))
 }
 
-struct Reconcile<'a> {
+struct WorkloadReconciler<'a> {
     cx: &'a Ctx,
     workload: Workload,
 }
 
 /// The queues of a Workload, as the informers and memory have them.
-struct Queues {
+struct WorkloadQueues {
     local: Option<LocalQueue>,
     /// Empty unless the queue manager knows the LocalQueue.
     name: Str,
@@ -56,7 +57,7 @@ struct Queues {
     is_active: bool,
 }
 
-impl Reconcile<'_> {
+impl WorkloadReconciler<'_> {
     async fn run(mut self) -> Result<Next, Error> {
         if self.finalize_if_orphaned().await? {
             return Ok(Next::Done);
@@ -74,23 +75,23 @@ impl Reconcile<'_> {
         if self.sync_admitted(&queues).await? || !self.workload.is_reserved() {
             return Ok(Next::Done);
         }
-        if self.evict_for_checks().await? || self.obey_stop_policies(&queues).await? {
+        if self.reconcile_check_based_eviction().await? || self.obey_stop_policies(&queues).await? {
             return Ok(Next::Done);
         }
         timeouts::enforce(self.cx, self.workload).await
     }
 
     /// Changes the admission fields, and writes them if that made a difference, which it returns.
-    async fn patch(&mut self, change: impl FnOnce(Stamper, &mut Workload) -> bool) -> Result<bool, Error> {
-        let is_changed = change(Stamper::of(self.cx), &mut self.workload);
+    async fn patch(&mut self, change: impl FnOnce(StatusWriter, &mut Workload) -> bool) -> Result<bool, Error> {
+        let is_changed = change(StatusWriter::of(self.cx), &mut self.workload);
         if is_changed {
-            self.workload = apply_admission(self.cx, &self.workload, Lock::Version).await?;
+            self.workload = patch_admission_status(self.cx, &self.workload, Lock::Version).await?;
         }
         Ok(is_changed)
     }
 
-    async fn requeue(&mut self, reason: &str, message: &str) -> Step {
-        self.patch(|stamper, workload| stamper.set(workload, "Requeued", true, reason, message)).await?;
+    async fn requeue(&mut self, reason: &str, message: &str) -> MaybeDone {
+        self.patch(|writer, workload| writer.set(workload, "Requeued", true, reason, message)).await?;
         DONE
     }
 
@@ -121,14 +122,14 @@ impl Reconcile<'_> {
             }
         };
         if is_orphan {
-            finalize_orphan(cx, &self.workload, true).await?;
+            finalize_orphaned_workload(cx, &self.workload, true).await?;
         }
         Ok(is_orphan)
     }
 
     /// Deactivation, reactivation, and the end of a requeue backoff.
-    async fn sync_activity(&mut self) -> Step {
-        if let Some(at) = self.requested_retry() {
+    async fn sync_activity(&mut self) -> MaybeDone {
+        if let Some(at) = self.needs_requeue_at_update() {
             self.workload.status.requeue_state.get_or_insert_default().requeue_at = Some(at);
             return self.patch(|_, _| true).await.and(DONE);
         }
@@ -147,14 +148,14 @@ impl Reconcile<'_> {
             if !left.is_zero() {
                 return Ok(Some(Next::After(left)));
             }
-            let is_due = queues_when_due && self.workload.stage() == Stage::Pending;
+            let is_due = queues_when_due && self.workload.lifecycle_status() == LifecycleStatus::Pending;
             if is_due || is_backing_off {
                 self.workload.status.requeue_state.get_or_insert_default().requeue_at = None;
             }
             if is_due {
                 self.patch(|_, _| true).await?;
                 state::effect(self.cx, |state, local| {
-                    workload_events::enqueue_as_is(state, local, self.workload.clone())
+                    workload_events::add_or_update_workload(state, local, self.workload.clone())
                 });
                 return DONE;
             }
@@ -162,7 +163,7 @@ impl Reconcile<'_> {
         if is_backing_off {
             self.requeue("BackoffFinished", "The workload backoff was finished").await
         } else if reason == deactivated(self.cx.release())
-            || reason == "InactiveWorkload" && self.cx.has(KueueCore::OldDeactivationReasonRead)
+            || reason == "InactiveWorkload" && !self.cx.has(KueueCore::OldDeactivationReasonIgnored)
         {
             self.requeue("Reactivated", "The workload was reactivated").await
         } else {
@@ -170,18 +171,18 @@ impl Reconcile<'_> {
         }
     }
 
-    /// `NeedsRequeueAtUpdate`: the latest time that a check in `Retry` asks for, if `requeueAt` is earlier.
-    fn requested_retry(&self) -> Option<Stamp> {
+    /// The latest time that a check in `Retry` asks for, if `requeueAt` is earlier.
+    fn needs_requeue_at_update(&self) -> Option<Stamp> {
         let due = |check: &AdmissionCheckState| {
             Some(check.last_transition_time.time() + seconds(check.requeue_after_seconds?))
         };
-        let latest = checks_in(&self.workload, "Retry").filter_map(due).max()?;
+        let latest = matching_checks(&self.workload, "Retry").filter_map(due).max()?;
         let is_new = self.cx.has(KueueCore::DelayedCheckRetries) && Some(latest.stamp()) > self.workload.requeue_at();
         (is_new && latest > self.cx.now()).then(|| latest.stamp())
     }
 
     /// Evicts an inactive Workload, and clears what would outlive its reactivation.
-    async fn deactivate(&mut self) -> Step {
+    async fn deactivate(&mut self) -> MaybeDone {
         let (cx, status) = (self.cx, &self.workload.status);
         let is_evicted = self.workload.is_evicted();
         if is_evicted && status.requeue_state.is_none() {
@@ -201,32 +202,36 @@ impl Reconcile<'_> {
     }
 
     /// `None` if the queue manager knows a ClusterQueue that the informer no longer has.
-    fn queues(&self) -> Option<Queues> {
+    fn queues(&self) -> Option<WorkloadQueues> {
         let key = local_queue_of(&self.workload);
         let (name, is_known, is_active) = state::read(self.cx, |state, _| {
-            let name = state.queues.target(key).unwrap_or_default();
-            (name, state.queues.cluster_queue_for(&self.workload).is_some(), state.quota.is_active(name))
+            let name = state.queues.cluster_queue_from_local_queue(key).unwrap_or_default();
+            (
+                name,
+                state.queues.cluster_queue_for_workload(&self.workload).is_some(),
+                state.quota.cluster_queue_active(name),
+            )
         });
         let cluster = if is_known { Some(self.cx.named::<ClusterQueue>(name)?) } else { None };
-        Some(Queues { local: self.cx.load(key), name, cluster, is_active })
+        Some(WorkloadQueues { local: self.cx.load(key), name, cluster, is_active })
     }
 
     /// Restarted queues, admission gates, and the ClusterQueue's list of checks.
-    async fn follow_queues(&mut self, queues: &Queues) -> Step {
+    async fn follow_queues(&mut self, queues: &WorkloadQueues) -> MaybeDone {
         let reason = self.workload.held_back_by().unwrap_or_default();
         if reason == "LocalQueueStopped"
             && queues.local.as_ref().is_some_and(|queue| !is_stopped(queue.spec.stop_policy))
         {
             return self.requeue("LocalQueueRestarted", "The LocalQueue was restarted after being stopped").await;
         }
-        if self.sync_admission_gates().await? {
+        if self.may_update_condition_for_admission_gated_by().await? {
             return DONE;
         }
         let Some(queue) = &queues.cluster else { return Ok(None) };
         if reason == "ClusterQueueStopped" && !is_stopped(queue.spec.stop_policy) {
             return self.requeue("ClusterQueueRestarted", "The ClusterQueue was restarted after being stopped").await;
         }
-        let required = CheckRules(&queue.spec).required(&self.workload, self.cx.release());
+        let required = CheckRules(&queue.spec).admission_checks_for_workload(&self.workload, self.cx.release());
         let present = self.workload.status.admission_checks.clone();
         if present.len() == required.len() && present.iter().all(|check| required.contains(&check.name)) {
             return Ok(None);
@@ -239,14 +244,17 @@ impl Reconcile<'_> {
         self.cx.update_status(&self.workload).await.and(DONE)
     }
 
-    /// `mayUpdateConditionForAdmissionGatedBy`.
-    async fn sync_admission_gates(&mut self) -> Result<bool, Error> {
+    async fn may_update_condition_for_admission_gated_by(&mut self) -> Result<bool, Error> {
         let is_shown =
             self.workload.status.conditions.find("QuotaReserved").is_some_and(|it| it.reason == "AdmissionGated");
         match self.workload.admission_gates(self.cx.release()) {
             Some(gates) if !is_shown => {
                 self.patch(|it, workload| {
-                    it.unreserve(workload, "AdmissionGated", text!("Admission is gated by: {gates}"))
+                    it.unset_quota_reservation_with_condition(
+                        workload,
+                        "AdmissionGated",
+                        text!("Admission is gated by: {gates}"),
+                    )
                 })
                 .await?;
                 self.cx.event(
@@ -257,7 +265,10 @@ impl Reconcile<'_> {
             }
             None if is_shown && self.cx.has(KueueGate::AdmissionGatedBy) => {
                 let message = "AdmissionGatedBy cleared, waiting for quota reservation";
-                self.patch(|stamper, workload| stamper.unreserve(workload, "Pending", message)).await?;
+                self.patch(|writer, workload| {
+                    writer.unset_quota_reservation_with_condition(workload, "Pending", message)
+                })
+                .await?;
                 self.cx.event(
                     self.workload.key(),
                     "AdmissionGateCleared",
@@ -271,15 +282,19 @@ impl Reconcile<'_> {
 
     /// Says which queue keeps a pending Workload out, and admits a reserved one whose checks are ready.
     /// Returns whether that ends the reconcile.
-    async fn sync_admitted(&mut self, queues: &Queues) -> Result<bool, Error> {
+    async fn sync_admitted(&mut self, queues: &WorkloadQueues) -> Result<bool, Error> {
         if self.workload.is_admitted() {
             return Ok(false);
         }
         if !self.workload.is_reserved() {
-            let Some(message) = queues.blocker(self.workload.spec.queue_name) else { return Ok(true) };
-            return self.patch(|stamper, workload| stamper.unreserve(workload, "Inadmissible", message)).await;
+            let Some(message) = queues.get_queue_blocker(self.workload.spec.queue_name) else { return Ok(true) };
+            return self
+                .patch(|writer, workload| {
+                    writer.unset_quota_reservation_with_condition(workload, "Inadmissible", message)
+                })
+                .await;
         }
-        if !self.patch(|stamper, workload| stamper.sync_admitted(workload)).await? {
+        if !self.patch(|writer, workload| writer.sync_admitted_condition(workload)).await? {
             return Ok(false);
         }
         let reserved_at = self.workload.status.conditions.find("QuotaReserved").map(|it| it.last_transition_time);
@@ -290,50 +305,27 @@ impl Reconcile<'_> {
         Ok(!self.cx.has(KueueCore::AdmittedSyncContinues))
     }
 
-    /// `reconcileCheckBasedEviction`.
-    async fn evict_for_checks(&mut self) -> Result<bool, Error> {
-        let (cx, workload) = (self.cx, self.workload.clone());
-        let names_checks = cx.has(KueueCore::CheckMessagesNamed);
-        if workload.is_evicted() {
+    async fn reconcile_check_based_eviction(&mut self) -> Result<bool, Error> {
+        let (cx, key) = (self.cx, self.workload.key());
+        if self.workload.is_evicted() {
             return Ok(false);
         }
-        if let Some(first) = checks_in(&workload, "Rejected").next() {
-            let names = Vec::from_iter(checks_in(&workload, "Rejected").map(|check| check.name.as_str())).join(",");
-            let why = if names_checks {
-                list_checks(&workload, "Rejected")
-            } else {
-                format!("Admission check(s): {names}, were rejected")
-            };
+        if let Some((why, event)) = rejection_messages(&self.workload, cx.release()) {
             if cx.has(KueueCore::RejectionTargetsDeactivation) {
                 self.patch(|it, workload| it.set(workload, "DeactivationTarget", true, "AdmissionCheck", why.as_str()))
                     .await?;
             } else {
                 self.set_inactive().await?;
             }
-            let message = if names_checks {
-                format!("Deactivated due to {why}")
-            } else {
-                format!(
-                    "Deactivating workload because AdmissionCheck for {} was Rejected: {}",
-                    first.name, first.message
-                )
-            };
-            cx.event(workload.key(), "AdmissionCheckRejected", message);
+            cx.event(key, "AdmissionCheckRejected", event);
             return Ok(true);
         }
-        if checks_in(&workload, "Retry").next().is_none() {
-            return Ok(false);
-        }
-        let message = if names_checks {
-            text!("Evicted due to {}", list_checks(&workload, "Retry"))
-        } else {
-            "At least one admission check is false".into()
-        };
+        let Some(message) = retry_message(&self.workload, cx.release()) else { return Ok(false) };
         self.evict("AdmissionCheck", Str::EMPTY, message).await.map(|()| true)
     }
 
     /// `reconcileOnLocalQueueActiveState` and then `reconcileOnClusterQueueActiveState`.
-    async fn obey_stop_policies(&mut self, queues: &Queues) -> Result<bool, Error> {
+    async fn obey_stop_policies(&mut self, queues: &WorkloadQueues) -> Result<bool, Error> {
         let local = queues.local.as_ref().map(|queue| (&queue.meta, queue.spec.stop_policy));
         let cluster = queues.cluster.as_ref().map(|queue| (&queue.meta, queue.spec.stop_policy));
         Ok(self.obey(("LocalQueue", "LocalQueueStopped"), self.workload.spec.queue_name, local).await?
@@ -359,14 +351,15 @@ impl Reconcile<'_> {
             Some((_, policy)) if is_stopped(policy) => "stopped",
             Some(_) => return Ok(false),
         };
-        self.patch(|stamper, workload| stamper.unreserve(workload, "Inadmissible", text!("{kind} {name} is {state}")))
-            .await
+        self.patch(|writer, workload| {
+            writer.unset_quota_reservation_with_condition(workload, "Inadmissible", text!("{kind} {name} is {state}"))
+        })
+        .await
     }
 }
 
-impl Queues {
-    /// `getQueueBlocker`.
-    fn blocker(&self, local_name: Str) -> Option<Str> {
+impl WorkloadQueues {
+    fn get_queue_blocker(&self, local_name: Str) -> Option<Str> {
         match &self.local {
             None => Some(text!("LocalQueue {local_name} doesn't exist")),
             Some(queue) if is_stopped(queue.spec.stop_policy) => Some(text!("LocalQueue {local_name} is inactive")),
@@ -374,14 +367,4 @@ impl Queues {
             _ => (!self.is_active).then(|| text!("ClusterQueue {} is inactive", self.name)),
         }
     }
-}
-
-/// `buildAdmissionChecksMessage`.
-fn list_checks(workload: &Workload, state: &str) -> String {
-    let describe = |AdmissionCheckState { name, message, .. }: &AdmissionCheckState| {
-        if message.is_empty() { format!("{name:?}") } else { format!("{name:?} ({message})") }
-    };
-    let mut checks = Vec::from_iter(checks_in(workload, state).map(describe));
-    checks.sort_unstable();
-    format!("AdmissionCheck{} in {state} state: {}", if checks.len() > 1 { "s" } else { "" }, checks.join("; "))
 }

@@ -1,12 +1,13 @@
 //! The Workload controller's event handlers, which keep the queues and the cache in step with stored Workloads.
 
-use super::{notify_queues, requeuer::wake_queue};
+use super::requeuer::notify_retry_inadmissible;
 use crate::{
     api::{ClusterQueue, Key, Kind, LimitRange, LocalQueue, RuntimeClass, Typed, Workload},
     apiserver::{Error, Index, Read},
     controllers::kueue::{
-        state::{self, State},
-        workload::{Stage, adjust_resources},
+        state::{self, SharedState},
+        watchers::notify_workload_update,
+        workload::{LifecycleStatus, adjust_resources},
     },
     releases::{KueueCore, KueueGate},
     runtime::{Builder, Cache, Ctx, Event, Local, Next},
@@ -18,20 +19,22 @@ pub const BACKOFF_TIMERS: &str = "workload-backoff";
 pub fn watch(builder: Builder) -> Builder {
     builder
         .watch(|local, event| state::change(local, |state, local| on_workload(state, local, event)))
-        .watch_if(alters_cluster_queue, on_cluster_queue)
-        .watch_if(alters_local_queue, |local, event| reconcile_members(local, event.object()))
+        .watch_if(alters_cluster_queue, queue_reconcile_for_workloads_of_cluster_queue)
+        .watch_if(alters_local_queue, |local, event| {
+            queue_reconcile_for_workloads_of_local_queue(local, event.object())
+        })
         .watch(|local, event: Event<LimitRange>| {
-            readjust(local, |it| it.meta.namespace == event.object().meta.namespace)
+            queue_reconcile_for_pending(local, |it| it.meta.namespace == event.object().meta.namespace)
         })
         .watch(|local, event: Event<RuntimeClass>| {
             let name = event.object().meta.name;
-            readjust(local, |it| {
+            queue_reconcile_for_pending(local, |it| {
                 it.spec.pod_sets.iter().any(|pod_set| pod_set.template.spec.runtime_class_name == name)
             });
         })
 }
 
-fn on_workload(state: &mut State, local: &mut Local, event: Event<Workload>) {
+fn on_workload(state: &mut SharedState, local: &mut Local, event: Event<Workload>) {
     match event {
         Event::Added(workload) if workload.is_finished() => {}
         Event::Added(workload) if workload.is_reserved() => charge(state, local, workload),
@@ -45,49 +48,51 @@ fn on_workload(state: &mut State, local: &mut Local, event: Event<Workload>) {
             state.queues.delete_workload(workload);
         }
     }
-    notify_queues(state, local, event.before().unwrap_or(event.object()));
+    notify_workload_update(state, local, event.before().unwrap_or(event.object()));
     if let Event::Updated { old, new } = event
         && old.spec.queue_name != new.spec.queue_name
     {
-        notify_queues(state, local, new);
+        notify_workload_update(state, local, new);
     }
     local.own_queue().add(event.object().key());
 }
 
-fn on_update(state: &mut State, local: &mut Local, old: &Workload, new: &Workload) {
-    if local.has(KueueCore::EvictionExpectationEndsInHandler) && new.is_evicted() && !old.is_evicted() {
+fn on_update(state: &mut SharedState, local: &mut Local, old: &Workload, new: &Workload) {
+    if !local.has(KueueCore::EvictionExpectationOutlivesEvent) && new.is_evicted() && !old.is_evicted() {
         state.forget_eviction(new);
     }
     if old.spec.queue_name != new.spec.queue_name {
         state.queues.delete_workload(old);
     }
-    match (old.stage(), new.stage()) {
+    match (old.lifecycle_status(), new.lifecycle_status()) {
         // A deactivated Workload's quota is free at once, while its job is still running.
-        (_, stage) if stage == Stage::Finished || !new.is_active() => {
+        (_, stage) if stage == LifecycleStatus::Finished || !new.is_active() => {
             state.queues.delete_workload(new);
             release(state, local, new);
         }
-        (Stage::Pending, Stage::Pending) if new.is_on_hold() && local.has(KueueCore::HeldWorkloadNotQueued) => {
+        (LifecycleStatus::Pending, LifecycleStatus::Pending)
+            if new.is_on_hold() && local.has(KueueCore::HeldWorkloadNotQueued) =>
+        {
             state.queues.delete_workload(new);
         }
-        (Stage::Pending, Stage::Pending) => enqueue(state, local, new),
-        (Stage::Pending, _) => {
+        (LifecycleStatus::Pending, LifecycleStatus::Pending) => enqueue(state, local, new),
+        (LifecycleStatus::Pending, _) => {
             state.queues.delete_workload(new);
             charge(state, local, new);
         }
-        (Stage::QuotaReserved | Stage::Admitted, Stage::Pending) => {
+        (LifecycleStatus::QuotaReserved | LifecycleStatus::Admitted, LifecycleStatus::Pending) => {
             state.quota.delete_workload(new.key());
             match new.requeue_at().map(|at| at.time() - local.now()).filter(|backoff| !backoff.is_zero()) {
                 None => enqueue(state, local, new),
                 Some(_) if local.has(KueueCore::DelayedCheckRetries) => {}
                 Some(backoff) => local.queue(BACKOFF_TIMERS).add_later(new.key(), backoff),
             }
-            wake(state, local, new);
+            queue_associated_inadmissible_workloads_after(state, local, new);
         }
         _ => {
             charge(state, local, new);
             if may_make_room(local, old, new) {
-                wake(state, local, new);
+                queue_associated_inadmissible_workloads_after(state, local, new);
             }
         }
     }
@@ -109,45 +114,47 @@ fn may_make_room(cache: &Cache, old: &Workload, new: &Workload) -> bool {
         || cache.has(KueueCore::PriorityChangeWakes) && is_reprioritised()
 }
 
-fn enqueue(state: &mut State, cache: &Cache, workload: &Workload) {
-    enqueue_as_is(state, cache, adjust_resources(cache, workload));
+fn enqueue(state: &mut SharedState, cache: &Cache, workload: &Workload) {
+    add_or_update_workload(state, cache, adjust_resources(cache, workload));
 }
 
 /// `AddOrUpdateWorkload` of the queue manager.
-pub fn enqueue_as_is(state: &mut State, cache: &Cache, workload: Workload) {
-    if state.queues.put_workload(cache, workload.clone()) {
+pub fn add_or_update_workload(state: &mut SharedState, cache: &Cache, workload: Workload) {
+    if state.queues.add_or_update_workload(cache, workload.clone()) {
         state.forget_eviction(&workload);
     }
 }
 
 /// The charge follows from the admission, so the copy needs no defaults.
-fn charge(state: &mut State, cache: &Cache, workload: &Workload) {
-    state.quota.put_workload(cache, workload.clone());
+fn charge(state: &mut SharedState, cache: &Cache, workload: &Workload) {
+    state.quota.add_or_update_workload(cache, workload.clone());
 }
 
-fn release(state: &mut State, local: &mut Local, workload: &Workload) {
+fn release(state: &mut SharedState, local: &mut Local, workload: &Workload) {
     state.quota.delete_workload(workload.key());
-    wake(state, local, workload);
+    queue_associated_inadmissible_workloads_after(state, local, workload);
 }
 
-/// `QueueAssociatedInadmissibleWorkloadsAfter`. It finds the cohort through the LocalQueue, so one that is stopped
+/// It finds the cohort through the LocalQueue, so one that is stopped
 /// or gone wakes nothing.
-fn wake(state: &mut State, local: &mut Local, workload: &Workload) {
-    if let Some(name) = state.queues.cluster_queue_for(workload) {
-        wake_queue(state, local, name);
+fn queue_associated_inadmissible_workloads_after(state: &mut SharedState, local: &mut Local, workload: &Workload) {
+    if let Some(name) = state.queues.cluster_queue_for_workload(workload) {
+        notify_retry_inadmissible(state, local, name);
     }
 }
 
 /// Queues a Workload whose requeue backoff has run out.
 pub async fn end_backoff(cx: Ctx, key: Key) -> Result<Next, Error> {
-    if let Some(workload) = cx.load::<Workload>(key).filter(|workload| workload.stage() == Stage::Pending) {
+    if let Some(workload) =
+        cx.load::<Workload>(key).filter(|workload| workload.lifecycle_status() == LifecycleStatus::Pending)
+    {
         state::effect(&cx, |state, local| enqueue(state, local, &workload));
     }
     Ok(Next::Done)
 }
 
 /// `resourceUpdatesHandler`: gives pending Workloads the defaults that now apply. Such changes are rare, so it scans.
-fn readjust(local: &mut Local, is_concerned: impl Fn(&Workload) -> bool) {
+fn queue_reconcile_for_pending(local: &mut Local, is_concerned: impl Fn(&Workload) -> bool) {
     let cache = local.cache;
     state::change(local, |state, _| {
         for workload in cache.list::<Workload>().filter(|it| !it.is_reserved() && is_concerned(it)) {
@@ -168,12 +175,14 @@ fn alters_local_queue(_: &Cache, event: Event<LocalQueue>) -> bool {
     !matches!(event, Event::Updated { old, new } if !new.meta.is_deleting() && old.spec.stop_policy == new.spec.stop_policy)
 }
 
-fn on_cluster_queue(local: &mut Local, event: Event<ClusterQueue>) {
+fn queue_reconcile_for_workloads_of_cluster_queue(local: &mut Local, event: Event<ClusterQueue>) {
     let cache = local.cache;
-    cache.select(Index::ClusterQueue(event.object().meta.name)).for_each(|queue| reconcile_members(local, queue));
+    cache
+        .select(Index::ClusterQueue(event.object().meta.name))
+        .for_each(|queue| queue_reconcile_for_workloads_of_local_queue(local, queue));
 }
 
-fn reconcile_members(local: &mut Local, queue: &LocalQueue) {
+fn queue_reconcile_for_workloads_of_local_queue(local: &mut Local, queue: &LocalQueue) {
     let cache = local.cache;
     for workload in cache.select::<Workload>(Index::LocalQueue(queue.meta.namespace, queue.meta.name)) {
         local.own_queue().add(workload.key());

@@ -1,6 +1,7 @@
 //! What an admission means for a job's templates, and whether a Workload still describes its job.
 
 use super::{
+    build::LONGEST_LABEL_VALUE,
     known_fields::known_part,
     marks::{self, POD_SET, SLICE_NAME, WORKLOAD},
     podset::{BadPodSets, PodSetInfo},
@@ -34,8 +35,7 @@ impl From<Error> for StartError {
     }
 }
 
-/// `getPodSetsInfoFromStatus`.
-pub fn infos(view: &View, workload: &Workload) -> Result<Vec<PodSetInfo>, StartError> {
+pub fn get_pod_sets_info_from_status(view: &View, workload: &Workload) -> Result<Vec<PodSetInfo>, StartError> {
     let assignments = workload.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
     let info = |(assignment, pod_set): (&PodSetAssignment, &PodSet)| {
         let mut info = from_assignment(view, assignment, pod_set)?;
@@ -51,7 +51,6 @@ pub fn infos(view: &View, workload: &Workload) -> Result<Vec<PodSetInfo>, StartE
     assignments.zip(&workload.spec.pod_sets).map(info).collect()
 }
 
-/// `podset.FromAssignment`.
 fn from_assignment(view: &View, assignment: &PodSetAssignment, pod_set: &PodSet) -> Result<PodSetInfo, Error> {
     let mut info = PodSetInfo {
         name: assignment.name,
@@ -83,7 +82,7 @@ fn identify(view: &View, workload: &Workload, info: &mut PodSetInfo) {
         info.labels.insert(POD_SET, info.name);
     }
     let names_slice = marks::is_elastic(&workload.meta, view.release())
-        || (view.has(KueueJobs::SliceNameOnEveryJob) && view.has(KueueGate::ElasticJobsViaWorkloadSlices));
+        || (!view.has(KueueJobs::SliceNameOnlyIfElastic) && view.has(KueueGate::ElasticJobsViaWorkloadSlices));
     if names_slice && view.has(KueueJobs::SliceChainNamed) {
         info.annotations.insert(SLICE_NAME, marks::slice_name(&workload.meta));
         if view.has(KueueJobs::StaleSliceAnnotationsOverwritten) {
@@ -95,18 +94,19 @@ fn identify(view: &View, workload: &Workload, info: &mut PodSetInfo) {
     {
         info.labels.insert(LOCAL_QUEUE_NAME, workload.spec.queue_name);
         // A ClusterQueue's name is a DNS subdomain, so only these two things keep it from being a DNS label.
-        if admission.cluster_queue.len() <= 63 && !admission.cluster_queue.contains('.') {
+        if admission.cluster_queue.len() <= LONGEST_LABEL_VALUE && !admission.cluster_queue.contains('.') {
             info.labels.insert(CLUSTER_QUEUE_NAME, admission.cluster_queue);
         }
     }
 }
 
 /// `EquivalentToWorkload`, for a job with these pod sets.
-pub fn is_equivalent(cx: &Ctx, job: &Meta, suspended: bool, pod_sets: &[PodSet], workload: &Workload) -> bool {
+pub fn equivalent_to_workload(cx: &Ctx, job: &Meta, suspended: bool, pod_sets: &[PodSet], workload: &Workload) -> bool {
     let checks_uid = cx.has(KueueJobs::JobFinishesOrphans) && cx.has(KueueGate::FinishOrphanedWorkloads);
     let owner = workload.meta.controller();
     if !owner.is_some_and(|owner| owner.name == job.name && (!checks_uid || owner.uid == job.uid))
-        || workload.spec.maximum_execution_time_seconds != marks::max_exec_time(job, cx.release())
+        || workload.spec.maximum_execution_time_seconds
+            != marks::maximum_execution_time_seconds_for_object(job, cx.release())
     {
         return false;
     }
@@ -127,7 +127,7 @@ pub fn is_equivalent(cx: &Ctx, job: &Meta, suspended: bool, pod_sets: &[PodSet],
     if !workload.is_reserved() || (is_admitted && plain.iter().all(|pod_set| pod_set.min_count.is_none())) {
         return equals(plain);
     }
-    match cx.read(|view| running_pod_sets(view, workload)) {
+    match cx.read(|view| expected_running_pod_sets(view, workload)) {
         Some(running) => equals(&running) || (suspended && equals(plain)),
         None => equals(plain),
     }
@@ -139,9 +139,8 @@ fn same_containers(a: &Shared<PodSpec>, b: &Shared<PodSpec>, release: &Release) 
     same(a, b) || same(&known_part(a, release), &known_part(b, release))
 }
 
-/// `expectedRunningPodSets`.
-fn running_pod_sets(view: &View, workload: &Workload) -> Option<Vec<PodSet>> {
-    let infos = infos(view, workload).ok()?;
+fn expected_running_pod_sets(view: &View, workload: &Workload) -> Option<Vec<PodSet>> {
+    let infos = get_pod_sets_info_from_status(view, workload).ok()?;
     let is_reducible = workload.spec.pod_sets.iter().any(|it| it.min_count.is_some_and(|minimum| minimum < it.count));
     let running = |pod_set: &PodSet| {
         let (mut pod_set, info) = (pod_set.clone(), infos.iter().find(|info| info.name == pod_set.name)?);

@@ -20,18 +20,18 @@ pub enum Awaited {
 
 /// Each entry is a write, the key of a Pod group or a chain of slices, and a Pod's UID.
 #[derive(Clone, Default, Hash)]
-struct Expectations(BTreeSet<(Awaited, Key, Str)>);
+struct PodExpectations(BTreeSet<(Awaited, Key, Str)>);
 
 impl Awaited {
-    pub fn is_satisfied(self, cx: &Ctx, key: Key) -> bool {
+    pub fn satisfied(self, cx: &Ctx, key: Key) -> bool {
         cx.read(|view| {
-            let first = view.memory::<Expectations>().and_then(|all| all.0.range((self, key, Str::EMPTY)..).next());
+            let first = view.memory::<PodExpectations>().and_then(|all| all.0.range((self, key, Str::EMPTY)..).next());
             first.is_none_or(|(write, owner, _)| (*write, *owner) != (self, key))
         })
     }
 
-    pub fn observe(self, local: &mut Local, key: Key, pod: &Pod) {
-        local.memory::<Expectations>().0.remove(&(self, key, pod.meta.uid));
+    pub fn observed_uid(self, local: &mut Local, key: Key, pod: &Pod) {
+        local.memory::<PodExpectations>().0.remove(&(self, key, pod.meta.uid));
     }
 
     /// Writes to each Pod and awaits the event, unless `write` fails or answers that it changed nothing.
@@ -45,11 +45,11 @@ impl Awaited {
         if pods.is_empty() {
             return Ok(());
         }
-        cx.memory(|all: &mut Expectations| all.0.extend(pods.iter().map(|pod| (self, key, pod.meta.uid))));
-        in_parallel(cx, pods, async |pod| {
+        cx.memory(|all: &mut PodExpectations| all.0.extend(pods.iter().map(|pod| (self, key, pod.meta.uid))));
+        parallelize_until(cx, pods, async |pod| {
             let written = write(pod).await;
             if written != Ok(true) {
-                cx.effect(|local| self.observe(local, key, pod));
+                cx.effect(|local| self.observed_uid(local, key, pod));
             }
             written.map(drop)
         })
@@ -58,7 +58,7 @@ impl Awaited {
 }
 
 /// `parallelize.Until`: every Pod is tried, and the first error is returned.
-pub async fn in_parallel<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Pod) -> Result<(), E>) -> Result<(), E> {
+pub async fn parallelize_until<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Pod) -> Result<(), E>) -> Result<(), E> {
     let mut outcome = Ok(());
     for batch in pods.chunks(PARALLELISM) {
         let results = cx.all(batch.iter().map(|pod| work(pod))).await;
@@ -69,7 +69,7 @@ pub async fn in_parallel<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Pod) -> 
 
 /// What the Pod reconciler and the elastic ungater are waiting for.
 pub fn beliefs(view: &View) -> impl Iterator<Item = Belief> {
-    view.memory::<Expectations>().into_iter().flat_map(|all| &all.0).map(|&(write, object, _)| {
+    view.memory::<PodExpectations>().into_iter().flat_map(|all| &all.0).map(|&(write, object, _)| {
         let what = match write {
             Awaited::Finalized => "the removal of a Pod's finalizer",
             Awaited::Ungated => "the ungating of a Pod",

@@ -1,7 +1,7 @@
 //! The batch/Job integration: Kueue's `jobs/job` package.
 
 use super::{
-    generic::{GenericJob, Outcome, Stop},
+    generic::{GenericJob, JobEnding, Stop},
     marks::{self, is_true},
     podset::{BadPodSets, PodSetInfo},
     webhook,
@@ -38,14 +38,14 @@ impl GenericJob for Job {
         }
     }
 
-    fn active(&self) -> bool {
+    fn is_active(&self) -> bool {
         self.status.active != 0
     }
 
-    fn outcome(&self) -> Option<Outcome> {
+    fn finished(&self) -> Option<JobEnding> {
         let mut conditions = self.status.conditions.iter().filter(|condition| condition.is_true());
         let end = conditions.find(|condition| matches!(condition.r#type.as_str(), "Complete" | "Failed"))?;
-        Some(Outcome { success: end.r#type == "Complete", message: end.message })
+        Some(JobEnding { success: end.r#type == "Complete", message: end.message })
     }
 
     fn pods_ready(&self, release: &Release) -> bool {
@@ -62,22 +62,22 @@ impl GenericJob for Job {
         for label in GENERATED_LABELS.into_iter().filter(|label| !(keeps_name && *label == JOB_NAME)) {
             template.meta.labels.remove(label);
         }
-        let (count, min_count) = (self.spec.pod_count(), min_parallelism(self));
+        let (count, min_count) = (self.spec.pod_count(), min_pods_count(self));
         vec![PodSet { name: MAIN_POD_SET.into(), template, count, min_count, ..PodSet::default() }]
     }
 
-    fn run(&mut self, infos: &[PodSetInfo], _: &Release) -> Result<(), BadPodSets> {
+    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], _: &Release) -> Result<(), BadPodSets> {
         BadPodSets::check_len(1, infos)?;
         self.spec.suspend = Some(false);
-        if min_parallelism(self).is_some() {
+        if min_pods_count(self).is_some() {
             resize(self, infos[0].count);
         }
         infos[0].merge_into(&mut self.spec.template)
     }
 
-    fn restore(&mut self, infos: &[PodSetInfo], _: &Release) {
+    fn restore_pod_sets_info(&mut self, infos: &[PodSetInfo], _: &Release) {
         let Some(mut info) = infos.first().cloned() else { return };
-        if min_parallelism(self).is_some() && self.spec.parallelism != Some(info.count) {
+        if min_pods_count(self).is_some() && self.spec.parallelism != Some(info.count) {
             resize(self, info.count);
         }
         for label in GENERATED_LABELS {
@@ -85,7 +85,7 @@ impl GenericJob for Job {
                 info.labels.insert(label, *value);
             }
         }
-        info.restore_into(&mut self.spec.template);
+        info.restore_pod_spec(&mut self.spec.template);
     }
 
     fn reclaimable_pods(&self, release: &Release) -> Option<Vec<ReclaimablePods>> {
@@ -94,7 +94,7 @@ impl GenericJob for Job {
         let by_index = release.has(KueueJobs::ReclaimableByIndex);
         let done = if by_index && self.spec.is_indexed() {
             let failed = self.status.failed_indexes.filter(|_| release.has(KueueJobs::ReclaimableFailedIndexes));
-            count_indexes([self.status.completed_indexes, failed.unwrap_or_default()], completions)
+            terminal_indexes_count([self.status.completed_indexes, failed.unwrap_or_default()], completions)
         } else {
             self.status.succeeded
         };
@@ -110,7 +110,7 @@ impl GenericJob for Job {
 
     /// Three writes, because the API server lets a template change only while the Job is suspended with no start time.
     async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
-        let is_resumable = !cx.has(KueueJobs::JobStopNotResumable);
+        let is_resumable = cx.has(KueueJobs::JobStopResumable);
         let was_running = !self.suspended();
         let key = self.key();
         let announce = || was_running.then(|| cx.event(key, "Stopped", stop.message));
@@ -129,7 +129,7 @@ impl GenericJob for Job {
             })?;
         }
         let suspended = self.clone();
-        self.restore(&stop.infos, cx.release());
+        self.restore_pod_sets_info(&stop.infos, cx.release());
         self.meta.annotations.remove(STOPPING);
         if is_resumable || *self != suspended {
             *self = cx.patch(Part::Main, self).await.map_err(|error| error.context("restore info"))?;
@@ -144,24 +144,23 @@ impl GenericJob for Job {
 }
 
 /// `minPodsCount`, which wraps as Go's conversion does.
-fn min_parallelism(job: &Job) -> Option<i32> {
+fn min_pods_count(job: &Job) -> Option<i32> {
     Some(job.meta.annotations.get(MIN_PARALLELISM)?.parse::<i64>().ok()? as i32)
 }
 
-/// `syncCompletionWithParallelism`.
-pub fn has_equal_completions(job: &Job) -> bool {
+pub fn sync_completion_with_parallelism(job: &Job) -> bool {
     job.meta.annotations.get(EQUAL_COMPLETIONS).is_some_and(|value| marks::parse_bool(value) == Ok(true))
 }
 
 fn resize(job: &mut Job, parallelism: i32) {
     job.spec.parallelism = Some(parallelism);
-    if has_equal_completions(job) {
+    if sync_completion_with_parallelism(job) {
         job.spec.completions = Some(parallelism);
     }
 }
 
-/// `terminalIndexesCount`: how many indexes below `completions` are in either list.
-fn count_indexes(lists: [Str; 2], completions: i32) -> i32 {
+/// How many indexes below `completions` are in either list.
+fn terminal_indexes_count(lists: [Str; 2], completions: i32) -> i32 {
     let interval = |text: &str| {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         Some((first.parse::<i32>().ok()?, last.parse::<i32>().ok()?.saturating_add(1).min(completions)))
@@ -182,7 +181,7 @@ mod tests {
 
     #[test]
     fn an_index_counts_once_and_only_below_completions() {
-        assert_eq!(count_indexes(["0-3,7,9-20".into(), "2-4".into()], 10), 7);
-        assert_eq!(count_indexes(["0-2147483647".into(), "x,5-1".into()], i32::MAX), i32::MAX);
+        assert_eq!(terminal_indexes_count(["0-3,7,9-20".into(), "2-4".into()], 10), 7);
+        assert_eq!(terminal_indexes_count(["0-2147483647".into(), "x,5-1".into()], i32::MAX), i32::MAX);
     }
 }

@@ -16,15 +16,18 @@ use crate::{
 
 const PROVISIONING_PREFIX: &str = "provreq.kueue.x-k8s.io/";
 const HASH_LENGTH: usize = 5;
+const LONGEST_NAME: usize = 253;
+pub const LONGEST_LABEL_VALUE: usize = 63;
 
-/// `newWorkloadName`. Each slice of an elastic job has a name of its own, from the job's generation.
-pub fn workload_name(kind: Kind, job: &Meta, release: &Release) -> Str {
+/// Each slice of an elastic job has a name of its own, from the job's generation.
+pub fn new_workload_name(kind: Kind, job: &Meta, release: &Release) -> Str {
     let mut seed = format!("{}\n{}\n{}\n{}", kind.name(), kind.group(), job.name, job.uid);
     if marks::is_elastic(job, release) {
         seed = format!("{seed}\n{}", job.generation);
     }
     let hash = sha1_smol::Sha1::from(seed).digest().to_string();
-    let longest = if release.has(KueueGate::ShortWorkloadNames) { 63 } else { 253 } - 1 - HASH_LENGTH;
+    let longest =
+        if release.has(KueueGate::ShortWorkloadNames) { LONGEST_LABEL_VALUE } else { LONGEST_NAME } - 1 - HASH_LENGTH;
     text!("{:.longest$}-{hash:.HASH_LENGTH$}", format!("{}-{}", kind.name().to_lowercase(), job.name))
 }
 
@@ -37,12 +40,12 @@ pub fn new_workload(cx: &Ctx, name: Str, job: &Meta, mut pod_sets: Vec<PodSet>) 
     meta.labels = copied_labels(cx, job);
     meta.add_finalizer(RESOURCE_IN_USE);
     if cx.has(KueueGate::AdmissionGatedBy) {
-        copy_admission_gates(job, &mut meta);
+        propagate_admission_gated_by_annotation(job, &mut meta);
     }
     let spec = WorkloadSpec {
         pod_sets: pod_sets.into(),
-        queue_name: marks::queue_name(job, cx.release()),
-        maximum_execution_time_seconds: marks::max_exec_time(job, cx.release()),
+        queue_name: marks::queue_name_for_object(job, cx.release()),
+        maximum_execution_time_seconds: marks::maximum_execution_time_seconds_for_object(job, cx.release()),
         ..WorkloadSpec::default()
     };
     Resource { meta, spec: spec.into(), status: Default::default() }.into()
@@ -55,13 +58,13 @@ pub fn copied_labels(cx: &Ctx, job: &Meta) -> Labels {
 }
 
 /// `SetControllerReference`, and the label with the job's UID.
-pub fn set_controller(workload: &mut Workload, owner: OwnerReference) {
+pub fn set_controller_reference(workload: &mut Workload, owner: OwnerReference) {
     workload.meta.labels.insert(JOB_UID, owner.uid);
-    set_owner(workload, owner);
+    set_owner_reference(workload, owner);
 }
 
 /// `SetOwnerReference`, which replaces a reference to an earlier object of the same name.
-pub fn set_owner(workload: &mut Workload, owner: OwnerReference) {
+pub fn set_owner_reference(workload: &mut Workload, owner: OwnerReference) {
     let owners = &mut workload.meta.owner_references;
     match owners.iter().position(|other| (other.kind, other.name) == (owner.kind, owner.name)) {
         Some(at) => owners[at] = owner,
@@ -69,27 +72,26 @@ pub fn set_owner(workload: &mut Workload, owner: OwnerReference) {
     }
 }
 
-/// `PropagateAdmissionGatedByAnnotation`.
-pub fn copy_admission_gates(job: &Meta, workload: &mut Meta) {
+pub fn propagate_admission_gated_by_annotation(job: &Meta, workload: &mut Meta) {
     match job.annotations.value(ADMISSION_GATED_BY) {
         gates if gates.is_empty() => drop(workload.annotations.remove(ADMISSION_GATED_BY)),
         gates => workload.annotations.insert(ADMISSION_GATED_BY, gates),
     }
 }
 
-/// `JobPodSets`: the pod sets as a Workload holds them.
-pub fn normalise(mut pod_sets: Vec<PodSet>, release: &Release) -> Vec<PodSet> {
+/// The pod sets as a Workload holds them.
+pub fn job_pod_sets(mut pod_sets: Vec<PodSet>, release: &Release) -> Vec<PodSet> {
     for pod_set in &mut pod_sets {
         if !release.has(KueueGate::PartialAdmission) {
             pod_set.min_count = None;
         }
         let spec = &mut pod_set.template.spec;
         if release.has(KueueGate::SanitizePodSets) {
-            if let Some(containers) = without_repeated_variables(&spec.containers) {
+            if let Some(containers) = sanitize_containers(&spec.containers) {
                 spec.containers = containers;
             }
             if release.has(KueueJobs::InitContainersSanitized)
-                && let Some(containers) = without_repeated_variables(&spec.init_containers)
+                && let Some(containers) = sanitize_containers(&spec.init_containers)
             {
                 spec.init_containers = containers;
             }
@@ -99,7 +101,7 @@ pub fn normalise(mut pod_sets: Vec<PodSet>, release: &Release) -> Vec<PodSet> {
 }
 
 /// `sanitizeContainer`: a variable keeps its first place and its last value. `None` when nothing repeats.
-fn without_repeated_variables(containers: &List<Container>) -> Option<List<Container>> {
+fn sanitize_containers(containers: &List<Container>) -> Option<List<Container>> {
     let mut sanitized = None;
     for (at, container) in containers.iter().enumerate() {
         let Some(Value::Array(variables)) = container.rest.get("env") else { continue };
@@ -118,10 +120,15 @@ fn without_repeated_variables(containers: &List<Container>) -> Option<List<Conta
     sanitized
 }
 
-/// `PrepareWorkloadPriority`. `own_class` is the PriorityClass that the job's kind chooses, if it has a rule for that.
-pub fn set_priority(cx: &Ctx, job: &Meta, own_class: Option<Str>, spec: &mut WorkloadSpec) -> Result<(), Error> {
+/// `own_class` is the PriorityClass that the job's kind chooses, if it has a rule for that.
+pub fn prepare_workload_priority(
+    cx: &Ctx,
+    job: &Meta,
+    own_class: Option<Str>,
+    spec: &mut WorkloadSpec,
+) -> Result<(), Error> {
     let missing = |kind, name| Error::not_found(Key::cluster(kind, name));
-    let label = marks::priority_class(job);
+    let label = marks::workload_priority_class_name(job);
     let mut pod_classes = spec.pod_sets.iter().map(|pod_set| pod_set.template.spec.priority_class_name);
     let pod_class = own_class.or_else(|| pod_classes.find(|name| !name.is_empty())).unwrap_or_default();
     let class = if !label.is_empty() {
@@ -159,13 +166,13 @@ mod tests {
         let uid = "ca46b959-42e8-4128-a2e7-0f5d2ab3f927".into();
         let mut job = Meta { name: "a".into(), uid, generation: 1, ..Meta::default() };
         job.annotations.insert(marks::ELASTIC_JOB, "true");
-        assert_eq!(workload_name(Kind::Job, &job, &release), "job-a-36832");
+        assert_eq!(new_workload_name(Kind::Job, &job, &release), "job-a-36832");
     }
 
     #[test]
     fn a_long_name_is_cut_before_the_hash() {
         let release = Release::new(Component::Kueue, Version::new(0, 19, 2));
         let job = Meta { name: "a".repeat(253).into(), ..Meta::default() };
-        assert_eq!(workload_name(Kind::JobSet, &job, &release).len(), 253);
+        assert_eq!(new_workload_name(Kind::JobSet, &job, &release).len(), 253);
     }
 }

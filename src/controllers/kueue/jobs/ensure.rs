@@ -2,10 +2,11 @@
 
 use super::{
     super::workload::{self, finish, remove_finalizer},
-    build, elastic,
+    build,
+    composable::{ComposableJob, EarlyExit, Matching},
+    elastic,
     generic::StopReason,
     marks, priority, reconciler,
-    subject::{Halt, Matching, Subject},
 };
 use crate::{
     api::{ADMISSION_GATED_BY, Str, Typed, Workload},
@@ -15,51 +16,54 @@ use crate::{
 };
 
 /// The job's Workload, if it has one that fits it.
-pub async fn one_workload(cx: &Ctx, job: &mut impl Subject) -> Result<Option<Workload>, Halt> {
-    if let Some(name) = marks::prebuilt_workload(job.meta(), cx.release()) {
-        return Ok(prebuilt(cx, job, name).await?);
+pub async fn ensure_one_workload(cx: &Ctx, job: &mut impl ComposableJob) -> Result<Option<Workload>, EarlyExit> {
+    if let Some(name) = marks::prebuilt_workload_name_for(job.meta(), cx.release()) {
+        return Ok(ensure_prebuilt_workload_in_sync(cx, job, name).await?);
     }
     if marks::is_elastic(job.meta(), cx.release())
-        && let elastic::Slice::Fitting(slice) = elastic::ensure_slices(cx, job).await?
+        && let elastic::Slice::Fitting(slice) = elastic::ensure_workload_slices(cx, job).await?
     {
         return Ok(slice);
     }
-    let Matching { matched, mut surplus } = job.find_matching(cx).await?;
+    let Matching { matched, mut surplus } = job.find_matching_workloads(cx).await?;
     let is_updatable = matched.is_none() && job.suspended() && surplus.first().is_some_and(|it| !it.is_reserved());
     let to_update = is_updatable.then(|| surplus.remove(0));
-    if matched.is_none() && !job.suspended() && job.outcome(cx).is_none() {
+    if matched.is_none() && !job.suspended() && job.finished(cx).is_none() {
         let (workload, message) = match &surplus[..] {
             [only] => (Some(only), "No matching Workload; restoring pod templates according to existent Workload"),
             _ => (None, "Missing Workload; unable to restore pod templates"),
         };
-        let stopped = reconciler::stop(cx, job, workload, StopReason::NoMatchingWorkload, message).await;
+        let stopped = reconciler::stop_job(cx, job, workload, StopReason::NoMatchingWorkload, message).await;
         stopped.map_err(|error| error.context("stopping job with no matching workload"))?;
     }
     delete_surplus(cx, job, surplus, matched.is_some()).await?;
     if let Some(mut workload) = to_update {
-        update_in_place(cx, job, &mut workload).await?;
+        update_workload_to_match_job(cx, job, &mut workload).await?;
         return Ok(Some(workload));
     }
     let Some(mut workload) = matched else { return Ok(None) };
-    sync_admission_gates(cx, job, &mut workload).await?;
-    priority::sync(cx, job, std::slice::from_mut(&mut workload)).await?;
+    update_admission_gated_by(cx, job, &mut workload).await?;
+    priority::update_workload_priorities(cx, job, std::slice::from_mut(&mut workload)).await?;
     Ok(Some(workload))
 }
 
 /// `constructWorkload` and `prepareWorkload`.
-pub async fn prepare(cx: &Ctx, job: &mut impl Subject) -> Result<Workload, Halt> {
-    let mut workload = job.construct(cx).await?;
-    build::set_priority(cx, job.meta(), job.priority_class(), &mut workload.spec)?;
+pub async fn prepare_workload(cx: &Ctx, job: &mut impl ComposableJob) -> Result<Workload, EarlyExit> {
+    let mut workload = job.construct_workload(cx).await?;
+    build::prepare_workload_priority(cx, job.meta(), job.priority_class(), &mut workload.spec)?;
     if marks::is_elastic(job.meta(), cx.release()) {
-        elastic::link_slice(cx, job.key(), &mut workload)?;
+        elastic::prepare_workload_slice(cx, job.key(), &mut workload)?;
     }
     Ok(workload)
 }
 
-/// `updateWorkloadToMatchJob`.
-pub async fn update_in_place(cx: &Ctx, job: &mut impl Subject, workload: &mut Workload) -> Result<(), Halt> {
-    let mut spec = prepare(cx, job).await?.spec.clone();
-    let keeps_active = !cx.has(KueueJobs::UpdateReactivates) && !marks::is_elastic(job.meta(), cx.release());
+pub async fn update_workload_to_match_job(
+    cx: &Ctx,
+    job: &mut impl ComposableJob,
+    workload: &mut Workload,
+) -> Result<(), EarlyExit> {
+    let mut spec = prepare_workload(cx, job).await?.spec.clone();
+    let keeps_active = cx.has(KueueJobs::UpdateKeepsActive) && !marks::is_elastic(job.meta(), cx.release());
     spec.active = if keeps_active { workload.spec.active } else { None };
     workload.spec = spec;
     *workload = cx.update(workload).await.map_err(|error| error.context("updating existed workload"))?;
@@ -69,12 +73,17 @@ pub async fn update_in_place(cx: &Ctx, job: &mut impl Subject, workload: &mut Wo
 }
 
 /// Adopts the Workload that the job names. One that does not describe the job is finished, and never replaced.
-async fn prebuilt(cx: &Ctx, job: &impl Subject, name: Str) -> Result<Option<Workload>, Error> {
+async fn ensure_prebuilt_workload_in_sync(
+    cx: &Ctx,
+    job: &impl ComposableJob,
+    name: Str,
+) -> Result<Option<Workload>, Error> {
     let is_free = |it: &Workload| it.meta.controller().is_none_or(|owner| owner.uid == job.meta().uid);
     let Some(mut workload) = cx.get(job.meta().namespace, name).filter(is_free) else { return Ok(None) };
-    job.adopt(cx, &mut workload).await?;
-    let is_later_slice = marks::is_elastic(job.meta(), cx.release()) && elastic::predecessor(&workload).is_some();
-    if is_later_slice || job.is_equivalent(cx, &workload)? {
+    job.ensure_workload_ownership(cx, &mut workload).await?;
+    let is_later_slice =
+        marks::is_elastic(job.meta(), cx.release()) && elastic::replacement_for_key(&workload).is_some();
+    if is_later_slice || job.equivalent_to_workload(cx, &workload)? {
         return Ok(Some(workload));
     }
     if !cx.has(KueueCore::FinishedByAdmissionManager) {
@@ -86,7 +95,12 @@ async fn prebuilt(cx: &Ctx, job: &impl Subject, name: Str) -> Result<Option<Work
 }
 
 /// Any deletion ends the reconcile with an error, so that it runs again on a fresher cache.
-async fn delete_surplus(cx: &Ctx, job: &impl Subject, surplus: Vec<Workload>, has_match: bool) -> Result<(), Error> {
+async fn delete_surplus(
+    cx: &Ctx,
+    job: &impl ComposableJob,
+    surplus: Vec<Workload>,
+    has_match: bool,
+) -> Result<(), Error> {
     let (count, mut deleted_any) = (surplus.len(), false);
     for workload in surplus {
         match delete(cx, &workload).await {
@@ -112,11 +126,10 @@ async fn delete(cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
     cx.delete(workload.key(), DeleteOptions::default()).await.map(|()| true)
 }
 
-/// `UpdateAdmissionGatedBy`.
-async fn sync_admission_gates(cx: &Ctx, job: &impl Subject, workload: &mut Workload) -> Result<(), Error> {
+async fn update_admission_gated_by(cx: &Ctx, job: &impl ComposableJob, workload: &mut Workload) -> Result<(), Error> {
     let gates = job.meta().annotations.value(ADMISSION_GATED_BY);
     if cx.has(KueueGate::AdmissionGatedBy) && gates != workload.meta.annotations.value(ADMISSION_GATED_BY) {
-        build::copy_admission_gates(job.meta(), &mut workload.meta);
+        build::propagate_admission_gated_by_annotation(job.meta(), &mut workload.meta);
         *workload = cx.patch(Part::Main, workload).await?;
         cx.event(job.key(), "UpdatedWorkload", format_args!("Updated workload AdmissionGatedBy to {gates:?}"));
     }

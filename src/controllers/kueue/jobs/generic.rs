@@ -10,12 +10,11 @@ use crate::{
 
 /// How a job ended.
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct JobEnding {
     pub success: bool,
     pub message: Str,
 }
 
-/// `StopReason`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StopReason {
     WorkloadDeleted,
@@ -49,19 +48,18 @@ pub trait GenericJob: OfKind {
     fn suspend(&mut self);
 
     /// Whether its status reports active Pods.
-    fn active(&self) -> bool;
+    fn is_active(&self) -> bool;
 
-    fn outcome(&self) -> Option<Outcome>;
+    fn finished(&self) -> Option<JobEnding>;
 
     fn pods_ready(&self, release: &Release) -> bool;
 
     fn pod_sets(&self, release: &Release) -> Vec<PodSet>;
 
-    /// `RunWithPodSetsInfo`: unsuspends the job and adds the admission to its templates.
-    fn run(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets>;
+    /// Unsuspends the job and adds the admission to its templates.
+    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets>;
 
-    /// `RestorePodSetsInfo`.
-    fn restore(&mut self, infos: &[PodSetInfo], release: &Release);
+    fn restore_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release);
 
     /// `JobWithReclaimablePods`. `None` for a kind that never reports any.
     fn reclaimable_pods(&self, _release: &Release) -> Option<Vec<ReclaimablePods>> {
@@ -80,7 +78,7 @@ pub trait GenericJob: OfKind {
         }
         self.suspend();
         if !stop.infos.is_empty() {
-            self.restore(&stop.infos, cx.release());
+            self.restore_pod_sets_info(&stop.infos, cx.release());
         }
         *self = cx.patch(Part::Main, self).await?;
         cx.event(self.key(), "Stopped", stop.message);

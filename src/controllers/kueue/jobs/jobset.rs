@@ -1,7 +1,7 @@
 //! The JobSet integration: Kueue's `jobs/jobset` package.
 
 use super::{
-    generic::{GenericJob, Outcome},
+    generic::{GenericJob, JobEnding},
     known_fields,
     podset::{BadPodSets, PodSetInfo},
 };
@@ -23,13 +23,13 @@ impl GenericJob for JobSet {
         self.spec.suspend = Some(true);
     }
 
-    fn active(&self) -> bool {
+    fn is_active(&self) -> bool {
         self.status.replicated_jobs_status.iter().any(|counts| counts.active > 0)
     }
 
-    fn outcome(&self) -> Option<Outcome> {
+    fn finished(&self) -> Option<JobEnding> {
         let end = ["Completed", "Failed"].into_iter().find_map(|outcome| self.status.conditions.find_true(outcome))?;
-        Some(Outcome { success: end.r#type == "Completed", message: end.message })
+        Some(JobEnding { success: end.r#type == "Completed", message: end.message })
     }
 
     fn pods_ready(&self, _: &Release) -> bool {
@@ -40,7 +40,7 @@ impl GenericJob for JobSet {
 
     fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
         let pod_set = |replicated: &ReplicatedJob| PodSet {
-            name: pod_set_name(replicated),
+            name: new_pod_set_reference(replicated),
             template: replicated.template.spec.template.clone(),
             count: pods_of(replicated, replicated.count()),
             ..PodSet::default()
@@ -48,7 +48,7 @@ impl GenericJob for JobSet {
         self.spec.replicated_jobs.iter().map(pod_set).collect()
     }
 
-    fn run(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
+    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
         BadPodSets::check_len(self.spec.replicated_jobs.len(), infos)?;
         let mut edited = self.spec.replicated_jobs.clone();
         for (replicated, info) in edited.iter_mut().zip(infos) {
@@ -59,11 +59,11 @@ impl GenericJob for JobSet {
         Ok(())
     }
 
-    fn restore(&mut self, infos: &[PodSetInfo], release: &Release) {
+    fn restore_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) {
         if infos.len() == self.spec.replicated_jobs.len() {
             let mut edited = self.spec.replicated_jobs.clone();
             for (replicated, info) in edited.iter_mut().zip(infos) {
-                info.restore_into(&mut replicated.template.spec.template);
+                info.restore_pod_spec(&mut replicated.template.spec.template);
             }
             replace_replicated_jobs(self, edited, release);
         }
@@ -72,7 +72,7 @@ impl GenericJob for JobSet {
     fn reclaimable_pods(&self, _: &Release) -> Option<Vec<ReclaimablePods>> {
         let reclaimable = |replicated: &ReplicatedJob| {
             let counts = self.status.replicated_jobs_status.iter().find(|counts| counts.name == replicated.name)?;
-            let (name, count) = (pod_set_name(replicated), pods_of(replicated, counts.succeeded));
+            let (name, count) = (new_pod_set_reference(replicated), pods_of(replicated, counts.succeeded));
             (1..=replicated.count()).contains(&counts.succeeded).then(|| ReclaimablePods {
                 name,
                 count,
@@ -83,8 +83,7 @@ impl GenericJob for JobSet {
     }
 }
 
-/// `NewPodSetReference`.
-fn pod_set_name(replicated: &ReplicatedJob) -> Str {
+fn new_pod_set_reference(replicated: &ReplicatedJob) -> Str {
     if replicated.name.contains(char::is_uppercase) { replicated.name.to_lowercase().into() } else { replicated.name }
 }
 

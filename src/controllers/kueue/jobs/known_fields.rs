@@ -5,17 +5,10 @@ use crate::{
     releases::{KueueJobs, Release},
 };
 
-/// The minor version of the `k8s.io/api` that a release was built with.
-fn known_minor(release: &Release) -> u16 {
-    use KueueJobs::{Types131, Types132, Types133, Types134, Types135, Types136};
-    let newer = [Types131, Types132, Types133, Types134, Types135, Types136];
-    30 + newer.into_iter().take_while(|types| release.has(*types)).count() as u16
-}
-
 /// A Pod spec as this release decodes it.
 pub fn known_part(spec: &Shared<PodSpec>, release: &Release) -> Shared<PodSpec> {
     let mut known = spec.clone();
-    known.forget_after(known_minor(release));
+    known.forget_fields(release.unknown_fields);
     known
 }
 
@@ -26,7 +19,7 @@ pub fn forget(release: &Release, object: &mut Object) {
         Object::MPIJob(job) => {
             let roles = job.spec.mpi_replica_specs.iter().map(|(role, spec)| {
                 let mut spec = spec.clone();
-                spec.template.spec.forget_after(known_minor(release));
+                spec.template.spec.forget_fields(release.unknown_fields);
                 (role, spec)
             });
             job.spec.mpi_replica_specs = roles.collect();
@@ -43,15 +36,15 @@ pub fn forget(release: &Release, object: &mut Object) {
                 }
             }
         }
-        Object::Job(job) => job.spec.forget_after(known_minor(release)),
-        Object::Pod(pod) => pod.spec.forget_after(known_minor(release)),
+        Object::Job(job) => job.spec.forget_fields(release.unknown_fields),
+        Object::Pod(pod) => pod.spec.forget_fields(release.unknown_fields),
         _ => {}
     }
 }
 
 fn forget_in_jobset(spec: &mut JobSetSpec, release: &Release) {
     for job in spec.replicated_jobs.iter_mut() {
-        job.template.spec.forget_after(known_minor(release));
+        job.template.spec.forget_fields(release.unknown_fields);
         if !release.has(KueueJobs::Types132) {
             job.depends_on = List::default();
         }

@@ -16,21 +16,20 @@ pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 /// On a slice and its Pods: the name of the job's first slice.
 pub const SLICE_NAME: &str = "kueue.x-k8s.io/workload-slice-name";
 
-/// `QueueNameForObject`. Empty for none.
-pub fn queue_name(meta: &Meta, release: &Release) -> Str {
+/// Empty for none.
+pub fn queue_name_for_object(meta: &Meta, release: &Release) -> Str {
     match meta.labels.value(QUEUE_NAME) {
-        label if label.is_empty() && release.has(KueueJobs::QueueAnnotation) => meta.annotations.value(QUEUE_NAME),
+        label if label.is_empty() && !release.has(KueueJobs::QueueLabelOnly) => meta.annotations.value(QUEUE_NAME),
         label => label,
     }
 }
 
-/// `WorkloadPriorityClassName`. Empty for none.
-pub fn priority_class(meta: &Meta) -> Str {
+/// Empty for none.
+pub fn workload_priority_class_name(meta: &Meta) -> Str {
     meta.labels.value(PRIORITY_CLASS)
 }
 
-/// `MaximumExecutionTimeSecondsForObject`.
-pub fn max_exec_time(meta: &Meta, release: &Release) -> Option<i32> {
+pub fn maximum_execution_time_seconds_for_object(meta: &Meta, release: &Release) -> Option<i32> {
     let seconds = meta.labels.get(MAX_EXEC_TIME)?.parse().ok()?;
     (seconds > 0 && release.has(KueueApi::MaximumExecutionTime)).then_some(seconds)
 }
@@ -40,7 +39,6 @@ pub fn is_elastic(meta: &Meta, release: &Release) -> bool {
     release.has(KueueGate::ElasticJobsViaWorkloadSlices) && is_true(&meta.annotations, ELASTIC_JOB)
 }
 
-/// `workloadslicing.SliceName`.
 pub fn slice_name(slice: &Meta) -> Str {
     slice.annotations.get(SLICE_NAME).copied().unwrap_or(slice.name)
 }
@@ -71,13 +69,12 @@ pub fn identifier(meta: &Meta, key: &str, release: &Release) -> Option<Str> {
     Some(Identifier::locate(meta, key, release).entries.value(key)).filter(|name| !name.is_empty())
 }
 
-/// `PrebuiltWorkloadNameFor`.
-pub fn prebuilt_workload(meta: &Meta, release: &Release) -> Option<Str> {
+pub fn prebuilt_workload_name_for(meta: &Meta, release: &Release) -> Option<Str> {
     identifier(meta, PREBUILT_WORKLOAD, release)
 }
 
 /// `strconv.Atoi`, with its error text.
-pub fn parse_int(text: &str) -> Result<i64, String> {
+pub fn atoi(text: &str) -> Result<i64, String> {
     use std::num::IntErrorKind::{NegOverflow, PosOverflow};
     text.parse().map_err(|error: std::num::ParseIntError| {
         let why =

@@ -1,12 +1,13 @@
 //! The job reconciler, the job webhooks and the integrations that they serve.
 //!
 //! A kind of job implements [`GenericJob`], and one reconciler does the rest. A Pod group, which is many objects,
-//! implements the wider `Subject` instead.
+//! implements the wider `ComposableJob` instead.
 
 mod admitted;
 mod awaited;
 mod batch;
 mod build;
+mod composable;
 mod elastic;
 mod ensure;
 mod gates;
@@ -22,7 +23,6 @@ mod progress;
 mod reconciler;
 mod scope;
 mod status;
-mod subject;
 mod webhook;
 
 use self::generic::GenericJob;
@@ -53,7 +53,7 @@ fn integrate<J: GenericJob>(program: &mut Program) {
         owners.any(|owner| J::KIND == Kind::Job || owner.kind == J::KIND.name())
     };
     let ungates = elastic::is_ungated_by_job_reconciler(&program.release);
-    let controller = super::controller(program, J::CONTROLLER, J::KIND, reconciler::reconcile::<J>)
+    let controller = super::manager::controller(program, J::CONTROLLER, J::KIND, reconciler::reconcile::<J>)
         .reconciles::<J>()
         .watch_if(is_relevant, on_workload::<J>)
         .reads(Kind::PriorityClass);

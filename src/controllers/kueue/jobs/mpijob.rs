@@ -1,7 +1,7 @@
 //! The MPIJob integration: Kueue's `jobs/mpijob` package.
 
 use super::{
-    generic::{GenericJob, Outcome},
+    generic::{GenericJob, JobEnding},
     podset::{BadPodSets, PodSetInfo},
 };
 use crate::{
@@ -9,8 +9,8 @@ use crate::{
     releases::{KueueJobs, Release},
 };
 
-/// `orderedReplicaTypes`: the roles that the job has, each with its spec.
-fn roles(job: &MPIJob) -> Vec<(&'static str, ReplicaSpec)> {
+/// The roles that the job has, each with its spec.
+fn ordered_replica_types(job: &MPIJob) -> Vec<(&'static str, ReplicaSpec)> {
     let with_spec = |role| job.spec.mpi_replica_specs.get(role).map(|spec| (role, spec.clone()));
     [MPI_LAUNCHER, MPI_WORKER].into_iter().filter_map(with_spec).collect()
 }
@@ -28,14 +28,14 @@ impl GenericJob for MPIJob {
         self.spec.run_policy.suspend = Some(true);
     }
 
-    fn active(&self) -> bool {
+    fn is_active(&self) -> bool {
         self.status.replica_statuses.iter().any(|(_, counts)| counts.active != 0)
     }
 
-    fn outcome(&self) -> Option<Outcome> {
+    fn finished(&self) -> Option<JobEnding> {
         let mut conditions = self.status.conditions.iter().filter(|condition| condition.is_true());
         let end = conditions.find(|condition| matches!(condition.r#type.as_str(), "Succeeded" | "Failed"))?;
-        Some(Outcome { success: end.r#type == "Succeeded", message: end.message })
+        Some(JobEnding { success: end.r#type == "Succeeded", message: end.message })
     }
 
     fn pods_ready(&self, _: &Release) -> bool {
@@ -49,11 +49,11 @@ impl GenericJob for MPIJob {
             count: spec.replicas.unwrap_or(1),
             ..PodSet::default()
         };
-        roles(self).into_iter().map(pod_set).collect()
+        ordered_replica_types(self).into_iter().map(pod_set).collect()
     }
 
-    fn run(&mut self, infos: &[PodSetInfo], _: &Release) -> Result<(), BadPodSets> {
-        let roles = roles(self);
+    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], _: &Release) -> Result<(), BadPodSets> {
+        let roles = ordered_replica_types(self);
         BadPodSets::check_len(roles.len(), infos)?;
         for ((role, mut spec), info) in roles.into_iter().zip(infos) {
             info.merge_into(&mut spec.template)?;
@@ -63,13 +63,13 @@ impl GenericJob for MPIJob {
         Ok(())
     }
 
-    fn restore(&mut self, infos: &[PodSetInfo], release: &Release) {
-        let roles = roles(self);
+    fn restore_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) {
+        let roles = ordered_replica_types(self);
         if roles.len() != infos.len() && release.has(KueueJobs::RestoreNeedsSameRoles) {
             return;
         }
         for ((role, mut spec), info) in roles.into_iter().zip(infos) {
-            info.restore_into(&mut spec.template);
+            info.restore_pod_spec(&mut spec.template);
             self.spec.mpi_replica_specs.insert(role, spec);
         }
     }

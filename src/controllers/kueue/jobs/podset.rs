@@ -45,8 +45,8 @@ impl fmt::Display for BadPodSets {
 }
 
 impl PodSetInfo {
-    /// `FromPodSet`: the template as the user wrote it.
-    pub(super) fn of(pod_set: &PodSet, release: &Release) -> Self {
+    /// The template as the user wrote it.
+    pub(super) fn from_pod_set(pod_set: &PodSet, release: &Release) -> Self {
         let PodTemplate { meta, spec, .. } = &pod_set.template;
         let scheduling_gates = release.has(KueueJobs::GatesRestored).then(|| spec.scheduling_gates.clone());
         Self {
@@ -69,7 +69,7 @@ impl PodSetInfo {
 
     /// Adds what an admission check asks for.
     pub(super) fn add_update(&mut self, update: &PodSetUpdate) -> Result<(), BadPodSets> {
-        self.add(&Self {
+        self.merge(&Self {
             labels: update.labels.clone(),
             annotations: update.annotations.clone(),
             node_selector: update.node_selector.clone(),
@@ -79,8 +79,7 @@ impl PodSetInfo {
         })
     }
 
-    /// `PodSetInfo.Merge`.
-    fn add(&mut self, other: &Self) -> Result<(), BadPodSets> {
+    fn merge(&mut self, other: &Self) -> Result<(), BadPodSets> {
         add_entries("annotations", &mut self.annotations, &other.annotations)?;
         add_entries("labels", &mut self.labels, &other.labels)?;
         add_entries("nodeSelector", &mut self.node_selector, &other.node_selector)?;
@@ -113,13 +112,12 @@ impl PodSetInfo {
         for key in self.overriding.iter().filter(|key| self.annotations.contains(key)) {
             merged.annotations.remove(key);
         }
-        merged.add(self)?;
+        merged.merge(self)?;
         merged.write(labels, annotations, spec);
         Ok(())
     }
 
-    /// `podset.RestorePodSpec`.
-    pub fn restore_into(&self, template: &mut PodTemplate) {
+    pub fn restore_pod_spec(&self, template: &mut PodTemplate) {
         self.write(&mut template.meta.labels, &mut template.meta.annotations, &mut template.spec);
     }
 

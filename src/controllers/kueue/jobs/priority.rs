@@ -1,6 +1,6 @@
 //! Keeping a Workload's priority in line with its job's priority class label.
 
-use super::{build, marks, subject::Subject};
+use super::{build, composable::ComposableJob, marks};
 use crate::{
     api::{Kind, Meta, Str, Typed, Workload},
     apiserver::Error,
@@ -8,7 +8,7 @@ use crate::{
     runtime::Ctx,
 };
 
-fn class_name(workload: &Workload) -> Str {
+fn priority_class_name(workload: &Workload) -> Str {
     workload.spec.priority_class_ref.as_ref().map(|class| class.name).unwrap_or_default()
 }
 
@@ -16,25 +16,29 @@ fn class_name(workload: &Workload) -> Str {
 fn follows_label(cx: &Ctx, workload: &Workload) -> bool {
     match &workload.spec.priority_class_ref {
         Some(class) => class.kind == Kind::WorkloadPriorityClass.name(),
-        None if cx.has(KueueJobs::AddedLabelIgnored) => false,
+        None if !cx.has(KueueJobs::AddedLabelFollowed) => false,
         None => !(workload.is_reserved() && cx.has(KueueJobs::PriorityReachesSlices)),
     }
 }
 
-/// Whether a waiting job's Workload is to be built again for its priority, as releases before [`sync`] did.
+/// Whether a waiting job's Workload is to be built again for its priority, as releases before [`update_workload_priorities`] did.
 pub fn needs_rebuild(cx: &Ctx, job: &Meta, workload: &Workload) -> bool {
     let rebuilds = cx.has(KueueJobs::PriorityLabelMutable) && !cx.has(KueueJobs::PriorityMutableRunning);
-    marks::priority_class(job) != class_name(workload)
-        && (cx.has(KueueJobs::EmptyUpdateChurn) || (rebuilds && follows_label(cx, workload)))
+    marks::workload_priority_class_name(job) != priority_class_name(workload)
+        && (!cx.has(KueueJobs::PodPriorityLeftAlone) || (rebuilds && follows_label(cx, workload)))
 }
 
-/// `updateWorkloadPriorities`. Once one Workload needs a new class, all of them get the class's present value.
-pub async fn sync(cx: &Ctx, job: &impl Subject, workloads: &mut [Workload]) -> Result<(), Error> {
-    let label = marks::priority_class(job.meta());
-    let is_behind = |workload: &&Workload| class_name(workload) != label && follows_label(cx, workload);
+/// Once one Workload needs a new class, all of them get the class's present value.
+pub async fn update_workload_priorities(
+    cx: &Ctx,
+    job: &impl ComposableJob,
+    workloads: &mut [Workload],
+) -> Result<(), Error> {
+    let label = marks::workload_priority_class_name(job.meta());
+    let is_behind = |workload: &&Workload| priority_class_name(workload) != label && follows_label(cx, workload);
     let behind = workloads.iter().find(is_behind).filter(|_| cx.has(KueueJobs::PriorityMutableRunning));
     let Some(mut wanted) = behind.map(|workload| workload.spec.clone()) else { return Ok(()) };
-    build::set_priority(cx, job.meta(), job.priority_class(), &mut wanted)
+    build::prepare_workload_priority(cx, job.meta(), job.priority_class(), &mut wanted)
         .map_err(|error| error.context("prepare workload priority"))?;
     for workload in workloads.iter_mut().filter(|workload| follows_label(cx, workload)) {
         if (&workload.spec.priority_class_ref, workload.spec.priority) == (&wanted.priority_class_ref, wanted.priority)

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::{status, subject::Subject};
+use super::{composable::ComposableJob, status};
 use crate::{
     api::{Condition, KueueConfig, ReclaimablePods, Workload},
     apiserver::Error,
@@ -13,9 +13,9 @@ use crate::{
 const NOT_READY: &str = "Not all pods are ready or succeeded";
 
 /// Makes at most one report, and says whether that ends the reconcile.
-pub async fn report(cx: &Ctx, job: &impl Subject, workload: &Workload) -> Result<ControlFlow<()>, Error> {
+pub async fn report(cx: &Ctx, job: &impl ComposableJob, workload: &Workload) -> Result<ControlFlow<()>, Error> {
     if let Some(pods) = changed_reclaimable_pods(cx, job, workload) {
-        status::apply_reclaimable_pods(cx, workload, pods).await?;
+        status::update_reclaimable_pods(cx, workload, pods).await?;
         return Ok(Break(()));
     }
     if cx.config::<KueueConfig>().wait_for_pods_ready.is_none() {
@@ -23,19 +23,20 @@ pub async fn report(cx: &Ctx, job: &impl Subject, workload: &Workload) -> Result
     }
     let has_stages = cx.has(KueueCore::PodsReadyRecovery);
     let stored = workload.status.conditions.find("PodsReady");
-    let (is_ready, reason, message) = readiness(has_stages, workload.is_admitted(), job.pods_ready(cx), stored);
+    let (is_ready, reason, message) =
+        generate_pods_ready_condition(has_stages, workload.is_admitted(), job.pods_ready(cx), stored);
     if stored.is_some_and(|stored| stored.is_true() == is_ready && (!has_stages || stored.reason == reason)) {
         return Ok(Continue(()));
     }
     let condition = Condition::new("PodsReady", is_ready, reason, message, cx.now().stamp());
-    let written = status::apply_condition(cx, workload, condition).await;
+    let written = status::set_condition_and_update(cx, workload, condition).await;
     if cx.has(KueueJobs::PodsReadyErrorRetried) {
         written.or_else(Error::ignore_not_found)?;
     }
     Ok(if has_stages { Break(()) } else { Continue(()) })
 }
 
-fn changed_reclaimable_pods(cx: &Ctx, job: &impl Subject, workload: &Workload) -> Option<Vec<ReclaimablePods>> {
+fn changed_reclaimable_pods(cx: &Ctx, job: &impl ComposableJob, workload: &Workload) -> Option<Vec<ReclaimablePods>> {
     let is_on = cx.has(KueueGate::ReclaimablePods) || !cx.has(KueueCore::ReclaimablePodsGated);
     let mut pods = job.reclaimable_pods(cx).filter(|_| is_on)?;
     if cx.has(KueueJobs::ReclaimableCapped) {
@@ -48,8 +49,8 @@ fn changed_reclaimable_pods(cx: &Ctx, job: &impl Subject, workload: &Workload) -
     (pods.len() != stored.len() || pods.iter().any(|entry| !stored.contains(entry))).then_some(pods)
 }
 
-/// `generatePodsReadyCondition`: its status, reason and message.
-fn readiness(
+/// Its status, reason and message.
+fn generate_pods_ready_condition(
     has_stages: bool,
     is_admitted: bool,
     pods_ready: bool,

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use super::{
-    super::workload::{Stamper, apply_admission, finalize_orphan, finish, remove_finalizer},
+    super::workload::{StatusWriter, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer},
     admitted::{self, StartError},
+    composable::{ComposableJob, EarlyExit, SingleObjectJob},
     elastic, ensure,
     generic::{GenericJob, Stop, StopReason},
     marks,
     podset::PodSetInfo,
     priority, progress,
-    scope::{self, AncestorError, Standing},
+    scope::{self, AncestorError, Management},
     status,
-    subject::{Halt, Single, Subject},
 };
 use crate::{
     api::{Condition, Key, Kind, KueueConfig, Workload},
@@ -23,29 +23,29 @@ use crate::{
 
 /// The reconciler of every kind of job that is one object.
 pub async fn reconcile<J: GenericJob>(cx: Ctx, key: Key) -> Result<Next, Error> {
-    reconcile_loaded(&cx, key, cx.load::<J>(key)).await
+    reconcile_generic_job(&cx, key, cx.load::<J>(key)).await
 }
 
-pub async fn reconcile_loaded<J: GenericJob>(cx: &Ctx, key: Key, job: Option<J>) -> Result<Next, Error> {
+pub async fn reconcile_generic_job<J: GenericJob>(cx: &Ctx, key: Key, job: Option<J>) -> Result<Next, Error> {
     let mut job = match job {
         Some(job) if !job.meta().is_deleting() => job,
         gone => {
-            release_orphans(cx, cx.select::<Workload>(Index::Owner(key))).await?;
+            finalize_workloads(cx, cx.select::<Workload>(Index::Owner(key))).await?;
             if let Some(job) = gone {
                 job.finalize(cx).await.or_else(Error::ignore_not_found)?;
             }
             return Ok(Next::Done);
         }
     };
-    match cx.read(|view| scope::standing(view, J::KIND, job.meta())) {
-        Standing::TopLevel => return manage(cx, &mut Single(job)).await,
-        Standing::Child { may_run: false } if job.outcome().is_none() && !job.suspended() => {
+    match cx.read(|view| scope::management(view, J::KIND, job.meta())) {
+        Management::TopLevel => return manage(cx, &mut SingleObjectJob(job)).await,
+        Management::Child { may_run: false } if job.finished().is_none() && !job.suspended() => {
             job.suspend();
             cx.patch(Part::Main, &job).await?;
             cx.event(key, "Suspended", "Kueue managed child job suspended");
         }
-        Standing::Child { .. } | Standing::Unmanaged => {}
-        Standing::Unknown(error) => {
+        Management::Child { .. } | Management::Unmanaged => {}
+        Management::Unknown(error) => {
             if matches!(error, AncestorError::TooDeep) {
                 cx.event(key, "JobNestingTooDeep", scope::too_deep_message());
             }
@@ -56,59 +56,57 @@ pub async fn reconcile_loaded<J: GenericJob>(cx: &Ctx, key: Key, job: Option<J>)
 }
 
 /// `finalizeWorkloads`, for a job that is gone or being deleted. Deleting them is the garbage collector's work.
-pub async fn release_orphans(cx: &Ctx, workloads: impl IntoIterator<Item = Workload>) -> Result<(), Error> {
+pub async fn finalize_workloads(cx: &Ctx, workloads: impl IntoIterator<Item = Workload>) -> Result<(), Error> {
     let finishes = cx.has(KueueJobs::JobFinishesOrphans) && cx.has(KueueGate::FinishOrphanedWorkloads);
     for workload in workloads {
-        finalize_orphan(cx, &workload, finishes && workload.meta.controller().is_some()).await?;
+        finalize_orphaned_workload(cx, &workload, finishes && workload.meta.controller().is_some()).await?;
     }
     Ok(())
 }
 
 /// Everything that follows for a job that Kueue manages and that has no ancestor.
-pub async fn manage(cx: &Ctx, job: &mut impl Subject) -> Result<Next, Error> {
+pub async fn manage(cx: &Ctx, job: &mut impl ComposableJob) -> Result<Next, Error> {
     let steps = async {
-        match ensure::one_workload(cx, job).await? {
+        match ensure::ensure_one_workload(cx, job).await? {
             Some(workload) => with_workload(cx, job, workload).await,
-            None if job.outcome(cx).is_some() => Ok(job.finalize(cx).await.map(|()| Next::Done)?),
-            None => without_workload(cx, job).await,
+            None if job.finished(cx).is_some() => Ok(job.finalize(cx).await.map(|()| Next::Done)?),
+            None => handle_job_with_no_workload(cx, job).await,
         }
     };
     match steps.await {
         Ok(next) => Ok(next),
-        Err(Halt::GiveUp) => Ok(Next::Done),
-        Err(Halt::Retry(error)) => Err(error),
+        Err(EarlyExit::GiveUp) => Ok(Next::Done),
+        Err(EarlyExit::Retry(error)) => Err(error),
     }
 }
 
-/// `stopJob`.
-pub async fn stop(
+pub async fn stop_job(
     cx: &Ctx,
-    job: &mut impl Subject,
+    job: &mut impl ComposableJob,
     workload: Option<&Workload>,
     reason: StopReason,
     message: &'static str,
 ) -> Result<(), Error> {
     let pod_sets = workload.into_iter().flat_map(|workload| &workload.spec.pod_sets);
-    let infos = pod_sets.map(|pod_set| PodSetInfo::of(pod_set, cx.release())).collect();
+    let infos = pod_sets.map(|pod_set| PodSetInfo::from_pod_set(pod_set, cx.release())).collect();
     job.stop(cx, &Stop { reason, message, infos }).await
 }
 
-/// `handleJobWithNoWorkload`.
-async fn without_workload(cx: &Ctx, job: &mut impl Subject) -> Result<Next, Halt> {
-    let is_prebuilt = marks::prebuilt_workload(job.meta(), cx.release()).is_some();
+async fn handle_job_with_no_workload(cx: &Ctx, job: &mut impl ComposableJob) -> Result<Next, EarlyExit> {
+    let is_prebuilt = marks::prebuilt_workload_name_for(job.meta(), cx.release()).is_some();
     if is_prebuilt {
-        stop(cx, job, None, StopReason::NoMatchingWorkload, "missing workload").await?;
+        stop_job(cx, job, None, StopReason::NoMatchingWorkload, "missing workload").await?;
     }
-    if job.active(cx) && !marks::is_elastic(job.meta(), cx.release()) {
+    if job.is_active(cx) && !marks::is_elastic(job.meta(), cx.release()) {
         return Ok(Next::Done);
     }
     if is_prebuilt {
         let retries = cx.has(KueueJobs::MissingPrebuiltRetried);
         return if retries { Err(Error::local("prebuilt workload not found").into()) } else { Ok(Next::Done) };
     }
-    let workload = ensure::prepare(cx, job).await?;
+    let workload = ensure::prepare_workload(cx, job).await?;
     match cx.create(&workload).await {
-        Err(error) if error.reason == Reason::AlreadyExists && cx.has(KueueJobs::CreateRetriedAtOnce) => {
+        Err(error) if error.reason == Reason::AlreadyExists && !cx.has(KueueJobs::CreateRetriedWithBackoff) => {
             return Ok(Next::Soon(Duration::from_nanos(1)));
         }
         created => drop(created?),
@@ -118,18 +116,18 @@ async fn without_workload(cx: &Ctx, job: &mut impl Subject) -> Result<Next, Halt
     Ok(Next::Done)
 }
 
-async fn with_workload(cx: &Ctx, job: &mut impl Subject, mut workload: Workload) -> Result<Next, Halt> {
+async fn with_workload(cx: &Ctx, job: &mut impl ComposableJob, mut workload: Workload) -> Result<Next, EarlyExit> {
     let workload = &mut workload;
-    if let Some(condition) = job.own_condition(cx, workload) {
-        status::apply_condition(cx, workload, condition).await?;
+    if let Some(condition) = job.custom_workload_conditions(cx, workload) {
+        status::set_condition_and_update(cx, workload, condition).await?;
     } else if workload.is_finished() {
         job.finalize(cx).await?;
         announce_finish(cx, job, workload);
         remove_finalizer(cx, workload).await?;
     } else if workload.meta.is_deleting() {
-        stop(cx, job, Some(workload), StopReason::WorkloadDeleted, "Workload is deleted").await?;
+        stop_job(cx, job, Some(workload), StopReason::WorkloadDeleted, "Workload is deleted").await?;
         remove_finalizer(cx, workload).await?;
-    } else if let Some(outcome) = job.outcome(cx) {
+    } else if let Some(outcome) = job.finished(cx) {
         let reason = if outcome.success { "Succeeded" } else { "Failed" };
         finish(cx, workload, reason, &outcome.message).await.map(drop).or_else(Error::ignore_not_found)?;
         announce_finish(cx, job, workload);
@@ -144,33 +142,39 @@ async fn with_workload(cx: &Ctx, job: &mut impl Subject, mut workload: Workload)
     Ok(Next::Done)
 }
 
-fn announce_finish(cx: &Ctx, job: &impl Subject, workload: &Workload) {
+fn announce_finish(cx: &Ctx, job: &impl ComposableJob, workload: &Workload) {
     let (namespace, name) = (workload.meta.namespace, workload.meta.name);
     cx.event(job.key(), "FinishedWorkload", format_args!("Workload '{namespace}/{name}' is declared finished"));
 }
 
 /// Stops the job of an evicted Workload, and gives up the quota once no Pod is active.
-async fn evict(cx: &Ctx, job: &mut impl Subject, workload: &mut Workload, eviction: &Condition) -> Result<Next, Error> {
-    stop(cx, job, Some(workload), StopReason::Evicted(eviction.reason), eviction.message.as_str()).await?;
-    if workload.is_reserved() && !job.active(cx) {
+async fn evict(
+    cx: &Ctx,
+    job: &mut impl ComposableJob,
+    workload: &mut Workload,
+    eviction: &Condition,
+) -> Result<Next, Error> {
+    stop_job(cx, job, Some(workload), StopReason::Evicted(eviction.reason), eviction.message.as_str()).await?;
+    if workload.is_reserved() && !job.is_active(cx) {
         let is_single_pod = workload.meta.controller_key().is_some_and(|owner| owner.kind == Kind::Pod);
         let requeues = match eviction.reason.as_str() {
             _ if is_single_pod && cx.has(KueueGate::SkipReassignmentForPodOwnedWorkloads) => false,
             "AdmissionCheck" => !cx.has(KueueCore::CheckEvictionBacksOff),
             reason => reason == "Preempted",
         };
-        let stamper = Stamper::of(cx);
-        stamper.set(workload, "Requeued", requeues, eviction.reason, eviction.message);
-        stamper.unreserve(workload, "Pending", eviction.message);
-        apply_admission(cx, workload, Lock::Version).await.map_err(|error| error.context("clearing admission"))?;
+        let writer = StatusWriter::of(cx);
+        writer.set(workload, "Requeued", requeues, eviction.reason, eviction.message);
+        writer.unset_quota_reservation_with_condition(workload, "Pending", eviction.message);
+        patch_admission_status(cx, workload, Lock::Version)
+            .await
+            .map_err(|error| error.context("clearing admission"))?;
     }
-    delete_after_retention(cx, job, workload, eviction).await
+    handle_workload_after_deactivated_policy(cx, job, workload, eviction).await
 }
 
-/// `handleWorkloadAfterDeactivatedPolicy`.
-async fn delete_after_retention(
+async fn handle_workload_after_deactivated_policy(
     cx: &Ctx,
-    job: &impl Subject,
+    job: &impl ComposableJob,
     workload: &Workload,
     eviction: &Condition,
 ) -> Result<Next, Error> {
@@ -192,27 +196,27 @@ async fn delete_after_retention(
 }
 
 /// Makes the job run exactly when its Workload is admitted.
-async fn follow_admission(cx: &Ctx, job: &mut impl Subject, workload: &mut Workload) -> Result<(), Halt> {
+async fn follow_admission(cx: &Ctx, job: &mut impl ComposableJob, workload: &mut Workload) -> Result<(), EarlyExit> {
     let is_elastic = marks::is_elastic(job.meta(), cx.release());
     match (job.suspended(), workload.is_admitted()) {
-        (true, true) => start(cx, job, workload).await?,
+        (true, true) => start_job(cx, job, workload).await?,
         (true, false) => keep_waiting(cx, job, workload).await?,
         (false, false) if !is_elastic => {
-            stop(cx, job, Some(workload), StopReason::NotAdmitted, "Not admitted by cluster queue").await?;
+            stop_job(cx, job, Some(workload), StopReason::NotAdmitted, "Not admitted by cluster queue").await?;
         }
         (false, true) if is_elastic && elastic::is_ungated_by_job_reconciler(cx.release()) => {
-            elastic::ungate_all(cx, job.key()).await?
+            elastic::start_workload_slice_pods(cx, job.key()).await?
         }
         (false, _) => {}
     }
     Ok(())
 }
 
-/// `startJob`. A refusal by a webhook is retried without end, while the Workload keeps its quota.
-async fn start(cx: &Ctx, job: &mut impl Subject, workload: &Workload) -> Result<(), Error> {
+/// A refusal by a webhook is retried without end, while the Workload keeps its quota.
+async fn start_job(cx: &Ctx, job: &mut impl ComposableJob, workload: &Workload) -> Result<(), Error> {
     let queue = workload.admitted_to().unwrap_or_default();
-    let started = match cx.read(|view| admitted::infos(view, workload)) {
-        Ok(infos) => job.start(cx, &infos, queue).await,
+    let started = match cx.read(|view| admitted::get_pod_sets_info_from_status(view, workload)) {
+        Ok(infos) => job.run(cx, &infos, queue).await,
         Err(error) => Err(error),
     };
     match started {
@@ -222,19 +226,19 @@ async fn start(cx: &Ctx, job: &mut impl Subject, workload: &Workload) -> Result<
     }
 }
 
-async fn keep_waiting(cx: &Ctx, job: &mut impl Subject, workload: &mut Workload) -> Result<(), Halt> {
+async fn keep_waiting(cx: &Ctx, job: &mut impl ComposableJob, workload: &mut Workload) -> Result<(), EarlyExit> {
     let checks = workload.status.admission_checks.iter().filter(|_| workload.is_reserved());
     let pending = checks.filter(|check| check.state == "Pending" && !check.message.is_empty());
     let notes: Vec<_> = pending.map(|check| format!("{}: {}", check.name, check.message)).collect();
     if !notes.is_empty() {
         job.members().into_iter().for_each(|member| cx.event(member, "UpdatedAdmissionCheck", notes.join("; ")));
     }
-    let queue = marks::queue_name(job.meta(), cx.release());
+    let queue = marks::queue_name_for_object(job.meta(), cx.release());
     if workload.spec.queue_name != queue && job.follows_queue_name(cx) {
         workload.spec.queue_name = queue;
         cx.update(workload).await?;
     } else if priority::needs_rebuild(cx, job.meta(), workload) {
-        ensure::update_in_place(cx, job, workload).await?;
+        ensure::update_workload_to_match_job(cx, job, workload).await?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Which jobs are Kueue's to manage: namespaces, queue names and ancestors.
 
-use super::{super::has_local_queue, elastic, marks};
+use super::{super::state::local_queue_exists, elastic, marks};
 use crate::{
     api::{Kind, KueueConfig, Meta, Namespace, Object, OwnerReference, Str, Typed, Workload},
     apiserver::{Error, Index, Read},
@@ -14,7 +14,7 @@ const OWNER_CHAIN_LIMIT: usize = 10;
 
 /// What the job reconciler is to do with a job.
 #[derive(Clone, Debug, Hash)]
-pub enum Standing {
+pub enum Management {
     Unmanaged,
     TopLevel,
     /// An ancestor holds the quota. The child may run only while that one's Workload lets it.
@@ -45,15 +45,15 @@ pub fn too_deep_message() -> String {
 }
 
 /// The checks at the head of `ReconcileGenericJob`.
-pub fn standing(view: &View, kind: Kind, meta: &Meta) -> Standing {
-    let is_selected = || selects_namespace(view, meta.namespace);
+pub fn management(view: &View, kind: Kind, meta: &Meta) -> Management {
+    let is_selected = || namespace_matches_selector(view, meta.namespace);
     if view.has(KueueGate::ManagedJobsNamespaceSelectorAlwaysRespected) && !is_selected() {
-        return Standing::Unmanaged;
+        return Management::Unmanaged;
     }
     let is_always_top = kind == Kind::Pod && view.has(KueueJobs::TopmostAncestor);
-    let ancestor = match if is_always_top { Ok(None) } else { ancestor(view, meta) } {
+    let ancestor = match if is_always_top { Ok(None) } else { find_ancestor_job_managed_by_kueue(view, meta) } {
         Ok(ancestor) => ancestor,
-        Err(error) => return Standing::Unknown(error),
+        Err(error) => return Management::Unknown(error),
     };
     let is_managed = has_queue(view, meta)
         || match view.config::<KueueConfig>().manage_jobs_without_queue_name {
@@ -61,30 +61,30 @@ pub fn standing(view: &View, kind: Kind, meta: &Meta) -> Standing {
             false => ancestor.is_some_and(|ancestor| has_queue(view, ancestor.meta())),
         };
     match ancestor {
-        _ if !is_managed => Standing::Unmanaged,
-        None => Standing::TopLevel,
-        Some(ancestor) => Standing::Child { may_run: child_may_run(view, meta, ancestor) },
+        _ if !is_managed => Management::Unmanaged,
+        None => Management::TopLevel,
+        Some(ancestor) => Management::Child { may_run: child_may_run(view, meta, ancestor) },
     }
 }
 
-/// `WorkloadShouldBeSuspended`.
-pub fn starts_suspended(view: &View, meta: &Meta) -> Result<bool, Error> {
-    let manages_all =
-        || view.config::<KueueConfig>().manage_jobs_without_queue_name && selects_namespace(view, meta.namespace);
+pub fn workload_should_be_suspended(view: &View, meta: &Meta) -> Result<bool, Error> {
+    let manages_all = || {
+        view.config::<KueueConfig>().manage_jobs_without_queue_name && namespace_matches_selector(view, meta.namespace)
+    };
     Ok(!is_child(view, meta)? && (has_queue(view, meta) || manages_all()))
 }
 
 /// Whether the webhooks leave a job or a Pod to its ancestor.
 pub fn is_child(view: &View, meta: &Meta) -> Result<bool, Error> {
     if view.has(KueueJobs::TopmostAncestor) {
-        Ok(ancestor(view, meta)?.is_some())
+        Ok(find_ancestor_job_managed_by_kueue(view, meta)?.is_some())
     } else {
-        Ok(has_integrated_owner(view, meta))
+        Ok(is_owner_managed_by_kueue_for_object(view, meta))
     }
 }
 
 /// Whether the namespace is in the cache and `managedJobsNamespaceSelector` matches it.
-pub fn selects_namespace(view: &View, name: Str) -> bool {
+pub fn namespace_matches_selector(view: &View, name: Str) -> bool {
     view.config::<KueueConfig>().managed_jobs_namespace_selector.is_none()
         || view
             .named::<Namespace>(name)
@@ -92,16 +92,14 @@ pub fn selects_namespace(view: &View, name: Str) -> bool {
 }
 
 pub fn has_queue(view: &View, meta: &Meta) -> bool {
-    !marks::queue_name(meta, view.release()).is_empty()
+    !marks::queue_name_for_object(meta, view.release()).is_empty()
 }
 
-/// `DefaultLocalQueueExist`.
-pub fn has_default_queue(view: &View, namespace: Str) -> bool {
-    has_local_queue(view, namespace, DEFAULT.into())
+pub fn default_local_queue_exist(view: &View, namespace: Str) -> bool {
+    local_queue_exists(view, namespace, DEFAULT.into())
 }
 
-/// `IsOwnerManagedByKueueForObject`.
-pub fn has_integrated_owner(view: &View, meta: &Meta) -> bool {
+pub fn is_owner_managed_by_kueue_for_object(view: &View, meta: &Meta) -> bool {
     meta.controller().is_some_and(|owner| is_integrated(view, owner))
 }
 
@@ -113,15 +111,15 @@ fn is_integrated(view: &View, owner: &OwnerReference) -> bool {
     }
 }
 
-/// `isKnownOwner`: a kind that Kueue could manage, enabled or not, or the ReplicaSet between a Deployment and its Pods.
-fn is_known(view: &View, owner: &OwnerReference) -> bool {
+/// A kind that Kueue could manage, enabled or not, or the ReplicaSet between a Deployment and its Pods.
+fn is_known_owner(view: &View, owner: &OwnerReference) -> bool {
     is_integrated(view, owner)
         || matches!(Kind::of(&owner.api_version, owner.kind), Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod)
         || (owner.kind == "ReplicaSet" && owner.api_version == "apps/v1")
 }
 
-/// `FindAncestorJobManagedByKueue`. Older releases take any owner of an integrated kind.
-fn ancestor<'a>(view: &'a View, meta: &'a Meta) -> Result<Option<&'a Object>, AncestorError> {
+/// Older releases take any owner of an integrated kind.
+fn find_ancestor_job_managed_by_kueue<'a>(view: &'a View, meta: &'a Meta) -> Result<Option<&'a Object>, AncestorError> {
     let fetch = |owner: &OwnerReference| {
         let key = owner.key(meta.namespace);
         let missing = || Error::local(format!("workload owner not found\n{}", Error::not_found(key)));
@@ -132,7 +130,7 @@ fn ancestor<'a>(view: &'a View, meta: &'a Meta) -> Result<Option<&'a Object>, An
     }
     let (mut topmost, mut current) = (None, meta);
     for _ in 0..=OWNER_CHAIN_LIMIT {
-        let Some(owner) = current.controller().filter(|owner| is_known(view, owner)) else { return Ok(topmost) };
+        let Some(owner) = current.controller().filter(|owner| is_known_owner(view, owner)) else { return Ok(topmost) };
         let parent = fetch(owner)?;
         current = parent.meta();
         if view.has(KueueJobs::AncestorUidChecked) && current.uid != owner.uid {
@@ -155,6 +153,6 @@ fn child_may_run(view: &View, child: &Meta, ancestor: &Object) -> bool {
     }
     let is_elastic = [child, ancestor.meta()].into_iter().any(|meta| marks::is_elastic(meta, view.release()));
     let workloads = view.select(Index::Owner(ancestor.key())).cloned().collect();
-    let latest = elastic::unfinished_slices(workloads, view.release()).pop();
+    let latest = elastic::find_not_finished_workloads(workloads, view.release()).pop();
     latest.is_some_and(|workload| if is_elastic { !workload.is_evicted() } else { workload.is_admitted() })
 }

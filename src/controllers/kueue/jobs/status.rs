@@ -21,14 +21,12 @@ fn lock(cx: &Ctx) -> Lock {
     if cx.has(KueueJobs::JobStatusAppliesLocked) { Lock::Version } else { Lock::Uid }
 }
 
-/// `SetConditionAndUpdate`.
-pub async fn apply_condition(cx: &Ctx, workload: &Workload, mut condition: Condition) -> Result<(), Error> {
+pub async fn set_condition_and_update(cx: &Ctx, workload: &Workload, mut condition: Condition) -> Result<(), Error> {
     condition.observed_generation = workload.meta.generation;
     cx.edit(Part::Status, workload, lock(cx), move |stored| stored.status.conditions.apply(&condition)).await.map(drop)
 }
 
-/// `UpdateReclaimablePods`.
-pub async fn apply_reclaimable_pods(cx: &Ctx, workload: &Workload, pods: Vec<ReclaimablePods>) -> Result<(), Error> {
+pub async fn update_reclaimable_pods(cx: &Ctx, workload: &Workload, pods: Vec<ReclaimablePods>) -> Result<(), Error> {
     let apply = move |stored: &mut Workload| stored.status.reclaimable_pods = pods.clone().into();
     cx.edit(Part::Status, workload, lock(cx), apply).await.map(drop)
 }

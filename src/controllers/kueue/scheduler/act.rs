@@ -1,14 +1,14 @@
 //! The acting half of a cycle: assuming and writing admissions, evicting victims, and requeueing the rest.
 
-use super::decide::{Entry, Verdict, Victim};
+use super::entry::{EntryAction, ProcessedEntry, Victim};
 use crate::{
     api::{Admission, ClusterQueueSpec, Key, Note, Shared, Str, Typed, Workload, text},
     apiserver::{Error, Lock},
     controllers::kueue::{
-        core::notify_queues,
-        queue::{Queued, Requeue},
-        state::{self, State},
-        workload::{CheckRules, Eviction, Info, Stamper, apply_admission, evict, finish},
+        queue::{PendingWorkload, RequeueReason},
+        state::{self, SharedState},
+        watchers::notify_workload_update,
+        workload::{CheckRules, Eviction, Info, StatusWriter, evict, finish, patch_admission_status},
     },
     releases::{KueueCore, KueueGate},
     runtime::{Ctx, Local},
@@ -20,48 +20,53 @@ const PARALLEL_EVICTIONS: usize = 8;
 /// An admission that is assumed and not yet written.
 #[derive(Clone, Hash)]
 struct Assumption {
-    head: Shared<Queued>,
+    head: Shared<PendingWorkload>,
     reserved: Workload,
     replaces: Option<Workload>,
 }
 
-/// Carries out an entry's verdict. Returns what is left to do with it when the cycle ends, and whether it wrote.
-pub async fn carry_out(cx: &Ctx, entry: &Entry) -> Option<(Verdict, bool)> {
-    match &entry.verdict {
-        Verdict::Admit { admission, queue, replaces } => {
+/// Carries out an entry's action. Returns what is left to do with it when the cycle ends, and whether it wrote.
+pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction, bool)> {
+    match &entry.action {
+        EntryAction::Admit { admission, queue, replaces } => {
             let (first, later) =
                 if cx.has(KueueCore::SliceReplacedAfterAdmission) { (&None, replaces) } else { (replaces, &None) };
             if let Some(old) = first
-                && replace_slice(cx, entry.head.workload(), old).await.is_err()
+                && replace_workload_slice(cx, entry.head.workload(), old).await.is_err()
             {
-                return Some((Verdict::Requeue(Requeue::Invalid, Some(Str::EMPTY)), true));
+                return Some((EntryAction::Requeue(RequeueReason::Invalid, Some(Str::EMPTY)), true));
             }
             let is_assumed =
-                state::effect(cx, |state, local| assume(state, local, &entry.head, admission, queue, later));
-            Some((if is_assumed { Verdict::Assumed } else { Verdict::Requeue(Requeue::Retry, None) }, true))
+                state::effect(cx, |state, local| assume_workload(state, local, &entry.head, admission, queue, later));
+            Some((
+                if is_assumed { EntryAction::Assumed } else { EntryAction::Requeue(RequeueReason::Retry, None) },
+                true,
+            ))
         }
-        Verdict::Preempt { victims, message } => Some(preempt(cx, entry.head.key(), victims, *message).await),
-        Verdict::Requeue(..) | Verdict::Assumed => None,
+        EntryAction::Preempt { victims, message } => {
+            Some(issue_preemptions(cx, entry.head.key(), victims, *message).await)
+        }
+        EntryAction::Requeue(..) | EntryAction::Assumed => None,
     }
 }
 
 /// `admit`: the Workload holds quota in memory at once, and the write goes on in the background.
-fn assume(
-    state: &mut State,
+fn assume_workload(
+    state: &mut SharedState,
     local: &mut Local,
-    head: &Shared<Queued>,
+    head: &Shared<PendingWorkload>,
     admission: &Admission,
     queue: &ClusterQueueSpec,
     replaces: &Option<Workload>,
 ) -> bool {
-    let (stamper, mut reserved) =
-        (Stamper { release: local.release(), now: local.now().stamp() }, head.workload().clone());
-    stamper.reserve(&mut reserved, admission.clone());
+    let (writer, mut reserved) =
+        (StatusWriter { release: local.release(), now: local.now().stamp() }, head.workload().clone());
+    writer.set_quota_reservation(&mut reserved, admission.clone());
     let is_listed = |name: &Str| reserved.status.admission_checks.iter().any(|check| check.name == *name);
-    if CheckRules(queue).required(&reserved, local.release()).iter().all(is_listed) {
-        stamper.sync_admitted(&mut reserved);
+    if CheckRules(queue).admission_checks_for_workload(&reserved, local.release()).iter().all(is_listed) {
+        writer.sync_admitted_condition(&mut reserved);
     }
-    let is_assumed = state.quota.put_workload(local, reserved.clone());
+    let is_assumed = state.quota.add_or_update_workload(local, reserved.clone());
     if is_assumed {
         local.note(Note::Assumed { workload: head.key() });
         local.spawn(
@@ -75,24 +80,25 @@ fn assume(
 
 async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces }: Assumption) {
     let key = reserved.key();
-    if let Err(error) = apply_admission(&cx, &reserved, Lock::Uid).await {
+    if let Err(error) = patch_admission_status(&cx, &reserved, Lock::Uid).await {
         state::effect(&cx, |state, local| {
             let is_assumed = |held: &Workload| held.meta.resource_version == reserved.meta.resource_version;
-            let is_confirmed = state.quota.holder(key).is_some_and(|holder| !is_assumed(holder.workload()));
-            if !(is_confirmed && local.has(KueueCore::RollbackOnlyWhileAssumed)) {
+            let is_confirmed =
+                state.quota.reserving_workload(key).is_some_and(|reserving| !is_assumed(reserving.workload()));
+            if !is_confirmed || local.has(KueueCore::RollbackUnconditional) {
                 state.quota.delete_workload(key);
             }
-            if !local.has(KueueCore::FinalizerAfterFailedAdmission) {
-                notify_queues(state, local, &reserved);
+            if local.has(KueueCore::RollbackNotifiesQueues) {
+                notify_workload_update(state, local, &reserved);
             }
         });
         if !error.is_not_found() {
-            requeue(&cx, &head, Requeue::Retry, None).await;
+            requeue_and_update(&cx, &head, RequeueReason::Retry, None).await;
         }
         return;
     }
     let forgets =
-        !cx.has(KueueCore::LateAdmissionErasesEviction) && !cx.has(KueueCore::EvictionExpectationEndsInHandler);
+        cx.has(KueueCore::AdmissionEndsEvictionExpectation) && cx.has(KueueCore::EvictionExpectationOutlivesEvent);
     let now = state::effect(&cx, |state, local| {
         state.quota.is_stirred |= forgets && state.forget_eviction(&reserved);
         local.now()
@@ -110,12 +116,11 @@ async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces }: Assum
     }
     if let Some(old) = replaces {
         // The job reconciler finishes the old slice if this fails.
-        _ = replace_slice(&cx, &reserved, &old).await;
+        _ = replace_workload_slice(&cx, &reserved, &old).await;
     }
 }
 
-/// `replaceWorkloadSlice`.
-async fn replace_slice(cx: &Ctx, new: &Workload, old: &Workload) -> Result<(), Error> {
+async fn replace_workload_slice(cx: &Ctx, new: &Workload, old: &Workload) -> Result<(), Error> {
     let (uid, job) = (new.meta.uid, new.job_uid().unwrap_or_default());
     let message =
         format!("Replaced to accommodate a workload (UID: {uid}, JobUID: {job}) due to workload slice aggregation");
@@ -125,7 +130,7 @@ async fn replace_slice(cx: &Ctx, new: &Workload, old: &Workload) -> Result<(), E
 }
 
 /// `IssuePreemptions` and `markPreemptionOutcome`. The preemptor reserves nothing, and must win a later cycle.
-async fn preempt(cx: &Ctx, preemptor: Key, victims: &[Victim], message: Str) -> (Verdict, bool) {
+async fn issue_preemptions(cx: &Ctx, preemptor: Key, victims: &[Victim], message: Str) -> (EntryAction, bool) {
     let mut outcomes = Vec::new();
     for batch in victims.chunks(PARALLEL_EVICTIONS) {
         outcomes.extend(cx.all(batch.iter().map(|victim| preempt_one(cx, preemptor, victim))).await);
@@ -136,12 +141,12 @@ async fn preempt(cx: &Ctx, preemptor: Key, victims: &[Victim], message: Str) -> 
     let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
     let (reason, message) = match outcomes.len() - failed {
         0 if failed > 0 && cx.has(KueueCore::FailedPreemptionRetried) => {
-            (Requeue::Retry, text!("{message}. Preempting {failed} workload(s) failed, will retry."))
+            (RequeueReason::Retry, text!("{message}. Preempting {failed} workload(s) failed, will retry."))
         }
-        0 => (Requeue::Invalid, message),
-        count => (Requeue::PendingPreemption, text!("{message}. Pending the preemption of {count} workload(s)")),
+        0 => (RequeueReason::Invalid, message),
+        count => (RequeueReason::PendingPreemption, text!("{message}. Pending the preemption of {count} workload(s)")),
     };
-    (Verdict::Requeue(reason, Some(message)), outcomes.iter().any(|outcome| *outcome != Ok(false)))
+    (EntryAction::Requeue(reason, Some(message)), outcomes.iter().any(|outcome| *outcome != Ok(false)))
 }
 
 /// Returns whether it had to send the eviction.
@@ -159,7 +164,7 @@ async fn preempt_one(cx: &Ctx, preemptor: Key, Victim { workload, reason, messag
     }
     cx.note(Note::Victim { victim: key, preemptor });
     let mut victim = workload.clone();
-    Stamper::of(cx).set(&mut victim, "Preempted", true, *reason, *message);
+    StatusWriter::of(cx).set(&mut victim, "Preempted", true, *reason, *message);
     let lock = if cx.has(KueueCore::LooseEvictionWrite) { Lock::Uid } else { Lock::Version };
     let evicted = evict(cx, victim, Eviction { reason: "Preempted", cause: Str::EMPTY, message: *message }, lock).await;
     evicted.inspect_err(|_| state::effect(cx, |state, _| _ = state.forget_eviction(workload)))?;
@@ -173,16 +178,16 @@ async fn preempt_one(cx: &Ctx, preemptor: Key, Victim { workload, reason, messag
     Ok(true)
 }
 
-/// `requeueAndUpdate`. Returns whether the head is back where it was with nothing written.
-pub async fn requeue(cx: &Ctx, head: &Queued, reason: Requeue, message: Option<Str>) -> bool {
+/// Returns whether the head is back where it was with nothing written.
+pub async fn requeue_and_update(cx: &Ctx, head: &PendingWorkload, reason: RequeueReason, message: Option<Str>) -> bool {
     let (update, is_as_before) = state::effect(cx, |state, local| {
-        let returned = state.queues.requeue(local, head, reason);
+        let returned = state.queues.requeue_workload(local, head, reason);
         (message.and_then(|message| pending_status(local, &returned.info, message)), returned.is_as_before)
     });
     if let Some(pending) = &update {
         let lock = if cx.has(KueueCore::LoosePendingWrite) { Lock::Uid } else { Lock::Version };
         // Upstream only logs a failure.
-        _ = apply_admission(cx, pending, lock).await;
+        _ = patch_admission_status(cx, pending, lock).await;
     }
     if let Some(message) = message {
         cx.event(head.key(), "Pending", message);
@@ -192,28 +197,28 @@ pub async fn requeue(cx: &Ctx, head: &Queued, reason: Requeue, message: Option<S
 
 /// The Workload with the reason why it waits, if its status has to be written.
 fn pending_status(local: &Local, info: &Info, message: Str) -> Option<Workload> {
-    let (stamper, mut pending) =
-        (Stamper { release: local.release(), now: local.now().stamp() }, info.workload.clone());
-    let mut is_changed = stamper.unreserve(&mut pending, "Pending", message);
+    let (writer, mut pending) =
+        (StatusWriter { release: local.release(), now: local.now().stamp() }, info.workload.clone());
+    let mut is_changed = writer.unset_quota_reservation_with_condition(&mut pending, "Pending", message);
     if local.has(KueueGate::WorkloadResourceRequestsSummary) {
         if !info.shows_requests() {
             (pending.status.resource_requests, is_changed) = (info.resource_requests(), true);
         }
         let has_quantities = info.pod_sets.iter().any(|pod_set| !pod_set.requests.is_empty());
-        is_changed |= has_quantities && local.has(KueueCore::PendingStatusAlwaysPatched);
+        is_changed |= has_quantities && !local.has(KueueCore::RequestsComparedByValue);
     }
     is_changed.then_some(pending)
 }
 
 /// The write before the scheduler blocks until every admitted Workload is ready.
-pub async fn report_waiting(cx: &Ctx, head: &Queued) {
+pub async fn report_waiting(cx: &Ctx, head: &PendingWorkload) {
     let mut waiting = head.workload().clone();
-    if Stamper::of(cx).unreserve(
+    if StatusWriter::of(cx).unset_quota_reservation_with_condition(
         &mut waiting,
         "Waiting",
         "waiting for all admitted workloads to be in PodsReady condition",
     ) {
         // Upstream only logs a failure.
-        _ = apply_admission(cx, &waiting, Lock::Uid).await;
+        _ = patch_admission_status(cx, &waiting, Lock::Uid).await;
     }
 }

@@ -4,22 +4,20 @@ use std::fmt;
 
 use crate::{
     api::{Admission, PodSetAssignment, Str, Taint},
-    controllers::kueue::workload::{Amount, Fr, PodSetResources, Usage, quantity},
+    controllers::kueue::workload::{Amount, FlavorResource, PodSetResources, Usage, quantity},
 };
 
-/// `FlavorAssignmentMode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mode {
+pub enum FlavorAssignmentMode {
     NoFit,
     Preempt,
     Fit,
 }
 
-/// `FlavorAssignment`.
 #[derive(Clone, Copy, Debug)]
-pub struct Choice {
-    pub fr: Fr,
-    pub mode: Mode,
+pub struct FlavorAssignment {
+    pub fr: FlavorResource,
+    pub mode: FlavorAssignmentMode,
     pub borrow_level: u32,
     /// The flavor at which the next attempt goes on. Zero once all have been tried.
     pub next_flavor: usize,
@@ -37,17 +35,17 @@ pub enum Obstacle<'a> {
         original: Str,
     },
     /// The earlier pod sets' use, where the message tells it apart; the request; and the capacity.
-    AboveCapacity(Fr, Option<Amount>, Amount, Amount),
-    Shortage(Fr, Amount),
-    ShortageInCohort(Fr, Amount),
-    AboveNominal(Fr),
-    BorrowingLimit(Fr),
+    AboveCapacity(FlavorResource, Option<Amount>, Amount, Amount),
+    Shortage(FlavorResource, Amount),
+    ShortageInCohort(FlavorResource, Amount),
+    AboveNominal(FlavorResource),
+    BorrowingLimit(FlavorResource),
 }
 
 impl fmt::Display for Obstacle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let of = |fr: Fr| format!("for {} in flavor {}", fr.resource, fr.flavor);
-        let shown = |fr: Fr, amount| quantity(fr.resource, amount);
+        let of = |fr: FlavorResource| format!("for {} in flavor {}", fr.resource, fr.flavor);
+        let shown = |fr: FlavorResource, amount| quantity(fr.resource, amount);
         match *self {
             Self::Uncovered(resource) => write!(f, "resource {resource} unavailable in ClusterQueue"),
             Self::FlavorMissing(flavor) => write!(f, "flavor {flavor} not found"),
@@ -85,15 +83,15 @@ impl fmt::Display for Obstacle<'_> {
 #[derive(Debug)]
 pub struct PodSetPlan<'a> {
     pub resources: PodSetResources,
-    pub choices: Vec<Choice>,
+    pub choices: Vec<FlavorAssignment>,
     /// Empty if it fits.
     pub obstacles: Vec<Obstacle<'a>>,
 }
 
 impl PodSetPlan<'_> {
-    fn mode(&self) -> Mode {
-        let worst = || self.choices.iter().map(|choice| choice.mode).min().unwrap_or(Mode::NoFit);
-        if self.obstacles.is_empty() { Mode::Fit } else { worst() }
+    fn representative_mode(&self) -> FlavorAssignmentMode {
+        let worst = || self.choices.iter().map(|choice| choice.mode).min().unwrap_or(FlavorAssignmentMode::NoFit);
+        if self.obstacles.is_empty() { FlavorAssignmentMode::Fit } else { worst() }
     }
 }
 
@@ -105,22 +103,20 @@ pub struct Assignment<'a> {
 }
 
 impl Assignment<'_> {
-    /// `RepresentativeMode`.
-    pub fn mode(&self) -> Mode {
-        self.pod_sets.iter().map(PodSetPlan::mode).min().unwrap_or(Mode::NoFit)
+    pub fn representative_mode(&self) -> FlavorAssignmentMode {
+        self.pod_sets.iter().map(PodSetPlan::representative_mode).min().unwrap_or(FlavorAssignmentMode::NoFit)
     }
 
-    fn choices(&self) -> impl Iterator<Item = &Choice> {
+    fn choices(&self) -> impl Iterator<Item = &FlavorAssignment> {
         self.pod_sets.iter().flat_map(|pod_set| &pod_set.choices)
     }
 
-    pub fn borrow_level(&self) -> u32 {
+    pub fn borrows(&self) -> u32 {
         self.choices().map(|choice| choice.borrow_level).max().unwrap_or(0)
     }
 
-    /// `flavorResourcesNeedPreemption`.
-    pub fn needing_preemption(&self) -> Vec<Fr> {
-        self.choices().filter(|choice| choice.mode == Mode::Preempt).map(|choice| choice.fr).collect()
+    pub fn flavor_resources_need_preemption(&self) -> Vec<FlavorResource> {
+        self.choices().filter(|choice| choice.mode == FlavorAssignmentMode::Preempt).map(|choice| choice.fr).collect()
     }
 
     /// `LastTriedFlavorIdx`, for the searches that stopped before the last flavor.
@@ -138,8 +134,7 @@ impl Assignment<'_> {
         Vec::from_iter(self.pod_sets.iter().filter(|it| !it.obstacles.is_empty()).map(explain)).join("; ")
     }
 
-    /// `ToAPI`.
-    pub fn admission(&self, cluster_queue: Str) -> Admission {
+    pub fn to_api(&self, cluster_queue: Str) -> Admission {
         let assigned = |PodSetPlan { resources, choices, .. }: &PodSetPlan| {
             let used = |name| (name, quantity(name, resources.request(name)));
             PodSetAssignment {

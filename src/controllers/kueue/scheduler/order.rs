@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::{decide::Nominee, snapshot::Snapshot};
+use super::{entry::NominatedEntry, snapshot::CacheSnapshot};
 use crate::{
-    controllers::kueue::cache::{NodeId, Share},
+    controllers::kueue::cache::{DominantResourceShare, NodeId},
     releases::{KueueCore, KueueGate},
 };
 
@@ -14,12 +14,12 @@ struct Contender {
     /// Its position among the nominees.
     at: usize,
     borrows_what_it_asks: bool,
-    share: Share,
+    share: DominantResourceShare,
 }
 
-impl<'a> Snapshot<'a> {
+impl<'a> CacheSnapshot<'a> {
     /// Priority and then age. Upstream leaves a tie to map order, so the UID, which a search varies, decides.
-    fn by_seniority(&self, a: &Nominee, b: &Nominee) -> Ordering {
+    fn by_seniority(&self, a: &NominatedEntry, b: &NominatedEntry) -> Ordering {
         let (a, b) = (a.applicant.info, b.applicant.info);
         let by_priority = b.workload.priority().cmp(&a.workload.priority());
         let first = if self.has(KueueGate::PrioritySortingWithinCohort) { by_priority } else { Ordering::Equal };
@@ -27,13 +27,13 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The share of a node on a head's way to the root, were the head admitted.
-    fn contender(&mut self, at: usize, nominee: &Nominee, node: NodeId) -> Contender {
-        let (release, usage) = (self.release, &nominee.assignment.usage);
-        self.ledger.with(nominee.applicant.node, usage, |ledger| Contender {
+    fn contender(&mut self, at: usize, entry: &NominatedEntry, node: NodeId) -> Contender {
+        let (release, usage) = (self.release, &entry.assignment.usage);
+        self.ledger.simulate_usage_addition(entry.applicant.node, usage, |ledger| Contender {
             at,
             borrows_what_it_asks: release.has(KueueGate::FairSharingPrioritizeNonBorrowing)
                 && ledger.borrowed(node).any(|(fr, _)| usage.get(fr) > 0),
-            share: ledger.share(node, release),
+            share: ledger.dominant_resource_share(node, release),
         })
     }
 
@@ -42,21 +42,22 @@ impl<'a> Snapshot<'a> {
     }
 
     /// `makeClassicalIterator`, which in older releases served fair sharing too.
-    pub fn sort(&mut self, nominees: Vec<Nominee<'a>>) -> Vec<Nominee<'a>> {
+    pub fn make_classical_iterator(&mut self, nominated: Vec<NominatedEntry<'a>>) -> Vec<NominatedEntry<'a>> {
         let by_share = self.config.fair_sharing() && !self.holds_tournament();
-        let mut share =
-            |it: &Nominee| if by_share { self.contender(0, it, it.applicant.node).share } else { Share::default() };
-        let mut keyed = Vec::from_iter(nominees.into_iter().map(|it| (it.assignment.borrow_level(), share(&it), it)));
-        keyed.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.compare(b.1)).then_with(|| self.by_seniority(&a.2, &b.2)));
-        keyed.into_iter().map(|(.., nominee)| nominee).collect()
+        let mut share = |it: &NominatedEntry| {
+            if by_share { self.contender(0, it, it.applicant.node).share } else { DominantResourceShare::default() }
+        };
+        let mut keyed = Vec::from_iter(nominated.into_iter().map(|it| (it.assignment.borrows(), share(&it), it)));
+        keyed.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.compare_drs(b.1)).then_with(|| self.by_seniority(&a.2, &b.2)));
+        keyed.into_iter().map(|(.., entry)| entry).collect()
     }
 
     /// `runTournament`, played to the end: the order in which the heads under a node would win while usage stays as
     /// it is. `position` finds a ClusterQueue's head among the nominees.
-    pub fn tournament(
+    pub fn run_tournament(
         &mut self,
         node: NodeId,
-        nominees: &[Nominee],
+        nominated: &[NominatedEntry],
         position: &impl Fn(NodeId) -> Option<usize>,
     ) -> Vec<usize> {
         let tree = self.ledger.tree.clone();
@@ -66,13 +67,13 @@ impl<'a> Snapshot<'a> {
         // Each child offers its heads in its own order, which these stacks have in reverse.
         let mut offers = Vec::new();
         for &child in &tree.nodes[node].children {
-            let heads = self.tournament(child, nominees, position).into_iter().rev();
-            let offer = Vec::from_iter(heads.map(|at| self.contender(at, &nominees[at], child)));
+            let heads = self.run_tournament(child, nominated, position).into_iter().rev();
+            let offer = Vec::from_iter(heads.map(|at| self.contender(at, &nominated[at], child)));
             offers.extend((!offer.is_empty()).then_some(offer));
         }
         let compare = |a: &Contender, b: &Contender| {
-            let by_share = a.borrows_what_it_asks.cmp(&b.borrows_what_it_asks).then(a.share.compare(b.share));
-            by_share.then_with(|| self.by_seniority(&nominees[a.at], &nominees[b.at]))
+            let by_share = a.borrows_what_it_asks.cmp(&b.borrows_what_it_asks).then(a.share.compare_drs(b.share));
+            by_share.then_with(|| self.by_seniority(&nominated[a.at], &nominated[b.at]))
         };
         let mut order = Vec::new();
         while let Some((_, offer)) =

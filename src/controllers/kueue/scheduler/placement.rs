@@ -1,13 +1,13 @@
 //! Whether a Pod could run on a flavor's nodes: `checkFlavorForPodSets`.
 
-use super::{assignment::Obstacle, snapshot::Snapshot};
+use super::{assignment::Obstacle, snapshot::CacheSnapshot};
 use crate::{
     api::{Labels, NodeSelectorTerm, PodSpec, ResourceGroup, Str, Taint},
     releases::KueueCore,
 };
 
-/// `flavorSelector`: the Pod's selector and required affinity, on the keys that the flavors can speak for.
-fn matches_affinity(pod: &PodSpec, labels: &Labels, is_known: impl Fn(&str) -> bool) -> bool {
+/// The Pod's selector and required affinity, on the keys that the flavors can speak for.
+fn flavor_selector(pod: &PodSpec, labels: &Labels, is_known: impl Fn(&str) -> bool) -> bool {
     let required = pod.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref()?.required.as_ref());
     let terms = required.map_or(&[][..], |selector| &selector.node_selector_terms);
     let satisfies =
@@ -16,8 +16,13 @@ fn matches_affinity(pod: &PodSpec, labels: &Labels, is_known: impl Fn(&str) -> b
         && (terms.is_empty() || terms.iter().any(satisfies))
 }
 
-impl<'a> Snapshot<'a> {
-    pub fn placement(&self, pod: &PodSpec, name: Str, group: &ResourceGroup) -> Result<(), Obstacle<'a>> {
+impl<'a> CacheSnapshot<'a> {
+    pub fn check_flavor_for_pod_sets(
+        &self,
+        pod: &PodSpec,
+        name: Str,
+        group: &ResourceGroup,
+    ) -> Result<(), Obstacle<'a>> {
         let flavor = self.quota.flavor(name).ok_or(Obstacle::FlavorMissing(name))?;
         let own = if self.has(KueueCore::FlavorTolerationsCount) { &flavor.tolerations[..] } else { &[] };
         let repels = |taint: &&Taint| {
@@ -32,6 +37,6 @@ impl<'a> Snapshot<'a> {
             flavor.node_labels.contains(key)
                 || !self.has(KueueCore::AffinityByFlavorKeys) && siblings.any(|it| it.node_labels.contains(key))
         };
-        if matches_affinity(pod, &flavor.node_labels, is_known) { Ok(()) } else { Err(Obstacle::Affinity(name)) }
+        if flavor_selector(pod, &flavor.node_labels, is_known) { Ok(()) } else { Err(Obstacle::Affinity(name)) }
     }
 }

@@ -3,15 +3,15 @@
 use crate::{
     api::{ClusterQueueSpec, KueueConfig, Str},
     controllers::kueue::{
-        cache::{CachedQueue, Holder, Ledger, NodeId, QuotaCache},
+        cache::{CachedQueue, NodeId, QuotaCache, QuotaLedger, ReservingWorkload},
         workload::Info,
     },
     releases::{KueueCore, Release, Switch},
 };
 
-pub struct Snapshot<'a> {
+pub struct CacheSnapshot<'a> {
     pub quota: &'a QuotaCache,
-    pub ledger: Ledger,
+    pub ledger: QuotaLedger,
     pub release: &'a Release,
     pub config: &'a KueueConfig,
 }
@@ -26,14 +26,14 @@ pub struct Applicant<'a> {
 
 /// A Workload whose quota a head would take.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
-    pub holder: &'a Holder,
+pub struct PreemptionTarget<'a> {
+    pub reserving: &'a ReservingWorkload,
     pub node: NodeId,
     /// The reason of its condition `Preempted`. Empty for a slice that the head replaces.
     pub reason: &'static str,
 }
 
-impl<'a> Snapshot<'a> {
+impl<'a> CacheSnapshot<'a> {
     pub fn has(&self, switch: impl Switch) -> bool {
         self.release.has(switch)
     }
@@ -50,18 +50,25 @@ impl<'a> Snapshot<'a> {
         self.quota.queue(self.name(node))
     }
 
-    /// `buildCQPath`.
-    pub fn path(&self, node: NodeId) -> String {
-        self.ledger.tree.lineage(node).fold(String::new(), |below, node| format!("/{}{below}", self.name(node)))
+    pub fn build_cq_path(&self, node: NodeId) -> String {
+        self.ledger
+            .tree
+            .path_self_to_root(node)
+            .fold(String::new(), |below, node| format!("/{}{below}", self.name(node)))
     }
 
-    /// `SimulateWorkloadUsageRemoval`: answers a question of a preemptor's queue as if its targets were gone.
-    pub fn after_removing<R>(&mut self, queue: NodeId, targets: &[Target], ask: impl FnOnce(&Ledger) -> R) -> R {
-        let is_misplaced = self.has(KueueCore::VictimsRemovedFromOwnQueue);
-        let place = |target: &Target| if is_misplaced { queue } else { target.node };
-        targets.iter().for_each(|target| self.ledger.remove(place(target), &target.holder.usage));
+    /// Answers a question of a preemptor's queue as if its targets were gone.
+    pub fn simulate_workload_usage_removal<R>(
+        &mut self,
+        queue: NodeId,
+        targets: &[PreemptionTarget],
+        ask: impl FnOnce(&QuotaLedger) -> R,
+    ) -> R {
+        let is_misplaced = !self.has(KueueCore::VictimsRemovedWhereTheyRun);
+        let place = |target: &PreemptionTarget| if is_misplaced { queue } else { target.node };
+        targets.iter().for_each(|target| self.ledger.remove_usage(place(target), &target.reserving.usage));
         let answer = ask(&self.ledger);
-        targets.iter().for_each(|target| self.ledger.add(place(target), &target.holder.usage));
+        targets.iter().for_each(|target| self.ledger.add_usage(place(target), &target.reserving.usage));
         answer
     }
 }

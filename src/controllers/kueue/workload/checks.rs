@@ -1,12 +1,12 @@
 //! Which admission checks a Workload must pass.
 
 use crate::{
-    api::{AdmissionCheckState, ClusterQueueSpec, Str, Workload},
+    api::{AdmissionCheckState, ClusterQueueSpec, Str, Workload, text},
     releases::{KueueCore, Release},
 };
 
 /// The Workload's checks that are in one state.
-pub fn checks_in<'a>(workload: &'a Workload, state: &'a str) -> impl Iterator<Item = &'a AdmissionCheckState> {
+pub fn matching_checks<'a>(workload: &'a Workload, state: &'a str) -> impl Iterator<Item = &'a AdmissionCheckState> {
     workload.status.admission_checks.iter().filter(move |check| check.state == state)
 }
 
@@ -26,7 +26,7 @@ impl<'a> CheckRules<'a> {
     }
 
     /// `AdmissionChecksForWorkload`, sorted.
-    pub fn required(&self, workload: &Workload, release: &Release) -> Vec<Str> {
+    pub fn admission_checks_for_workload(&self, workload: &Workload, release: &Release) -> Vec<Str> {
         let applies = |flavors: &[Str]| match &workload.status.admission {
             _ if flavors.is_empty() => true,
             Some(admission) => {
@@ -47,4 +47,40 @@ impl<'a> CheckRules<'a> {
         names.dedup();
         names
     }
+}
+
+/// If a check has rejected the Workload, the messages of its condition and of its Event.
+pub fn rejection_messages(workload: &Workload, release: &Release) -> Option<(String, String)> {
+    let first = matching_checks(workload, "Rejected").next()?;
+    if !release.has(KueueCore::CheckMessagesNamed) {
+        return Some(older_rejection_messages(workload, first));
+    }
+    let why = build_admission_checks_message(workload, "Rejected");
+    Some((why.clone(), format!("Deactivated due to {why}")))
+}
+
+fn older_rejection_messages(workload: &Workload, first: &AdmissionCheckState) -> (String, String) {
+    let names = Vec::from_iter(matching_checks(workload, "Rejected").map(|check| check.name.as_str())).join(",");
+    (
+        format!("Admission check(s): {names}, were rejected"),
+        format!("Deactivating workload because AdmissionCheck for {} was Rejected: {}", first.name, first.message),
+    )
+}
+
+/// If a check asks for a retry, the message of the eviction.
+pub fn retry_message(workload: &Workload, release: &Release) -> Option<Str> {
+    matching_checks(workload, "Retry").next()?;
+    if !release.has(KueueCore::CheckMessagesNamed) {
+        return Some("At least one admission check is false".into());
+    }
+    Some(text!("Evicted due to {}", build_admission_checks_message(workload, "Retry")))
+}
+
+fn build_admission_checks_message(workload: &Workload, state: &str) -> String {
+    let describe = |AdmissionCheckState { name, message, .. }: &AdmissionCheckState| {
+        if message.is_empty() { format!("{name:?}") } else { format!("{name:?} ({message})") }
+    };
+    let mut checks = Vec::from_iter(matching_checks(workload, state).map(describe));
+    checks.sort_unstable();
+    format!("AdmissionCheck{} in {state} state: {}", if checks.len() > 1 { "s" } else { "" }, checks.join("; "))
 }

@@ -8,7 +8,7 @@ use crate::{
 
 /// `workload.Status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum LifecycleStatus {
     Pending,
     QuotaReserved,
     Admitted,
@@ -21,15 +21,15 @@ pub fn deactivated(release: &Release) -> &'static str {
 }
 
 impl Workload {
-    pub fn stage(&self) -> Stage {
+    pub fn lifecycle_status(&self) -> LifecycleStatus {
         if self.is_finished() {
-            Stage::Finished
+            LifecycleStatus::Finished
         } else if self.is_admitted() {
-            Stage::Admitted
+            LifecycleStatus::Admitted
         } else if self.is_reserved() {
-            Stage::QuotaReserved
+            LifecycleStatus::QuotaReserved
         } else {
-            Stage::Pending
+            LifecycleStatus::Pending
         }
     }
 
@@ -57,23 +57,20 @@ impl Workload {
         (release.has(KueueGate::AdmissionGatedBy) && !gates.is_empty()).then_some(gates)
     }
 
-    /// `workload.IsOnHold`.
     pub fn is_on_hold(&self) -> bool {
         self.status.conditions.find("QuotaReserved").is_some_and(|it| !it.is_true() && it.reason == "OnHold")
     }
 
-    /// `workload.IsAdmissible`: whether it belongs in a queue.
+    /// Whether it belongs in a queue.
     pub fn is_admissible(&self, release: &Release) -> bool {
         let is_held = || self.is_on_hold() || self.status.conditions.is_true("WaitingForReplacementPods");
-        (self.is_active() || release.has(KueueCore::InactiveWorkloadQueued))
-            && !self.is_reserved()
-            && !self.is_finished()
-            && self.admission_gates(release).is_none()
-            && !(release.has(KueueCore::HeldWorkloadNotQueued) && is_held())
+        let is_kept_out = !self.is_active() && release.has(KueueCore::InactiveWorkloadNotQueued)
+            || self.admission_gates(release).is_some()
+            || release.has(KueueCore::HeldWorkloadNotQueued) && is_held();
+        !(self.is_reserved() || self.is_finished() || is_kept_out)
     }
 
-    /// `GetQueueOrderTimestamp`.
-    pub fn queued_at(&self, cache: &Cache) -> Time {
+    pub fn get_queue_order_timestamp(&self, cache: &Cache) -> Time {
         let conditions = &self.status.conditions;
         let Some(evicted) = conditions.find_true("Evicted") else { return self.meta.creation_timestamp.time() };
         let by_eviction = cache.config::<KueueConfig>().wait_for_pods_ready.is_none_or(|it| it.requeue_by_eviction);
@@ -94,12 +91,12 @@ impl Workload {
 
 /// Changes a Workload's status as one release does at one instant. Each method returns whether it changed anything.
 #[derive(Clone, Copy)]
-pub struct Stamper<'a> {
+pub struct StatusWriter<'a> {
     pub release: &'a Release,
     pub now: Stamp,
 }
 
-impl<'a> Stamper<'a> {
+impl<'a> StatusWriter<'a> {
     pub fn of(cx: &'a Ctx) -> Self {
         Self { release: cx.release(), now: cx.read(|view| view.now().stamp()) }
     }
@@ -122,8 +119,7 @@ impl<'a> Stamper<'a> {
         changed
     }
 
-    /// `SetQuotaReservation`.
-    pub fn reserve(self, workload: &mut Workload, admission: Admission) {
+    pub fn set_quota_reservation(self, workload: &mut Workload, admission: Admission) {
         let message = text!("Quota reserved in ClusterQueue {}", admission.cluster_queue);
         workload.status.admission = Some(admission);
         self.set(workload, "QuotaReserved", true, "QuotaReserved", message);
@@ -134,17 +130,22 @@ impl<'a> Stamper<'a> {
         }
     }
 
-    /// `UnsetQuotaReservationWithCondition`.
-    pub fn unreserve(self, workload: &mut Workload, reason: impl Into<Str>, message: impl Into<Str>) -> bool {
+    pub fn unset_quota_reservation_with_condition(
+        self,
+        workload: &mut Workload,
+        reason: impl Into<Str>,
+        message: impl Into<Str>,
+    ) -> bool {
         let had_admission = workload.status.admission.is_some();
         if had_admission {
             workload.status.admission = None;
         }
-        self.set(workload, "QuotaReserved", false, reason, message) | self.sync_admitted(workload) | had_admission
+        self.set(workload, "QuotaReserved", false, reason, message)
+            | self.sync_admitted_condition(workload)
+            | had_admission
     }
 
-    /// `SyncAdmittedCondition`.
-    pub fn sync_admitted(self, workload: &mut Workload) -> bool {
+    pub fn sync_admitted_condition(self, workload: &mut Workload) -> bool {
         let is_ready = workload.status.admission_checks.iter().all(|check| check.state == "Ready");
         let admitted_at = workload.status.conditions.find_true("Admitted").map(|it| it.last_transition_time);
         let (admitted, reason, message) = match (workload.is_reserved(), is_ready) {

@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::requests::{accumulate, charged, pod_requests};
+use super::requests::{accumulate, apply_resource_transformations, pod_requests};
 use crate::{
     api::{
         Digester, KueueConfig, Labels, List, PodSet, PodSetAssignment, PodSetRequest, Quantity, Str, Time, Workload,
@@ -25,29 +25,29 @@ pub fn quantity(resource: Str, amount: Amount) -> Quantity {
 
 /// One resource of one flavor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Fr {
+pub struct FlavorResource {
     pub flavor: Str,
     pub resource: Str,
 }
 
 /// `FlavorResourceQuantities`. It has a few entries, so it is a list.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Usage(Vec<(Fr, Amount)>);
+pub struct Usage(Vec<(FlavorResource, Amount)>);
 
 impl Usage {
-    pub fn of(fr: Fr, amount: Amount) -> Self {
+    pub fn of(fr: FlavorResource, amount: Amount) -> Self {
         Self(vec![(fr, amount)])
     }
 
-    pub fn find(&self, fr: Fr) -> Option<Amount> {
+    pub fn find(&self, fr: FlavorResource) -> Option<Amount> {
         self.0.iter().find(|(known, _)| *known == fr).map(|(_, amount)| *amount)
     }
 
-    pub fn get(&self, fr: Fr) -> Amount {
+    pub fn get(&self, fr: FlavorResource) -> Amount {
         self.find(fr).unwrap_or(0)
     }
 
-    pub fn add(&mut self, fr: Fr, amount: Amount) {
+    pub fn add(&mut self, fr: FlavorResource, amount: Amount) {
         accumulate(&mut self.0, fr, amount);
     }
 
@@ -56,11 +56,11 @@ impl Usage {
         other.iter().for_each(|(fr, amount)| self.add(fr, amount * times));
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Fr, Amount)> {
+    pub fn iter(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
         self.0.iter().copied()
     }
 
-    pub fn map(&self, change: impl Fn(Fr, Amount) -> Amount) -> Self {
+    pub fn map(&self, change: impl Fn(FlavorResource, Amount) -> Amount) -> Self {
         Self(self.iter().map(|(fr, amount)| (fr, change(fr, amount))).collect())
     }
 }
@@ -80,7 +80,6 @@ impl PodSetResources {
         self.requests.iter().find(|(name, _)| *name == resource).map_or(0, |(_, amount)| *amount)
     }
 
-    /// `ScaledTo`.
     pub fn scaled_to(mut self, count: i32) -> Self {
         if self.count != 0 && self.count != count {
             for (_, amount) in &mut self.requests {
@@ -110,25 +109,28 @@ impl Info {
     /// `NewInfo`: the requests of its admission if it has one, and otherwise those of its spec.
     pub fn new(cache: &Cache, workload: Workload) -> Self {
         let pod_sets = match &workload.status.admission {
-            Some(admission) => admission.pod_set_assignments.iter().map(|it| admitted(cache, &workload, it)).collect(),
-            None => requested(cache, &workload),
+            Some(admission) => admission
+                .pod_set_assignments
+                .iter()
+                .map(|it| total_requests_from_admission(cache, &workload, it))
+                .collect(),
+            None => total_requests_from_pod_sets(cache, &workload),
         };
-        Self { pod_sets, queued_at: workload.queued_at(cache), workload }
+        Self { pod_sets, queued_at: workload.get_queue_order_timestamp(cache), workload }
     }
 
-    /// `FlavorResourceUsage`.
-    pub fn usage(&self) -> Usage {
+    pub fn flavor_resource_usage(&self) -> Usage {
         let mut usage = Usage::default();
         for pod_set in &self.pod_sets {
             for &(resource, amount) in &pod_set.requests {
-                usage.add(Fr { flavor: pod_set.flavors.value(&resource), resource }, amount);
+                usage.add(FlavorResource { flavor: pod_set.flavors.value(&resource), resource }, amount);
             }
         }
         usage
     }
 
-    /// `computeSchedulingHash`: Workloads with equal shapes get the same answer from the scheduler.
-    pub fn shape(&self) -> u64 {
+    /// Workloads with equal shapes get the same answer from the scheduler.
+    pub fn compute_scheduling_hash(&self) -> u64 {
         let mut state = Digester::default();
         (self.workload.priority(), &self.pod_sets).hash(&mut state);
         for pod_set in &self.workload.spec.pod_sets {
@@ -168,22 +170,21 @@ impl Info {
     }
 }
 
-/// `podSetsCountsAfterReclaim`.
-fn count_after_reclaim(cache: &Cache, workload: &Workload, name: Str) -> i32 {
+fn pod_sets_counts_after_reclaim(cache: &Cache, workload: &Workload, name: Str) -> i32 {
     let count = workload.spec.pod_sets.iter().find(|it| it.name == name).map_or(0, |pod_set| pod_set.count.max(0));
     let is_honoured = cache.has(KueueGate::ReclaimablePods) || !cache.has(KueueCore::ReclaimablePodsGated);
     let reclaimable = workload.status.reclaimable_pods.iter().find(|it| is_honoured && it.name == name);
     count - reclaimable.map_or(0, |pods| pods.count.clamp(0, count))
 }
 
-/// `totalRequestsFromPodSets`.
-fn requested(cache: &Cache, workload: &Workload) -> List<PodSetResources> {
+fn total_requests_from_pod_sets(cache: &Cache, workload: &Workload) -> List<PodSetResources> {
     let rules = &cache.config::<KueueConfig>().resources;
     let total = |pod_set: &PodSet| {
-        let mut requests = charged(&pod_requests(&pod_set.template.spec, cache.release()), rules);
+        let mut requests =
+            apply_resource_transformations(&pod_requests(&pod_set.template.spec, cache.release()), rules);
         requests.sort_unstable_by_key(|(name, _)| fnv(name));
         let one = PodSetResources { name: pod_set.name, count: 1, requests, flavors: Labels::default() };
-        one.scaled_to(count_after_reclaim(cache, workload, pod_set.name))
+        one.scaled_to(pod_sets_counts_after_reclaim(cache, workload, pod_set.name))
     };
     workload.spec.pod_sets.iter().map(total).collect()
 }
@@ -194,7 +195,7 @@ fn fnv(name: &str) -> u64 {
 }
 
 /// `totalRequestsFromAdmission`, for one pod set.
-fn admitted(cache: &Cache, workload: &Workload, assignment: &PodSetAssignment) -> PodSetResources {
+fn total_requests_from_admission(cache: &Cache, workload: &Workload, assignment: &PodSetAssignment) -> PodSetResources {
     let name = assignment.name;
     let full = || workload.spec.pod_sets.iter().find(|it| it.name == name).map_or(0, |pod_set| pod_set.count);
     let resources = PodSetResources {
@@ -203,8 +204,8 @@ fn admitted(cache: &Cache, workload: &Workload, assignment: &PodSetAssignment) -
         requests: assignment.resource_usage.iter().map(|(name, used)| (name, used.amount(&name).into())).collect(),
         flavors: assignment.flavors.clone(),
     };
-    let left = count_after_reclaim(cache, workload, name);
-    if left < resources.count || cache.has(KueueCore::PartialAdmissionOvercharged) {
+    let left = pod_sets_counts_after_reclaim(cache, workload, name);
+    if left < resources.count || !cache.has(KueueCore::PartialAdmissionChargedAsAdmitted) {
         resources.scaled_to(left)
     } else {
         resources

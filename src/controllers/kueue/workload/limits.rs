@@ -10,13 +10,13 @@ use crate::{
 
 /// `limitrange.Summarize` of a namespace.
 #[derive(Default)]
-struct Summary {
+struct LimitRangeSummary {
     container: LimitRangeItem,
     pod: LimitRangeItem,
 }
 
-impl Summary {
-    fn of(cache: &Cache, namespace: Str) -> Self {
+impl LimitRangeSummary {
+    fn summarize(cache: &Cache, namespace: Str) -> Self {
         let mut summary = Self::default();
         let ranges = cache.list::<LimitRange>().filter(|range| range.meta.namespace == namespace);
         for item in ranges.flat_map(|range| &range.spec.limits) {
@@ -47,7 +47,7 @@ fn defaulted(resources: &Requirements, range: &LimitRangeItem) -> Option<Require
     (adjusted != *resources).then_some(adjusted)
 }
 
-fn adjust_pod(cache: &Cache, summary: &Summary, pod: &mut Shared<PodSpec>) {
+fn adjust_pod(cache: &Cache, summary: &LimitRangeSummary, pod: &mut Shared<PodSpec>) {
     if !pod.runtime_class_name.is_empty()
         && pod.overhead.is_empty()
         && let Some(class) = cache.named::<RuntimeClass>(pod.runtime_class_name)
@@ -70,9 +70,9 @@ fn adjust_pod(cache: &Cache, summary: &Summary, pod: &mut Shared<PodSpec>) {
     }
 }
 
-/// `AdjustResources`: the in-memory copy, with overhead, LimitRange defaults, and limits for missing requests.
+/// The in-memory copy, with overhead, LimitRange defaults, and limits for missing requests.
 pub fn adjust_resources(cache: &Cache, workload: &Workload) -> Workload {
-    let summary = Summary::of(cache, workload.meta.namespace);
+    let summary = LimitRangeSummary::summarize(cache, workload.meta.namespace);
     let mut adjusted = workload.clone();
     for (at, pod_set) in workload.spec.pod_sets.iter().enumerate() {
         let mut pod = pod_set.template.spec.clone();
@@ -98,10 +98,10 @@ enum Breach {
 }
 
 /// One breach, with the pod set, the list and index of the container if any, and the resources.
-type Finding = (Breach, usize, Option<(&'static str, usize)>, Vec<Str>);
+type LocatedBreach = (Breach, usize, Option<(&'static str, usize)>, Vec<Str>);
 
-fn findings(cache: &Cache, workload: &Workload) -> Vec<Finding> {
-    let summary = Summary::of(cache, workload.meta.namespace);
+fn breaches(cache: &Cache, workload: &Workload) -> Vec<LocatedBreach> {
+    let summary = LimitRangeSummary::summarize(cache, workload.meta.namespace);
     let mut found = Vec::new();
     for (at, pod_set) in workload.spec.pod_sets.iter().enumerate() {
         let pod = &pod_set.template.spec;
@@ -131,7 +131,7 @@ fn findings(cache: &Cache, workload: &Workload) -> Vec<Finding> {
     found
 }
 
-fn as_field_error((breach, at, place, names): &Finding) -> String {
+fn as_field_error((breach, at, place, names): &LocatedBreach) -> String {
     let (own, text) = match breach {
         Breach::OwnLimit => (".resources", "requests must not exceed its limits"),
         Breach::Max => ("", "requests must not be above the limitRange max"),
@@ -141,7 +141,7 @@ fn as_field_error((breach, at, place, names): &Finding) -> String {
     format!("spec.podSets[{at}].template.spec{place}: Invalid value: {}: {text}", serde_json::json!(names))
 }
 
-fn as_sentence(workload: &Workload, (breach, at, place, names): &Finding) -> String {
+fn as_sentence(workload: &Workload, (breach, at, place, names): &LocatedBreach) -> String {
     let place = place.map_or(String::new(), |(field, index)| format!(".{field}[{index}]"));
     let names = Vec::from_iter(names.iter().map(|name| name.as_str())).join(", ");
     let subject = format!("podSets.{}{place}[{names}]", workload.spec.pod_sets[*at].name);
@@ -154,7 +154,7 @@ fn as_sentence(workload: &Workload, (breach, at, place, names): &Finding) -> Str
 
 /// `ValidateResources` and then `ValidateLimitRange`. The error is the scheduler's message.
 pub fn validate_resources(cache: &Cache, workload: &Workload) -> Result<(), String> {
-    let mut found = findings(cache, workload);
+    let mut found = breaches(cache, workload);
     if found.is_empty() {
         return Ok(());
     }

@@ -8,10 +8,10 @@ mod requests;
 mod writes;
 
 pub use self::{
-    checks::{CheckRules, checks_in},
-    conditions::{Stage, Stamper, deactivated},
-    info::{Amount, Fr, Info, PodSetResources, Usage, clamp, quantity},
+    checks::{CheckRules, matching_checks, rejection_messages, retry_message},
+    conditions::{LifecycleStatus, StatusWriter, deactivated},
+    info::{Amount, FlavorResource, Info, PodSetResources, Usage, clamp, quantity},
     limits::{adjust_resources, validate_resources},
     requests::accumulate,
-    writes::{Eviction, apply_admission, delete, evict, finalize_orphan, finish, remove_finalizer},
+    writes::{Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer},
 };

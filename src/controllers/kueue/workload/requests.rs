@@ -25,7 +25,7 @@ pub fn merge(list: &mut ResourceList, other: &ResourceList, wins: impl Fn(&Quant
     }
 }
 
-/// `resource.PodRequests`: the containers and sidecars together, or the peak during initialisation, plus overhead.
+/// The containers and sidecars together, or the peak during initialisation, plus overhead.
 pub fn pod_requests(pod: &PodSpec, release: &Release) -> ResourceList {
     let (mut total, mut sidecars, mut peak) = Default::default();
     pod.containers.iter().for_each(|container| add(&mut total, &container.resources.requests));
@@ -50,7 +50,7 @@ pub fn pod_requests(pod: &PodSpec, release: &Release) -> ResourceList {
 }
 
 /// `dropExcludedResources` and `applyResourceTransformations`, giving the amounts that quota is counted in.
-pub fn charged(requests: &ResourceList, rules: &ResourceRules) -> Vec<(Str, Amount)> {
+pub fn apply_resource_transformations(requests: &ResourceList, rules: &ResourceRules) -> Vec<(Str, Amount)> {
     let is_kept = |name: &str| !rules.exclude_prefixes.iter().any(|prefix| name.starts_with(prefix.as_str()));
     let (mut amounts, mut generated) = (Vec::with_capacity(requests.len()), Vec::new());
     for (name, quantity) in requests.iter().filter(|(name, _)| is_kept(name)) {

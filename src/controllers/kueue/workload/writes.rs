@@ -1,6 +1,6 @@
 //! The writes that admit, evict, finish and delete a Workload.
 
-use super::{Stamper, deactivated};
+use super::{StatusWriter, deactivated};
 use crate::{
     api::{AdmissionCheckState, EvictionCount, RESOURCE_IN_USE, Str, Typed, Workload, WorkloadStatus, text},
     apiserver::{DeleteOptions, Error, Lock, Part},
@@ -13,13 +13,13 @@ const OWNED: [&str; 6] = ["QuotaReserved", "Evicted", "Admitted", "Preempted", "
 
 /// Which of the optional parts a release's `kueue-admission` applies carry.
 #[derive(Clone, Copy)]
-struct Carried {
+struct AppliedFields {
     checks: bool,
     finished: bool,
     pods_ready: bool,
 }
 
-impl Carried {
+impl AppliedFields {
     fn by(release: &Release) -> Self {
         Self {
             checks: release.has(KueueCore::ChecksResetOnEviction),
@@ -68,10 +68,10 @@ fn apply_check(sent: &AdmissionCheckState, stored: &mut AdmissionCheckState) {
     }
 }
 
-/// `PatchAdmissionStatus`: sends the admission fields as this copy has them. `Lock::Version` is upstream's strict
+/// Sends the admission fields as this copy has them. `Lock::Version` is upstream's strict
 /// apply and `Lock::Uid` its loose one, which overwrites whatever the copy has not seen.
-pub async fn apply_admission(cx: &Ctx, workload: &Workload, lock: Lock) -> Result<Workload, Error> {
-    let (carried, sent) = (Carried::by(cx.release()), workload.clone());
+pub async fn patch_admission_status(cx: &Ctx, workload: &Workload, lock: Lock) -> Result<Workload, Error> {
+    let (carried, sent) = (AppliedFields::by(cx.release()), workload.clone());
     let lock = if cx.has(KueueGate::WorkloadRequestUseMergePatch) { Lock::Version } else { lock };
     cx.edit(Part::Status, workload, lock, move |stored| carried.apply(&sent.status, stored)).await
 }
@@ -87,7 +87,7 @@ pub struct Eviction {
 
 impl Eviction {
     /// The reason as the condition gives it.
-    fn full_reason(self, release: &Release) -> Str {
+    fn reason_with_cause(self, release: &Release) -> Str {
         let link = if release.has(KueueCore::DeactivationReason) { "DueTo" } else { "" };
         if self.reason == deactivated(release) && !self.cause.is_empty() {
             text!("{}{link}{}", self.reason, self.cause)
@@ -97,18 +97,18 @@ impl Eviction {
     }
 
     /// `prepareForEviction` and `workloadEvictionStateInc`.
-    fn mark(self, stamper: Stamper, workload: &mut Workload) {
-        stamper.set(workload, "Evicted", true, self.full_reason(stamper.release), self.message);
-        if stamper.release.has(KueueCore::ChecksResetOnEviction) && !workload.status.admission_checks.is_empty() {
+    fn prepare_for_eviction(self, writer: StatusWriter, workload: &mut Workload) {
+        writer.set(workload, "Evicted", true, self.reason_with_cause(writer.release), self.message);
+        if writer.release.has(KueueCore::ChecksResetOnEviction) && !workload.status.admission_checks.is_empty() {
             for check in workload.status.admission_checks.iter_mut().filter(|check| check.state != "Pending") {
-                let is_counted = check.state == "Retry" && stamper.release.has(KueueCore::DelayedCheckRetries);
+                let is_counted = check.state == "Retry" && writer.release.has(KueueCore::DelayedCheckRetries);
                 check.retry_count = is_counted.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
                 check.message = text!("Reset to Pending after eviction. Previously: {}", check.state);
-                (check.state, check.last_transition_time) = ("Pending".into(), stamper.now);
+                (check.state, check.last_transition_time) = ("Pending".into(), writer.now);
                 check.pod_set_updates = Default::default();
             }
         }
-        if stamper.release.has(KueueCore::EvictionsCounted) {
+        if writer.release.has(KueueCore::EvictionsCounted) {
             let (reason, underlying_cause) = (self.reason.into(), self.cause);
             let counts = &mut workload.status.scheduling_stats.evictions;
             match counts.iter_mut().find(|it| (it.reason, it.underlying_cause) == (reason, underlying_cause)) {
@@ -127,12 +127,12 @@ impl Eviction {
     }
 }
 
-/// `workload.Evict`. The Workload keeps its quota until its job has stopped.
+/// The Workload keeps its quota until its job has stopped.
 pub async fn evict(cx: &Ctx, mut workload: Workload, eviction: Eviction, lock: Lock) -> Result<Workload, Error> {
-    eviction.mark(Stamper::of(cx), &mut workload);
-    let stored = apply_admission(cx, &workload, lock).await?;
+    eviction.prepare_for_eviction(StatusWriter::of(cx), &mut workload);
+    let stored = patch_admission_status(cx, &workload, lock).await?;
     if workload.status.admission.is_some() && eviction.is_announced(cx.release()) {
-        let reason = text!("EvictedDueTo{}", eviction.full_reason(cx.release()));
+        let reason = text!("EvictedDueTo{}", eviction.reason_with_cause(cx.release()));
         cx.event(workload.key(), reason.as_str(), eviction.message);
     }
     Ok(stored)
@@ -143,18 +143,27 @@ pub async fn finish(cx: &Ctx, workload: &Workload, reason: &str, message: &str) 
     if workload.is_finished() {
         return Ok(workload.clone());
     }
-    let (stamper, mut finished) = (Stamper::of(cx), workload.clone());
-    stamper.set(&mut finished, "Finished", true, reason, message);
-    if cx.has(KueueCore::FinishingReleasesReservation) {
-        let was_admitted = finished.is_admitted();
-        stamper.unreserve(&mut finished, "Finished", "Workload has finished");
-        if was_admitted {
-            stamper.set(&mut finished, "Admitted", false, "Finished", "Workload has finished");
-        }
+    let (writer, mut finished) = (StatusWriter::of(cx), workload.clone());
+    writer.set(&mut finished, "Finished", true, reason, message);
+    if !cx.has(KueueCore::FinishingKeepsReservation) {
+        release_reservation_on_finish(writer, &mut finished);
     }
-    if cx.has(KueueCore::FinishedByAdmissionManager) {
-        return apply_admission(cx, &finished, Lock::Version).await;
+    if !cx.has(KueueCore::FinishedByAdmissionManager) {
+        return apply_finished_alone(cx, workload, &finished).await;
     }
+    patch_admission_status(cx, &finished, Lock::Version).await
+}
+
+fn release_reservation_on_finish(writer: StatusWriter, workload: &mut Workload) {
+    let was_admitted = workload.is_admitted();
+    writer.unset_quota_reservation_with_condition(workload, "Finished", "Workload has finished");
+    if was_admitted {
+        writer.set(workload, "Admitted", false, "Finished", "Workload has finished");
+    }
+}
+
+/// The older write, under a field manager of its own and with no resource version.
+async fn apply_finished_alone(cx: &Ctx, workload: &Workload, finished: &Workload) -> Result<Workload, Error> {
     let condition = finished.status.conditions.find("Finished").cloned().unwrap_or_default();
     cx.edit(Part::Status, workload, Lock::Uid, move |stored| {
         stored.status.conditions.unset("Finished");
@@ -173,8 +182,7 @@ pub async fn remove_finalizer(cx: &Ctx, workload: &Workload) -> Result<(), Error
     Ok(())
 }
 
-/// `FinalizeOrphanedWorkload`.
-pub async fn finalize_orphan(cx: &Ctx, workload: &Workload, can_finish: bool) -> Result<(), Error> {
+pub async fn finalize_orphaned_workload(cx: &Ctx, workload: &Workload, can_finish: bool) -> Result<(), Error> {
     let finalize = async {
         if can_finish && !workload.meta.is_deleting() {
             let finished = finish(cx, workload, "OwnerNotFound", "The workload's owner no longer exists").await?;
@@ -185,7 +193,7 @@ pub async fn finalize_orphan(cx: &Ctx, workload: &Workload, can_finish: bool) ->
     finalize.await.or_else(Error::ignore_not_found)
 }
 
-/// `workload.Delete`. Returns whether a deletion was asked for, which it is not if one is under way.
+/// Returns whether a deletion was asked for, which it is not if one is under way.
 pub async fn delete(cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
     remove_finalizer(cx, workload).await?;
     if !workload.meta.is_deleting() {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use self::written::{Configuration, QuotaCheck, Strategy, Timestamp};
+use self::written::{Configuration, QuotaCheck, ResourceTransformationStrategy, Timestamp};
 use crate::{
     api::{
         Integrations, Kind, KueueConfig, LabelSelector, Labels, PreemptionStrategy, Requirement, ResourceRules,
@@ -267,7 +267,7 @@ impl Resolver<'_> {
             let multiplies = self.reads(self.release.has(KueueApi::MultiplyBy), &path, !one.multiply_by.is_empty());
             rules.transformations.push(Transformation {
                 input: one.input,
-                replace: one.strategy == Strategy::Replace,
+                replace: one.strategy == ResourceTransformationStrategy::Replace,
                 multiply_by: if multiplies { one.multiply_by } else { Str::EMPTY },
                 outputs: one.outputs.clone(),
             });

@@ -37,7 +37,7 @@ strict! {
         managed_jobs_namespace_selector: Option<LabelSelector>,
         wait_for_pods_ready: Option<PodsReady>,
         client_connection: Option<ClientConnection>,
-        controller: Controller,
+        controller: ControllerConfigurationSpec,
         integrations: Integrations,
         fair_sharing: Option<FairSharing>,
         resources: Resources,
@@ -67,7 +67,7 @@ strict! {
         burst: Option<u32>,
     }
 
-    struct Controller {
+    struct ControllerConfigurationSpec {
         group_kind_concurrency: Option<Map<u32>>,
         #[serde(rename = "cacheSyncTimeout")]
         _cache_sync_timeout: IgnoredAny,
@@ -92,14 +92,14 @@ strict! {
 
     struct Resources {
         exclude_resource_prefixes: Vec<Str>,
-        transformations: Vec<Transformation>,
+        transformations: Vec<ResourceTransformation>,
         quota_check_strategy: QuotaCheck,
         device_class_mappings: Vec<IgnoredAny>,
     }
 
-    struct Transformation {
+    struct ResourceTransformation {
         input: Str,
-        strategy: Strategy,
+        strategy: ResourceTransformationStrategy,
         multiply_by: Str,
         outputs: ResourceList,
     }
@@ -129,7 +129,7 @@ pub enum QuotaCheck {
 }
 
 #[derive(Default, Deserialize, PartialEq)]
-pub enum Strategy {
+pub enum ResourceTransformationStrategy {
     #[default]
     Retain,
     Replace,

@@ -4,6 +4,6 @@ mod slices;
 mod ungater;
 
 pub use self::{
-    slices::{Slice, ensure_slices, link_slice, predecessor, unfinished_slices},
-    ungater::{ELASTIC_GATE, install, is_ungated_by_job_reconciler, ungate_all},
+    slices::{Slice, ensure_workload_slices, find_not_finished_workloads, prepare_workload_slice, replacement_for_key},
+    ungater::{ELASTIC_GATE, install, is_ungated_by_job_reconciler, start_workload_slice_pods},
 };

@@ -2,9 +2,9 @@
 
 use super::super::{
     super::workload::finish,
+    composable::ComposableJob,
     marks::{self, ELASTIC_JOB, SLICE_NAME},
     priority,
-    subject::Subject,
 };
 use crate::{
     api::{Key, PodSet, REPLACEMENT_FOR, Typed, Workload},
@@ -24,44 +24,44 @@ pub enum Slice {
 }
 
 /// The name of the slice that this one replaces.
-pub fn predecessor(slice: &Workload) -> Option<&'static str> {
+pub fn replacement_for_key(slice: &Workload) -> Option<&'static str> {
     slice.meta.annotations.get(REPLACEMENT_FOR)?.as_str().rsplit('/').next()
 }
 
 fn replaces(new: &Workload, old: &Workload) -> bool {
-    predecessor(new) == Some(old.meta.name.as_str())
+    replacement_for_key(new) == Some(old.meta.name.as_str())
 }
 
-/// `FindNotFinishedWorkloads`: the unfinished ones among a job's Workloads, oldest first.
-pub fn unfinished_slices(mut slices: Vec<Workload>, release: &Release) -> Vec<Workload> {
+/// The unfinished ones among a job's Workloads, oldest first.
+pub fn find_not_finished_workloads(mut slices: Vec<Workload>, release: &Release) -> Vec<Workload> {
     let all = slices.clone();
     let is_replaced = |old: &Workload| all.iter().any(|new| replaces(new, old));
-    slices.retain(|it| !(it.is_finished() || (release.has(KueueJobs::ReplacedSliceHidden) && is_replaced(it))));
+    slices.retain(|it| !(it.is_finished() || (!release.has(KueueJobs::ReplacedSliceListed) && is_replaced(it))));
     let by_chain = !release.has(KueueJobs::SlicesOrderedByUid);
     slices.sort_by_key(|it| (it.meta.creation_timestamp, by_chain && !is_replaced(it), it.meta.uid));
     slices
 }
 
 fn slices_of(cx: &Ctx, job: Key) -> Vec<Workload> {
-    unfinished_slices(cx.select(Index::Owner(job)), cx.release())
+    find_not_finished_workloads(cx.select(Index::Owner(job)), cx.release())
 }
 
 /// `FindLatestActiveWorkload`, among a job's Workloads.
-pub fn latest_reserved(workloads: Vec<Workload>, release: &Release) -> Option<Workload> {
+pub fn find_latest_active_workload(workloads: Vec<Workload>, release: &Release) -> Option<Workload> {
     let skips_evicted = release.has(KueueJobs::EvictedSliceNotActive);
-    unfinished_slices(workloads, release)
+    find_not_finished_workloads(workloads, release)
         .into_iter()
         .rfind(|it| it.is_reserved() && !(skips_evicted && it.is_evicted()))
 }
 
-/// `EnsureWorkloadSlices`. A scale-down, or any resize of a slice with no quota, changes the slice in place.
-pub async fn ensure_slices(cx: &Ctx, job: &impl Subject) -> Result<Slice, Error> {
+/// A scale-down, or any resize of a slice with no quota, changes the slice in place.
+pub async fn ensure_workload_slices(cx: &Ctx, job: &impl ComposableJob) -> Result<Slice, Error> {
     let mut slices = slices_of(cx, job.key());
     let is_pair = slices.len() > 1 && !cx.has(KueueJobs::SlicesNormalised);
     let selected = match slices.len() {
         0 | 1 => slices.pop(),
         _ if is_pair => Some(newer_of_two(cx, slices).await?),
-        _ => normalise(cx, slices).await?,
+        _ => normalize_active_slices(cx, slices).await?,
     };
     let mut fitting = None;
     if let Some(mut slice) = selected {
@@ -76,7 +76,7 @@ pub async fn ensure_slices(cx: &Ctx, job: &impl Subject) -> Result<Slice, Error>
         }
     }
     if cx.has(KueueJobs::PriorityReachesSlices) {
-        sync_priority(cx, job, &mut fitting).await?;
+        sync_workload_slice_priority(cx, job, &mut fitting).await?;
     }
     Ok(Slice::Fitting(fitting))
 }
@@ -88,25 +88,29 @@ fn wanted_counts(pod_sets: &[PodSet], slice: &Workload) -> Option<Vec<i32>> {
 }
 
 /// `syncWorkloadSlicePriority`, for the fitting slice and the one with quota that it waits behind.
-async fn sync_priority(cx: &Ctx, job: &impl Subject, fitting: &mut Option<Workload>) -> Result<(), Error> {
-    let retained = latest_reserved(cx.select(Index::Owner(job.key())), cx.release());
+async fn sync_workload_slice_priority(
+    cx: &Ctx,
+    job: &impl ComposableJob,
+    fitting: &mut Option<Workload>,
+) -> Result<(), Error> {
+    let retained = find_latest_active_workload(cx.select(Index::Owner(job.key())), cx.release());
     let retained = retained.filter(|it| fitting.as_ref().is_none_or(|fitting| fitting.meta.name != it.meta.name));
     let mut live: Vec<_> = fitting.iter().cloned().chain(retained).collect();
-    priority::sync(cx, job, &mut live).await?;
+    priority::update_workload_priorities(cx, job, &mut live).await?;
     if let Some(fitting) = fitting {
         *fitting = live.swap_remove(0);
     }
     Ok(())
 }
 
-/// What releases before [`normalise`] did. They expect no more than a slice and its replacement.
+/// What releases before [`normalize_active_slices`] did. They expect no more than a slice and its replacement.
 async fn newer_of_two(cx: &Ctx, slices: Vec<Workload>) -> Result<Workload, Error> {
     let too_many = |all: Vec<_>| Error::local(format!("unexpected number of matching workload slices: {}", all.len()));
     let [old, new] = <[Workload; 2]>::try_from(slices).map_err(too_many)?;
     let follows_admission = cx.has(KueueJobs::AdmittedSliceFinishesOld);
     let has_taken_over = follows_admission && new.is_reserved() && replaces(&new, &old);
     let is_evicted = (follows_admission && old.is_evicted())
-        || (cx.has(KueueJobs::OnceEvictedSliceFinished) && old.status.conditions.find("Evicted").is_some());
+        || (!cx.has(KueueJobs::PastEvictionIgnored) && old.status.conditions.find("Evicted").is_some());
     if !old.is_reserved() || is_evicted || has_taken_over {
         finish(cx, &old, OUT_OF_SYNC.0, OUT_OF_SYNC.1).await?;
     }
@@ -116,16 +120,16 @@ async fn newer_of_two(cx: &Ctx, slices: Vec<Workload>) -> Result<Workload, Error
     Ok(new)
 }
 
-/// `normalizeActiveSlices`: keeps the latest slice with quota and its pending replacement, and finishes the rest.
-async fn normalise(cx: &Ctx, slices: Vec<Workload>) -> Result<Option<Workload>, Error> {
+/// Keeps the latest slice with quota and its pending replacement, and finishes the rest.
+async fn normalize_active_slices(cx: &Ctx, slices: Vec<Workload>) -> Result<Option<Workload>, Error> {
     let live = || slices.iter().filter(|slice| !slice.is_evicted());
     let follows_chain = cx.has(KueueJobs::SlicesOrderedByUid);
     let is_superseded = |old: &Workload| follows_chain && live().any(|new| new.is_reserved() && replaces(new, old));
-    let holder = live().rfind(|slice| slice.is_reserved() && !is_superseded(slice));
-    let mut pending = live().filter(|new| !new.is_reserved() && holder.is_some_and(|old| replaces(new, old)));
+    let reserving = live().rfind(|slice| slice.is_reserved() && !is_superseded(slice));
+    let mut pending = live().filter(|new| !new.is_reserved() && reserving.is_some_and(|old| replaces(new, old)));
     let replacement = if follows_chain { pending.next() } else { pending.next_back() };
-    let selected = replacement.or(holder).or(live().next_back());
-    for slice in slices.iter().filter(|slice| ![selected, holder].contains(&Some(slice))) {
+    let selected = replacement.or(reserving).or(live().next_back());
+    for slice in slices.iter().filter(|slice| ![selected, reserving].contains(&Some(slice))) {
         let is_replaced = cx.has(KueueJobs::ReplacedSliceReason) && live().any(|new| replaces(new, slice));
         let (reason, message) = if is_replaced { REPLACED } else { OUT_OF_SYNC };
         finish(cx, slice, reason, message).await?;
@@ -133,8 +137,8 @@ async fn normalise(cx: &Ctx, slices: Vec<Workload>) -> Result<Option<Workload>, 
     Ok(selected.cloned())
 }
 
-/// `prepareWorkloadSlice`: marks a new Workload as a slice, and as the replacement of the job's present one.
-pub fn link_slice(cx: &Ctx, job: Key, slice: &mut Workload) -> Result<(), Error> {
+/// Marks a new Workload as a slice, and as the replacement of the job's present one.
+pub fn prepare_workload_slice(cx: &Ctx, job: Key, slice: &mut Workload) -> Result<(), Error> {
     if cx.has(KueueJobs::SlicesMarkedElastic) {
         slice.meta.annotations.insert(ELASTIC_JOB, "true");
     }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::{
     super::{
-        super::controller,
+        super::manager::controller,
         awaited::Awaited,
         gates,
         marks::{self, POD_SET, SLICE_NAME, WORKLOAD},
     },
-    slices::latest_reserved,
+    slices::find_latest_active_workload,
 };
 use crate::{
     api::{Key, Kind, Pod, Str, Typed, Workload},
@@ -30,8 +30,8 @@ pub fn install(program: &mut Program) {
             pod.meta.annotations.contains(SLICE_NAME) || event.before().unwrap_or(pod).spec.has_gate(ELASTIC_GATE)
         };
         controller(program, "elastic-ungater", Kind::Workload, reconcile)
-            .watch_if(|cache, event| event.after().is_some_and(|it| may_ungate(it, cache.release())), on_slice)
-            .watch_if(is_elastic, on_pod);
+            .watch_if(|cache, event| event.after().is_some_and(|it| should_ungate(it, cache.release())), on_slice)
+            .watch_if(is_elastic, queue_reconcile_for_pod);
     }
 }
 
@@ -40,7 +40,7 @@ pub fn is_ungated_by_job_reconciler(release: &Release) -> bool {
 }
 
 /// `StartWorkloadSlicePods`, which the job reconciler ran before this controller existed.
-pub async fn ungate_all(cx: &Ctx, job: Key) -> Result<(), Error> {
+pub async fn start_workload_slice_pods(cx: &Ctx, job: Key) -> Result<(), Error> {
     for pod in cx.select::<Pod>(Index::Owner(job)) {
         ungate(cx, &pod).await.map_err(|error| error.context("failed to patch pod"))?;
     }
@@ -57,8 +57,7 @@ async fn ungate(cx: &Ctx, pod: &Pod) -> Result<bool, Error> {
     Ok(was_gated)
 }
 
-/// `shouldUngate`.
-fn may_ungate(slice: &Workload, release: &Release) -> bool {
+fn should_ungate(slice: &Workload, release: &Release) -> bool {
     marks::is_elastic(&slice.meta, release)
         && !(slice.is_finished() && release.has(KueueJobs::UngatingCapped))
         && (slice.is_admitted() || (slice.is_reserved() && !release.has(KueueJobs::UngatingFollowsAdmittedSlice)))
@@ -68,24 +67,24 @@ fn slice_key(namespace: Str, name: Str) -> Key {
     Key::new(Kind::Workload, namespace, name)
 }
 
-/// `podSliceName`.
-fn chain_of(pod: &Pod) -> Option<Str> {
+fn pod_slice_name(pod: &Pod) -> Option<Str> {
     pod.meta.annotations.get(SLICE_NAME).or(pod.meta.annotations.get(WORKLOAD)).copied()
 }
 
 /// `latestActiveSliceForOwner`, among a job's Workloads.
-fn active_slice(workloads: Vec<Workload>, release: &Release) -> Option<Workload> {
-    latest_reserved(workloads, release).filter(|slice| may_ungate(slice, release))
+fn latest_active_slice_for_owner(workloads: Vec<Workload>, release: &Release) -> Option<Workload> {
+    find_latest_active_workload(workloads, release).filter(|slice| should_ungate(slice, release))
 }
 
-fn cached_active_slice(cache: &Cache, job: Option<Key>) -> Option<Key> {
-    active_slice(cache.select(Index::Owner(job?)).cloned().collect(), cache.release()).map(|slice| slice.key())
+fn active_slice_for_owner(cache: &Cache, job: Option<Key>) -> Option<Key> {
+    latest_active_slice_for_owner(cache.select(Index::Owner(job?)).cloned().collect(), cache.release())
+        .map(|slice| slice.key())
 }
 
 fn on_slice(local: &mut Local, event: Event<Workload>) {
     let slice = event.object();
     let key = if local.has(KueueJobs::UngatingFollowsAdmittedSlice) {
-        cached_active_slice(local, slice.meta.controller_key())
+        active_slice_for_owner(local, slice.meta.controller_key())
     } else if local.has(KueueJobs::UngatingCapped) {
         Some(slice_key(slice.meta.namespace, marks::slice_name(&slice.meta)))
     } else {
@@ -94,17 +93,20 @@ fn on_slice(local: &mut Local, event: Event<Workload>) {
     key.into_iter().for_each(|key| local.own_queue().add(key));
 }
 
-fn on_pod(local: &mut Local, event: Event<Pod>) {
+fn queue_reconcile_for_pod(local: &mut Local, event: Event<Pod>) {
     let pod = event.object();
-    let named =
-        if local.has(KueueJobs::UngatingCapped) { chain_of(pod) } else { pod.meta.annotations.get(WORKLOAD).copied() };
+    let named = if local.has(KueueJobs::UngatingCapped) {
+        pod_slice_name(pod)
+    } else {
+        pod.meta.annotations.get(WORKLOAD).copied()
+    };
     let Some(named) = named.map(|name| slice_key(pod.meta.namespace, name)) else { return };
     if event.after().is_none_or(|pod| !pod.spec.has_gate(ELASTIC_GATE)) {
-        Awaited::Ungated.observe(local, named, pod);
+        Awaited::Ungated.observed_uid(local, named, pod);
     }
     let key = if local.has(KueueJobs::UngatingFollowsAdmittedSlice) {
         let job = local.find(named).and_then(|slice| slice.meta().controller_key());
-        cached_active_slice(local, job.or(pod.meta.controller_key()))
+        active_slice_for_owner(local, job.or(pod.meta.controller_key()))
     } else {
         Some(named)
     };
@@ -115,16 +117,16 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let Some((slice, job)) = slice_in_force(&cx, key) else { return Ok(Next::Done) };
     let (is_capped, chain) = (cx.has(KueueJobs::UngatingCapped), marks::slice_name(&slice.meta));
     let awaited = if is_capped { slice_key(key.namespace, chain) } else { key };
-    if !Awaited::Ungated.is_satisfied(&cx, awaited) {
+    if !Awaited::Ungated.satisfied(&cx, awaited) {
         return Err(Error::local("pending elastic ungate operations"));
     }
     let mut pods = cx.select::<Pod>(Index::Owner(job));
-    pods.retain(|pod| chain_of(pod) == Some(chain));
+    pods.retain(|pod| pod_slice_name(pod) == Some(chain));
     if cx.has(KueueJobs::UngatingAddsCheckSelectors) {
-        pods = pods.into_iter().filter_map(|pod| with_check_selectors(&slice, pod)).collect();
+        pods = pods.into_iter().filter_map(|pod| refresh_pod_admission(&slice, pod)).collect();
     }
     if is_capped {
-        pods = within_counts(&slice, &pods);
+        pods = pods_to_ungate(&slice, &pods);
     } else {
         pods.retain(|pod| pod.spec.has_gate(ELASTIC_GATE) && pod.meta.annotations.value(WORKLOAD) == key.name);
     }
@@ -136,8 +138,8 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
 fn slice_in_force(cx: &Ctx, key: Key) -> Option<(Workload, Key)> {
     let named = cx.load::<Workload>(key)?;
     let job = named.meta.controller_key()?;
-    let is_usable = may_ungate(&named, cx.release());
-    let latest = || active_slice(cx.select(Index::Owner(job)), cx.release());
+    let is_usable = should_ungate(&named, cx.release());
+    let latest = || latest_active_slice_for_owner(cx.select(Index::Owner(job)), cx.release());
     let slice = if cx.has(KueueJobs::UngatingFollowsAdmittedSlice) {
         if is_usable && !named.is_evicted() { Some(named) } else { latest().filter(|it| it.meta.name != key.name) }
     } else if cx.has(KueueJobs::UngatingCapped) {
@@ -148,9 +150,9 @@ fn slice_in_force(cx: &Ctx, key: Key) -> Option<(Workload, Key)> {
     Some((slice?, job))
 }
 
-/// `refreshPodAdmission`: a gated Pod may be older than the slice, so it lacks the node selectors that the slice's
+/// A gated Pod may be older than the slice, so it lacks the node selectors that the slice's
 /// admission checks chose. `None` when it has others.
-fn with_check_selectors(slice: &Workload, mut pod: Pod) -> Option<Pod> {
+fn refresh_pod_admission(slice: &Workload, mut pod: Pod) -> Option<Pod> {
     let (name, is_gated) = (pod.meta.labels.value(POD_SET), pod.spec.has_gate(ELASTIC_GATE));
     let updates = slice.status.admission_checks.iter().flat_map(|check| &check.pod_set_updates);
     for (key, value) in updates.filter(|it| is_gated && it.name == name).flat_map(|it| it.node_selector.iter()) {
@@ -163,8 +165,8 @@ fn with_check_selectors(slice: &Workload, mut pod: Pod) -> Option<Pod> {
     Some(pod)
 }
 
-/// `podsToUngate`: as many gated Pods, by name, as the slice has room for beside those already ungated.
-fn within_counts(slice: &Workload, pods: &[Pod]) -> Vec<Pod> {
+/// As many gated Pods, by name, as the slice has room for beside those already ungated.
+fn pods_to_ungate(slice: &Workload, pods: &[Pod]) -> Vec<Pod> {
     let mut chosen = Vec::new();
     for pod_set in &slice.spec.pod_sets {
         let members = pods.iter().filter(|pod| !pod.is_terminal() && pod.meta.labels.value(POD_SET) == pod_set.name);

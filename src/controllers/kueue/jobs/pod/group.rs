@@ -5,20 +5,20 @@ use std::collections::BTreeSet;
 use super::{
     super::{
         admitted::StartError,
-        awaited::{Awaited, in_parallel},
+        awaited::{Awaited, parallelize_until},
         build,
-        generic::{GenericJob, Outcome, Stop, StopReason},
+        composable::{ComposableJob, EarlyExit, Matching, announce_start},
+        generic::{GenericJob, JobEnding, Stop, StopReason},
         marks::{self, is_true},
         podset::{BadPodSets, PodSetInfo},
         reconciler,
-        scope::{self, Standing},
-        subject::{Halt, Matching, Subject, announce_start},
+        scope::{self, Management},
     },
-    ADMISSION_GATE, GROUP_POD_INDEX, IS_GROUP_WORKLOAD, group_name, is_group_workload, is_managed, is_unretriable,
-    members::{Roster, is_runnable, pod_sets_by_role, split_off_excess},
-    role::role,
-    single::{pod_set, remove_finalizer},
-    total_count,
+    ADMISSION_GATE, GROUP_POD_INDEX, IS_GROUP_WORKLOAD, get_pod_group_name, group_total_count, is_group_workload,
+    is_managed, is_unretriable_pod,
+    members::{GroupMembers, construct_group_pod_sets, is_pod_runnable_or_succeeded, split_off_excess},
+    role::get_role_hash,
+    single::{construct_pod_set, remove_pod_finalizers},
 };
 use crate::{
     api::{
@@ -34,7 +34,7 @@ const FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
 const SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
 const WAITING_FOR_REPLACEMENT: &str = "WaitingForReplacementPods";
 
-pub struct Group {
+pub struct PodGroup {
     /// The key of its Workload.
     key: Key,
     /// The Pod whose labels and annotations speak for the group.
@@ -47,7 +47,7 @@ pub struct Group {
 
 fn cached_members(cx: &Ctx, key: Key) -> Vec<Pod> {
     let mut pods = cx.select::<Pod>(Index::PodGroup(key.namespace, key.name));
-    pods.retain(|pod| group_name(pod, cx.release()) == Some(key.name));
+    pods.retain(|pod| get_pod_group_name(pod, cx.release()) == Some(key.name));
     pods
 }
 
@@ -55,23 +55,23 @@ fn owner(pod: &Pod) -> OwnerReference {
     OwnerReference { controller: false, block_owner_deletion: false, ..pod.controller_reference(Pod::API_VERSION) }
 }
 
-impl Group {
+impl PodGroup {
     /// `Pod.Load`, and the head of `ReconcileGenericJob`.
     pub async fn reconcile(cx: &Ctx, key: Key) -> Result<Next, Error> {
-        let is_up_to_date = Awaited::Finalized.is_satisfied(cx, key);
+        let is_up_to_date = Awaited::Finalized.satisfied(cx, key);
         let pods = cached_members(cx, key);
         let Some(first) = pods.first().cloned() else {
             let is_foreign = |it: &Workload| Self::is_foreign(cx, it) && it.meta.controller().is_some();
-            reconciler::release_orphans(cx, cx.load(key).filter(|it| !is_foreign(it))).await?;
+            reconciler::finalize_workloads(cx, cx.load(key).filter(|it| !is_foreign(it))).await?;
             return Ok(Next::Done);
         };
         if !is_managed(&first) {
             return Ok(Next::Done);
         }
-        match cx.read(|view| scope::standing(view, Kind::Pod, &first.meta)) {
-            Standing::TopLevel => {}
-            Standing::Child { .. } | Standing::Unmanaged => return Ok(Next::Done),
-            Standing::Unknown(error) => return Err(error.into()),
+        match cx.read(|view| scope::management(view, Kind::Pod, &first.meta)) {
+            Management::TopLevel => {}
+            Management::Child { .. } | Management::Unmanaged => return Ok(Next::Done),
+            Management::Unknown(error) => return Err(error.into()),
         }
         reconciler::manage(cx, &mut Self { key, first, pods, needs_replacement: false, is_up_to_date }).await
     }
@@ -80,7 +80,7 @@ impl Group {
         cx.has(KueueGate::PodIntegrationValidateGroupOwner) && !is_group_workload(workload)
     }
 
-    fn is_fast(&self, cx: &Ctx) -> bool {
+    fn fast_admission(&self, cx: &Ctx) -> bool {
         let value = self.first.meta.annotations.get(FAST_ADMISSION).filter(|_| cx.has(KueueJobs::FastAdmission));
         value.is_some_and(|value| *value == "true" || !cx.has(KueueJobs::FastGroupNeedsOnePod))
     }
@@ -90,15 +90,13 @@ impl Group {
         cx.has(effect) && is_true(&self.first.meta.annotations, SERVING)
     }
 
-    /// `finalizePods`.
-    async fn release(&self, cx: &Ctx, pods: &[Pod]) -> Result<(), Error> {
-        Awaited::Finalized.write_each(cx, self.key, pods, async |pod| remove_finalizer(cx, pod).await).await
+    async fn finalize_pods(&self, cx: &Ctx, pods: &[Pod]) -> Result<(), Error> {
+        Awaited::Finalized.write_each(cx, self.key, pods, async |pod| remove_pod_finalizers(cx, pod).await).await
     }
 
-    /// `removeExcessPods`.
-    async fn remove_excess(&self, cx: &Ctx, pods: &[Pod]) -> Result<(), Error> {
+    async fn remove_excess_pods(&self, cx: &Ctx, pods: &[Pod]) -> Result<(), Error> {
         let remove = async |pod: &Pod| {
-            remove_finalizer(cx, pod).await?;
+            remove_pod_finalizers(cx, pod).await?;
             if !pod.meta.is_deleting() {
                 cx.delete(pod.key(), DeleteOptions::default()).await?;
                 cx.event(pod.key(), "ExcessPodDeleted", "Excess pod deleted");
@@ -108,9 +106,9 @@ impl Group {
         Awaited::Finalized.write_each(cx, self.key, pods, remove).await
     }
 
-    /// `validatePodGroupMetadata`. Returns the group's total count.
-    fn validate(&self, cx: &Ctx, runnable: usize) -> Result<usize, Halt> {
-        let total = total_count(&self.first).map_err(Error::local)?;
+    /// Returns the group's total count.
+    fn validate_pod_group_metadata(&self, cx: &Ctx, runnable: usize) -> Result<usize, EarlyExit> {
+        let total = group_total_count(&self.first).map_err(Error::local)?;
         if let Some(index) = self.first.meta.labels.get(GROUP_POD_INDEX).filter(|_| cx.has(KueueJobs::PodIndexChecked))
             && !index.parse::<i64>().is_ok_and(|index| (0..total).contains(&index))
         {
@@ -118,19 +116,21 @@ impl Group {
             return Err(Error::local(why).into());
         }
         let count = usize::try_from(total).unwrap_or(usize::MAX);
-        if runnable < count && !self.is_fast(cx) {
+        if runnable < count && !self.fast_admission(cx) {
             let message = format_args!("'{}' group has fewer runnable pods than expected", self.key.name);
             cx.event(self.first.key(), "ErrWorkloadCompose", message);
-            return Err(Halt::GiveUp);
+            return Err(EarlyExit::GiveUp);
         }
-        let queue = marks::queue_name(&self.first.meta, cx.release());
-        let agrees = |pod: &Pod| marks::queue_name(&pod.meta, cx.release()) == queue && total_count(pod) == Ok(total);
+        let queue = marks::queue_name_for_object(&self.first.meta, cx.release());
+        let agrees = |pod: &Pod| {
+            marks::queue_name_for_object(&pod.meta, cx.release()) == queue && group_total_count(pod) == Ok(total)
+        };
         let all_agree = self.pods.iter().all(|pod| pod.status.phase == Phase::Failed || agrees(pod));
-        if all_agree { Ok(count) } else { Err(Halt::GiveUp) }
+        if all_agree { Ok(count) } else { Err(EarlyExit::GiveUp) }
     }
 
     /// `equivalentToWorkload`: the Workload has room for these pod sets, which are in its order.
-    fn fits(&self, workload: &Workload, pod_sets: &[PodSet]) -> bool {
+    fn has_room_for(&self, workload: &Workload, pod_sets: &[PodSet]) -> bool {
         let mut own = workload.spec.pod_sets.iter();
         workload.meta.name == self.key.name
             && pod_sets.iter().all(|pod_set| {
@@ -148,7 +148,7 @@ impl Group {
     }
 }
 
-impl Subject for Group {
+impl ComposableJob for PodGroup {
     fn key(&self) -> Key {
         self.first.key()
     }
@@ -165,7 +165,7 @@ impl Subject for Group {
         self.pods.iter().any(GenericJob::suspended)
     }
 
-    fn active(&self, cx: &Ctx) -> bool {
+    fn is_active(&self, cx: &Ctx) -> bool {
         let is_written_off = |pod: &Pod| {
             let Some(deadline) = pod.meta.deletion_timestamp else { return false };
             let is_overdue = |grace| cx.now() > deadline.time() + seconds(grace);
@@ -177,36 +177,37 @@ impl Subject for Group {
     }
 
     /// Upstream calls a group that ends a success, however many of its Pods failed.
-    fn outcome(&self, cx: &Ctx) -> Option<Outcome> {
-        let total =
-            total_count(&self.first).ok().filter(|_| !self.is_serving(cx, KueueJobs::ServingGroupNeverFinishes))?;
+    fn finished(&self, cx: &Ctx) -> Option<JobEnding> {
+        let total = group_total_count(&self.first)
+            .ok()
+            .filter(|_| !self.is_serving(cx, KueueJobs::ServingGroupNeverFinishes))?;
         let succeeded = self.pods.iter().filter(|pod| pod.status.phase == Phase::Succeeded).count() as i64;
         let is_over =
-            succeeded == total || (self.pods.iter().all(Pod::is_terminal) && self.pods.iter().any(is_unretriable));
-        is_over.then(|| Outcome { success: true, message: text!("Pods succeeded: {succeeded}/{total}.") })
+            succeeded == total || (self.pods.iter().all(Pod::is_terminal) && self.pods.iter().any(is_unretriable_pod));
+        is_over.then(|| JobEnding { success: true, message: text!("Pods succeeded: {succeeded}/{total}.") })
     }
 
     fn pods_ready(&self, cx: &Ctx) -> bool {
-        let is_complete = || total_count(&self.first).is_ok_and(|total| self.pods.len() as i64 >= total);
-        self.pods.iter().all(Pod::is_ready) && (cx.has(KueueJobs::PodsReadyOnIncompleteGroup) || is_complete())
+        let is_complete = || group_total_count(&self.first).is_ok_and(|total| self.pods.len() as i64 >= total);
+        self.pods.iter().all(Pod::is_ready) && (!cx.has(KueueJobs::PodsReadyNeedsWholeGroup) || is_complete())
     }
 
     fn pod_sets(&self, cx: &Ctx) -> Result<Vec<PodSet>, Error> {
-        let pod_sets = if self.is_fast(cx) {
-            let total = total_count(&self.first).map_err(Error::local)?;
-            let model = self.pods.iter().find(|pod| is_runnable(pod));
+        let pod_sets = if self.fast_admission(cx) {
+            let total = group_total_count(&self.first).map_err(Error::local)?;
+            let model = self.pods.iter().find(|pod| is_pod_runnable_or_succeeded(pod));
             let model = model.ok_or_else(|| Error::local("failed to find a runnable pod in the group"))?;
-            vec![pod_set(model, role(model, cx.release()), total as i32)]
+            vec![construct_pod_set(model, get_role_hash(model, cx.release()), total as i32)]
         } else {
-            pod_sets_by_role(&self.pods, cx.release())
+            construct_group_pod_sets(&self.pods, cx.release())
         };
-        Ok(build::normalise(pod_sets, cx.release()))
+        Ok(build::job_pod_sets(pod_sets, cx.release()))
     }
 
     fn reclaimable_pods(&self, cx: &Ctx) -> Option<Vec<ReclaimablePods>> {
         let frees_quota = !self.is_serving(cx, KueueJobs::ServingGroups);
         let succeeded = self.pods.iter().filter(|pod| frees_quota && pod.status.phase == Phase::Succeeded);
-        let by_role = pod_sets_by_role(&Vec::from_iter(succeeded.cloned()), cx.release()).into_iter();
+        let by_role = construct_group_pod_sets(&Vec::from_iter(succeeded.cloned()), cx.release()).into_iter();
         Some(by_role.map(|PodSet { name, count, .. }| ReclaimablePods { name, count, ..Default::default() }).collect())
     }
 
@@ -214,53 +215,55 @@ impl Subject for Group {
         !self.is_serving(cx, KueueJobs::ServingGroupKeepsQueue)
     }
 
-    fn is_equivalent(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
-        Ok(self.fits(workload, &self.pod_sets(cx)?))
+    fn equivalent_to_workload(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
+        Ok(self.has_room_for(workload, &self.pod_sets(cx)?))
     }
 
     /// `FindMatchingWorkloads`, which also deletes excess Pods and lets go of replaced ones.
-    async fn find_matching(&mut self, cx: &Ctx) -> Result<Matching, Halt> {
+    async fn find_matching_workloads(&mut self, cx: &Ctx) -> Result<Matching, EarlyExit> {
         let Some(mut workload) = cx.load::<Workload>(self.key) else { return Ok(Matching::default()) };
         if Self::is_foreign(cx, &workload) {
             let name = self.key.name;
             let conflict = "already exists but is not a pod group workload; this pod group cannot be admitted";
             cx.event(self.first.key(), "WorkloadNameConflict", format_args!("A Workload named {name:?} {conflict}"));
-            self.pods.retain(|pod| !is_runnable(pod));
-            self.release(cx, &self.pods).await?;
-            return Err(Halt::GiveUp);
+            self.pods.retain(|pod| !is_pod_runnable_or_succeeded(pod));
+            self.finalize_pods(cx, &self.pods).await?;
+            return Err(EarlyExit::GiveUp);
         }
-        let roster = Roster::take(&self.pods, &workload.spec.pod_sets, cx.now().stamp(), cx.release());
-        if workload.spec.maximum_execution_time_seconds != marks::max_exec_time(self.meta(), cx.release())
-            || roster.kept.is_empty()
-            || !self.fits(&workload, &pod_sets_by_role(&roster.kept, cx.release()))
+        let sorted = GroupMembers::take(&self.pods, &workload.spec.pod_sets, cx.now().stamp(), cx.release());
+        if workload.spec.maximum_execution_time_seconds
+            != marks::maximum_execution_time_seconds_for_object(self.meta(), cx.release())
+            || sorted.kept.is_empty()
+            || !self.has_room_for(&workload, &construct_group_pod_sets(&sorted.kept, cx.release()))
         {
             return Ok(Matching { matched: None, surplus: vec![workload] });
         }
         if !self.is_up_to_date {
-            return Err(Halt::GiveUp);
+            return Err(EarlyExit::GiveUp);
         }
-        let needs_one = self.is_fast(cx) && cx.has(KueueJobs::FastGroupNeedsOnePod);
-        self.needs_replacement = if needs_one { roster.lacks_role } else { roster.is_short };
-        self.pods = roster.kept;
-        self.adopt(cx, &mut workload).await?;
-        self.remove_excess(cx, &roster.excess).await?;
-        self.release(cx, &roster.replaced).await?;
+        let needs_one = self.fast_admission(cx) && cx.has(KueueJobs::FastGroupNeedsOnePod);
+        self.needs_replacement = if needs_one { sorted.lacks_role } else { sorted.is_short };
+        self.pods = sorted.kept;
+        self.ensure_workload_ownership(cx, &mut workload).await?;
+        self.remove_excess_pods(cx, &sorted.excess).await?;
+        self.finalize_pods(cx, &sorted.replaced).await?;
         Ok(Matching { matched: Some(workload), surplus: Vec::new() })
     }
 
     /// `ConstructComposableWorkload`.
-    async fn construct(&mut self, cx: &Ctx) -> Result<Workload, Halt> {
-        let (mut runnable, failed): (Vec<_>, Vec<_>) = self.pods.iter().cloned().partition(is_runnable);
-        self.release(cx, &failed).await?;
-        let total = self.validate(cx, runnable.len())?;
+    async fn construct_workload(&mut self, cx: &Ctx) -> Result<Workload, EarlyExit> {
+        let (mut runnable, failed): (Vec<_>, Vec<_>) =
+            self.pods.iter().cloned().partition(is_pod_runnable_or_succeeded);
+        self.finalize_pods(cx, &failed).await?;
+        let total = self.validate_pod_group_metadata(cx, runnable.len())?;
         let excess = split_off_excess(&mut runnable, total);
         if !excess.is_empty() {
-            self.remove_excess(cx, &excess).await?;
+            self.remove_excess_pods(cx, &excess).await?;
             self.pods = runnable;
         }
         let pod_sets = self.pod_sets(cx)?;
         if pod_sets.len() > Self::most_roles(cx) {
-            return Err(Halt::GiveUp);
+            return Err(EarlyExit::GiveUp);
         }
         let mut workload = build::new_workload(cx, self.key.name, self.meta(), pod_sets);
         workload.meta.annotations.insert(IS_GROUP_WORKLOAD, "true");
@@ -275,11 +278,11 @@ impl Subject for Group {
     }
 
     /// `EnsureWorkloadOwnedByAllMembers`. A Pod that took an earlier one's name replaces it without a write.
-    async fn adopt(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error> {
+    async fn ensure_workload_ownership(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error> {
         let before = workload.meta.owner_references.len();
         let known: BTreeSet<Str> = workload.meta.owner_references.iter().map(|owner| owner.uid).collect();
         for pod in self.pods.iter().filter(|pod| !known.contains(&pod.meta.uid)) {
-            build::set_owner(workload, owner(pod));
+            build::set_owner_reference(workload, owner(pod));
         }
         let added = workload.meta.owner_references.len() - before;
         if added > 0 {
@@ -289,15 +292,14 @@ impl Subject for Group {
         Ok(())
     }
 
-    /// `Pod.Run`.
-    async fn start(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError> {
+    async fn run(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError> {
         let gated: Vec<_> = self.pods.iter().filter(|pod| pod.spec.has_gate(ADMISSION_GATE)).cloned().collect();
-        in_parallel(cx, &gated, async |pod| {
-            let (mut pod, name) = (pod.clone(), role(pod, cx.release()));
+        parallelize_until(cx, &gated, async |pod| {
+            let (mut pod, name) = (pod.clone(), get_role_hash(pod, cx.release()));
             let missing =
                 || BadPodSets(format!("invalid podset infos: podSetInfo with the name '{name}' is not found"));
             let info = infos.iter().find(|info| info.name == name).ok_or_else(missing)?;
-            pod.run(std::slice::from_ref(info), cx.release())?;
+            pod.run_with_pod_sets_info(std::slice::from_ref(info), cx.release())?;
             cx.patch(Part::Main, &pod).await?;
             announce_start(cx, pod.key(), queue);
             Ok(())
@@ -313,11 +315,11 @@ impl Subject for Group {
     }
 
     async fn finalize(&self, cx: &Ctx) -> Result<(), Error> {
-        in_parallel(cx, &cached_members(cx, self.key), async |pod| pod.finalize(cx).await).await
+        parallelize_until(cx, &cached_members(cx, self.key), async |pod| pod.finalize(cx).await).await
     }
 
     /// `waitingForReplacementPodsCondition`.
-    fn own_condition(&self, cx: &Ctx, workload: &Workload) -> Option<Condition> {
+    fn custom_workload_conditions(&self, cx: &Ctx, workload: &Workload) -> Option<Condition> {
         let stored = workload.status.conditions.find(WAITING_FOR_REPLACEMENT);
         let is_waiting = stored.is_some_and(Condition::is_true);
         let (reason, message) = match (self.needs_replacement, workload.status.conditions.find_true("Evicted")) {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{ADMISSION_GATE, MANAGED, role::role, single::pod_set};
+use super::{ADMISSION_GATE, MANAGED, role::get_role_hash, single::construct_pod_set};
 use crate::{
     api::{Phase, Pod, PodSet, Stamp},
     releases::Release,
@@ -10,7 +10,7 @@ use crate::{
 
 /// A group's Pods, measured against its Workload.
 #[derive(Default)]
-pub struct Roster {
+pub struct GroupMembers {
     pub kept: Vec<Pod>,
     /// Runnable Pods beyond their pod set's count.
     pub excess: Vec<Pod>,
@@ -22,32 +22,31 @@ pub struct Roster {
     pub lacks_role: bool,
 }
 
-/// `isPodRunnableOrSucceeded`.
-pub fn is_runnable(pod: &Pod) -> bool {
+pub fn is_pod_runnable_or_succeeded(pod: &Pod) -> bool {
     pod.status.phase != Phase::Failed && !(pod.meta.is_deleting() && pod.spec.node_name.is_empty())
 }
 
-impl Roster {
+impl GroupMembers {
     /// The loop over pod sets in `FindMatchingWorkloads`. A Pod whose role is in none of them is passed over.
     pub fn take(pods: &[Pod], pod_sets: &[PodSet], now: Stamp, release: &Release) -> Self {
-        let mut roster = Self::default();
+        let mut sorted = Self::default();
         for pod_set in pod_sets {
             let count = usize::try_from(pod_set.count).unwrap_or(0);
-            let members = pods.iter().filter(|pod| role(pod, release) == pod_set.name).cloned();
-            let (mut runnable, mut failed): (Vec<_>, Vec<_>) = members.partition(is_runnable);
-            roster.is_short |= runnable.len() < count;
-            roster.lacks_role |= runnable.is_empty() && count > 0;
-            roster.excess.extend(split_off_excess(&mut runnable, count));
+            let members = pods.iter().filter(|pod| get_role_hash(pod, release) == pod_set.name).cloned();
+            let (mut runnable, mut failed): (Vec<_>, Vec<_>) = members.partition(is_pod_runnable_or_succeeded);
+            sorted.is_short |= runnable.len() < count;
+            sorted.lacks_role |= runnable.is_empty() && count > 0;
+            sorted.excess.extend(split_off_excess(&mut runnable, count));
             let vacancies = count - runnable.len();
             if failed.len() > vacancies {
                 failed.sort_by_key(|pod| {
-                    (!pod.meta.has_finalizer(MANAGED), Reverse(last_active(pod, now)), pod.meta.creation_timestamp)
+                    (!pod.meta.has_finalizer(MANAGED), Reverse(last_active_time(pod, now)), pod.meta.creation_timestamp)
                 });
-                roster.replaced.extend(failed.split_off(vacancies));
+                sorted.replaced.extend(failed.split_off(vacancies));
             }
-            roster.kept.extend(runnable.into_iter().chain(failed));
+            sorted.kept.extend(runnable.into_iter().chain(failed));
         }
-        roster
+        sorted
     }
 }
 
@@ -62,20 +61,19 @@ pub fn split_off_excess(runnable: &mut Vec<Pod>, count: usize) -> Vec<Pod> {
     runnable.split_off(count)
 }
 
-/// `lastActiveTime`.
-fn last_active(pod: &Pod, now: Stamp) -> Stamp {
+fn last_active_time(pod: &Pod, now: Stamp) -> Stamp {
     let failure = pod.status.conditions.find("ContainersReady").filter(|it| !it.is_true() && it.reason == "Failed");
     failure.map_or(now, |it| it.last_transition_time).min(pod.meta.deletion_timestamp.unwrap_or(now))
 }
 
-/// `constructGroupPodSets`: one pod set for each role among the runnable Pods, in order of hash.
-pub fn pod_sets_by_role(pods: &[Pod], release: &Release) -> Vec<PodSet> {
+/// One pod set for each role among the runnable Pods, in order of hash.
+pub fn construct_group_pod_sets(pods: &[Pod], release: &Release) -> Vec<PodSet> {
     let mut pod_sets: Vec<PodSet> = Vec::new();
-    for pod in pods.iter().filter(|pod| is_runnable(pod)) {
-        let name = role(pod, release);
+    for pod in pods.iter().filter(|pod| is_pod_runnable_or_succeeded(pod)) {
+        let name = get_role_hash(pod, release);
         match pod_sets.binary_search_by_key(&name, |pod_set| pod_set.name) {
             Ok(at) => pod_sets[at].count += 1,
-            Err(at) => pod_sets.insert(at, pod_set(pod, name, 1)),
+            Err(at) => pod_sets.insert(at, construct_pod_set(pod, name, 1)),
         }
     }
     pod_sets

@@ -6,9 +6,9 @@ mod role;
 mod single;
 mod webhook;
 
-use self::group::Group;
+use self::group::PodGroup;
 use super::{
-    super::controller,
+    super::manager::controller,
     awaited::Awaited,
     generic::GenericJob,
     marks::{self, is_true},
@@ -38,10 +38,10 @@ pub fn install(program: &mut Program) {
     // Upstream also queues every other Pod, and skips it at once.
     let is_ours = |cache: &Cache, event: Event<Pod>| {
         let mut versions = event.before().into_iter().chain(event.after());
-        versions.any(|pod| is_managed(pod) || group_name(pod, cache.release()).is_some())
+        versions.any(|pod| is_managed(pod) || get_pod_group_name(pod, cache.release()).is_some())
     };
     controller(program, Pod::CONTROLLER, Kind::Pod, reconcile)
-        .watch_if(is_ours, on_pod)
+        .watch_if(is_ours, queue_reconcile_for_pod)
         .watch_if(|cache, event| woken_by(cache, event).is_some(), on_workload);
 }
 
@@ -49,21 +49,19 @@ fn is_managed(pod: &Pod) -> bool {
     is_true(&pod.meta.labels, MANAGED)
 }
 
-/// `GetPodGroupName`.
-fn group_name(pod: &Pod, release: &Release) -> Option<Str> {
+fn get_pod_group_name(pod: &Pod, release: &Release) -> Option<Str> {
     marks::identifier(&pod.meta, POD_GROUP_NAME, release)
 }
 
 /// A group's key in the work queue is that of its Workload, which has its name.
 fn group_key(pod: &Pod, release: &Release) -> Option<Key> {
-    group_name(pod, release).map(|name| Key::new(Kind::Workload, pod.meta.namespace, name))
+    get_pod_group_name(pod, release).map(|name| Key::new(Kind::Workload, pod.meta.namespace, name))
 }
 
-/// `groupTotalCount`.
-fn total_count(pod: &Pod) -> Result<i64, String> {
+fn group_total_count(pod: &Pod) -> Result<i64, String> {
     let text = pod.meta.annotations.get(GROUP_TOTAL_COUNT);
     let text = text.ok_or_else(|| format!("failed to extract '{GROUP_TOTAL_COUNT}' annotation"))?;
-    match marks::parse_int(text)? {
+    match marks::atoi(text)? {
         ..=0 => Err(format!(
             "incorrect annotation value '{GROUP_TOTAL_COUNT}={text}': group total count should be greater than zero"
         )),
@@ -71,7 +69,7 @@ fn total_count(pod: &Pod) -> Result<i64, String> {
     }
 }
 
-fn is_unretriable(pod: &Pod) -> bool {
+fn is_unretriable_pod(pod: &Pod) -> bool {
     pod.meta.annotations.value(RETRIABLE_IN_GROUP) == "false"
 }
 
@@ -80,11 +78,11 @@ fn is_group_workload(workload: &Workload) -> bool {
 }
 
 /// `podEventHandler`.
-fn on_pod(local: &mut Local, event: Event<Pod>) {
+fn queue_reconcile_for_pod(local: &mut Local, event: Event<Pod>) {
     let pod = event.object();
     let group = group_key(pod, local.release());
     if let Some(group) = group.filter(|_| event.after().is_none_or(|pod| !pod.meta.has_finalizer(MANAGED))) {
-        Awaited::Finalized.observe(local, group, pod);
+        Awaited::Finalized.observed_uid(local, group, pod);
     }
     local.own_queue().add(group.unwrap_or(pod.key()));
 }
@@ -111,13 +109,13 @@ fn woken_by(cache: &Cache, event: Event<Workload>) -> Option<Key> {
 
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     if key.kind == Kind::Workload {
-        return Group::reconcile(&cx, key).await;
+        return PodGroup::reconcile(&cx, key).await;
     }
     match cx.load::<Pod>(key) {
-        Some(pod) if group_name(&pod, cx.release()).is_some() => {
+        Some(pod) if get_pod_group_name(&pod, cx.release()).is_some() => {
             Err(Error::local("event handler error: got a single pod reconcile request for a pod group"))
         }
         Some(pod) if !is_managed(&pod) => Ok(Next::Done),
-        pod => reconciler::reconcile_loaded(&cx, key, pod).await,
+        pod => reconciler::reconcile_generic_job(&cx, key, pod).await,
     }
 }

@@ -40,13 +40,11 @@ struct RequestsShape<'a> {
     requests: Option<&'a ResourceList>,
 }
 
-/// `getRoleHash`.
-pub fn role(pod: &Pod, release: &Release) -> Str {
-    pod.meta.annotations.get(ROLE_HASH).copied().unwrap_or_else(|| hash(&pod.spec, release))
+pub fn get_role_hash(pod: &Pod, release: &Release) -> Str {
+    pod.meta.annotations.get(ROLE_HASH).copied().unwrap_or_else(|| generate_role_hash(&pod.spec, release))
 }
 
-/// `GenerateRoleHash`.
-fn hash(spec: &PodSpec, release: &Release) -> Str {
+fn generate_role_hash(spec: &PodSpec, release: &Release) -> Str {
     let own_resources = spec.resources.as_ref().filter(|_| release.has(KueueJobs::RoleHashCoversPodResources));
     let shape = SpecShape {
         affinity: spec.affinity.as_deref(),
@@ -89,6 +87,6 @@ mod tests {
     fn a_role_hash_equals_the_one_that_real_kueue_gives() {
         let spec = json!({"priority": 0, "containers": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}]});
         let release = Release::new(Component::Kueue, Version::new(0, 19, 2));
-        assert_eq!(hash(&serde_json::from_value(spec).unwrap(), &release), "4576969b");
+        assert_eq!(generate_role_hash(&serde_json::from_value(spec).unwrap(), &release), "4576969b");
     }
 }

@@ -6,7 +6,7 @@ use super::{
     super::{
         batch::MAIN_POD_SET,
         gates,
-        generic::{GenericJob, Outcome, Stop, StopReason},
+        generic::{GenericJob, JobEnding, Stop, StopReason},
         podset::{BadPodSets, PodSetInfo},
     },
     ADMISSION_GATE, MANAGED, TOPOLOGY_GATE, webhook,
@@ -34,13 +34,14 @@ impl GenericJob for Pod {
     fn suspend(&mut self) {}
 
     /// Upstream looks only at a group's members, so a lone Pod gives up its quota while it is still stopping.
-    fn active(&self) -> bool {
+    fn is_active(&self) -> bool {
         false
     }
 
-    fn outcome(&self) -> Option<Outcome> {
+    fn finished(&self) -> Option<JobEnding> {
         let message = self.status.rest.get("message").and_then(|message| message.as_str()).unwrap_or_default();
-        self.is_terminal().then(|| Outcome { success: self.status.phase == Phase::Succeeded, message: message.into() })
+        self.is_terminal()
+            .then(|| JobEnding { success: self.status.phase == Phase::Succeeded, message: message.into() })
     }
 
     fn pods_ready(&self, _: &Release) -> bool {
@@ -48,11 +49,11 @@ impl GenericJob for Pod {
     }
 
     fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
-        vec![pod_set(self, MAIN_POD_SET.into(), 1)]
+        vec![construct_pod_set(self, MAIN_POD_SET.into(), 1)]
     }
 
     /// `prepare`.
-    fn run(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
+    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
         BadPodSets::check_len(1, infos)?;
         let Resource { meta, spec, .. } = &mut **self;
         infos[0].merge_into_parts(&mut meta.labels, &mut meta.annotations, spec)?;
@@ -63,7 +64,7 @@ impl GenericJob for Pod {
         Ok(())
     }
 
-    fn restore(&mut self, _: &[PodSetInfo], _: &Release) {}
+    fn restore_pod_sets_info(&mut self, _: &[PodSetInfo], _: &Release) {}
 
     /// Says why on the Pod, then deletes it. A gated Pod is spared unless its Workload is being deleted.
     async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
@@ -88,7 +89,7 @@ impl GenericJob for Pod {
     }
 
     async fn finalize(&self, cx: &Ctx) -> Result<(), Error> {
-        remove_finalizer(cx, self).await.map(drop)
+        remove_pod_finalizers(cx, self).await.map(drop)
     }
 
     fn validate(view: &View, old: Option<&Self>, new: &Self, errors: &mut FieldErrors) {
@@ -96,14 +97,13 @@ impl GenericJob for Pod {
     }
 }
 
-/// `constructPodSet`.
-pub fn pod_set(pod: &Pod, name: Str, count: i32) -> PodSet {
+pub fn construct_pod_set(pod: &Pod, name: Str, count: i32) -> PodSet {
     PodSet { name, count, template: PodTemplate { spec: pod.spec.clone(), ..Default::default() }, ..Default::default() }
 }
 
-/// `removePodFinalizers`. Returns whether the Pod had the finalizer.
-pub async fn remove_finalizer(cx: &Ctx, pod: &Pod) -> Result<bool, Error> {
-    let is_loose = cx.has(KueueJobs::PodFinalizerPatchDropsOthers)
+/// Returns whether the Pod had the finalizer.
+pub async fn remove_pod_finalizers(cx: &Ctx, pod: &Pod) -> Result<bool, Error> {
+    let is_loose = !cx.has(KueueJobs::PodFinalizerPatchStrict)
         || (cx.has(KueueJobs::PodFinalizerPatchGated) && !cx.has(KueueGate::RemoveFinalizersWithStrictPatch));
     let (mut pod, mut tries) = (pod.clone(), 0);
     while pod.meta.has_finalizer(MANAGED) {

@@ -6,14 +6,13 @@ use super::{
         marks::{self, Identifier, PREBUILT_WORKLOAD},
         scope::{self, DEFAULT},
         webhook::{
-            default_priority_class, needs_default_queue,
-            rules::{object_name, path},
+            apply_default_workload_priority_class, default_local_queue_applies,
+            rules::{path, validate_as_crd_name},
         },
     },
-    ADMISSION_GATE, GROUP_POD_INDEX, GROUP_TOTAL_COUNT, MANAGED, RETRIABLE_IN_GROUP, TOPOLOGY_GATE, group_name,
-    is_unretriable,
-    role::{ROLE_HASH, role},
-    total_count,
+    ADMISSION_GATE, GROUP_POD_INDEX, GROUP_TOTAL_COUNT, MANAGED, RETRIABLE_IN_GROUP, TOPOLOGY_GATE, get_pod_group_name,
+    group_total_count, is_unretriable_pod,
+    role::{ROLE_HASH, get_role_hash},
 };
 use crate::{
     api::{KueueConfig, Namespace, POD_GROUP_NAME, Pod, QUEUE_NAME},
@@ -49,8 +48,8 @@ pub fn default(view: &View, pod: &mut Pod) -> Result<(), Error> {
             gates::add(&mut pod.spec, TOPOLOGY_GATE);
         }
     }
-    if view.has(KueueJobs::RoleHashOnEveryPod) || group_name(pod, view.release()).is_some() {
-        let role = role(pod, view.release());
+    if view.has(KueueJobs::RoleHashOnEveryPod) || get_pod_group_name(pod, view.release()).is_some() {
+        let role = get_role_hash(pod, view.release());
         pod.meta.annotations.insert(ROLE_HASH, role);
     }
     Ok(())
@@ -66,10 +65,10 @@ fn claim(view: &View, pod: &mut Pod) -> Result<bool, Error> {
     if !is_selected || scope::is_child(view, &pod.meta)? {
         return Ok(false);
     }
-    if needs_default_queue(view, &pod.meta) {
+    if default_local_queue_applies(view, &pod.meta) {
         pod.meta.labels.insert(QUEUE_NAME, DEFAULT);
     }
-    default_priority_class(view, &mut pod.meta);
+    apply_default_workload_priority_class(view, &mut pod.meta);
     Ok(config.manage_jobs_without_queue_name || scope::has_queue(view, &pod.meta))
 }
 
@@ -78,9 +77,10 @@ pub fn validate(release: &Release, old: Option<&Pod>, pod: &Pod, errors: &mut Fi
     if pod.meta.labels.get(MANAGED).is_some_and(|value| *value != "true") {
         errors.forbidden(path("labels", MANAGED), "managed label value can only be 'true'");
     }
-    let (group, field) = (group_name(pod, release), Identifier::locate(&pod.meta, POD_GROUP_NAME, release).field);
-    group_metadata(release, pod, errors);
-    if let Some((group, prebuilt)) = group.zip(marks::prebuilt_workload(&pod.meta, release))
+    let (group, field) =
+        (get_pod_group_name(pod, release), Identifier::locate(&pod.meta, POD_GROUP_NAME, release).field);
+    validate_pod_group_metadata(release, pod, errors);
+    if let Some((group, prebuilt)) = group.zip(marks::prebuilt_workload_name_for(&pod.meta, release))
         && group != prebuilt
         && release.has(KueueJobs::PrebuiltPods)
     {
@@ -88,24 +88,23 @@ pub fn validate(release: &Release, old: Option<&Pod>, pod: &Pod, errors: &mut Fi
         errors.invalid(at, prebuilt, "prebuilt workload and pod group should be equal");
     }
     let Some(old) = old else { return };
-    if group.is_some() && is_unretriable(old) && !is_unretriable(pod) {
+    if group.is_some() && is_unretriable_pod(old) && !is_unretriable_pod(pod) {
         errors.forbidden(
             path("annotations", RETRIABLE_IN_GROUP),
             "unretriable pod group can't be converted to retriable",
         );
     }
-    let was = group_name(old, release);
+    let was = get_pod_group_name(old, release);
     if was != group && (was.is_some() || !release.has(KueueJobs::PodMayJoinGroup)) {
         errors.immutable(path(field, POD_GROUP_NAME), group.unwrap_or_default());
     }
 }
 
-/// `validatePodGroupMetadata`.
-fn group_metadata(release: &Release, pod: &Pod, errors: &mut FieldErrors) {
+fn validate_pod_group_metadata(release: &Release, pod: &Pod, errors: &mut FieldErrors) {
     let Identifier { field, entries } = Identifier::locate(&pod.meta, POD_GROUP_NAME, release);
-    let is_member = group_name(pod, release).is_some();
+    let is_member = get_pod_group_name(pod, release).is_some();
     if is_member {
-        object_name(field, entries, POD_GROUP_NAME, errors);
+        validate_as_crd_name(field, entries, POD_GROUP_NAME, errors);
     }
     let both = || {
         let noun = field.trim_end_matches('s');
@@ -116,7 +115,7 @@ fn group_metadata(release: &Release, pod: &Pod, errors: &mut FieldErrors) {
         (false, Some(_)) => errors.required(path(field, POD_GROUP_NAME), both()),
         (true, None) => errors.required(path("annotations", GROUP_TOTAL_COUNT), both()),
         (true, Some(text)) => {
-            if let Err(why) = total_count(pod) {
+            if let Err(why) = group_total_count(pod) {
                 errors.invalid(path("annotations", GROUP_TOTAL_COUNT), text, why);
             }
         }

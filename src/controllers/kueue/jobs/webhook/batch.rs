@@ -2,7 +2,7 @@
 
 use super::{
     super::{
-        batch::{EQUAL_COMPLETIONS, MIN_PARALLELISM, has_equal_completions},
+        batch::{EQUAL_COMPLETIONS, MIN_PARALLELISM, sync_completion_with_parallelism},
         generic::GenericJob,
         marks,
     },
@@ -16,22 +16,22 @@ use crate::{
 };
 
 pub fn validate(view: &View, old: Option<&Job>, new: &Job, errors: &mut FieldErrors) {
-    min_parallelism(old, new, view.release(), errors);
-    equal_completions(new, view.release(), errors);
+    validate_partial_admission_create(old, new, view.release(), errors);
+    validate_sync_completion_create(new, view.release(), errors);
     if let Some(old) = old {
-        frozen_while_running(old, new, view.release(), errors);
+        validate_partial_admission_update(old, new, view.release(), errors);
     }
 }
 
 /// `validatePartialAdmissionCreate`, where an update runs it.
-fn min_parallelism(old: Option<&Job>, job: &Job, release: &Release, errors: &mut FieldErrors) {
+fn validate_partial_admission_create(old: Option<&Job>, job: &Job, release: &Release, errors: &mut FieldErrors) {
     let Some(text) = job.meta.annotations.get(MIN_PARALLELISM) else { return };
     let is_unchanged = old.is_some_and(|old| old.meta.annotations.value(MIN_PARALLELISM) == *text);
-    if is_unchanged && !release.has(KueueJobs::MinParallelismRechecked) {
+    if is_unchanged && release.has(KueueJobs::MinParallelismCheckedOnChange) {
         return;
     }
     let (at, pods) = (path("annotations", MIN_PARALLELISM), job.spec.pod_count());
-    match marks::parse_int(text) {
+    match marks::atoi(text) {
         Err(why) => errors.invalid(&at, text, why),
         Ok(minimum) if minimum as i32 >= pods || minimum <= 0 => {
             errors.invalid(&at, minimum, format!("should be between 0 and {}", i64::from(pods) - 1));
@@ -43,8 +43,7 @@ fn min_parallelism(old: Option<&Job>, job: &Job, release: &Release, errors: &mut
     }
 }
 
-/// `validateSyncCompletionCreate`.
-fn equal_completions(job: &Job, release: &Release, errors: &mut FieldErrors) {
+fn validate_sync_completion_create(job: &Job, release: &Release, errors: &mut FieldErrors) {
     let Some(text) = job.meta.annotations.get(EQUAL_COMPLETIONS) else { return };
     let at = path("annotations", EQUAL_COMPLETIONS);
     match marks::parse_bool(text) {
@@ -56,22 +55,24 @@ fn equal_completions(job: &Job, release: &Release, errors: &mut FieldErrors) {
         errors.invalid(&at, text, "should not be enabled for NonIndexed jobs");
     }
     if job.spec.parallelism.unwrap_or(1) != job.spec.completions.unwrap_or(1) {
-        let typo = if release.has(KueueJobs::EqualCompletionsTypo) { "is " } else { "" };
+        let typo = if release.has(KueueJobs::EqualCompletionsRefusalSpelt) { "" } else { "is " };
         let why = format!("should be equal to parallelism when {EQUAL_COMPLETIONS} {typo}annotation is true");
         let value = job.spec.completions.map_or("null".to_owned(), |completions| completions.to_string());
         errors.invalid("spec.completions", format_args!("{value}"), why);
     }
 }
 
-/// `validatePartialAdmissionUpdate`.
-fn frozen_while_running(old: &Job, new: &Job, release: &Release, errors: &mut FieldErrors) {
+fn validate_partial_admission_update(old: &Job, new: &Job, release: &Release, errors: &mut FieldErrors) {
     let was_stopped =
-        if release.has(KueueJobs::ParallelismRestoreDenied) { old.suspended() } else { old.spec.is_suspended() };
+        if release.has(KueueJobs::ParallelismRestoreAllowed) { old.spec.is_suspended() } else { old.suspended() };
     if !was_stopped && old.spec.parallelism != new.spec.parallelism && old.meta.annotations.contains(MIN_PARALLELISM) {
         let why = "cannot change when partial admission is enabled and the job is not suspended";
         errors.forbidden("spec.parallelism", why);
     }
-    if !old.suspended() && !new.suspended() && has_equal_completions(old) != has_equal_completions(new) {
+    if !old.suspended()
+        && !new.suspended()
+        && sync_completion_with_parallelism(old) != sync_completion_with_parallelism(new)
+    {
         errors.forbidden(path("annotations", EQUAL_COMPLETIONS), "field is immutable while the job is not suspended");
     }
 }

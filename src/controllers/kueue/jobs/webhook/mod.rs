@@ -4,7 +4,7 @@ pub mod batch;
 pub mod rules;
 mod scale_out;
 
-use self::rules::Reviewed;
+use self::rules::ReviewedJob;
 use super::{
     elastic::ELASTIC_GATE,
     gates,
@@ -24,12 +24,12 @@ use crate::{
 pub fn install<J: GenericJob>(program: &mut Program, default: fn(&View, &mut J) -> Result<(), Error>) {
     let [mutating, validating] = J::WEBHOOKS;
     let mutate = move |view: &View, review: &mut Review| {
-        if view.has(KueueJobs::WebhookDropsUnknownFields) {
+        if !view.has(KueueJobs::WebhookKeepsUnknownFields) {
             known_fields::forget(view.release(), review.new);
         }
         J::cast_mut(review.new).map_or(Ok(()), |job| default(view, job))?;
         if let Object::Job(job) = review.new {
-            gate_if_elastic(view, job);
+            apply_workload_slice_scheduling_gate(view, job);
         }
         Ok(())
     };
@@ -39,55 +39,58 @@ pub fn install<J: GenericJob>(program: &mut Program, default: fn(&View, &mut J) 
 
 /// `BaseWebhook.Default`.
 pub fn default<J: GenericJob>(view: &View, job: &mut J) -> Result<(), Error> {
-    let is_selected =
-        || !view.has(KueueJobs::DefaultQueueRespectsSelector) || scope::selects_namespace(view, job.meta().namespace);
-    if needs_default_queue(view, job.meta()) && !scope::has_integrated_owner(view, job.meta()) && is_selected() {
+    let is_selected = || {
+        !view.has(KueueJobs::DefaultQueueRespectsSelector)
+            || scope::namespace_matches_selector(view, job.meta().namespace)
+    };
+    if default_local_queue_applies(view, job.meta())
+        && !scope::is_owner_managed_by_kueue_for_object(view, job.meta())
+        && is_selected()
+    {
         job.meta_mut().labels.insert(QUEUE_NAME, DEFAULT);
     }
-    default_priority_class(view, job.meta_mut());
-    if scope::starts_suspended(view, job.meta())? {
+    apply_default_workload_priority_class(view, job.meta_mut());
+    if scope::workload_should_be_suspended(view, job.meta())? {
         job.suspend();
     }
     Ok(())
 }
 
-pub fn needs_default_queue(view: &View, job: &Meta) -> bool {
+pub fn default_local_queue_applies(view: &View, job: &Meta) -> bool {
     view.has(KueueGate::LocalQueueDefaulting)
         && !scope::has_queue(view, job)
-        && scope::has_default_queue(view, job.namespace)
+        && scope::default_local_queue_exist(view, job.namespace)
 }
 
-/// `ApplyDefaultWorkloadPriorityClass`.
-pub fn default_priority_class(view: &View, job: &mut Meta) {
+pub fn apply_default_workload_priority_class(view: &View, job: &mut Meta) {
     if view.has(KueueGate::WorkloadPriorityClassDefaulting)
-        && marks::priority_class(job).is_empty()
-        && !scope::has_integrated_owner(view, job)
+        && marks::workload_priority_class_name(job).is_empty()
+        && !scope::is_owner_managed_by_kueue_for_object(view, job)
         && view.named::<WorkloadPriorityClass>(DEFAULT.into()).is_some()
     {
         job.labels.insert(PRIORITY_CLASS, DEFAULT);
     }
 }
 
-/// `applyWorkloadSliceSchedulingGate`.
-fn gate_if_elastic(view: &View, job: &mut Job) {
+fn apply_workload_slice_scheduling_gate(view: &View, job: &mut Job) {
     if marks::is_elastic(&job.meta, view.release()) {
         gates::add(&mut job.spec.template.spec, ELASTIC_GATE);
     }
 }
 
 fn validate<J: GenericJob>(view: &View, review: &mut Review<J>) -> Result<(), Error> {
-    fn reviewed<J: GenericJob>(job: &J) -> Reviewed<'_> {
-        Reviewed { kind: J::KIND, api_version: J::API_VERSION, meta: job.meta(), suspended: job.suspended() }
+    fn reviewed<J: GenericJob>(job: &J) -> ReviewedJob<'_> {
+        ReviewedJob { kind: J::KIND, api_version: J::API_VERSION, meta: job.meta(), suspended: job.suspended() }
     }
     let (old, new, mut errors) = (review.old, &*review.new, FieldErrors::default());
     if old.is_none() || matches!(J::KIND, Kind::Job | Kind::JobSet) {
-        rules::on_create(reviewed(new), view.release(), &mut errors);
+        rules::validate_job_on_create(reviewed(new), view.release(), &mut errors);
     }
     J::validate(view, old, new, &mut errors);
     if let Some(old) = old {
-        let has_default_queue = || scope::has_default_queue(view, new.meta().namespace);
-        rules::on_update(reviewed(old), reviewed(new), has_default_queue, view.release(), &mut errors);
-        if view.has(KueueJobs::DenyScaleOutBeyondQuota) {
+        let has_default_queue = || scope::default_local_queue_exist(view, new.meta().namespace);
+        rules::validate_job_on_update(reviewed(old), reviewed(new), has_default_queue, view.release(), &mut errors);
+        if view.has(KueueJobs::VariantDenyScaleOutBeyondQuota) {
             scale_out::validate(view, old, new, &mut errors);
         }
     }

@@ -13,7 +13,7 @@ const LONGEST_GATE: usize = 63;
 
 /// A job as these rules see it.
 #[derive(Clone, Copy)]
-pub struct Reviewed<'a> {
+pub struct ReviewedJob<'a> {
     pub kind: Kind,
     pub api_version: &'static str,
     pub meta: &'a Meta,
@@ -26,7 +26,7 @@ pub fn path(field: &str, key: &str) -> impl Display {
 }
 
 /// `ValidateLabelAsCRDName` and `ValidateAnnotationAsCRDName`.
-pub fn object_name(field: &str, entries: &Labels, key: &str, errors: &mut FieldErrors) {
+pub fn validate_as_crd_name(field: &str, entries: &Labels, key: &str, errors: &mut FieldErrors) {
     let Some(value) = entries.get(key) else { return };
     let problems = formats::dns_subdomain(value);
     if !problems.is_empty() {
@@ -34,14 +34,14 @@ pub fn object_name(field: &str, entries: &Labels, key: &str, errors: &mut FieldE
     }
 }
 
-pub fn on_create(job: Reviewed, release: &Release, errors: &mut FieldErrors) {
-    object_name("labels", &job.meta.labels, QUEUE_NAME, errors);
-    if release.has(KueueJobs::QueueAnnotation) {
-        object_name("annotations", &job.meta.annotations, QUEUE_NAME, errors);
+pub fn validate_job_on_create(job: ReviewedJob, release: &Release, errors: &mut FieldErrors) {
+    validate_as_crd_name("labels", &job.meta.labels, QUEUE_NAME, errors);
+    if !release.has(KueueJobs::QueueLabelOnly) {
+        validate_as_crd_name("annotations", &job.meta.annotations, QUEUE_NAME, errors);
     }
-    prebuilt_is_supported(job, release, errors);
+    validate_create_for_prebuilt_workload(job, release, errors);
     if let Some(text) = job.meta.labels.get(MAX_EXEC_TIME).filter(|_| release.has(KueueApi::MaximumExecutionTime)) {
-        match marks::parse_int(text) {
+        match marks::atoi(text) {
             Err(why) => errors.invalid(path("labels", MAX_EXEC_TIME), text, why),
             Ok(seconds @ ..=0) => errors.invalid(path("labels", MAX_EXEC_TIME), seconds, "should be greater than 0"),
             Ok(_) => {}
@@ -54,14 +54,14 @@ pub fn on_create(job: Reviewed, release: &Release, errors: &mut FieldErrors) {
 }
 
 /// `has_default_queue` says whether the namespace has a LocalQueue named `default`.
-pub fn on_update(
-    old: Reviewed,
-    new: Reviewed,
+pub fn validate_job_on_update(
+    old: ReviewedJob,
+    new: ReviewedJob,
     has_default_queue: impl Fn() -> bool,
     release: &Release,
     errors: &mut FieldErrors,
 ) {
-    let [was, is] = [old, new].map(|job| marks::queue_name(job.meta, release));
+    let [was, is] = [old, new].map(|job| marks::queue_name_for_object(job.meta, release));
     if !new.suspended && was != is {
         errors.immutable(path("labels", QUEUE_NAME), is);
     }
@@ -69,12 +69,12 @@ pub fn on_update(
     if keeps_queue && is.is_empty() && !was.is_empty() && has_default_queue() {
         errors.invalid(path("labels", QUEUE_NAME), "", "queue-name must not be empty in namespace with default queue");
     }
-    prebuilt_change(old, new, release, errors);
+    validate_update_for_prebuilt_workload(old, new, release, errors);
     let [was, is] = [old, new].map(|job| job.meta.labels.value(MAX_EXEC_TIME));
     if release.has(KueueApi::MaximumExecutionTime) && was != is && !(old.suspended && new.suspended) {
         errors.immutable(path("labels", MAX_EXEC_TIME), is);
     }
-    priority_change(old, new, release, errors);
+    validate_update_for_workload_priority_class_name(old, new, release, errors);
     let [was, is] = [old, new].map(|job| marks::is_elastic(job.meta, release));
     if release.has(KueueJobs::SlicesMarkedElastic) && was != is {
         // The path named a label until the annotation's other rules arrived.
@@ -87,21 +87,20 @@ pub fn on_update(
 /// The rules for the `admission-gated-by` annotation, of a job or of a Workload.
 pub fn check_admission_gates(release: &Release, old: Option<&Meta>, new: &Meta, errors: &mut FieldErrors) {
     if release.has(KueueGate::AdmissionGatedBy) {
-        old.into_iter().for_each(|old| gates_only_shrink(old, new, errors));
-        gate_names(new, errors);
+        old.into_iter().for_each(|old| validate_admission_gated_by_annotation_on_update(old, new, errors));
+        validate_admission_gated_by_annotation_format(new, errors);
     }
 }
 
 /// A `GroupVersionKind` as `%q` prints it.
-fn gvk(job: Reviewed) -> String {
+fn gvk(job: ReviewedJob) -> String {
     let no_group = if job.kind.group().is_empty() { "/" } else { "" };
     format!("\"{no_group}{}, Kind={}\"", job.api_version, job.kind.name())
 }
 
-/// `validateCreateForPrebuiltWorkload`.
-fn prebuilt_is_supported(job: Reviewed, release: &Release, errors: &mut FieldErrors) {
+fn validate_create_for_prebuilt_workload(job: ReviewedJob, release: &Release, errors: &mut FieldErrors) {
     let Identifier { field, entries } = Identifier::locate(job.meta, PREBUILT_WORKLOAD, release);
-    object_name(field, entries, PREBUILT_WORKLOAD, errors);
+    validate_as_crd_name(field, entries, PREBUILT_WORKLOAD, errors);
     let is_supported = match job.kind {
         Kind::MPIJob => release.has(KueueJobs::PrebuiltMpiJob),
         Kind::Pod => release.has(KueueJobs::PrebuiltPods),
@@ -112,22 +111,30 @@ fn prebuilt_is_supported(job: Reviewed, release: &Release, errors: &mut FieldErr
     }
 }
 
-/// `validateUpdateForPrebuiltWorkload`.
-fn prebuilt_change(old: Reviewed, new: Reviewed, release: &Release, errors: &mut FieldErrors) {
+fn validate_update_for_prebuilt_workload(
+    old: ReviewedJob,
+    new: ReviewedJob,
+    release: &Release,
+    errors: &mut FieldErrors,
+) {
     if (new.suspended && release.has(KueueJobs::PrebuiltMutableWhileSuspended))
         || (release.has(KueueJobs::SlicesMarkedElastic) && marks::is_elastic(old.meta, release))
     {
-        return prebuilt_is_supported(new, release, errors);
+        return validate_create_for_prebuilt_workload(new, release, errors);
     }
-    let [was, is] = [old, new].map(|job| marks::prebuilt_workload(job.meta, release).unwrap_or_default());
+    let [was, is] = [old, new].map(|job| marks::prebuilt_workload_name_for(job.meta, release).unwrap_or_default());
     if was != is {
         errors.immutable(path(Identifier::locate(new.meta, PREBUILT_WORKLOAD, release).field, PREBUILT_WORKLOAD), is);
     }
 }
 
-/// `ValidateUpdateForWorkloadPriorityClassName`.
-fn priority_change(old: Reviewed, new: Reviewed, release: &Release, errors: &mut FieldErrors) {
-    let [was, is] = [old, new].map(|job| marks::priority_class(job.meta));
+fn validate_update_for_workload_priority_class_name(
+    old: ReviewedJob,
+    new: ReviewedJob,
+    release: &Release,
+    errors: &mut FieldErrors,
+) {
+    let [was, is] = [old, new].map(|job| marks::workload_priority_class_name(job.meta));
     if was == is {
         return;
     }
@@ -152,8 +159,7 @@ fn gates(meta: &Meta) -> impl Iterator<Item = &'static str> {
     list.split(',').map(str::trim).filter(|_| !list.is_empty())
 }
 
-/// `ValidateAdmissionGatedByAnnotationOnUpdate`.
-fn gates_only_shrink(old: &Meta, new: &Meta, errors: &mut FieldErrors) {
+fn validate_admission_gated_by_annotation_on_update(old: &Meta, new: &Meta, errors: &mut FieldErrors) {
     if gates(new).any(|gate| gates(old).all(|kept| kept != gate)) {
         let had_none = gates(old).next().is_none();
         let why = if had_none {
@@ -165,8 +171,7 @@ fn gates_only_shrink(old: &Meta, new: &Meta, errors: &mut FieldErrors) {
     }
 }
 
-/// `validateAdmissionGatedByAnnotationFormat`.
-fn gate_names(meta: &Meta, errors: &mut FieldErrors) {
+fn validate_admission_gated_by_annotation_format(meta: &Meta, errors: &mut FieldErrors) {
     let list = meta.annotations.value(ADMISSION_GATED_BY);
     for (position, gate) in gates(meta).enumerate() {
         let at = path("annotations", ADMISSION_GATED_BY);

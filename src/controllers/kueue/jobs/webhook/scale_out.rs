@@ -9,8 +9,7 @@ use crate::{
     runtime::View,
 };
 
-/// A flavor and a resource.
-type Fr = (Str, Str);
+type FlavorAndResource = (Str, Str);
 
 /// Judges by the cached objects and the nominal quota. It reserves nothing, and counts on no borrowing.
 pub fn validate<J: GenericJob>(view: &View, old: &J, new: &J, errors: &mut FieldErrors) {
@@ -21,7 +20,7 @@ pub fn validate<J: GenericJob>(view: &View, old: &J, new: &J, errors: &mut Field
     let Some(admission) = workloads.find_map(|workload| workload.status.admission.as_ref()) else { return };
     let Some(queue) = view.named::<ClusterQueue>(admission.cluster_queue) else { return };
     let [before, after] = [old, new].map(|job| job.pod_sets(view.release()));
-    let mut extra = BTreeMap::<Fr, i64>::new();
+    let mut extra = BTreeMap::<FlavorAndResource, i64>::new();
     for ((assignment, was), is) in admission.pod_set_assignments.iter().zip(before).zip(after) {
         let admitted = i64::from(assignment.count.unwrap_or(was.count));
         let added = i64::from(is.count) - admitted;
@@ -44,11 +43,13 @@ fn holds_quota(workload: &Workload) -> bool {
     workload.is_reserved() && !workload.is_finished()
 }
 
-fn unused(view: &View, queue: &ClusterQueue, (flavor, resource): Fr) -> i64 {
+fn unused(view: &View, queue: &ClusterQueue, (flavor, resource): FlavorAndResource) -> i64 {
     let flavors = queue.spec.resource_groups.iter().flat_map(|group| &group.flavors);
     let quota = flavors.filter(|it| it.name == flavor).flat_map(|it| &it.resources).find(|it| it.name == resource);
-    let holders = view.select::<Workload>(Index::ClusterQueue(queue.meta.name)).filter(|it| holds_quota(it));
-    let assignments = holders.flat_map(|it| &it.status.admission).flat_map(|admission| &admission.pod_set_assignments);
+    let reserving_workloads =
+        view.select::<Workload>(Index::ClusterQueue(queue.meta.name)).filter(|it| holds_quota(it));
+    let assignments =
+        reserving_workloads.flat_map(|it| &it.status.admission).flat_map(|admission| &admission.pod_set_assignments);
     let used = assignments
         .filter(|assignment| assignment.flavors.value(&resource) == flavor)
         .filter_map(|assignment| assignment.resource_usage.get(&resource))

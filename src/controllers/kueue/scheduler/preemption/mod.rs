@@ -6,12 +6,12 @@ mod flat;
 
 use std::time::Duration;
 
-use super::snapshot::{Applicant, Snapshot, Target};
+use super::snapshot::{Applicant, CacheSnapshot, PreemptionTarget};
 use crate::{
     api::Str,
     controllers::kueue::{
-        cache::{Holder, Ledger, NodeId},
-        workload::{Fr, Usage},
+        cache::{NodeId, QuotaLedger, ReservingWorkload},
+        workload::{FlavorResource, Usage},
     },
     releases::{KueueCore, KueueGate},
 };
@@ -25,7 +25,7 @@ const FAIR_SHARING: &str = "InCohortFairSharing";
 const NEWER_BY: Duration = Duration::from_secs(300);
 
 /// `HumanReadablePreemptionReasons`.
-pub fn explain(reason: &str, capitalises: bool) -> &'static str {
+pub fn human_readable_preemption_reason(reason: &str, capitalises: bool) -> &'static str {
     match reason {
         IN_QUEUE => "prioritization in the ClusterQueue",
         RECLAMATION => "reclamation within the cohort",
@@ -51,15 +51,20 @@ impl Applicant<'_> {
     }
 }
 
-impl Target<'_> {
+impl PreemptionTarget<'_> {
     fn is_below(self, threshold: Option<i64>) -> bool {
-        threshold.is_some_and(|threshold| i64::from(self.holder.rank.priority) < threshold)
+        threshold.is_some_and(|threshold| i64::from(self.reserving.rank.priority) < threshold)
     }
 }
 
-impl<'a> Snapshot<'a> {
-    /// `getTargets`: the Workloads to preempt so that these requests fit, or none if no choice will do.
-    pub fn targets(&mut self, applicant: Applicant, needs: &[Fr], requests: &Usage) -> Vec<Target<'a>> {
+impl<'a> CacheSnapshot<'a> {
+    /// The Workloads to preempt so that these requests fit, or none if no choice will do.
+    pub fn get_targets(
+        &mut self,
+        applicant: Applicant,
+        needs: &[FlavorResource],
+        requests: &Usage,
+    ) -> Vec<PreemptionTarget<'a>> {
         if !applicant.reclaims() && !allows_any(applicant.spec.preemption.within_cluster_queue) {
             return Vec::new();
         }
@@ -68,43 +73,42 @@ impl<'a> Snapshot<'a> {
         } else {
             (false, self.has(KueueCore::HierarchicalPreemption))
         };
-        let mut hunt = Hunt { snapshot: self, applicant, needs, requests, taken: Vec::new() };
+        let mut context = PreemptionContext { snapshot: self, applicant, needs, requests, taken: Vec::new() };
         match (is_fair, is_hierarchical) {
-            (true, true) => hunt.fair(),
-            (true, false) => hunt.flat_fair(),
-            (false, true) => hunt.classic(),
-            (false, false) => hunt.flat_classic(),
+            (true, true) => context.fair_preemptions(),
+            (true, false) => context.flat_fair_preemptions(),
+            (false, true) => context.classical_preemptions(),
+            (false, false) => context.flat_classical_preemptions(),
         }
     }
 }
 
-/// `preemptionCtx`, with the victims so far. Their usage is out of the snapshot until the hunt concludes.
-struct Hunt<'s, 'a> {
-    snapshot: &'s mut Snapshot<'a>,
+/// `preemptionCtx`, with the victims so far. Their usage is out of the snapshot until they are filled back.
+struct PreemptionContext<'s, 'a> {
+    snapshot: &'s mut CacheSnapshot<'a>,
     applicant: Applicant<'s>,
     /// The flavors and resources that need preemption.
-    needs: &'s [Fr],
+    needs: &'s [FlavorResource],
     requests: &'s Usage,
-    taken: Vec<Target<'a>>,
+    taken: Vec<PreemptionTarget<'a>>,
 }
 
-impl<'s, 'a> Hunt<'s, 'a> {
-    fn ledger(&self) -> &Ledger {
+impl<'s, 'a> PreemptionContext<'s, 'a> {
+    fn ledger(&self) -> &QuotaLedger {
         &self.snapshot.ledger
     }
 
-    fn is_borrowing(&self, node: NodeId) -> bool {
+    fn cq_is_borrowing(&self, node: NodeId) -> bool {
         self.ledger().borrows_any(node, self.needs)
     }
 
-    /// `queueUnderNominalInResourcesNeedingPreemption`.
-    fn is_under_nominal(&self) -> bool {
-        self.needs.iter().all(|fr| !self.ledger().standing(self.applicant.node, *fr).borrows_with(1))
+    fn queue_under_nominal_in_resources_needing_preemption(&self) -> bool {
+        self.needs.iter().all(|fr| !self.ledger().quota_for(self.applicant.node, *fr).borrowing_with(1))
     }
 
     /// The Workloads of a ClusterQueue that use something needed and pass `SatisfiesPreemptionPolicy`, first victim
     /// first.
-    fn candidates_in(&self, node: NodeId) -> impl Iterator<Item = Target<'a>> + use<'s, 'a> {
+    fn find_candidates_for_policy(&self, node: NodeId) -> impl Iterator<Item = PreemptionTarget<'a>> + use<'s, 'a> {
         let (Applicant { info, spec, .. }, needs) = (self.applicant, self.needs);
         let (policy, reason) = if node == self.applicant.node {
             (spec.preemption.within_cluster_queue, IN_QUEUE)
@@ -115,57 +119,55 @@ impl<'s, 'a> Hunt<'s, 'a> {
         let ceiling = if policy == "Any" { i64::MAX } else { priority - i64::from(!takes_newer) };
         let margin =
             if self.snapshot.has(KueueGate::SchedulerTimestampPreemptionBuffer) { NEWER_BY } else { Duration::ZERO };
-        let is_allowed = move |holder: &Holder| match i64::from(holder.rank.priority) {
-            equal if equal == priority && takes_newer => holder.info.queued_at - info.queued_at > margin,
+        let is_allowed = move |reserving: &ReservingWorkload| match i64::from(reserving.rank.priority) {
+            equal if equal == priority && takes_newer => reserving.info.queued_at - info.queued_at > margin,
             other => other <= ceiling,
         };
         let queue = self.snapshot.queue(node).filter(|_| allows_any(policy));
-        let holders = queue.into_iter().flat_map(move |queue| queue.holders.up_to(ceiling));
-        holders
+        let reserving_workloads = queue.into_iter().flat_map(move |queue| queue.reserving_workloads.up_to(ceiling));
+        reserving_workloads
             .filter(move |it| is_allowed(it) && needs.iter().any(|fr| it.usage.find(*fr).is_some()))
-            .map(move |holder| Target { holder, node, reason })
+            .map(move |reserving| PreemptionTarget { reserving, node, reason })
     }
 
-    /// `CandidatesOrdering`.
-    fn order(&self, target: &Target) -> impl Ord + use<> {
-        (target.holder.rank.is_unevicted, target.node == self.applicant.node, target.holder.rank)
+    fn candidates_ordering(&self, target: &PreemptionTarget) -> impl Ord + use<> {
+        (target.reserving.rank.is_unevicted, target.node == self.applicant.node, target.reserving.rank)
     }
 
-    /// `findCandidates`: from its own queue, and from every queue of the tree that borrows.
-    fn candidates(&self) -> Vec<Target<'a>> {
+    /// From its own queue, and from every queue of the tree that borrows.
+    fn find_candidates(&self) -> Vec<PreemptionTarget<'a>> {
         let (own, tree) = (self.applicant.node, &self.ledger().tree);
-        let mut queues = tree.queues_under(if self.applicant.reclaims() { tree.root(own) } else { own });
-        queues.retain(|queue| *queue == own || self.is_borrowing(*queue));
-        queues.into_iter().flat_map(|queue| self.candidates_in(queue)).collect()
+        let mut queues = tree.subtree_cluster_queues(if self.applicant.reclaims() { tree.root(own) } else { own });
+        queues.retain(|queue| *queue == own || self.cq_is_borrowing(*queue));
+        queues.into_iter().flat_map(|queue| self.find_candidates_for_policy(queue)).collect()
     }
 
-    /// `workloadFits`.
-    fn fits(&self, may_borrow: bool) -> bool {
+    fn workload_fits(&self, may_borrow: bool) -> bool {
         let (node, ledger) = (self.applicant.node, self.ledger());
-        let borrows = || self.requests.iter().any(|(fr, amount)| ledger.standing(node, fr).borrows_with(amount));
+        let borrows = || self.requests.iter().any(|(fr, amount)| ledger.quota_for(node, fr).borrowing_with(amount));
         ledger.fits(node, self.requests) && (may_borrow || !borrows())
     }
 
     /// Adds a victim. Returns whether the requests then fit.
-    fn take(&mut self, target: Target<'a>, may_borrow: bool) -> bool {
-        self.snapshot.ledger.remove(target.node, &target.holder.usage);
+    fn take(&mut self, target: PreemptionTarget<'a>, may_borrow: bool) -> bool {
+        self.snapshot.ledger.remove_usage(target.node, &target.reserving.usage);
         self.taken.push(target);
-        self.fits(may_borrow)
+        self.workload_fits(may_borrow)
     }
 
     /// `fillBackWorkloads` and `restoreSnapshot`: spares each victim that turns out not to be needed.
-    fn conclude(&mut self, has_room: bool, may_borrow: bool) -> Vec<Target<'a>> {
+    fn fill_back_workloads(&mut self, has_room: bool, may_borrow: bool) -> Vec<PreemptionTarget<'a>> {
         for at in (0..self.taken.len().saturating_sub(1)).rev().filter(|_| has_room) {
-            let Target { node, holder, .. } = self.taken[at];
-            self.snapshot.ledger.add(node, &holder.usage);
-            if self.fits(may_borrow) {
+            let PreemptionTarget { node, reserving, .. } = self.taken[at];
+            self.snapshot.ledger.add_usage(node, &reserving.usage);
+            if self.workload_fits(may_borrow) {
                 self.taken.swap_remove(at);
             } else {
-                self.snapshot.ledger.remove(node, &holder.usage);
+                self.snapshot.ledger.remove_usage(node, &reserving.usage);
             }
         }
         let victims = std::mem::take(&mut self.taken);
-        victims.iter().for_each(|victim| self.snapshot.ledger.add(victim.node, &victim.holder.usage));
+        victims.iter().for_each(|victim| self.snapshot.ledger.add_usage(victim.node, &victim.reserving.usage));
         if has_room { victims } else { Vec::new() }
     }
 }

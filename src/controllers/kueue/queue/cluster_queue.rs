@@ -8,7 +8,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{Queued, Requeue};
+use super::{PendingWorkload, RequeueReason};
 use crate::{
     api::{ClusterQueueSpec, Key, Kind, Lookup, Meta, Namespace, Shared, Stamp, Str, Time, Typed, Workload},
     apiserver::Read,
@@ -19,7 +19,7 @@ use crate::{
 /// `baseCompareFunc`, but for the sticky Workload. Releases that leave ties to the heap's layout get the UID too,
 /// whose order a search varies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Rank {
+struct QueuePosition {
     priority: Reverse<i32>,
     queued_at: Time,
     uid: Str,
@@ -27,8 +27,8 @@ struct Rank {
     name: Str,
 }
 
-impl Rank {
-    fn of(queued: &Queued) -> Self {
+impl QueuePosition {
+    fn of(queued: &PendingWorkload) -> Self {
         let (workload, queued_at) = (queued.workload(), queued.info.queued_at);
         let Meta { uid, namespace, name, .. } = workload.meta;
         Self { priority: Reverse(workload.priority()), queued_at, uid, namespace, name }
@@ -40,19 +40,19 @@ impl Rank {
 }
 
 /// A shape and a namespace.
-type GroupId = (u64, Str);
+type ClassId = (u64, Str);
 
-fn group_of(queued: &Queued) -> GroupId {
+fn group_of(queued: &PendingWorkload) -> ClassId {
     (queued.shape, queued.workload().meta.namespace)
 }
 
 #[derive(Clone, Debug, Default, Hash)]
-struct Group {
-    heap: BTreeSet<Rank>,
-    parked: BTreeSet<Rank>,
+struct EquivalenceClass {
+    heap: BTreeSet<QueuePosition>,
+    parked: BTreeSet<QueuePosition>,
 }
 
-fn pour(from: &mut BTreeSet<Rank>, into: &mut BTreeSet<Rank>) {
+fn pour(from: &mut BTreeSet<QueuePosition>, into: &mut BTreeSet<QueuePosition>) {
     if from.len() > into.len() {
         std::mem::swap(from, into);
     }
@@ -65,7 +65,7 @@ fn is_backing_off(workload: &Workload, now: Time) -> bool {
 }
 
 /// Whether `PushOrUpdate` takes an update of a parked Workload for a reason to try it again.
-fn deserves_retry(old: &Queued, new: &Workload) -> bool {
+fn deserves_retry(old: &PendingWorkload, new: &Workload) -> bool {
     let (evaluated, old) = (old.evaluated_generation, old.workload());
     let differs = |r#type| old.status.conditions.find(r#type) != new.status.conditions.find(r#type);
     evaluated.is_some_and(|generation| generation != new.meta.generation)
@@ -76,27 +76,27 @@ fn deserves_retry(old: &Queued, new: &Workload) -> bool {
 }
 
 #[derive(Clone, Debug, Default, Hash)]
-pub struct Line {
+pub struct ClusterQueue {
     pub spec: Shared<ClusterQueueSpec>,
     /// All but the head in flight. One that is in no group is in backoff.
-    entries: Lookup<Key, Shared<Queued>>,
-    groups: BTreeMap<GroupId, Group>,
+    entries: Lookup<Key, Shared<PendingWorkload>>,
+    groups: BTreeMap<ClassId, EquivalenceClass>,
     /// The first of each group's heap.
-    fronts: BTreeSet<Rank>,
+    fronts: BTreeSet<QueuePosition>,
     /// The groups that have parked Workloads.
-    parked_groups: BTreeSet<GroupId>,
+    parked_groups: BTreeSet<ClassId>,
     /// Those whose backoff ends with time alone.
-    timed: BTreeSet<(Stamp, Rank)>,
+    timed: BTreeSet<(Stamp, QueuePosition)>,
     /// The shapes whose later arrivals are parked too, until the next wake.
     parked_shapes: BTreeSet<u64>,
-    in_flight: Option<Shared<Queued>>,
+    in_flight: Option<Shared<PendingWorkload>>,
     /// The preemptor that stays at the head while its victims stop.
     sticky: Option<Key>,
     pub(super) is_woken_since_pop: bool,
 }
 
-impl Line {
-    pub fn pending(&self) -> usize {
+impl ClusterQueue {
+    pub fn pending_total(&self) -> usize {
         self.entries.len() + usize::from(self.in_flight.is_some())
     }
 
@@ -109,13 +109,12 @@ impl Line {
         self.has_head() || self.in_flight.is_some()
     }
 
-    pub fn head(&self) -> Option<&Shared<Queued>> {
+    pub fn head(&self) -> Option<&Shared<PendingWorkload>> {
         let sticky = self.sticky.and_then(|key| self.entries.get(&key)).filter(|queued| self.is_in_heap(queued));
         sticky.or_else(|| self.entries.get(&self.fronts.first()?.key()))
     }
 
-    /// `trackedInfo`.
-    pub fn tracked(&self, key: Key) -> Option<&Shared<Queued>> {
+    pub fn tracked_info(&self, key: Key) -> Option<&Shared<PendingWorkload>> {
         self.entries.get(&key).or(self.in_flight.as_ref().filter(|head| head.key() == key))
     }
 
@@ -125,14 +124,13 @@ impl Line {
         waiting.chain(self.in_flight.iter().map(|head| (head.key(), false)))
     }
 
-    pub fn pop(&mut self) -> Option<Shared<Queued>> {
+    pub fn pop(&mut self) -> Option<Shared<PendingWorkload>> {
         self.is_woken_since_pop = false;
         self.in_flight = self.head().map(|head| head.key()).and_then(|key| self.take(key));
         self.in_flight.clone()
     }
 
-    /// `PushOrUpdate`.
-    pub fn push(&mut self, cache: &Cache, queued: Shared<Queued>) {
+    pub fn push_or_update(&mut self, cache: &Cache, queued: Shared<PendingWorkload>) {
         let key = queued.key();
         if self.in_flight.as_ref().is_some_and(|head| head.key() == key) {
             if cache.has(KueueCore::InFlightHeadKeptOut) {
@@ -144,45 +142,50 @@ impl Line {
         let stays_parked = self.take(key).is_some_and(|old| !deserves_retry(&old, queued.workload()));
         let is_doomed = !self.is_strict() && self.parked_shapes.contains(&queued.shape);
         if !was_in_heap && (stays_parked || is_doomed || is_backing_off(queued.workload(), cache.now())) {
-            self.park(queued, cache.now());
+            self.insert_inadmissible(queued, cache.now());
         } else {
-            self.heap(queued);
+            self.push_to_heap(queued);
         }
     }
 
     /// `AddFromLocalQueue`, for one Workload. It takes no notice of backoff.
-    pub fn adopt(&mut self, queued: Shared<Queued>) {
-        if self.tracked(queued.key()).is_none() {
-            self.heap(queued);
+    pub fn add_from_local_queue(&mut self, queued: Shared<PendingWorkload>) {
+        if self.tracked_info(queued.key()).is_none() {
+            self.push_to_heap(queued);
         }
     }
 
-    /// `RequeueIfNotPresent`. Returns whether the Workload is in the heap afterwards.
-    pub fn requeue(&mut self, cache: &Cache, queued: Shared<Queued>, reason: Requeue) -> bool {
+    /// Returns whether the Workload is in the heap afterwards.
+    pub fn requeue_if_not_present(
+        &mut self,
+        cache: &Cache,
+        queued: Shared<PendingWorkload>,
+        reason: RequeueReason,
+    ) -> bool {
         let (key, shape) = (queued.key(), queued.shape);
-        if reason == Requeue::PendingPreemption && !self.is_strict() && !cache.has(KueueCore::NoFitHeadPreemptionLoop) {
+        if reason == RequeueReason::PendingPreemption && !self.is_strict() && cache.has(KueueCore::StickyPreemptor) {
             self.sticky = Some(key);
         }
         self.in_flight.take_if(|head| head.key() == key);
         let is_immediate = match reason {
-            Requeue::NamespaceMismatch => false,
-            Requeue::Invalid | Requeue::NoQuota => self.is_strict(),
-            Requeue::Retry | Requeue::PendingPreemption => true,
+            RequeueReason::NamespaceMismatch => false,
+            RequeueReason::Invalid | RequeueReason::NoQuota => self.is_strict(),
+            RequeueReason::Retry | RequeueReason::PendingPreemption => true,
         };
-        let has_news = self.is_woken_since_pop && !cache.has(KueueCore::RequeueMissedWhileInFlight);
+        let has_news = self.is_woken_since_pop && cache.has(KueueCore::RequeueNoticedWhileInFlight);
         if (is_immediate || has_news || queued.progress.is_some()) && !is_backing_off(queued.workload(), cache.now()) {
             let newest = self.take(key).unwrap_or(queued);
-            self.heap(newest);
+            self.push_to_heap(newest);
             return true;
         }
         if let Some(present) = self.entries.get(&key) {
             return self.is_in_heap(present);
         }
-        self.park(queued, cache.now());
+        self.insert_inadmissible(queued, cache.now());
         let speaks_for_shape =
-            reason == Requeue::NoQuota || !is_immediate && !cache.has(KueueCore::ShapeParkedOnlyForQuota);
+            reason == RequeueReason::NoQuota || !is_immediate && !cache.has(KueueCore::ShapeParkedOnlyForQuota);
         if speaks_for_shape && cache.has(KueueGate::SchedulingEquivalenceHashing) && !self.is_strict() {
-            self.park_shape(shape);
+            self.handle_inadmissible_hash(shape);
         }
         false
     }
@@ -193,15 +196,15 @@ impl Line {
         self.sticky.take_if(|sticky| *sticky == key);
     }
 
-    /// `queueInadmissibleWorkloads`. Returns whether any Workload moved to the heap.
-    pub fn wake(&mut self, cache: &Cache) -> bool {
+    /// Returns whether any Workload moved to the heap.
+    pub fn queue_inadmissible_workloads(&mut self, cache: &Cache) -> bool {
         self.is_woken_since_pop = true;
         self.parked_shapes.clear();
         while let Some(&(_, rank)) = self.timed.first().filter(|(at, _)| at.time() <= cache.now()) {
             self.timed.pop_first();
-            self.take(rank.key()).into_iter().for_each(|queued| self.park(queued, cache.now()));
+            self.take(rank.key()).into_iter().for_each(|queued| self.insert_inadmissible(queued, cache.now()));
         }
-        let is_selected = |id: &GroupId| cache.named::<Namespace>(id.1).is_some_and(|it| selects(&self.spec, it));
+        let is_selected = |id: &ClassId| cache.named::<Namespace>(id.1).is_some_and(|it| selects(&self.spec, it));
         let woken = Vec::from_iter(self.parked_groups.iter().copied().filter(is_selected));
         for &id in &woken {
             self.regroup(id, |group| pour(&mut group.parked, &mut group.heap));
@@ -209,8 +212,7 @@ impl Line {
         !woken.is_empty()
     }
 
-    /// `handleInadmissibleHash`.
-    fn park_shape(&mut self, shape: u64) {
+    fn handle_inadmissible_hash(&mut self, shape: u64) {
         self.parked_shapes.insert(shape);
         let alike = self.groups.range((shape, Str::EMPTY)..).take_while(|(id, _)| id.0 == shape);
         for id in Vec::from_iter(alike.filter(|(_, group)| !group.heap.is_empty()).map(|(id, _)| *id)) {
@@ -222,17 +224,17 @@ impl Line {
         self.spec.queueing_strategy == "StrictFIFO"
     }
 
-    fn is_in_heap(&self, queued: &Queued) -> bool {
-        self.groups.get(&group_of(queued)).is_some_and(|group| group.heap.contains(&Rank::of(queued)))
+    fn is_in_heap(&self, queued: &PendingWorkload) -> bool {
+        self.groups.get(&group_of(queued)).is_some_and(|group| group.heap.contains(&QueuePosition::of(queued)))
     }
 
-    fn heap(&mut self, queued: Shared<Queued>) {
-        self.regroup(group_of(&queued), |group| group.heap.insert(Rank::of(&queued)));
+    fn push_to_heap(&mut self, queued: Shared<PendingWorkload>) {
+        self.regroup(group_of(&queued), |group| group.heap.insert(QueuePosition::of(&queued)));
         self.entries.insert(queued.key(), queued);
     }
 
-    fn park(&mut self, queued: Shared<Queued>, now: Time) {
-        let (workload, rank) = (queued.workload(), Rank::of(&queued));
+    fn insert_inadmissible(&mut self, queued: Shared<PendingWorkload>, now: Time) {
+        let (workload, rank) = (queued.workload(), QueuePosition::of(&queued));
         if !is_backing_off(workload, now) {
             self.regroup(group_of(&queued), |group| group.parked.insert(rank));
         } else if workload.held_back_by().is_none() {
@@ -241,9 +243,9 @@ impl Line {
         self.entries.insert(workload.key(), queued);
     }
 
-    fn take(&mut self, key: Key) -> Option<Shared<Queued>> {
+    fn take(&mut self, key: Key) -> Option<Shared<PendingWorkload>> {
         let queued = self.entries.remove(&key)?;
-        let rank = Rank::of(&queued);
+        let rank = QueuePosition::of(&queued);
         self.regroup(group_of(&queued), |group| group.heap.remove(&rank) || group.parked.remove(&rank));
         if let Some(at) = queued.workload().requeue_at() {
             self.timed.remove(&(at, rank));
@@ -252,7 +254,7 @@ impl Line {
     }
 
     /// Changes a group, and keeps the sets that index the groups in step.
-    fn regroup<R>(&mut self, id: GroupId, change: impl FnOnce(&mut Group) -> R) {
+    fn regroup<R>(&mut self, id: ClassId, change: impl FnOnce(&mut EquivalenceClass) -> R) {
         let group = self.groups.entry(id).or_default();
         let (old_front, had_parked) = (group.heap.first().copied(), !group.parked.is_empty());
         change(group);

@@ -9,7 +9,7 @@ use crate::{
 
 /// A Workload with a reservation, stored or only assumed.
 #[derive(Clone, Debug, Hash)]
-pub struct Holder {
+pub struct ReservingWorkload {
     pub info: Info,
     pub queue: Str,
     pub usage: Usage,
@@ -27,7 +27,7 @@ pub struct VictimRank {
     uid: Str,
 }
 
-impl Holder {
+impl ReservingWorkload {
     pub fn new(info: Info, queue: Str) -> Self {
         let workload = &info.workload;
         let reserved = workload.status.conditions.find("QuotaReserved");
@@ -38,7 +38,7 @@ impl Holder {
             uid: workload.meta.uid,
         };
         let (is_admitted, is_ready) = (workload.is_admitted(), workload.status.conditions.is_true("PodsReady"));
-        Self { usage: info.usage(), info, queue, rank, is_admitted, is_ready }
+        Self { usage: info.flavor_resource_usage(), info, queue, rank, is_admitted, is_ready }
     }
 
     pub fn workload(&self) -> &Workload {
@@ -47,64 +47,68 @@ impl Holder {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Totals {
+pub struct UsageTotals {
     pub reserved: Usage,
     pub admitted: Usage,
     pub reserving_count: i32,
     pub admitted_count: i32,
 }
 
-impl Totals {
-    fn count(&mut self, holder: &Holder, sign: i32) {
-        self.reserved.add_all(&holder.usage, Amount::from(sign));
+impl UsageTotals {
+    fn count(&mut self, reserving: &ReservingWorkload, sign: i32) {
+        self.reserved.add_all(&reserving.usage, Amount::from(sign));
         self.reserving_count += sign;
-        if holder.is_admitted {
-            self.admitted.add_all(&holder.usage, Amount::from(sign));
+        if reserving.is_admitted {
+            self.admitted.add_all(&reserving.usage, Amount::from(sign));
             self.admitted_count += sign;
         }
     }
 }
 
 #[derive(Clone, Debug, Default, Hash)]
-pub struct Holders {
-    ranked: BTreeMap<VictimRank, Shared<Holder>>,
-    totals: Unhashed<Totals>,
+pub struct ReservingWorkloads {
+    ranked: BTreeMap<VictimRank, Shared<ReservingWorkload>>,
+    totals: Unhashed<UsageTotals>,
     /// By the namespace and name of the LocalQueue.
-    local_totals: Unhashed<Lookup<(Str, Str), Totals>>,
+    local_totals: Unhashed<Lookup<(Str, Str), UsageTotals>>,
 }
 
-impl Holders {
+impl ReservingWorkloads {
     /// In the order in which they would be preempted.
-    pub fn iter(&self) -> impl Iterator<Item = &Shared<Holder>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Shared<ReservingWorkload>> {
         self.ranked.values()
     }
 
     /// Those in which a preemptor's policy may find victims: the evicted, and the rest up to a priority.
-    pub fn up_to(&self, priority: i64) -> impl Iterator<Item = &Shared<Holder>> {
+    pub fn up_to(&self, priority: i64) -> impl Iterator<Item = &Shared<ReservingWorkload>> {
         self.iter().take_while(move |it| !it.rank.is_unevicted || i64::from(it.rank.priority) <= priority)
     }
 
-    pub fn totals(&self) -> &Totals {
+    pub fn totals(&self) -> &UsageTotals {
         &self.totals.0
     }
 
-    pub fn local_totals(&self, namespace: Str, name: Str) -> Option<&Totals> {
+    pub fn local_totals(&self, namespace: Str, name: Str) -> Option<&UsageTotals> {
         self.local_totals.0.get(&(namespace, name))
     }
 
-    pub(super) fn insert(&mut self, holder: Shared<Holder>) {
-        self.count(&holder, 1);
-        self.ranked.insert(holder.rank, holder);
+    pub(super) fn insert(&mut self, reserving: Shared<ReservingWorkload>) {
+        self.count(&reserving, 1);
+        self.ranked.insert(reserving.rank, reserving);
     }
 
-    pub(super) fn remove(&mut self, holder: &Holder) {
-        self.count(holder, -1);
-        self.ranked.remove(&holder.rank);
+    pub(super) fn remove(&mut self, reserving: &ReservingWorkload) {
+        self.count(reserving, -1);
+        self.ranked.remove(&reserving.rank);
     }
 
-    fn count(&mut self, holder: &Holder, sign: i32) {
-        let workload = holder.workload();
-        self.totals.0.count(holder, sign);
-        self.local_totals.0.entry((workload.meta.namespace, workload.spec.queue_name)).or_default().count(holder, sign);
+    fn count(&mut self, reserving: &ReservingWorkload, sign: i32) {
+        let workload = reserving.workload();
+        self.totals.0.count(reserving, sign);
+        self.local_totals
+            .0
+            .entry((workload.meta.namespace, workload.spec.queue_name))
+            .or_default()
+            .count(reserving, sign);
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     admitted::{self, StartError},
     build,
-    generic::{GenericJob, Outcome, Stop},
+    generic::{GenericJob, JobEnding, Stop},
     podset::PodSetInfo,
 };
 use crate::{
@@ -13,13 +13,13 @@ use crate::{
 };
 
 /// Why a reconcile ends early.
-pub enum Halt {
+pub enum EarlyExit {
     Retry(Error),
     /// An `UnretryableError`: only a change to the job can help.
     GiveUp,
 }
 
-impl From<Error> for Halt {
+impl From<Error> for EarlyExit {
     fn from(error: Error) -> Self {
         Self::Retry(error)
     }
@@ -33,23 +33,23 @@ pub struct Matching {
 }
 
 /// `GenericJob` together with `ComposableJob`.
-pub trait Subject {
+pub trait ComposableJob {
     /// The object that Events are about. For a group this is its first Pod.
     fn key(&self) -> Key;
     fn meta(&self) -> &Meta;
     fn suspended(&self) -> bool;
-    fn active(&self, cx: &Ctx) -> bool;
-    fn outcome(&self, cx: &Ctx) -> Option<Outcome>;
+    fn is_active(&self, cx: &Ctx) -> bool;
+    fn finished(&self, cx: &Ctx) -> Option<JobEnding>;
     fn pods_ready(&self, cx: &Ctx) -> bool;
     fn pod_sets(&self, cx: &Ctx) -> Result<Vec<PodSet>, Error>;
     fn reclaimable_pods(&self, cx: &Ctx) -> Option<Vec<ReclaimablePods>>;
-    fn is_equivalent(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error>;
-    async fn find_matching(&mut self, cx: &Ctx) -> Result<Matching, Halt>;
+    fn equivalent_to_workload(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error>;
+    async fn find_matching_workloads(&mut self, cx: &Ctx) -> Result<Matching, EarlyExit>;
     /// A new Workload, with no priority yet.
-    async fn construct(&mut self, cx: &Ctx) -> Result<Workload, Halt>;
+    async fn construct_workload(&mut self, cx: &Ctx) -> Result<Workload, EarlyExit>;
     /// Becomes the owner of a Workload, if it is not yet.
-    async fn adopt(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error>;
-    async fn start(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError>;
+    async fn ensure_workload_ownership(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error>;
+    async fn run(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError>;
     async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error>;
     async fn finalize(&self, cx: &Ctx) -> Result<(), Error>;
 
@@ -63,7 +63,7 @@ pub trait Subject {
     }
 
     /// `CustomWorkloadConditions`, when the Workload does not show them yet.
-    fn own_condition(&self, _cx: &Ctx, _workload: &Workload) -> Option<Condition> {
+    fn custom_workload_conditions(&self, _cx: &Ctx, _workload: &Workload) -> Option<Condition> {
         None
     }
 
@@ -74,13 +74,13 @@ pub trait Subject {
 }
 
 /// A job that is one object.
-pub struct Single<J>(pub J);
+pub struct SingleObjectJob<J>(pub J);
 
 pub fn announce_start(cx: &Ctx, object: Key, queue: Str) {
     cx.event(object, "Started", format_args!("Admitted by clusterQueue {queue}"));
 }
 
-impl<J: GenericJob> Subject for Single<J> {
+impl<J: GenericJob> ComposableJob for SingleObjectJob<J> {
     fn key(&self) -> Key {
         self.0.key()
     }
@@ -93,12 +93,12 @@ impl<J: GenericJob> Subject for Single<J> {
         self.0.suspended()
     }
 
-    fn active(&self, _: &Ctx) -> bool {
-        self.0.active()
+    fn is_active(&self, _: &Ctx) -> bool {
+        self.0.is_active()
     }
 
-    fn outcome(&self, _: &Ctx) -> Option<Outcome> {
-        self.0.outcome()
+    fn finished(&self, _: &Ctx) -> Option<JobEnding> {
+        self.0.finished()
     }
 
     fn pods_ready(&self, cx: &Ctx) -> bool {
@@ -106,7 +106,7 @@ impl<J: GenericJob> Subject for Single<J> {
     }
 
     fn pod_sets(&self, cx: &Ctx) -> Result<Vec<PodSet>, Error> {
-        Ok(build::normalise(self.0.pod_sets(cx.release()), cx.release()))
+        Ok(build::job_pod_sets(self.0.pod_sets(cx.release()), cx.release()))
     }
 
     fn reclaimable_pods(&self, cx: &Ctx) -> Option<Vec<ReclaimablePods>> {
@@ -117,15 +117,14 @@ impl<J: GenericJob> Subject for Single<J> {
         self.0.priority_class()
     }
 
-    fn is_equivalent(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
-        Ok(admitted::is_equivalent(cx, self.meta(), self.suspended(), &self.pod_sets(cx)?, workload))
+    fn equivalent_to_workload(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
+        Ok(admitted::equivalent_to_workload(cx, self.meta(), self.suspended(), &self.pod_sets(cx)?, workload))
     }
 
-    /// `FindMatchingWorkloads`.
-    async fn find_matching(&mut self, cx: &Ctx) -> Result<Matching, Halt> {
+    async fn find_matching_workloads(&mut self, cx: &Ctx) -> Result<Matching, EarlyExit> {
         let mut matching = Matching::default();
         for workload in cx.select::<Workload>(Index::Owner(self.key())) {
-            if matching.matched.is_none() && self.is_equivalent(cx, &workload)? {
+            if matching.matched.is_none() && self.equivalent_to_workload(cx, &workload)? {
                 matching.matched = Some(workload);
             } else {
                 matching.surplus.push(workload);
@@ -134,25 +133,24 @@ impl<J: GenericJob> Subject for Single<J> {
         Ok(matching)
     }
 
-    /// `ConstructWorkload`.
-    async fn construct(&mut self, cx: &Ctx) -> Result<Workload, Halt> {
-        let name = build::workload_name(J::KIND, self.meta(), cx.release());
+    async fn construct_workload(&mut self, cx: &Ctx) -> Result<Workload, EarlyExit> {
+        let name = build::new_workload_name(J::KIND, self.meta(), cx.release());
         let mut workload = build::new_workload(cx, name, self.meta(), self.pod_sets(cx)?);
-        build::set_controller(&mut workload, self.0.controller_reference(J::API_VERSION));
+        build::set_controller_reference(&mut workload, self.0.controller_reference(J::API_VERSION));
         Ok(workload)
     }
 
     /// `EnsurePrebuiltWorkloadOwnership`.
-    async fn adopt(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error> {
+    async fn ensure_workload_ownership(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error> {
         if workload.meta.controller().is_none() {
-            build::set_controller(workload, self.0.controller_reference(J::API_VERSION));
+            build::set_controller_reference(workload, self.0.controller_reference(J::API_VERSION));
             *workload = cx.update(workload).await?;
         }
         Ok(())
     }
 
-    async fn start(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError> {
-        self.0.run(infos, cx.release())?;
+    async fn run(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError> {
+        self.0.run_with_pod_sets_info(infos, cx.release())?;
         self.0 = cx.patch(Part::Main, &self.0).await?;
         announce_start(cx, self.key(), queue);
         Ok(())

@@ -1,0 +1,33 @@
+//! What Kueue's controllers get from their manager, and the names by which they reach each other's work queues.
+
+use crate::{
+    api::{Key, Kind, KueueConfig},
+    apiserver::Error,
+    releases::KueueCore,
+    runtime::{Backoff, Builder, Client, Ctx, Next, Program, Sharing},
+};
+
+pub const CLUSTER_QUEUE_CONTROLLER: &str = "clusterqueue";
+pub const LOCAL_QUEUE_CONTROLLER: &str = "localqueue";
+pub const SCHEDULER: &str = "scheduler";
+
+/// Adds a controller as Kueue's manager would: the workers configured for its kind, and the one shared client.
+pub fn controller<'p, F: Future<Output = Result<Next, Error>> + 'static>(
+    program: &'p mut Program,
+    name: &'static str,
+    kind: Kind,
+    reconcile: impl Fn(Ctx, Key) -> F + Send + Sync + 'static,
+) -> Builder<'p> {
+    let config = program.config::<KueueConfig>();
+    let sharing =
+        if program.release.has(KueueCore::VariantClientLimitPerKind) { Sharing::PerKind } else { Sharing::All };
+    let client = Client { name: "kueue", qps: config.qps, burst: config.burst, sharing };
+    let (workers, has_priorities) = (config.workers(kind), program.release.has(KueueCore::PriorityWorkQueues));
+    let backoff = if has_priorities { Backoff { bucket: None, ..Backoff::CONTROLLER } } else { Backoff::CONTROLLER };
+    program.controller(name, reconcile).workers(workers).client(client).backoff(backoff).merges_timers(has_priorities)
+}
+
+/// Ends a reconcile with the result of its last request. An object that is gone needs no retry.
+pub fn conclude<T>(result: Result<T, Error>) -> Result<Next, Error> {
+    result.map(drop).or_else(Error::ignore_not_found).map(|()| Next::Done)
+}

@@ -1,0 +1,75 @@
+//! A head on its way through a cycle: nominated with its flavors and victims, and then decided on.
+
+use super::{
+    assignment::{Assignment, FlavorAssignmentMode},
+    snapshot::{Applicant, CacheSnapshot, PreemptionTarget},
+};
+use crate::{
+    api::{Admission, ClusterQueueSpec, Shared, Str, Workload},
+    controllers::kueue::{
+        queue::{PendingWorkload, RequeueReason},
+        workload::Usage,
+    },
+};
+
+pub const NO_LONGER_FITS: &str = "Workload no longer fits after processing another workload";
+pub const OVERLAPS: &str = "Workload has overlapping preemption targets with another workload";
+
+/// A head, and what is to be done with it.
+#[derive(Clone, Debug, Hash)]
+pub struct ProcessedEntry {
+    pub head: Shared<PendingWorkload>,
+    pub action: EntryAction,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub enum EntryAction {
+    Admit {
+        admission: Admission,
+        queue: Shared<ClusterQueueSpec>,
+        replaces: Option<Workload>,
+    },
+    Preempt {
+        victims: Vec<Victim>,
+        message: Str,
+    },
+    /// It goes back to its queue. The message, if any, goes to its status.
+    Requeue(RequeueReason, Option<Str>),
+    /// It is assumed, and needs nothing more of the cycle.
+    Assumed,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub struct Victim {
+    pub workload: Workload,
+    pub reason: &'static str,
+    pub message: Str,
+}
+
+/// A head with its flavors and victims.
+pub struct NominatedEntry<'a> {
+    pub head: &'a Shared<PendingWorkload>,
+    pub applicant: Applicant<'a>,
+    pub assignment: Assignment<'a>,
+    pub targets: Vec<PreemptionTarget<'a>>,
+    pub generation: u64,
+}
+
+impl NominatedEntry<'_> {
+    pub fn mode(&self) -> FlavorAssignmentMode {
+        self.assignment.representative_mode()
+    }
+
+    /// What a head that cannot go yet keeps from later ones.
+    pub fn resources_to_reserve(&self, snapshot: &CacheSnapshot) -> Usage {
+        self.assignment.usage.map(|fr, amount| {
+            let quota = snapshot.ledger.quota_for(self.applicant.node, fr);
+            let unused = quota.subtree - quota.usage;
+            match (self.mode(), self.assignment.borrows()) {
+                (FlavorAssignmentMode::Fit, _) => amount,
+                (_, 0) => amount.min(unused).max(0),
+                _ => quota.borrowing_limit.map_or(amount, |limit| amount.min(unused + limit)),
+            }
+        })
+    }
+}
