@@ -14,6 +14,7 @@ use crate::{
             matching_checks, patch_admission_status, rejection_messages, retry_message,
         },
     },
+    kinds,
     releases::{KueueCore, KueueGate, Release},
     runtime::{Ctx, Next, Program},
 };
@@ -26,7 +27,7 @@ const DONE: MaybeDone = Ok(Some(Next::Done));
 pub fn install(program: &mut Program) {
     let checks_owners = checks_owners(&program.release);
     let builder = workload_events::watch(controller(program, "workload", Kind::Workload, reconcile));
-    let owners = [Kind::Job, Kind::JobSet, Kind::MPIJob, Kind::Pod].into_iter().filter(|_| checks_owners);
+    let owners = kinds::job_kinds().chain([Kind::Pod]).filter(|_| checks_owners);
     owners.fold(builder, |builder, kind| builder.reads_metadata(kind));
     controller(program, workload_events::BACKOFF_TIMERS, Kind::Workload, workload_events::end_backoff);
 }

@@ -27,6 +27,15 @@ impl GenericJob for Job {
     const CONTROLLER: &'static str = "job";
     const WEBHOOKS: [&'static str; 2] = ["mjob.kb.io", "vjob.kb.io"];
     const API_VERSION: &'static str = "batch/v1";
+    const REVALIDATES_ON_UPDATE: bool = true;
+
+    fn takes_prebuilt_workload(_: &Release) -> bool {
+        true
+    }
+
+    fn forget_unknown_fields(&mut self, release: &Release) {
+        self.spec.forget_fields(release.unknown_fields);
+    }
 
     fn suspended(&self) -> bool {
         self.spec.is_suspended() && !is_true(&self.meta.annotations, STOPPING)

@@ -173,6 +173,6 @@ mod tests {
     fn a_long_name_is_cut_before_the_hash() {
         let release = Release::new(Component::Kueue, Version::new(0, 19, 2));
         let job = Meta { name: "a".repeat(253).into(), ..Meta::default() };
-        assert_eq!(new_workload_name(Kind::JobSet, &job, &release).len(), 253);
+        assert_eq!(new_workload_name(Kind::Job, &job, &release).len(), 253);
     }
 }

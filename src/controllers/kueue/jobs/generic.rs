@@ -35,12 +35,20 @@ pub struct Stop {
 
 /// `jobframework.GenericJob`, for a job that is one object with a suspend field. `release` is always Kueue's.
 pub trait GenericJob: OfKind {
-    /// The reconciler's name in churn counts, such as `jobset`.
+    /// The reconciler's name in churn counts, such as `job`.
     const CONTROLLER: &'static str;
     /// The names of the mutating and the validating webhook.
     const WEBHOOKS: [&'static str; 2];
     /// The API version that Kueue is built with, for owner references.
     const API_VERSION: &'static str;
+    /// Whether the validating webhook applies the rules for a new job to an updated one too.
+    const REVALIDATES_ON_UPDATE: bool;
+
+    /// Whether a job of this kind may name a prebuilt Workload.
+    fn takes_prebuilt_workload(release: &Release) -> bool;
+
+    /// Drops the fields that the Go types in this release of Kueue lack.
+    fn forget_unknown_fields(&mut self, release: &Release);
 
     /// Whether Kueue takes the job for stopped.
     fn suspended(&self) -> bool;

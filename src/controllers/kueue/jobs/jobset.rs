@@ -2,18 +2,26 @@
 
 use super::{
     generic::{GenericJob, JobEnding},
-    known_fields,
     podset::{BadPodSets, PodSetInfo},
 };
 use crate::{
-    api::{JobSet, List, Object, PodSet, ReclaimablePods, ReplicatedJob, Str},
-    releases::Release,
+    api::{JobSet, JobSetSpec, List, PodSet, ReclaimablePods, ReplicatedJob, Str},
+    releases::{KueueJobs, Release},
 };
 
 impl GenericJob for JobSet {
     const CONTROLLER: &'static str = "jobset";
     const WEBHOOKS: [&'static str; 2] = ["mjobset.kb.io", "vjobset.kb.io"];
     const API_VERSION: &'static str = "jobset.x-k8s.io/v1alpha2";
+    const REVALIDATES_ON_UPDATE: bool = true;
+
+    fn takes_prebuilt_workload(_: &Release) -> bool {
+        true
+    }
+
+    fn forget_unknown_fields(&mut self, release: &Release) {
+        forget_in_spec(&mut self.spec, release);
+    }
 
     fn suspended(&self) -> bool {
         self.is_suspended()
@@ -97,9 +105,34 @@ fn replace_replicated_jobs(set: &mut JobSet, edited: List<ReplicatedJob>, releas
         return;
     }
     set.spec.replicated_jobs = edited;
-    let mut known = Object::from(set.clone());
-    known_fields::forget(release, &mut known);
-    if let Object::JobSet(known) = known {
-        set.spec.replicated_jobs = known.spec.replicated_jobs.clone();
+    let mut known = JobSetSpec::clone(&set.spec);
+    forget_in_spec(&mut known, release);
+    set.spec.replicated_jobs = known.replicated_jobs;
+}
+
+fn forget_in_spec(spec: &mut JobSetSpec, release: &Release) {
+    for job in spec.replicated_jobs.iter_mut() {
+        job.template.spec.forget_fields(release.unknown_fields);
+        if !release.has(KueueJobs::Types132) {
+            job.depends_on = List::default();
+        }
+        if !release.has(KueueJobs::Types134) {
+            reset(&mut job.group_name, "default");
+        }
+    }
+    if !release.has(KueueJobs::Types131) {
+        spec.coordinator = None;
+        spec.network.iter_mut().for_each(|network| network.publish_not_ready_addresses = None);
+        if let Some(policy) = &mut spec.failure_policy {
+            policy.rules = List::default();
+            reset(&mut policy.restart_strategy, "Recreate");
+        }
+    }
+}
+
+/// Loses a field to which the CRD, if it has the field at all, gives a default again.
+fn reset(field: &mut Str, default: &str) {
+    if !field.is_empty() {
+        *field = default.into();
     }
 }

@@ -28,16 +28,18 @@ mod webhook;
 use self::generic::GenericJob;
 pub use self::{awaited::beliefs, webhook::rules::check_admission_gates};
 use crate::{
-    api::{Job, JobSet, Kind, KueueConfig, MPIJob, Typed, Workload},
+    api::{Job, Kind, KueueConfig, Typed, Workload},
     apiserver::{Index, Read},
+    kinds::with_job_kinds,
     runtime::{Cache, Event, Local, Program},
 };
 
 pub fn install(program: &mut Program) {
     program.forget = Some(known_fields::forget);
-    integrate::<Job>(program);
-    integrate::<JobSet>(program);
-    integrate::<MPIJob>(program);
+    macro_rules! integrate_each {
+        ($($kind:ident),*) => { $(integrate::<crate::api::$kind>(program);)* };
+    }
+    with_job_kinds!(integrate_each);
     pod::install(program);
     elastic::install(program);
 }

@@ -19,6 +19,23 @@ impl GenericJob for MPIJob {
     const CONTROLLER: &'static str = "mpijob";
     const WEBHOOKS: [&'static str; 2] = ["mmpijob.kb.io", "vmpijob.kb.io"];
     const API_VERSION: &'static str = "kubeflow.org/v2beta1";
+    const REVALIDATES_ON_UPDATE: bool = false;
+
+    fn takes_prebuilt_workload(release: &Release) -> bool {
+        release.has(KueueJobs::PrebuiltMpiJob)
+    }
+
+    fn forget_unknown_fields(&mut self, release: &Release) {
+        let roles = self.spec.mpi_replica_specs.iter().map(|(role, spec)| {
+            let mut spec = spec.clone();
+            spec.template.spec.forget_fields(release.unknown_fields);
+            (role, spec)
+        });
+        self.spec.mpi_replica_specs = roles.collect();
+        if !release.has(KueueJobs::Types131) {
+            self.spec.run_policy.managed_by = None;
+        }
+    }
 
     fn suspended(&self) -> bool {
         self.is_suspended()

@@ -114,7 +114,7 @@ fn is_integrated(view: &View, owner: &OwnerReference) -> bool {
 /// A kind that Kueue could manage, enabled or not, or the ReplicaSet between a Deployment and its Pods.
 fn is_known_owner(view: &View, owner: &OwnerReference) -> bool {
     is_integrated(view, owner)
-        || matches!(Kind::of(&owner.api_version, owner.kind), Kind::Job | Kind::JobSet | Kind::MPIJob | Kind::Pod)
+        || matches!(Kind::of(&owner.api_version, owner.kind), kind if kind.is_job() || kind == Kind::Pod)
         || (owner.kind == "ReplicaSet" && owner.api_version == "apps/v1")
 }
 

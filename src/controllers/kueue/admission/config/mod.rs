@@ -15,16 +15,19 @@ use crate::{
         Retention, Str, Transformation, WaitForPodsReady, seconds, wire,
     },
     apiserver::{FieldErrors, syntax},
+    kinds,
     releases::{Component, KueueApi, KueueGate, Release},
 };
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// Each built-in integration, and the name of its kind.
-const FRAMEWORKS: [(&str, &str); 19] = [
-    ("batch/job", "Job"),
-    ("jobset.x-k8s.io/jobset", "JobSet"),
-    ("kubeflow.org/mpijob", "MPIJob"),
+fn frameworks() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let described = kinds::ALL.iter().map(|it| (it.framework, it.kind.name()));
+    described.chain(OTHER_FRAMEWORKS.into_iter().filter(|(name, _)| kinds::ALL.iter().all(|it| it.framework != *name)))
+}
+
+const OTHER_FRAMEWORKS: [(&str, &str); 16] = [
     ("pod", "Pod"),
     ("deployment", "Deployment"),
     ("statefulset", "StatefulSet"),
@@ -207,19 +210,18 @@ impl Resolver<'_> {
             Integrations { label_keys_to_copy: written.label_keys_to_copy.clone(), ..Default::default() };
         for (at, name) in written.frameworks.iter().enumerate() {
             let path = format_args!("integrations.frameworks[{at}]");
-            match FRAMEWORKS.iter().find(|(known, _)| known == name) {
-                None => self.errors.unsupported(path, name, &FRAMEWORKS.map(|(known, _)| known)),
+            match frameworks().find(|(known, _)| known == name) {
+                None => self.errors.unsupported(path, name, &Vec::from_iter(frameworks().map(|(known, _)| known))),
                 Some(_) if written.frameworks[..at].contains(name) => self.errors.duplicate(path, name),
-                Some(&(_, name)) => match Kind::MODELLED.iter().find(|kind| kind.name() == name) {
+                Some((_, name)) => match Kind::MODELLED.iter().find(|kind| kind.name() == name) {
                     Some(kind) => resolved.frameworks.push(*kind),
                     None => resolved.other_owners.push(name.into()),
                 },
             }
         }
         if written.frameworks.is_empty() {
-            let kinds = [(Component::JobSet, Kind::JobSet), (Component::MpiOperator, Kind::MPIJob)];
-            let running = kinds.into_iter().filter(|(operator, _)| operators.contains(operator));
-            resolved.frameworks = [Kind::Job].into_iter().chain(running.map(|(_, kind)| kind)).collect();
+            let running = kinds::optional().filter(|it| operators.contains(&it.operator));
+            resolved.frameworks = [Kind::Job].into_iter().chain(running.map(|it| it.kind)).collect();
         }
         for (at, name) in written.external_frameworks.iter().enumerate() {
             match name.splitn(3, '.').collect::<Vec<_>>()[..] {

@@ -26,6 +26,15 @@ impl GenericJob for Pod {
     const CONTROLLER: &'static str = "pod";
     const WEBHOOKS: [&'static str; 2] = ["mpod.kb.io", "vpod.kb.io"];
     const API_VERSION: &'static str = "v1";
+    const REVALIDATES_ON_UPDATE: bool = false;
+
+    fn takes_prebuilt_workload(release: &Release) -> bool {
+        release.has(KueueJobs::PrebuiltPods)
+    }
+
+    fn forget_unknown_fields(&mut self, release: &Release) {
+        self.spec.forget_fields(release.unknown_fields);
+    }
 
     fn suspended(&self) -> bool {
         self.is_terminal() || self.spec.has_gate(ADMISSION_GATE)

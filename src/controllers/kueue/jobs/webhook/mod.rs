@@ -14,7 +14,7 @@ use super::{
     scope::{self, DEFAULT},
 };
 use crate::{
-    api::{Job, Kind, Meta, Object, QUEUE_NAME, WorkloadPriorityClass},
+    api::{Job, Meta, Object, QUEUE_NAME, WorkloadPriorityClass},
     apiserver::{Error, FieldErrors, Read, Review, Stage},
     releases::{KueueGate, KueueJobs},
     runtime::{Program, View, Webhook},
@@ -80,10 +80,16 @@ fn apply_workload_slice_scheduling_gate(view: &View, job: &mut Job) {
 
 fn validate<J: GenericJob>(view: &View, review: &mut Review<J>) -> Result<(), Error> {
     fn reviewed<J: GenericJob>(job: &J) -> ReviewedJob<'_> {
-        ReviewedJob { kind: J::KIND, api_version: J::API_VERSION, meta: job.meta(), suspended: job.suspended() }
+        ReviewedJob {
+            kind: J::KIND,
+            api_version: J::API_VERSION,
+            takes_prebuilt_workload: J::takes_prebuilt_workload,
+            meta: job.meta(),
+            suspended: job.suspended(),
+        }
     }
     let (old, new, mut errors) = (review.old, &*review.new, FieldErrors::default());
-    if old.is_none() || matches!(J::KIND, Kind::Job | Kind::JobSet) {
+    if old.is_none() || J::REVALIDATES_ON_UPDATE {
         rules::validate_job_on_create(reviewed(new), view.release(), &mut errors);
     }
     J::validate(view, old, new, &mut errors);

@@ -16,6 +16,7 @@ const LONGEST_GATE: usize = 63;
 pub struct ReviewedJob<'a> {
     pub kind: Kind,
     pub api_version: &'static str,
+    pub takes_prebuilt_workload: fn(&Release) -> bool,
     pub meta: &'a Meta,
     pub suspended: bool,
 }
@@ -101,12 +102,7 @@ fn gvk(job: ReviewedJob) -> String {
 fn validate_create_for_prebuilt_workload(job: ReviewedJob, release: &Release, errors: &mut FieldErrors) {
     let Identifier { field, entries } = Identifier::locate(job.meta, PREBUILT_WORKLOAD, release);
     validate_as_crd_name(field, entries, PREBUILT_WORKLOAD, errors);
-    let is_supported = match job.kind {
-        Kind::MPIJob => release.has(KueueJobs::PrebuiltMpiJob),
-        Kind::Pod => release.has(KueueJobs::PrebuiltPods),
-        _ => true,
-    };
-    if !is_supported && entries.contains(PREBUILT_WORKLOAD) {
+    if !(job.takes_prebuilt_workload)(release) && entries.contains(PREBUILT_WORKLOAD) {
         errors.forbidden(path(field, PREBUILT_WORKLOAD), format!("Is not supported for {}", gvk(job)));
     }
 }
