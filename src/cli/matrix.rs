@@ -12,7 +12,7 @@ use crate::{
     input::{InputError, Warning},
     judge::Violation,
     plan::{Plan, Scenario},
-    play::{End, Verdict},
+    play::{Caveats, End, Verdict},
     report::{
         matrix::{Cell, MatrixReport, Method},
         merge::Share,
@@ -76,22 +76,24 @@ impl CellInputs {
         })
     }
 
-    /// The violations, and whether the cell was judged in full.
-    fn judge(&self, args: &Args, plan: &Arc<Plan>, stop: Stop) -> Result<(Vec<Violation>, bool), InputError> {
+    /// The violations, whether the cell was judged in full, and its caveats.
+    fn judge(&self, args: &Args, plan: &Arc<Plan>, stop: Stop) -> Result<(Vec<Violation>, bool, Caveats), InputError> {
         if args.runs > 1 {
             let (faults, shard) = (args.faults.into(), Shard::WHOLE);
             let sampling = Sampling { runs: args.runs, seed: args.seed, faults, shard, first: false };
             let exploration = explore::sample(plan, &sampling, &Control { stop, ..Control::threads(1) })?;
             let is_complete = exploration.is_complete();
-            return Ok((exploration.findings.into_iter().map(|it| it.violation).collect(), is_complete));
+            let violations = exploration.findings.into_iter().map(|it| it.violation).collect();
+return Ok((violations, is_complete, exploration.caveats));
         }
         let outcome = match &self.schedule {
             Some(schedule) => explore::follow(plan, schedule, &mut stop.watcher()).outcome,
             None => explore::play(plan, None, &mut stop.watcher()),
         };
+        let caveats = Caveats::of_run(plan, &outcome);
         match outcome.end {
             End::Skipped(error) => Err(error),
-            end => Ok((outcome.violations, end == End::Judged)),
+            end => Ok((outcome.violations, end == End::Judged, caveats)),
         }
     }
 
@@ -100,12 +102,14 @@ impl CellInputs {
         let judged = grid.settings(number, &self.settings).and_then(|settings| {
             let plan = Plan::new(&self.scenario, &settings).map_err(|error| error.to_string())?;
             warnings.clone_from(&plan.warnings);
-            let (violations, is_complete) = self.judge(args, &plan, stop).map_err(|error| error.to_string())?;
-            Ok((plan.verdict(&violations, is_complete), violations.iter().map(|it| Found::new(&plan, it)).collect()))
+            let (violations, is_complete, caveats) = self.judge(args, &plan, stop).map_err(|error| error.to_string())?;
+            let found = violations.iter().map(|it| Found::new(&plan, it)).collect();
+Ok((plan.verdict(&violations, is_complete, &caveats), found, caveats))
         });
         let error = judged.as_ref().err().cloned();
-        let ((verdict, as_expected), violations) = judged.unwrap_or(((Verdict::Inconclusive, false), Vec::new()));
-        (Cell { number, set: grid.assignments(number).collect(), verdict, as_expected, violations, error }, warnings)
+        let ((verdict, as_expected), violations, caveats) = judged.unwrap_or(((Verdict::Inconclusive, false), Vec::new(), Caveats::default()));
+let set = grid.assignments(number).collect();
+        (Cell { number, set, verdict, as_expected, violations, caveats, error }, warnings)
     }
 }
 

@@ -81,10 +81,7 @@ impl Args {
         if self.jobs_csv.is_none() {
             report.jobs = Vec::new();
         }
-        let idle = outcome.idle_traps.iter().map(|(line, step)| {
-            Warning::new(&plan.scenario.source.path, Some(*line), format!("{step} matched no action"))
-        });
-        Ok((report, idle.collect()))
+        Ok((report, outcome.unused))
     }
 
     /// One scenario or witness.

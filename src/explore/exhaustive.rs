@@ -20,7 +20,7 @@ use crate::{
     events::What,
     input::InputError,
     plan::Plan,
-    play::{End, Setup},
+    play::{Caveats, End, Setup},
     releases::Component,
     runtime::Lane,
 };
@@ -241,6 +241,9 @@ impl<'a> ExhaustiveSearch<'a> {
     fn end(&mut self, node: &mut SearchState) {
         self.collect(node);
         let run = &node.driver.run;
+        if self.exploration.caveats.depend_on_schedule() {
+            self.exploration.caveats.narrow(&run.clone().outcome());
+        }
         self.exploration.add_end(self.exploration.schedules, run.end().unwrap_or(&End::Judged), run.note());
         self.on_end.iter_mut().for_each(|on_end| on_end(node));
     }
@@ -277,6 +280,7 @@ pub fn exhaust(plan: &Arc<Plan>, bounds: &Bounds, control: &Control) -> Result<E
         return Err(error);
     }
     let mut search = ExhaustiveSearch::new(plan, bounds, control);
+    search.exploration.caveats = Caveats::of_run(plan, &ordinary);
     search.exploration.add(0, &ordinary, &Schedule::default(), control.stop);
     let all = orders(plan);
     for orders in all.iter().take(MOST_ORDERS) {

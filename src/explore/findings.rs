@@ -8,7 +8,7 @@ use super::{Schedule, Stop, map_in_order, shrink};
 use crate::{
     judge::{Violation, rules::UNREACHED},
     plan::Plan,
-    play::{End, Outcome, Verdict},
+    play::{Caveats, End, Outcome, Verdict},
 };
 
 #[derive(Clone, Debug)]
@@ -43,6 +43,8 @@ pub struct Exploration {
     /// In the order in which they were first seen.
     pub findings: Vec<SearchFinding>,
     pub note: Option<Noted>,
+    /// Those of the ordinary schedule, less the gaps that another schedule has closed.
+    pub caveats: Caveats,
     pub schedules: u64,
     /// Schedules in which a step could not be carried out.
     pub skipped: u64,
@@ -65,6 +67,7 @@ impl Exploration {
     /// Takes in one schedule. One that was stopped on the way is not counted, but what it had broken by then is.
     pub fn add(&mut self, number: u64, outcome: &Outcome, schedule: &Schedule, stop: Stop) {
         self.steps += u64::from(outcome.steps);
+        self.caveats.narrow(outcome);
         if stop.has_cut(outcome) {
             self.cut_short = Some(stop.reason());
         } else {
@@ -121,7 +124,7 @@ impl Exploration {
 
     /// The verdict, and whether it is what the scenario expects.
     pub fn verdict(&self, plan: &Plan) -> (Verdict, bool) {
-        plan.verdict(self.findings.iter().map(|finding| &finding.violation), self.is_complete())
+        plan.verdict(self.findings.iter().map(|finding| &finding.violation), self.is_complete(), &self.caveats)
     }
 
     pub fn is_complete(&self) -> bool {

@@ -19,7 +19,7 @@ use crate::{
     events::{Action, Fault},
     input::InputError,
     plan::Plan,
-    play::{End, Outcome, Setup, Watcher},
+    play::{Caveats, End, Outcome, Setup, Watcher},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -229,14 +229,17 @@ fn sweep(spots: &[Spot], classes: &[Vec<usize>], rng: &mut ChaCha8Rng) -> Vec<Si
 /// Samples a shard's runs. The findings are not shrunk yet.
 pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Result<Exploration, InputError> {
     let (stop, began, total) = (control.stop, Instant::now(), sampling.shard.count_of(sampling.runs));
-    let (mut exploration, mut error) = (Exploration::default(), None);
+    let (mut exploration, mut error) = (Exploration { caveats: Caveats::of_plan(plan), ..Exploration::default() }, None);
     let play = |sampler: &mut Sampler, turn| match &sampler.ordinary.end {
         End::Skipped(error) => Err(error.clone()),
-        _ => Ok(sampler.play(sampling.shard.number(turn))),
+        _ => Ok((sampler.play(sampling.shard.number(turn)), (turn == 0).then(|| Caveats::of_run(plan, &sampler.ordinary)))),
     };
-    let take_in = |turn, played: Result<(Outcome, Schedule), InputError>| {
+    let take_in = |turn, played: Result<((Outcome, Schedule), Option<Caveats>), InputError>| {
         match played {
-            Ok((outcome, schedule)) => exploration.add(sampling.shard.number(turn), &outcome, &schedule, stop),
+            Ok(((outcome, schedule), ordinary)) => {
+                ordinary.into_iter().for_each(|caveats| exploration.caveats = caveats);
+                exploration.add(sampling.shard.number(turn), &outcome, &schedule, stop);
+            }
             Err(failure) => error = Some(failure),
         }
         control.report(exploration.schedules, exploration.findings.len());

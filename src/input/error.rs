@@ -24,6 +24,8 @@ pub struct Warning {
     pub message: String,
     /// True when it has no bearing on the verdict, such as a ConfigMap that is stored unread.
     pub is_note: bool,
+    /// Set when it leaves the verdict open: the name by which a scenario can waive it.
+    pub gap: Option<String>,
 }
 
 impl InputError {
@@ -34,7 +36,12 @@ impl InputError {
 
 impl Warning {
     pub(crate) fn new(file: &str, line: Option<usize>, message: impl Into<String>) -> Self {
-        Self { file: file.into(), line, message: message.into(), is_note: false }
+        Self { file: file.into(), line, message: message.into(), is_note: false, gap: None }
+    }
+
+    /// Makes a run in which nothing breaks inconclusive, unless its scenario waives this name.
+    pub(crate) fn leaving_gap(self, name: impl Into<String>) -> Self {
+        Self { gap: Some(name.into()), ..self }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     input::InputError,
     judge::Violation,
     plan::Plan,
-    play::{End, Outcome, Snapshot, Verdict},
+    play::{Caveats, End, Outcome, Snapshot, Verdict},
     report::story::{self, Played},
 };
 
@@ -84,6 +84,7 @@ pub struct Report {
     as_expected: bool,
     findings: Vec<Finding>,
     remarks: Vec<String>,
+    caveats: Caveats,
     snapshots: Vec<(String, Snapshot)>,
     schedules: u64,
     steps: u64,
@@ -92,7 +93,7 @@ pub struct Report {
 
 impl Report {
     pub(super) fn of_run(plan: &Arc<Plan>, outcome: Outcome, schedule: &Schedule, unapplied: Vec<String>) -> Self {
-        let mut exploration = Exploration::default();
+        let mut exploration = Exploration { caveats: Caveats::of_run(plan, &outcome), ..Exploration::default() };
         exploration.add(0, &outcome, schedule, Stop::NEVER);
         if let End::Skipped(error) = &outcome.end {
             exploration.cut_short = Some(format!("a step was skipped: {error}"));
@@ -104,20 +105,22 @@ impl Report {
 
     pub(super) fn of_search(plan: &Arc<Plan>, exploration: Exploration) -> Self {
         let (verdict, as_expected) = exploration.verdict(plan);
-        let Exploration { findings, schedules, steps, exhausted: is_exhausted, cut_short, limit, note, .. } =
+        let Exploration { findings, schedules, steps, exhausted: is_exhausted, cut_short, limit, note, caveats, .. } =
             exploration;
         let findings = findings.into_iter().map(|it| Finding {
             plan: plan.clone(),
             violation: it.violation,
             schedule: it.schedule,
         });
-        let warnings = plan.warnings.iter().map(|warning| warning.to_string());
+        let notes = plan.warnings.iter().filter(|it| it.is_note).map(|note| note.to_string());
+        let warnings = caveats.warnings.iter().cloned().chain(notes);
         let remarks = warnings.chain(cut_short).chain(limit).chain(note.map(|it| it.message)).collect();
         Self {
             verdict,
             as_expected,
             findings: findings.collect(),
             remarks,
+            caveats,
             snapshots: Vec::new(),
             schedules,
             steps,
@@ -146,6 +149,17 @@ impl Report {
         &self.remarks
     }
 
+    /// The warnings about the input and the run, each with its file and line.
+    pub fn warnings(&self) -> &[String] {
+        &self.caveats.warnings
+    }
+
+    /// What was not modelled or not tested, and is not waived: the name that would waive each, and its message. With
+    /// any of these, a run in which nothing broke is inconclusive.
+    pub fn gaps(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.caveats.open_gaps().map(|gap| (gap.name.as_str(), gap.message.as_str()))
+    }
+
     /// The objects that a `Snapshot` step recorded. A search records none.
     pub fn snapshot(&self, name: &str) -> Option<Vec<Value>> {
         let (_, objects) = self.snapshots.iter().find(|(own, _)| own == name)?;
@@ -170,7 +184,8 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{} (schedules: {})", self.verdict, self.schedules)?;
+        let summary = self.caveats.summary(self.findings.iter().filter(|it| it.is_accepted()).count());
+        writeln!(f, "{}{summary} (schedules: {})", self.verdict, self.schedules)?;
         self.remarks.iter().try_for_each(|remark| writeln!(f, "{remark}"))?;
         self.findings.iter().try_for_each(|finding| write!(f, "\n{finding}"))
     }

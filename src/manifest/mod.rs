@@ -161,6 +161,7 @@ impl Reader {
                 line: line.or(chunk.content_line()),
                 message,
                 is_note,
+                gap: None,
             }));
             warnings[first..].sort_by_key(|warning| warning.line);
         }

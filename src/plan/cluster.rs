@@ -80,8 +80,12 @@ impl<'a> Cluster<'a> {
     }
 
     fn warn(&mut self, string: &str, message: String) {
+        self.remark(string, None, message);
+    }
+
+    fn remark(&mut self, string: &str, gap: Option<String>, message: String) {
         let InputError { file, line, message } = self.error(string, message);
-        let warning = Warning::new(&file, line, message);
+        let warning = Warning { gap, ..Warning::new(&file, line, message) };
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
@@ -151,7 +155,9 @@ impl<'a> Cluster<'a> {
             match release.set_gate(gate, on) {
                 Err(message) if is_lenient => self.warn(&name, format!("{message}; the setting is passed over")),
                 Err(message) => return Err(self.error(&name, message)),
-                Ok(()) if changes && !gate.modelled => self.warn(&name, format!("feature gate {name} is not modelled")),
+                Ok(()) if changes && !gate.modelled => {
+self.remark(&name, Some(name.clone()), format!("feature gate {name} is not modelled"));
+}
                 Ok(()) => {}
             }
         }

@@ -2,6 +2,7 @@
 
 mod ask;
 mod backend;
+mod caveats;
 mod drain;
 mod faults;
 mod outcome;
@@ -14,6 +15,7 @@ mod watcher;
 
 pub use self::{
     backend::{Backend, Offer},
+    caveats::{Caveats, Gap},
     outcome::{End, Outcome, Response, Snapshot, Verdict},
     run::Run,
     setup::Setup,

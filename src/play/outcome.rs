@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{api::Object, events::Evidence, input::InputError, judge::Violation, plan::Plan, scenario::limits::Limit};
+use super::Caveats;
+use crate::{api::Object, events::Evidence, input::{InputError, Warning}, judge::Violation, plan::Plan, scenario::limits::Limit};
 
 /// What a run or a search concluded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -13,7 +14,8 @@ use crate::{api::Object, events::Evidence, input::InputError, judge::Violation, 
 pub enum Verdict {
     /// No invariant broke, apart from findings that the scenario accepts.
     Holds,
-    /// A limit or an interruption cut the work short before anything broke.
+    /// Nothing broke, but the work was cut short, the model left out something that matters, or part of the scenario
+    /// tested nothing.
     Inconclusive,
     /// An invariant broke.
     Violated,
@@ -47,8 +49,8 @@ pub struct Outcome {
     pub note: Option<String>,
     pub responses: Vec<(String, Response)>,
     pub snapshots: Vec<(String, Snapshot)>,
-    /// The `Hold` and `Fail` steps that never matched an action, by line.
-    pub idle_traps: Vec<(usize, String)>,
+    /// The steps, rules and policies that had nothing to act on.
+    pub unused: Vec<Warning>,
     pub steps: u32,
     /// Simulated time to the end of the last step.
     pub duration: Duration,
@@ -56,9 +58,9 @@ pub struct Outcome {
 
 impl Plan {
     /// The verdict on some findings, and whether it is what the scenario expects.
-    pub fn verdict<'a>(&self, found: impl IntoIterator<Item = &'a Violation>, is_complete: bool) -> (Verdict, bool) {
+    pub fn verdict<'a>(&self, found: impl IntoIterator<Item = &'a Violation>, is_complete: bool, caveats: &Caveats) -> (Verdict, bool) {
         let broken = found.into_iter().filter(|it| self.acceptance(it).is_none()).map(|it| it.invariant);
-        Verdict::of(broken, &self.expected, is_complete)
+        Verdict::of(broken, &self.expected, is_complete && caveats.allow_a_pass())
     }
 }
 

@@ -200,12 +200,13 @@ impl<B: Backend> Run<B> {
         let mut violations: Vec<_> = self.violations().cloned().collect();
         violations.sort_by_key(|violation| violation.step);
         let finished = self.user.finished.unwrap_or(self.backend.now());
+        let path = &self.user.plan.scenario.source.path;
         Outcome {
             end: self.end.unwrap_or(End::Limit(Limit::Steps(self.step_limit))),
             violations,
             evidence: B::EVIDENCE,
             note: self.judge.note().map(str::to_owned),
-            idle_traps: self.user.idle_traps.to_vec(),
+            unused: self.user.idle_traps.iter().map(|trap| trap.warning(path)).collect(),
             responses: self.user.responses.to_vec(),
             snapshots: self.user.snapshots.to_vec(),
             steps: self.cluster.steps(),

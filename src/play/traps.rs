@@ -9,6 +9,7 @@ use super::{Backend, Offer};
 use crate::{
     apiserver::Store,
     events::{Action, Fault},
+    input::Warning,
     plan::target::Pattern,
 };
 
@@ -35,8 +36,22 @@ pub struct Traps<Lane> {
     fails: Vec<Fail>,
 }
 
-/// The line and text of each step that matched no action.
-type Idle = Vec<(usize, String)>;
+/// A step that matched no action.
+#[derive(Clone)]
+pub struct IdleTrap {
+    line: usize,
+    action: String,
+    /// `None` for a `Hold`.
+    fault: Option<Fault>,
+}
+
+impl IdleTrap {
+    pub fn warning(&self, file: &str) -> Warning {
+        let Self { line, action, fault } = self;
+        let step = fault.map_or(format!("Hold({action:?})"), |fault| format!("Fail({action:?}, {fault:?})"));
+        Warning::new(file, Some(*line), format!("{step} matched no action")).leaving_gap(action)
+    }
+}
 
 impl<Lane: Copy + Eq> Traps<Lane> {
     pub fn new() -> Self {
@@ -72,20 +87,20 @@ impl<Lane: Copy + Eq> Traps<Lane> {
     }
 
     /// Ends the holds with this text.
-    pub fn release(&mut self, text: &str, backend: &mut impl Backend<Lane = Lane>) -> Idle {
+    pub fn release(&mut self, text: &str, backend: &mut impl Backend<Lane = Lane>) -> Vec<IdleTrap> {
         end(self.holds.extract_if(.., |hold| hold.pattern.text == text), backend)
     }
 
-    pub fn clear(&mut self, backend: &mut impl Backend<Lane = Lane>) -> Idle {
-        let unused = self.fails.drain(..).map(|it| (it.line, format!("Fail({:?}, {:?})", it.pattern.text, it.fault)));
+    pub fn clear(&mut self, backend: &mut impl Backend<Lane = Lane>) -> Vec<IdleTrap> {
+        let unused = self.fails.drain(..).map(|it| IdleTrap { line: it.line, action: it.pattern.text, fault: Some(it.fault) });
         end(self.holds.drain(..), backend).into_iter().chain(unused).collect()
     }
 }
 
-fn end<Lane>(holds: impl Iterator<Item = Hold<Lane>>, backend: &mut impl Backend<Lane = Lane>) -> Idle {
-    let mut idle = Idle::new();
+fn end<Lane>(holds: impl Iterator<Item = Hold<Lane>>, backend: &mut impl Backend<Lane = Lane>) -> Vec<IdleTrap> {
+    let mut idle = Vec::new();
     for Hold { line, pattern, caught } in holds {
-        idle.extend(caught.is_empty().then(|| (line, format!("Hold({:?})", pattern.text))));
+        idle.extend(caught.is_empty().then_some(IdleTrap { line, action: pattern.text, fault: None }));
         for lane in caught {
             backend.release(lane);
         }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Backend, Response, Setup, Snapshot, drain::Drain, submit::Submission, traps::Traps};
+use super::{Backend, Response, Setup, Snapshot, drain::Drain, submit::Submission, traps::{IdleTrap, Traps}};
 use crate::{
     api::{Key, Kind, List, Str, Time, Typed},
     apiserver::Request,
@@ -71,7 +71,7 @@ pub struct User<Lane> {
     pub finished: Option<Time>,
     pub responses: List<(String, Response)>,
     pub snapshots: List<(String, Snapshot)>,
-    pub idle_traps: List<(usize, String)>,
+    pub idle_traps: List<IdleTrap>,
     pub failures: List<Violation>,
 }
 

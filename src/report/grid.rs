@@ -20,6 +20,8 @@ impl MatrixReport {
             0 => Tone::Good.on(format!("{}, as the scenario expects", plural(cells, "cell"))),
             _ => Tone::Bad.on(format!("{failed} of {} not as the scenario expects", plural(cells, "cell"))),
         };
+        let accepted = self.cells.iter().flat_map(|cell| &cell.violations).filter(|it| it.accepted).count();
+        let verdict = verdict.tone.on(verdict.text + &self.caveats.summary(accepted));
         let method = &self.method;
         let sample = (method.runs > 1).then(|| format!(", seed {}, {}", method.seed, plural(method.faults, "fault")));
         let schedules = format!("{} in each cell{}", plural(method.runs, "schedule"), sample.unwrap_or_default());
@@ -38,6 +40,7 @@ impl Report for MatrixReport {
         let rows = rows.into_iter().map(|row| row.into_iter().map(toned).collect::<Vec<Text>>()).collect();
         let mut document = vec![self.title(), Block::Table(Table { header, rows })];
         document.extend(self.remarks().into_iter().map(|remark| Block::Paragraph(Tone::Warning.on(remark))));
+        document.extend(self.caveats.document(is_full));
         let mut seen = BTreeSet::new();
         let found = self.cells.iter().flat_map(|cell| cell.violations.iter().map(move |found| (cell, found)));
         let examples = found.filter(|(_, found)| is_full && seen.insert(&found.invariant));
@@ -53,10 +56,13 @@ impl Report for MatrixReport {
                 return Case::broken(&name, error);
             }
             let found = cell.violations.iter().find(|found| !found.accepted);
-            let problem = found.map_or(format!("{}, which is not expected", cell.verdict), |found| {
-                format!("{}: {}", found.invariant, found.message)
-            });
-            let detail = Vec::from_iter(cell.violations.iter().flat_map(Found::document));
+            let problem = match (found, cell.caveats.reason()) {
+                (Some(found), _) => format!("{}: {}", found.invariant, found.message),
+                (None, Some(reason)) => format!("{}: {reason}", cell.verdict),
+                (None, None) => format!("{}, which is not expected", cell.verdict),
+            };
+            let findings = cell.violations.iter().flat_map(Found::document);
+            let detail = Vec::from_iter(findings.chain(cell.caveats.document(true)));
             Case::new(&name, cell.verdict, (!cell.as_expected).then_some(problem), &detail)
         };
         let cut_short = self.limit.iter().map(|limit| Case::broken(&self.scenario, &format!("cut short: {limit}")));

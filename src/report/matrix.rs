@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     explore::{Axis, Grid},
-    play::Verdict,
+    play::{Caveats, Verdict},
     scenario::format::is_default,
 };
 
@@ -22,6 +22,8 @@ pub struct Cell {
     pub verdict: Verdict,
     pub as_expected: bool,
     pub violations: Vec<Found>,
+    #[serde(flatten)]
+    pub caveats: Caveats,
     /// Why the scenario cannot run under these settings.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<String>,
@@ -60,6 +62,9 @@ pub struct MatrixReport {
     /// Why some cells were not run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
+    /// The warnings and gaps of all cells.
+    #[serde(flatten)]
+    pub caveats: Caveats,
     pub ranges: Vec<Folded>,
     pub cells: Vec<Cell>,
 }
@@ -118,8 +123,8 @@ fn fold(axes: &[Axis], cells: &[Cell]) -> Vec<Folded> {
 
 impl MatrixReport {
     pub fn new(scenario: &str, method: Method, axes: Vec<Axis>, cells: Vec<Cell>) -> Self {
-        let ranges = fold(&axes, &cells);
-        Self { format: FORMAT, scenario: scenario.into(), method, axes, shard: None, limit: None, ranges, cells }
+        let (ranges, caveats) = (fold(&axes, &cells), Caveats::union(cells.iter().map(|cell| &cell.caveats)));
+        Self { format: FORMAT, scenario: scenario.into(), method, axes, shard: None, limit: None, caveats, ranges, cells }
     }
 
     /// The header and the rows. With several axes, the last runs across.

@@ -115,6 +115,7 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
         whole.skipped = whole.skipped.saturating_add(other.skipped);
         whole.steps = whole.steps.saturating_add(other.steps);
         whole.limit = whole.limit.or(other.limit);
+        whole.caveats.intersect(&other.caveats);
         whole.notes = Vec::from_iter(whole.notes.into_iter().chain(other.notes).reduce(Noted::join));
         other.violations.into_iter().for_each(|finding| take_in(&mut whole.violations, finding));
     }
@@ -122,7 +123,7 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
     whole.violations.sort_by_key(|finding| finding.first);
     let broken = whole.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
     let expected = whole.subject.expected.iter().cloned().collect();
-    (whole.verdict, whole.as_expected) = Verdict::of(broken, &expected, whole.limit.is_none());
+    (whole.verdict, whole.as_expected) = Verdict::of(broken, &expected, whole.limit.is_none() && whole.caveats.allow_a_pass());
     SearchReport { shard: None, ..whole }
 }
 

@@ -1,6 +1,7 @@
 //! Results as tables, JSON, Markdown, JUnit, CSV and HTML. It watches runs, and never chooses a schedule.
 
 pub mod catalog;
+mod caveats;
 pub mod compare;
 pub mod diff;
 pub mod gate;

@@ -23,7 +23,7 @@ use crate::{
     api::wire,
     judge::{self, Unjudged, Violation},
     plan::Plan,
-    play::{End, Outcome, Response, Verdict},
+    play::{Caveats, End, Outcome, Response, Verdict},
     scenario::{
         budget::{Metric, Scope},
         format::is_default,
@@ -78,6 +78,8 @@ pub struct RunReport {
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
     pub violations: Vec<Found>,
+    #[serde(flatten)]
+    pub caveats: Caveats,
     /// The checks for which the events lacked the evidence.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_judged: Vec<Unjudged>,
@@ -150,8 +152,9 @@ impl Subject {
         }
     }
 
-    pub fn title<'a>(&self, verdict: Verdict, as_expected: bool) -> Block<'a> {
-        let verdict = tone(verdict, as_expected).on(self.judgement(verdict, as_expected));
+    /// `summary` is that of the result's [`Caveats`].
+    pub fn title<'a>(&self, verdict: Verdict, as_expected: bool, summary: &str) -> Block<'a> {
+        let verdict = tone(verdict, as_expected).on(self.judgement(verdict, as_expected) + summary);
         Block::Title { name: self.scenario.clone(), verdict, detail: self.setting() }
     }
 
@@ -208,7 +211,8 @@ impl Found {
 
 impl RunReport {
     pub fn new(plan: &Plan, outcome: &Outcome, measured: Measured) -> Self {
-        let (verdict, as_expected) = plan.verdict(&outcome.violations, outcome.end == End::Judged);
+        let caveats = Caveats::of_run(plan, outcome);
+        let (verdict, as_expected) = plan.verdict(&outcome.violations, outcome.end == End::Judged, &caveats);
         let snapshots = outcome.snapshots.iter().map(|(name, objects)| {
             (name.clone(), objects.iter().map(|(object, version)| wire::encode(object, version)).collect())
         });
@@ -224,6 +228,7 @@ impl RunReport {
                 End::Limit(limit) => Some(limit.to_string()),
             },
             violations: outcome.violations.iter().map(|violation| Found::new(plan, violation)).collect(),
+            caveats,
             notes: outcome.note.iter().map(|message| Note { message: message.clone() }).collect(),
             not_judged: judge::unjudged(outcome.evidence),
             unapplied: Vec::new(),
@@ -272,14 +277,20 @@ impl RunReport {
     /// Why the run does not pass, in a line.
     pub fn problem(&self) -> Option<String> {
         let limit = self.limit.as_ref().or(self.unapplied.first()).map(String::as_str);
+        let limit = limit.or(self.caveats.reason().filter(|_| self.verdict == Verdict::Inconclusive));
         let unexpected =
             (!self.as_expected).then(|| self.subject.complaint(self.verdict, self.violations.iter(), limit));
         unexpected.or(self.overruns().into_iter().next())
     }
 
+    /// What qualifies the verdict, for the line that gives it.
+    pub fn summary(&self) -> String {
+        self.caveats.summary(self.violations.iter().filter(|it| it.accepted).count())
+    }
+
     /// The verdict, with all that decided it.
     pub fn findings(&self, is_full: bool) -> Document<'_> {
-        let mut title = self.subject.title(self.verdict, self.as_expected);
+        let mut title = self.subject.title(self.verdict, self.as_expected, &self.summary());
         if let Block::Title { verdict, detail, .. } = &mut title {
             let overruns = self.overruns().len();
             if overruns > 0 {
@@ -302,6 +313,7 @@ impl RunReport {
         } else {
             document.extend(Found::others(others.iter().copied()));
         }
+        document.extend(self.caveats.document(is_full));
         document.extend(self.notes.iter().map(|note| Block::paragraph(format!("Note: {}", note.message))));
         if !self.not_judged.is_empty() {
             let checks = self.not_judged.iter().map(Unjudged::to_string).collect();

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     explore::{Exploration, Noted, SearchFinding},
     plan::Plan,
-    play::Verdict,
+    play::{Caveats, Verdict},
     scenario::format::is_default,
 };
 
@@ -60,6 +60,8 @@ pub struct SearchReport {
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
     pub violations: Vec<Witnessed>,
+    #[serde(flatten)]
+    pub caveats: Caveats,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Noted>,
     pub exhausted: bool,
@@ -118,6 +120,7 @@ impl SearchReport {
             as_expected,
             limit: exploration.cut_short.clone().or(exploration.limit.clone()),
             violations,
+            caveats: exploration.caveats.clone(),
             notes: Vec::from_iter(exploration.note.clone()),
             exhausted: exploration.exhausted,
             schedules: exploration.schedules,
@@ -147,7 +150,8 @@ impl SearchReport {
 
 impl Report for SearchReport {
     fn document(&self, is_full: bool) -> Document<'_> {
-        let mut document = vec![self.subject.title(self.verdict, self.as_expected)];
+        let summary = self.caveats.summary(self.violations.iter().filter(|it| it.found.accepted).count());
+        let mut document = vec![self.subject.title(self.verdict, self.as_expected, &summary)];
         document
             .push(Block::Paragraph(if self.limit.is_some() { Tone::Warning } else { Tone::Plain }.on(self.extent())));
         let mut left = Vec::from_iter(&self.violations);
@@ -157,6 +161,7 @@ impl Report for SearchReport {
             let others = left.extract_if(.., |it| !is_full && it.decisions == first.decisions);
             document.extend(first.document().into_iter().chain(Found::others(others.map(|it| &it.found))));
         }
+        document.extend(self.caveats.document(is_full));
         let note =
             |it: &Noted| Block::paragraph(format!("Note, from {}: {}", plural(it.count, "schedule"), it.message));
         document.extend(self.notes.iter().map(note));
@@ -165,7 +170,8 @@ impl Report for SearchReport {
 
     fn cases(&self) -> Vec<Case> {
         let found = self.violations.iter().map(|it| &it.found);
-        let problem = (!self.as_expected).then(|| self.subject.complaint(self.verdict, found, self.limit.as_deref()));
+        let reason = self.limit.as_deref().or(self.caveats.reason().filter(|_| self.verdict == Verdict::Inconclusive));
+        let problem = (!self.as_expected).then(|| self.subject.complaint(self.verdict, found, reason));
         vec![Case::new(&self.subject.scenario, self.verdict, problem, &self.document(true))]
     }
 }

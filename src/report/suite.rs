@@ -10,6 +10,7 @@ use super::{
     run::{RunReport, tone},
     saved::FORMAT,
 };
+use crate::play::Caveats;
 
 #[derive(Default)]
 pub struct Suite {
@@ -76,7 +77,7 @@ fn row(runs: &[RunReport]) -> [Text; 5] {
     let verdict = if broken.is_empty() { run.verdict.to_string() } else { format!("breaks {}", broken.join(", ")) };
     let sum = |count: fn(&Counts) -> u64| run.churn.requests.iter().map(|row| count(&row.counts)).sum::<u64>() as f64;
     let (requests, wasted) = (Tone::Plain.count(sum(|it| it.count)), Tone::Plain.count(sum(|it| it.wasted())));
-    [result, (&run.subject.scenario).into(), tone(run.verdict, run.as_expected).on(verdict), requests, wasted]
+    [result, (&run.subject.scenario).into(), tone(run.verdict, run.as_expected).on(verdict + &run.summary()), requests, wasted]
 }
 
 impl Suite {
@@ -120,6 +121,8 @@ impl Report for Suite {
         document.extend(self.files().filter(|_| self.has_seeds).flat_map(|runs| spread_section(runs, is_full)));
         let length = document.len();
         document.extend(self.files().filter_map(failure).flat_map(|run| run.findings(false)));
+        let passed = self.files().filter(|runs| failure(runs).is_none()).flatten();
+        document.extend(Caveats::union(passed.map(|run| &run.caveats)).document(is_full));
         let errors = self.errors.iter().map(|(_, error)| [error.into()]);
         document.extend(Table::new(["error"], errors).section("Could not be run", usize::MAX));
         // On a terminal it is the last line that is in sight.

@@ -50,6 +50,9 @@ pub struct File {
     pub expect: Vec<Expected>,
     #[serde(default)]
     pub accept: Vec<Accepted>,
+    /// The names of the gaps that do not make the verdict inconclusive.
+    #[serde(default)]
+    pub waive: Vec<String>,
     #[serde(default)]
     pub limits: Limits,
     #[serde(default)]

@@ -54,7 +54,7 @@ fn a_bad_step_is_named_by_line_and_cause() {
 fn a_hold_or_a_fault_that_meets_no_action_gives_a_warning() {
     let steps = r#"Hold("controller-manager delete"), Fail("controller-manager/job create pod", Relist), JOB, Settle"#;
     let place = folder(&[("s.ron", &scenario("", steps))]);
-    let warnings = reconsim_in(place.path(), &["run", "s.ron"]).exits(0).err;
+    let warnings = reconsim_in(place.path(), &["run", "s.ron"]).exits(3).err;
     assert!(warnings.contains(r#"Hold("controller-manager delete") matched no action"#), "{warnings}");
     assert!(warnings.contains(r#"create pod", Relist) matched no action"#), "{warnings}");
 }

@@ -35,12 +35,13 @@ pub fn runs(reports: &[RunReport], to: impl Write) -> io::Result<()> {
         names.extend((!names.contains(&name)).then_some(name));
     }
     let mut writer = csv::Writer::from_writer(to);
-    let columns = names.iter().map(|name| text(&name.replace(['-', ' '], "_")));
+    let columns = names.iter().map(|name| text(&name.replace(['-', ' '], "_"))).chain(["warnings".into()]);
     writer.write_record(RUN.into_iter().chain(["verdict", "passed"]).map(String::from).chain(columns))?;
     for (report, figures) in reports.iter().zip(&figures) {
         let values = names.iter().map(|name| number(figures.iter().find(|it| it.0 == **name).map(|it| it.1)));
+        let warnings = text(&report.caveats.warnings.join("; "));
         let outcome = [report.verdict.to_string(), report.problem().is_none().to_string()];
-        writer.write_record(run(report).into_iter().chain(outcome).chain(values))?;
+        writer.write_record(run(report).into_iter().chain(outcome).chain(values).chain([warnings]))?;
     }
     writer.flush()
 }
