@@ -1,9 +1,12 @@
 //! The baseline flags of `reconsim run`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use super::{Failure, files, output};
-use crate::report::{gate::Baseline, run::RunReport};
+use crate::report::{gate::Baseline, render::plural, run::RunReport};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Baselines")]
@@ -37,42 +40,72 @@ impl Gates {
     }
 
     /// Reads the baseline before any run, so that a bad one fails at once.
-    pub fn open(&self, seed: Option<u64>) -> Result<Option<Baseline>, Failure> {
+    pub fn open(&self) -> Result<Option<Baseline>, Failure> {
         let Some(path) = &self.baseline else { return Ok(None) };
         files::protect(path);
-        let baseline = Baseline::read(path)?;
-        if baseline.seed != seed {
-            let how = baseline.seed.map_or("with no --seed".into(), |seed| format!("with --seed {seed}"));
-            output::complain("warning", format_args!("{} was saved {how}, so counts will differ", path.display()));
-        }
-        Ok(Some(baseline))
+        Ok(Some(Baseline::read(path)?))
     }
 
-    /// Checks the runs against the baseline, and saves a new one unless some scenario is missing from them.
+    /// Checks the runs against the baseline, and saves a new one unless some scenario could not be run.
     pub fn apply(&self, baseline: Option<&Baseline>, runs: &mut [RunReport], is_whole: bool) -> Result<(), Failure> {
         if self.baseline.is_some() || self.save_baseline.is_some() {
             distinct(runs)?;
         }
         if let Some((baseline, path)) = baseline.zip(self.baseline.as_ref()) {
-            runs.iter_mut().for_each(|run| run.baseline = baseline.check(run, self.tolerance.unwrap_or(0.0)));
-            let is_useless = runs.iter().all(|run| run.baseline.is_none());
-            for run in runs.iter().filter(|run| run.baseline.is_none()) {
-                let (path, name) = (path.display(), &run.subject.scenario);
-                let message = format!("{path} has no scenario named {name:?}; --save-baseline writes a new baseline");
-                if is_useless {
-                    return Err(message.into());
-                }
-                output::complain("warning", message);
-            }
+            self.check(baseline, path, runs)?;
         }
         match &self.save_baseline {
-            Some(path) if is_whole => _ = files::carry_on(files::update(path, &Baseline::new(runs).to_json())),
+            Some(path) if is_whole => save(path, runs),
             Some(path) => {
                 output::complain("error", format_args!("{} is not saved: a scenario could not be run", path.display()))
             }
             None => {}
         }
         Ok(())
+    }
+
+    /// What concerns all the runs is a warning of the first.
+    fn check(&self, baseline: &Baseline, path: &Path, runs: &mut [RunReport]) -> Result<(), Failure> {
+        let path = path.display();
+        runs.iter_mut().for_each(|run| run.baseline = baseline.check(run, self.tolerance.unwrap_or(0.0)));
+        let is_useless = runs.iter().all(|run| run.baseline.is_none());
+        for run in runs.iter_mut().filter(|run| run.baseline.is_none()) {
+            let name = &run.subject.scenario;
+            let message = format!("{path} has no scenario named {name:?}; --save-baseline writes a new baseline");
+            if is_useless {
+                return Err(message.into());
+            }
+            warn(run, message);
+        }
+        let not_run = baseline.not_run(runs);
+        let Some(first) = runs.first_mut() else { return Ok(()) };
+        if baseline.seed != first.seed {
+            let how = baseline.seed.map_or("with no --seed".into(), |seed| format!("with --seed {seed}"));
+            warn(first, format!("{path} was saved {how}, so counts will differ"));
+        }
+        if !not_run.is_empty() {
+            warn(first, format!("{path} has {} that did not run: {not_run:?}", plural(not_run.len(), "scenario")));
+        }
+        Ok(())
+    }
+}
+
+fn warn(run: &mut RunReport, message: String) {
+    output::complain("warning", &message);
+    run.caveats.warnings.push(message);
+}
+
+fn save(path: &Path, runs: &mut [RunReport]) {
+    let cut_short = runs.iter().filter(|run| run.limit.is_some()).count();
+    for run in runs.iter_mut().filter(|run| run.limit.is_some()) {
+        warn(
+            run,
+            format!("{:?} was cut short, so its counts are not saved in {}", run.subject.scenario, path.display()),
+        );
+    }
+    if cut_short < runs.len() {
+        let earlier = (cut_short > 0 && path.is_file()).then(|| Baseline::read(path).ok()).flatten();
+        files::carry_on(files::update(path, &Baseline::new(runs, earlier).to_json()));
     }
 }
 

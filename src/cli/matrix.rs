@@ -84,7 +84,7 @@ impl CellInputs {
             let exploration = explore::sample(plan, &sampling, &Control { stop, ..Control::threads(1) })?;
             let is_complete = exploration.is_complete();
             let violations = exploration.findings.into_iter().map(|it| it.violation).collect();
-return Ok((violations, is_complete, exploration.caveats));
+            return Ok((violations, is_complete, exploration.caveats));
         }
         let outcome = match &self.schedule {
             Some(schedule) => explore::follow(plan, schedule, &mut stop.watcher()).outcome,
@@ -102,13 +102,15 @@ return Ok((violations, is_complete, exploration.caveats));
         let judged = grid.settings(number, &self.settings).and_then(|settings| {
             let plan = Plan::new(&self.scenario, &settings).map_err(|error| error.to_string())?;
             warnings.clone_from(&plan.warnings);
-            let (violations, is_complete, caveats) = self.judge(args, &plan, stop).map_err(|error| error.to_string())?;
+            let (violations, is_complete, caveats) =
+                self.judge(args, &plan, stop).map_err(|error| error.to_string())?;
             let found = violations.iter().map(|it| Found::new(&plan, it)).collect();
-Ok((plan.verdict(&violations, is_complete, &caveats), found, caveats))
+            Ok((plan.verdict(&violations, is_complete, &caveats), found, caveats))
         });
         let error = judged.as_ref().err().cloned();
-        let ((verdict, as_expected), violations, caveats) = judged.unwrap_or(((Verdict::Inconclusive, false), Vec::new(), Caveats::default()));
-let set = grid.assignments(number).collect();
+        let ((verdict, as_expected), violations, caveats) =
+            judged.unwrap_or(((Verdict::Inconclusive, false), Vec::new(), Caveats::default()));
+        let set = grid.assignments(number).collect();
         (Cell { number, set, verdict, as_expected, violations, caveats, error }, warnings)
     }
 }

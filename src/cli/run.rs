@@ -150,7 +150,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     if args.observer.trace.is_some() && !is_alone {
         return Err("--trace takes one run: name one file, with no --seeds".to_owned().into());
     }
-    let baseline = args.gates.open(args.seed)?;
+    let baseline = args.gates.open()?;
     // A folder's JSON is an array, however many scenarios are in it.
     let is_file = is_alone && !inputs::is_folder(&args.paths[0]);
     let mut suite = match is_file {

@@ -229,10 +229,14 @@ fn sweep(spots: &[Spot], classes: &[Vec<usize>], rng: &mut ChaCha8Rng) -> Vec<Si
 /// Samples a shard's runs. The findings are not shrunk yet.
 pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Result<Exploration, InputError> {
     let (stop, began, total) = (control.stop, Instant::now(), sampling.shard.count_of(sampling.runs));
-    let (mut exploration, mut error) = (Exploration { caveats: Caveats::of_plan(plan), ..Exploration::default() }, None);
+    let (mut exploration, mut error) =
+        (Exploration { caveats: Caveats::of_plan(plan), ..Exploration::default() }, None);
     let play = |sampler: &mut Sampler, turn| match &sampler.ordinary.end {
         End::Skipped(error) => Err(error.clone()),
-        _ => Ok((sampler.play(sampling.shard.number(turn)), (turn == 0).then(|| Caveats::of_run(plan, &sampler.ordinary)))),
+        _ => Ok((
+            sampler.play(sampling.shard.number(turn)),
+            (turn == 0).then(|| Caveats::of_run(plan, &sampler.ordinary)),
+        )),
     };
     let take_in = |turn, played: Result<((Outcome, Schedule), Option<Caveats>), InputError>| {
         match played {

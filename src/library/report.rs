@@ -105,8 +105,9 @@ impl Report {
 
     pub(super) fn of_search(plan: &Arc<Plan>, exploration: Exploration) -> Self {
         let (verdict, as_expected) = exploration.verdict(plan);
-        let Exploration { findings, schedules, steps, exhausted: is_exhausted, cut_short, limit, note, caveats, .. } =
-            exploration;
+        let Exploration {
+            findings, schedules, steps, exhausted: is_exhausted, cut_short, limit, note, caveats, ..
+        } = exploration;
         let findings = findings.into_iter().map(|it| Finding {
             plan: plan.clone(),
             violation: it.violation,

@@ -156,8 +156,8 @@ impl<'a> Cluster<'a> {
                 Err(message) if is_lenient => self.warn(&name, format!("{message}; the setting is passed over")),
                 Err(message) => return Err(self.error(&name, message)),
                 Ok(()) if changes && !gate.modelled => {
-self.remark(&name, Some(name.clone()), format!("feature gate {name} is not modelled"));
-}
+                    self.remark(&name, Some(name.clone()), format!("feature gate {name} is not modelled"));
+                }
                 Ok(()) => {}
             }
         }

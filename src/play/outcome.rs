@@ -5,7 +5,14 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::Caveats;
-use crate::{api::Object, events::Evidence, input::{InputError, Warning}, judge::Violation, plan::Plan, scenario::limits::Limit};
+use crate::{
+    api::Object,
+    events::Evidence,
+    input::{InputError, Warning},
+    judge::Violation,
+    plan::Plan,
+    scenario::limits::Limit,
+};
 
 /// What a run or a search concluded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,7 +65,12 @@ pub struct Outcome {
 
 impl Plan {
     /// The verdict on some findings, and whether it is what the scenario expects.
-    pub fn verdict<'a>(&self, found: impl IntoIterator<Item = &'a Violation>, is_complete: bool, caveats: &Caveats) -> (Verdict, bool) {
+    pub fn verdict<'a>(
+        &self,
+        found: impl IntoIterator<Item = &'a Violation>,
+        is_complete: bool,
+        caveats: &Caveats,
+    ) -> (Verdict, bool) {
         let broken = found.into_iter().filter(|it| self.acceptance(it).is_none()).map(|it| it.invariant);
         Verdict::of(broken, &self.expected, is_complete && caveats.allow_a_pass())
     }

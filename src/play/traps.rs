@@ -92,7 +92,8 @@ impl<Lane: Copy + Eq> Traps<Lane> {
     }
 
     pub fn clear(&mut self, backend: &mut impl Backend<Lane = Lane>) -> Vec<IdleTrap> {
-        let unused = self.fails.drain(..).map(|it| IdleTrap { line: it.line, action: it.pattern.text, fault: Some(it.fault) });
+        let unused =
+            self.fails.drain(..).map(|it| IdleTrap { line: it.line, action: it.pattern.text, fault: Some(it.fault) });
         end(self.holds.drain(..), backend).into_iter().chain(unused).collect()
     }
 }

@@ -7,7 +7,12 @@ use std::{
     time::Duration,
 };
 
-use super::{Backend, Response, Setup, Snapshot, drain::Drain, submit::Submission, traps::{IdleTrap, Traps}};
+use super::{
+    Backend, Response, Setup, Snapshot,
+    drain::Drain,
+    submit::Submission,
+    traps::{IdleTrap, Traps},
+};
 use crate::{
     api::{Key, Kind, List, Str, Time, Typed},
     apiserver::Request,

@@ -21,7 +21,7 @@ use crate::{
     scenario::budget::{Budget, Metric},
 };
 
-/// A budget, and how much of it a run used.
+/// A budget, and how much of it a whole run used.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spent {
     pub row: String,
@@ -53,7 +53,7 @@ impl Spent {
             [(&it.row).into(), it.measure().into(), it.max.to_string().into(), actual]
         });
         let heading = if budgets.iter().any(|it| it.exceeded) { "Over budget" } else { "Budgets" };
-        Table::new(["row", "metric", "budget", "actual"], rows).section(heading, usize::MAX)
+        Table::new(["row", "metric", "budget", "whole run"], rows).section(heading, usize::MAX)
     }
 }
 
@@ -137,9 +137,21 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    pub fn new(reports: &[RunReport]) -> Self {
-        let scenarios = reports.iter().map(|report| (report.subject.scenario.clone(), rows(&report.counts())));
-        Self { seed: reports.first().and_then(|report| report.seed), scenarios: scenarios.collect() }
+    /// A run that was cut short has too low counts, so its scenario keeps those of the earlier baseline, if any.
+    pub fn new(reports: &[RunReport], earlier: Option<Self>) -> Self {
+        let seed = reports.first().and_then(|report| report.seed);
+        let mut earlier = earlier.filter(|it| it.seed == seed).unwrap_or_default().scenarios;
+        let scenarios = reports.iter().filter_map(|report| match &report.limit {
+            None => Some((report.subject.scenario.clone(), rows(&report.counts()))),
+            Some(_) => earlier.remove_entry(&report.subject.scenario),
+        });
+        Self { seed, scenarios: scenarios.collect() }
+    }
+
+    /// Its scenarios that are not among these runs.
+    pub fn not_run(&self, reports: &[RunReport]) -> Vec<&str> {
+        let run = BTreeSet::from_iter(reports.iter().map(|report| &report.subject.scenario));
+        self.scenarios.keys().filter(|name| !run.contains(name)).map(String::as_str).collect()
     }
 
     pub fn read(path: &Path) -> Result<Self, InputError> {

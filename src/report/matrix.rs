@@ -124,7 +124,17 @@ fn fold(axes: &[Axis], cells: &[Cell]) -> Vec<Folded> {
 impl MatrixReport {
     pub fn new(scenario: &str, method: Method, axes: Vec<Axis>, cells: Vec<Cell>) -> Self {
         let (ranges, caveats) = (fold(&axes, &cells), Caveats::union(cells.iter().map(|cell| &cell.caveats)));
-        Self { format: FORMAT, scenario: scenario.into(), method, axes, shard: None, limit: None, caveats, ranges, cells }
+        Self {
+            format: FORMAT,
+            scenario: scenario.into(),
+            method,
+            axes,
+            shard: None,
+            limit: None,
+            caveats,
+            ranges,
+            cells,
+        }
     }
 
     /// The header and the rows. With several axes, the last runs across.

@@ -123,7 +123,8 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
     whole.violations.sort_by_key(|finding| finding.first);
     let broken = whole.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
     let expected = whole.subject.expected.iter().cloned().collect();
-    (whole.verdict, whole.as_expected) = Verdict::of(broken, &expected, whole.limit.is_none() && whole.caveats.allow_a_pass());
+    (whole.verdict, whole.as_expected) =
+        Verdict::of(broken, &expected, whole.limit.is_none() && whole.caveats.allow_a_pass());
     SearchReport { shard: None, ..whole }
 }
 

@@ -95,6 +95,11 @@ pub struct RunReport {
     pub responses: BTreeMap<String, Response>,
     pub snapshots: BTreeMap<String, Vec<Value>>,
     pub churn: Churn,
+    /// The total of each metric after the end of the last step, where `churn` ends. Budgets count both.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after_last_step: BTreeMap<Metric, f64>,
+    #[serde(skip)]
+    pub late: Vec<Count>,
     pub queueing: Queueing,
     pub series: Series,
     /// Simulated seconds to the end of the last step.
@@ -216,6 +221,7 @@ impl RunReport {
         let snapshots = outcome.snapshots.iter().map(|(name, objects)| {
             (name.clone(), objects.iter().map(|(object, version)| wire::encode(object, version)).collect())
         });
+        let late = Metric::all().map(|metric| (metric, total(&measured.late, metric, &Scope::default())));
         Self {
             subject: Subject::new(plan),
             path: None,
@@ -237,6 +243,8 @@ impl RunReport {
             responses: outcome.responses.iter().cloned().collect(),
             snapshots: snapshots.collect(),
             churn: measured.churn,
+            after_last_step: late.filter(|(_, value)| *value > 0.0).collect(),
+            late: measured.late,
             queueing: measured.queueing,
             series: measured.series,
             seconds: outcome.duration.as_secs_f64(),
@@ -247,9 +255,9 @@ impl RunReport {
         }
     }
 
-    /// Holds the run to its scenario's budgets.
+    /// Holds the whole run to its scenario's budgets.
     pub fn spend(&mut self, plan: &Plan) {
-        let (counts, jobs) = (self.counts(), self.queueing.all.jobs);
+        let (counts, jobs) = ([self.counts(), self.late.clone()].concat(), self.queueing.all.jobs);
         self.budgets = plan.budgets.iter().map(|budget| Spent::new(budget, &counts, jobs)).collect();
     }
 
@@ -337,11 +345,15 @@ impl Report for RunReport {
             [label.into(), code, (&it.message).into()]
         });
         document.extend(Table::new(["step", "code", "message"], responses).section("Responses", usize::MAX));
-        document.extend(tables::churn(&self.churn, &self.series, is_full));
-        document.extend(tables::queueing(&self.queueing, &self.series, is_full));
+        // The periods are named only where they give different figures.
+        let [early, whole] = ["up to the end of the last step", "in the whole run"]
+            .map(|period| if self.after_last_step.is_empty() { String::new() } else { format!(" {period}") });
+        document.extend(tables::churn(&self.churn, &self.series, &early, is_full));
+        document.extend(tables::queueing(&self.queueing, &self.series, &whole, is_full));
         let (steps, requests) = (plural(self.steps, "step"), plural(self.requests, "request"));
         let hint = if is_full { "" } else { " --full shows every table." };
-        let work = format!("The scenario took {:.1} simulated seconds. Work: {steps}, {requests}.{hint}", self.seconds);
+        let work =
+            format!("The scenario took {:.1} simulated seconds. Work{whole}: {steps}, {requests}.{hint}", self.seconds);
         document.push(Block::Footnote(work));
         document
     }

@@ -77,7 +77,13 @@ fn row(runs: &[RunReport]) -> [Text; 5] {
     let verdict = if broken.is_empty() { run.verdict.to_string() } else { format!("breaks {}", broken.join(", ")) };
     let sum = |count: fn(&Counts) -> u64| run.churn.requests.iter().map(|row| count(&row.counts)).sum::<u64>() as f64;
     let (requests, wasted) = (Tone::Plain.count(sum(|it| it.count)), Tone::Plain.count(sum(|it| it.wasted())));
-    [result, (&run.subject.scenario).into(), tone(run.verdict, run.as_expected).on(verdict + &run.summary()), requests, wasted]
+    [
+        result,
+        (&run.subject.scenario).into(),
+        tone(run.verdict, run.as_expected).on(verdict + &run.summary()),
+        requests,
+        wasted,
+    ]
 }
 
 impl Suite {

@@ -109,8 +109,9 @@ fn objects<'a>(churn: &Churn) -> Document<'a> {
     objects.section("Busiest objects", FULL_ROWS).into_iter().chain(per_job).collect()
 }
 
-pub fn churn<'a>(churn: &Churn, series: &Series, is_full: bool) -> Document<'a> {
-    let mut document = vec![Block::heading("Churn"), Block::paragraph(totals(churn))];
+/// `period` follows the heading.
+pub fn churn<'a>(churn: &Churn, series: &Series, period: &str, is_full: bool) -> Document<'a> {
+    let mut document = vec![Block::heading(format!("Churn{period}")), Block::paragraph(totals(churn))];
     if !is_full {
         document.extend(Some(wasteful(churn)).filter(|table| !table.rows.is_empty()).map(Block::Table));
         return document;
@@ -177,11 +178,11 @@ fn waits<'a>(queueing: &Queueing) -> Document<'a> {
     document
 }
 
-pub fn queueing<'a>(queueing: &Queueing, series: &Series, is_full: bool) -> Document<'a> {
+pub fn queueing<'a>(queueing: &Queueing, series: &Series, period: &str, is_full: bool) -> Document<'a> {
     if queueing.all.jobs == 0 {
         return Vec::new();
     }
-    let mut document = vec![Block::heading("Queueing"), Block::paragraph(overview(queueing))];
+    let mut document = vec![Block::heading(format!("Queueing{period}")), Block::paragraph(overview(queueing))];
     if !is_full {
         return document;
     }

@@ -89,6 +89,7 @@ pub struct PerJob {
 }
 
 /// One number of a result that a budget or a baseline can gate.
+#[derive(Clone, Debug)]
 pub struct Count {
     pub scope: Scope,
     pub metric: Metric,
@@ -186,11 +187,18 @@ impl Counter {
         let per_job = |count: fn(&Tally) -> u32| Summary::of(ledger.jobs.iter().map(|job| count(&job.churn).into()));
         let summaries = per_job(|it| it.requests).zip(per_job(Tally::wasted)).zip(per_job(|it| it.reconciles));
         let busy = ledger.busiest(BUSIEST).into_iter();
-        let mut churn = Churn {
-            requests: self.requests.sorted().into_iter().map(|(target, counts)| target.row(*counts)).collect(),
-            losses: Losses { pod_seconds_lost: round(ledger.losses.pod_seconds_lost), ..ledger.losses },
+        Churn {
             objects: busy.map(|(key, tally)| Busy { object: key.to_string(), tally }).collect(),
             per_job: summaries.map(|((requests, wasted), reconciles)| PerJob { requests, wasted, reconciles }),
+            ..self.totals(ledger.losses)
+        }
+    }
+
+    /// The counts alone, with nothing on single jobs or objects.
+    pub fn totals(&self, losses: Losses) -> Churn {
+        let mut churn = Churn {
+            requests: self.requests.sorted().into_iter().map(|(target, counts)| target.row(*counts)).collect(),
+            losses: Losses { pod_seconds_lost: round(losses.pod_seconds_lost), ..losses },
             ..Churn::default()
         };
         for (actor, work) in self.work.sorted() {

@@ -66,7 +66,7 @@ struct Entry {
     started: Option<f64>,
 }
 
-/// What jobs lost between the first step and the end of the last.
+/// What jobs lost.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Losses {
     pub evictions: u64,
@@ -78,7 +78,9 @@ pub struct Losses {
 pub struct Ledger {
     /// In order of creation.
     pub jobs: Vec<Job>,
+    /// Up to the end of the last step, and after it.
     pub losses: Losses,
+    pub late_losses: Losses,
     objects: FxHashMap<Key, Entry>,
     /// Pod groups, by the key that their Workload has.
     groups: FxHashMap<Key, u32>,
@@ -121,10 +123,12 @@ impl Ledger {
             Object::Pod(_) => job.ran(before.and_then(Object::to), after.and_then(Object::to), started, at),
             _ => return,
         };
-        if is_churn {
-            self.losses.evictions += lost.evictions;
-            self.losses.pods_killed += lost.pods_killed;
-            self.losses.pod_seconds_lost += lost.pod_seconds_lost;
+        // What a dump shows was lost before the run.
+        if before.is_some() {
+            let losses = if is_churn { &mut self.losses } else { &mut self.late_losses };
+            losses.evictions += lost.evictions;
+            losses.pods_killed += lost.pods_killed;
+            losses.pod_seconds_lost += lost.pod_seconds_lost;
         }
     }
 

@@ -21,6 +21,7 @@ use crate::{
 #[derive(Default)]
 pub struct Meter {
     counter: churn::Counter,
+    late_counter: churn::Counter,
     causes: Causes,
     ledger: Ledger,
     quota: Quota,
@@ -31,6 +32,8 @@ pub struct Meter {
 /// What a [`Meter`] found.
 pub struct Measured {
     pub churn: Churn,
+    /// The counts after the end of the last step, which `churn` leaves out.
+    pub late: Vec<churn::Count>,
     pub queueing: Queueing,
     pub series: Series,
     pub ledger: Ledger,
@@ -52,7 +55,8 @@ impl Meter {
         (churn.triggers, churn.loops) = (self.causes.triggers(), self.causes.loops());
         let queueing = Queueing::new(&self.ledger, self.quota.usage(span), span);
         let series = Series::new(self.activity, self.quota, end);
-        Measured { churn, queueing, series, ledger: self.ledger, requests: self.requests }
+        let late = self.late_counter.totals(self.ledger.late_losses).counts();
+        Measured { churn, late, queueing, series, ledger: self.ledger, requests: self.requests }
     }
 }
 
@@ -62,6 +66,8 @@ impl Watcher for Meter {
         if is_churn {
             self.counter.count(step, facts);
             self.causes.follow(step, facts);
+        } else {
+            self.late_counter.count(step, facts);
         }
         let at = cluster.elapsed().as_secs_f64();
         for fact in facts {
