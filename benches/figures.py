@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-SEARCHED = ROOT / "tests/recordings/mission/partial-admission-restored-0.19.2/scenario.ron"
+SEARCHED = ROOT / "tests/recordings/fixes/partial-admission-restored-0.19.2/scenario.ron"
 REAL_BASELINE_SECONDS = 416
 
 QUEUE = """apiVersion: kueue.x-k8s.io/v1beta2

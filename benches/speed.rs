@@ -8,7 +8,7 @@ use reconsim::{Report, Scenario, Search, Verdict};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const MISSION: &str = "tests/recordings/mission/partial-admission-restored-0.19.2/scenario.ron";
+const SEARCHED: &str = "tests/recordings/fixes/partial-admission-restored-0.19.2/scenario.ron";
 
 /// Times some work that has this many elements. It must hold, or it would be a measure of something else.
 fn bench(criterion: &mut Criterion, name: &str, elements: u64, work: impl Fn() -> Result<Report, reconsim::Error>) {
@@ -33,15 +33,15 @@ fn load(queues: u64, classes: &str) -> Scenario {
 }
 
 fn searches(criterion: &mut Criterion) {
-    let mission = Scenario::open(MISSION).unwrap();
-    bench(criterion, "replay/mission", 1, || mission.run());
+    let scenario = Scenario::open(SEARCHED).unwrap();
+    bench(criterion, "replay/ordinary", 1, || scenario.run());
     for threads in [1, 2] {
         let search = Search::sample(500).threads(threads);
-        bench(criterion, &format!("sampling/threads-{threads}"), 500, || mission.explore(&search));
+        bench(criterion, &format!("sampling/threads-{threads}"), 500, || scenario.explore(&search));
     }
     // Nearly every step of this search reaches a new state.
     let search = Search::exhaustive(1);
-    bench(criterion, "exhaustive/steps", mission.explore(&search).unwrap().steps(), || mission.explore(&search));
+    bench(criterion, "exhaustive/steps", scenario.explore(&search).unwrap().steps(), || scenario.explore(&search));
 }
 
 /// Bare Workloads need no Jobs or Pods, which leaves the scheduler's cycles: they admit, borrow and preempt.

@@ -13,16 +13,16 @@ use triomphe::Arc;
 use super::digest;
 
 /// A value that its clones share until one of them changes it. It remembers its hash.
-pub struct Shared<T>(Arc<Slot<T>>);
+pub struct Shared<T>(Arc<Allocation<T>>);
 
-struct Slot<T> {
+struct Allocation<T> {
     value: T,
     digest: OnceLock<[u64; 2]>,
 }
 
 impl<T> Shared<T> {
     pub fn new(value: T) -> Self {
-        Self(Arc::new(Slot { value, digest: OnceLock::new() }))
+        Self(Arc::new(Allocation { value, digest: OnceLock::new() }))
     }
 
     /// Whether both are the same allocation, which implies equality.

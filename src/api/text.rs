@@ -19,16 +19,16 @@ use super::digest;
 /// Each distinct text is allocated once and never freed, so keep what differs from run to run, such as a time,
 /// out of it.
 #[derive(Clone, Copy)]
-pub struct Str(&'static Entry);
+pub struct Str(&'static Interned);
 
-struct Entry {
+struct Interned {
     text: &'static str,
     hash: u64,
 }
 
 type Pool = FxHashMap<&'static str, Str>;
 
-static EMPTY: Entry = Entry { text: "", hash: 0 };
+static EMPTY: Interned = Interned { text: "", hash: 0 };
 static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
 
 thread_local! {
@@ -52,7 +52,7 @@ impl Str {
     fn intern(text: &str) -> Self {
         let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
         pool.get(text).copied().unwrap_or_else(|| {
-            let entry = Entry { text: String::leak(text.to_owned()), hash: digest(&text) as u64 };
+            let entry = Interned { text: String::leak(text.to_owned()), hash: digest(&text) as u64 };
             let interned = Self(Box::leak(Box::new(entry)));
             pool.insert(interned.as_str(), interned);
             interned

@@ -24,7 +24,7 @@ pub struct Change {
 }
 
 #[derive(Clone, Debug)]
-struct Entry {
+struct Row {
     /// `None` once it is removed, while some cache may still show it.
     object: Option<Object>,
     position: u64,
@@ -34,7 +34,7 @@ struct Entry {
 /// integer: reading through it walks back from the stored object over the changes it has not seen.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
-    entries: FxHashMap<Key, Entry>,
+    entries: FxHashMap<Key, Row>,
     /// Holds a key while any retained version of it is in the set, so reads filter it.
     indexes: FxHashMap<Index, BTreeSet<Key>>,
     log: VecDeque<Change>,
@@ -66,7 +66,7 @@ impl Table {
         &self.log[(position - self.trimmed - 1) as usize]
     }
 
-    fn rewind<'a>(&'a self, entry: &'a Entry, cursor: u64) -> Option<&'a Object> {
+    fn rewind<'a>(&'a self, entry: &'a Row, cursor: u64) -> Option<&'a Object> {
         let (mut object, mut position) = (&entry.object, entry.position);
         while position > cursor {
             let change = self.change(position);
@@ -89,7 +89,7 @@ impl Table {
     }
 
     pub(super) fn put(&mut self, key: Key, new: Option<Object>, at: Time, cause: u32) {
-        let entry = Entry { object: new.clone(), position: self.head() + 1 };
+        let entry = Row { object: new.clone(), position: self.head() + 1 };
         let (old, previous) = self.entries.insert(key, entry).map_or((None, 0), |old| (old.object, old.position));
         if !Index::same(old.as_ref(), new.as_ref()) {
             new.iter().for_each(|new| self.index(key, new));
@@ -101,7 +101,7 @@ impl Table {
     pub(super) fn overwrite(&mut self, key: Key, new: Option<Object>) -> bool {
         let old = match new.clone() {
             None => self.entries.remove(&key),
-            object => self.entries.insert(key, Entry { object, position: 0 }),
+            object => self.entries.insert(key, Row { object, position: 0 }),
         };
         let old = old.and_then(|entry| entry.object);
         if !Index::same(old.as_ref(), new.as_ref()) {

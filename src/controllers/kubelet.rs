@@ -9,7 +9,7 @@ use crate::{
     },
     apiserver::{DeleteOptions, Error, Lock, Part, Reason},
     releases::{Component, Release, Version},
-    runtime::{Ctx, Event, Local, Next, Program},
+    runtime::{Ctx, Local, Next, Program, WatchEvent},
 };
 
 /// The Pod annotations that override [`Lifecycle`], in the order of its fields.
@@ -86,11 +86,11 @@ pub fn program(lifecycle: Lifecycle) -> Program {
     program
         .controller("pods", reconcile)
         .workers(usize::MAX)
-        .watch_if(|_, event: Event<Pod>| stage(event.before()) != stage(event.after()), schedule);
+        .watch_if(|_, event: WatchEvent<Pod>| stage(event.before()) != stage(event.after()), schedule);
     program
 }
 
-fn schedule(local: &mut Local, event: Event<Pod>) {
+fn schedule(local: &mut Local, event: WatchEvent<Pod>) {
     let (key, lifecycle) = (event.object().key(), *local.config::<Lifecycle>());
     let time = |annotation, default| {
         let own = event.object().meta.annotations.get(annotation).and_then(|text| span(text).ok());

@@ -7,7 +7,7 @@ use super::kubelet::{RUNTIME, conclude, due, set_due, span};
 use crate::{
     api::{Condition, Key, Object, Stamp, Str, Typed, Workload},
     apiserver::{Error, Lock, Part},
-    runtime::{Ctx, Event, Local, Next, Program},
+    runtime::{Ctx, Local, Next, Program, WatchEvent},
 };
 
 /// Whether it is a Workload with a runtime and no owner. Any other is left alone.
@@ -44,10 +44,10 @@ pub fn add(program: &mut Program) {
     program
         .controller("workloads", reconcile)
         .workers(usize::MAX)
-        .watch_if(|_, event: Event<Workload>| stage(event.before()) != stage(event.after()), schedule);
+        .watch_if(|_, event: WatchEvent<Workload>| stage(event.before()) != stage(event.after()), schedule);
 }
 
-fn schedule(local: &mut Local, event: Event<Workload>) {
+fn schedule(local: &mut Local, event: WatchEvent<Workload>) {
     let key = event.object().key();
     let delay = event.after().and_then(wait).and_then(|wait| match wait {
         WorkloadWait::Finish => span(&event.object().meta.annotations.value(RUNTIME)).ok().flatten(),

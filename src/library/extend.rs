@@ -12,7 +12,7 @@ use crate::{
     api::{Kind, Object, Str, Typed},
     apiserver::{Error, Reason, Review, Stage},
     judge::rules::{Moment, Rule},
-    runtime::{self, Event, Local, Next, Program},
+    runtime::{self, Local, Next, Program, WatchEvent},
 };
 
 type Reconcile = Arc<dyn Fn(Context, Name) -> Pin<Box<dyn Future<Output = Result<(), ApiError>>>> + Send + Sync>;
@@ -73,7 +73,7 @@ impl Controller {
         };
         let mut builder = program.controller(self.name.as_str(), reconcile).workers(self.workers);
         for (kind, map) in self.watches.clone() {
-            let handler = move |local: &mut Local, event: Event<Object>| {
+            let handler = move |local: &mut Local, event: WatchEvent<Object>| {
                 let versions = event.before().into_iter().chain(event.after());
                 versions.flat_map(|version| map(&json(version))).for_each(|name| local.own_queue().add(name.0));
             };

@@ -4,17 +4,17 @@ behaviours! {
     /// Behaviours of Kueue's job reconcilers and of its job and Pod webhooks.
     enum KueueJobs in table 4 for Kueue {
         // Starting, stopping and resizing a job.
-        MinParallelismCheckedOnChange(not "min-parallelism-rechecked", "0.4..0.8.2", "kueue#3152", "mission/partial-admission-at-minimum-0.8.1")
+        MinParallelismCheckedOnChange(not "min-parallelism-rechecked", "0.4..0.8.2", "kueue#3152", "fixes/partial-admission-at-minimum-0.8.1")
             "The Job webhook checks the minimum parallelism on every update, so it refuses to start a Job admitted at its minimum.",
-        ParallelismRestoreAllowed(not "parallelism-restore-denied", "0.8.0..0.8.2", "kueue#3153", "mission/partial-admission-restored-0.8.1")
+        ParallelismRestoreAllowed(not "parallelism-restore-denied", "0.8.0..0.8.2", "kueue#3153", "fixes/partial-admission-restored-0.8.1")
             "The Job webhook takes a half-stopped Job for running, so it refuses to restore a partially admitted Job's parallelism.",
         JobStopResumable(not "job-stop-not-resumable", "0.4..0.8", "kueue#2567", "")
             "Nothing marks a Job as half stopped, so after a failed write its template may never be restored.",
-        ResizeRestartsJob("resize-restarts-job", "..", "", "mission/job-scale-out-0.19.2")
+        ResizeRestartsJob("resize-restarts-job", "..", "", "fixes/job-scale-out-0.19.2")
             "Resizing a running job that is not elastic stops it and replaces its Workload. Without this it runs on at the old charge.",
         VariantDenyScaleOutBeyondQuota("deny-scale-out-beyond-quota", "", "kueue#658", "")
             "The job webhooks refuse to scale out a running job when its ClusterQueue lacks the quota. Proposed, never shipped.",
-        PodSetLabelAlways("podset-label-always", "0.12..", "kueue#5215", "mission/job-scale-out-0.14.1")
+        PodSetLabelAlways("podset-label-always", "0.12..", "kueue#5215", "fixes/job-scale-out-0.14.1")
             "Every start adds the pod set's name to the template's labels, with or without topology-aware scheduling.",
         GatesRestored("scheduling-gates-restored", "0.9..", "kueue#3262", "")
             "A stop restores the template's scheduling gates too.",
@@ -56,7 +56,7 @@ behaviours! {
             "A suspended job's prebuilt Workload name may change.",
 
         // Priority.
-        PodPriorityLeftAlone(not "empty-update-churn", "0.12.0..0.13.7, 0.14.0..0.14.2", "kueue#7299", "mission/pod-priority-churn-0.14.1")
+        PodPriorityLeftAlone(not "empty-update-churn", "0.12.0..0.13.7, 0.14.0..0.14.2", "kueue#7299", "fixes/pod-priority-churn-0.14.1")
             "A waiting job whose priority comes from a Pod PriorityClass has its Workload rewritten, unchanged, on every reconcile.",
         PriorityLabelMutable("priority-label-mutable", "0.12..", "kueue#5197", "kueue/priority-label-0.14.1")
             "The priority class label may change while the job is suspended, and the Workload follows it.",

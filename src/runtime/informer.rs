@@ -12,7 +12,7 @@ use crate::{
 
 /// What a handler is told.
 #[derive(Debug)]
-pub enum Event<'a, T> {
+pub enum WatchEvent<'a, T> {
     Added(&'a T),
     /// After a relist the two may have different UIDs.
     Updated {
@@ -22,15 +22,15 @@ pub enum Event<'a, T> {
     Deleted(&'a T),
 }
 
-impl<T> Copy for Event<'_, T> {}
+impl<T> Copy for WatchEvent<'_, T> {}
 
-impl<T> Clone for Event<'_, T> {
+impl<T> Clone for WatchEvent<'_, T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<'a, T> Event<'a, T> {
+impl<'a, T> WatchEvent<'a, T> {
     /// The newest state that the event shows.
     pub fn object(self) -> &'a T {
         match self {
@@ -60,9 +60,9 @@ impl<'a, T> Event<'a, T> {
     }
 }
 
-impl<'a> Event<'a, Object> {
-    pub fn cast<T: Typed>(self) -> Option<Event<'a, T>> {
-        Event::between(self.before().and_then(T::cast), self.after().and_then(T::cast))
+impl<'a> WatchEvent<'a, Object> {
+    pub fn cast<T: Typed>(self) -> Option<WatchEvent<'a, T>> {
+        WatchEvent::between(self.before().and_then(T::cast), self.after().and_then(T::cast))
     }
 }
 
@@ -79,8 +79,8 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    fn event(&self) -> Option<Event<'_, Object>> {
-        Event::between(self.old.as_ref(), self.new.as_ref())
+    fn event(&self) -> Option<WatchEvent<'_, Object>> {
+        WatchEvent::between(self.old.as_ref(), self.new.as_ref())
     }
 
     /// A real process is through its first lists before its workers get going, unless something delays a handler.

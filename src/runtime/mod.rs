@@ -29,7 +29,7 @@ pub use self::{
     agenda::{Lane, Pending, Timing},
     ctx::{Ctx, Logged},
     exchange::{Stalled, WEBHOOK_TIMEOUT},
-    informer::Event,
+    informer::WatchEvent,
     limiter::{Backoff, Bucket, Client, Sharing},
     local::Local,
     program::{Builder, Program},

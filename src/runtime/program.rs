@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Backoff, Cache, Client, Ctx, Event, Local, Next, View, Webhook, task::Work};
+use super::{Backoff, Cache, Client, Ctx, Local, Next, View, WatchEvent, Webhook, task::Work};
 use crate::{
     api::{Belief, Key, Kind, Object, OfKind},
     apiserver::Error,
@@ -43,8 +43,8 @@ pub struct Watch {
     pub handlers: Vec<u8>,
 }
 
-type Filter = Box<dyn Fn(&Cache, Event<Object>) -> bool + Send + Sync>;
-type Reaction = Box<dyn Fn(&mut Local, Event<Object>) + Send + Sync>;
+type Filter = Box<dyn Fn(&Cache, WatchEvent<Object>) -> bool + Send + Sync>;
+type Reaction = Box<dyn Fn(&mut Local, WatchEvent<Object>) + Send + Sync>;
 
 pub struct Handler {
     pub controller: u8,
@@ -177,11 +177,11 @@ impl Builder<'_> {
 
     /// Reconciles each object of a kind whenever it changes.
     pub fn reconciles<T: OfKind>(self) -> Self {
-        self.watch(|local, event: Event<T>| local.own_queue().add(event.object().key()))
+        self.watch(|local, event: WatchEvent<T>| local.own_queue().add(event.object().key()))
     }
 
     /// Adds an event handler. It runs as a step of its own, after the change has reached the cache.
-    pub fn watch<T: OfKind>(self, handler: impl Fn(&mut Local, Event<T>) + Send + Sync + 'static) -> Self {
+    pub fn watch<T: OfKind>(self, handler: impl Fn(&mut Local, WatchEvent<T>) + Send + Sync + 'static) -> Self {
         self.watch_if(|_, _| true, handler)
     }
 
@@ -189,8 +189,8 @@ impl Builder<'_> {
     /// The filter runs earlier than the handler would, so it must judge by the event and the release alone.
     pub fn watch_if<T: OfKind>(
         self,
-        filter: impl Fn(&Cache, Event<T>) -> bool + Send + Sync + 'static,
-        handler: impl Fn(&mut Local, Event<T>) + Send + Sync + 'static,
+        filter: impl Fn(&Cache, WatchEvent<T>) -> bool + Send + Sync + 'static,
+        handler: impl Fn(&mut Local, WatchEvent<T>) + Send + Sync + 'static,
     ) -> Self {
         self.watch_kind(
             T::KIND,
@@ -203,8 +203,8 @@ impl Builder<'_> {
     pub fn watch_kind(
         self,
         kind: Kind,
-        filter: impl Fn(&Cache, Event<Object>) -> bool + Send + Sync + 'static,
-        handler: impl Fn(&mut Local, Event<Object>) + Send + Sync + 'static,
+        filter: impl Fn(&Cache, WatchEvent<Object>) -> bool + Send + Sync + 'static,
+        handler: impl Fn(&mut Local, WatchEvent<Object>) + Send + Sync + 'static,
     ) -> Self {
         let index = u8::try_from(self.program.handlers.len()).expect("a program has at most 255 handlers");
         self.program.watch(kind, false).handlers.push(index);

@@ -9,7 +9,7 @@ use crate::{
     events::State,
 };
 
-type Rule = Box<dyn Fn(&View, &mut Review) -> Result<(), Error> + Send + Sync>;
+type Admitter = Box<dyn Fn(&View, &mut Review) -> Result<(), Error> + Send + Sync>;
 
 /// A rule of a program that takes part in writes of one kind.
 ///
@@ -25,7 +25,7 @@ pub struct Webhook {
     on_status: bool,
     fails_open: bool,
     selects: Option<fn(&View, &Object) -> bool>,
-    rule: Rule,
+    rule: Admitter,
 }
 
 impl Webhook {

@@ -38,8 +38,7 @@ fn a_format_1_baseline_still_gates() {
     let gate = |more: &[&str]| {
         let baseline = ["--baseline", "tests/formats/1/baseline.json", "--tolerance", "50%"];
         reconsim(
-            &[&["run", "tests/recordings/mission/pod-priority-churn-0.14.2/scenario.ron"][..], &baseline, more]
-                .concat(),
+            &[&["run", "tests/recordings/fixes/pod-priority-churn-0.14.2/scenario.ron"][..], &baseline, more].concat(),
         )
     };
     gate(&[]).exits(0);

@@ -13,14 +13,14 @@ use crate::{
     api::{Job, Key, Kind, Phase, Pod, Typed, seconds},
     apiserver::Read,
     releases::{K8sGate, Kcm},
-    runtime::{Cache, Event, Local},
+    runtime::{Cache, Local, WatchEvent},
 };
 
 /// The Jobs with a selector of their own, so that finding who may adopt a Pod scans no others.
 #[derive(Clone, Default, Hash)]
 struct ManualSelectors(BTreeSet<Key>);
 
-pub fn on_job(local: &mut Local, event: Event<Job>) {
+pub fn on_job(local: &mut Local, event: WatchEvent<Job>) {
     let key = event.object().key();
     if event.object().spec.manual_selector == Some(true) {
         let known = &mut local.memory::<ManualSelectors>().0;
@@ -31,9 +31,9 @@ pub fn on_job(local: &mut Local, event: Event<Job>) {
         };
     }
     match event {
-        Event::Added(_) => local.own_queue().add(key),
-        Event::Updated { old, new } => update_job(local, old, new),
-        Event::Deleted(job) => delete_job(local, job),
+        WatchEvent::Added(_) => local.own_queue().add(key),
+        WatchEvent::Updated { old, new } => update_job(local, old, new),
+        WatchEvent::Deleted(job) => delete_job(local, job),
     }
 }
 
@@ -89,7 +89,7 @@ pub fn resolve_controller_ref<'a>(cache: &'a Cache, pod: &Pod) -> Option<&'a Job
     cache.get::<Job>(pod.meta.namespace, reference.name).filter(|job| job.meta.uid == reference.uid)
 }
 
-pub fn on_pod(local: &mut Local, event: Event<Pod>) {
+pub fn on_pod(local: &mut Local, event: WatchEvent<Pod>) {
     let (cache, pod) = (local.cache, event.object());
     if event.after().is_none() || pod.meta.is_deleting() {
         return delete_pod(local, pod, event.after().is_none());

@@ -19,7 +19,7 @@ use crate::{
     api::{JobSet, Key, Kind, Map, Object, Pod, Rest, Typed, wire},
     apiserver::{Error, Reason, Review, Stage},
     releases::{self, Component, JobSetBehaviour as B, Release},
-    runtime::{Backoff, Cache, Client, Event, Local, Program, Sharing, View, Webhook},
+    runtime::{Backoff, Cache, Client, Local, Program, Sharing, View, WatchEvent, Webhook},
 };
 
 /// The parts of JobSet's `Configuration` that change what it does.
@@ -87,18 +87,18 @@ fn configure(release: &mut Release, config: Option<&Value>, warnings: &mut Vec<S
 }
 
 /// The JobSets that control an object before and after a change.
-fn owners(event: Event<Object>) -> impl Iterator<Item = Key> {
+fn owners(event: WatchEvent<Object>) -> impl Iterator<Item = Key> {
     let versions = [event.before(), event.after()].into_iter().flatten();
     let watched = versions.filter(|object| matches!(object.kind().name(), "Job" | "Service"));
     let owned = watched.filter(|object| object.meta().controller().is_some_and(|owner| owner.kind == "JobSet"));
     owned.filter_map(|object| object.meta().controller_key()).filter(|owner| owner.kind == Kind::JobSet)
 }
 
-fn is_owned(_: &Cache, event: Event<Object>) -> bool {
+fn is_owned(_: &Cache, event: WatchEvent<Object>) -> bool {
     owners(event).next().is_some()
 }
 
-fn wake_owner(local: &mut Local, event: Event<Object>) {
+fn wake_owner(local: &mut Local, event: WatchEvent<Object>) {
     owners(event).for_each(|owner| local.own_queue().add(owner));
 }
 

@@ -3,7 +3,7 @@
 use crate::{
     api::{Key, Kind, Lookup, Meta, Object, OwnerReference, Str, Typed},
     apiserver::{Index, Read},
-    runtime::{Builder, Cache, Event, Local},
+    runtime::{Builder, Cache, Local, WatchEvent},
 };
 
 pub const FOREGROUND: &str = "foregroundDeletion";
@@ -41,7 +41,7 @@ fn starts_waiting(old: Option<&Meta>, new: &Meta) -> bool {
 }
 
 /// After a relist, one update can stand for a delete and a create.
-fn split(event: Event<'_, Object>) -> (Option<&Object>, Option<&Meta>) {
+fn split(event: WatchEvent<'_, Object>) -> (Option<&Object>, Option<&Meta>) {
     match (event.before(), event.after()) {
         (Some(old), Some(new)) if old.meta().uid == new.meta().uid => (None, Some(old.meta())),
         (gone, _) => (gone, None),
@@ -58,7 +58,7 @@ fn waiting_owners<'a>(cache: &'a Cache, meta: &'a Meta) -> impl Iterator<Item = 
 }
 
 /// This may look at the cache: if the owner or a dependent changes later, that event finds this one's result there.
-fn matters(cache: &Cache, event: Event<Object>) -> bool {
+fn matters(cache: &Cache, event: WatchEvent<Object>) -> bool {
     let (gone, old) = split(event);
     let frees =
         |gone: &Object| waiting_owners(cache, gone.meta()).next().is_some() || dependents(cache, gone).next().is_some();
@@ -69,7 +69,7 @@ fn matters(cache: &Cache, event: Event<Object>) -> bool {
         })
 }
 
-fn process_graph_changes(local: &mut Local, event: Event<Object>) {
+fn process_graph_changes(local: &mut Local, event: WatchEvent<Object>) {
     let (cache, (gone, old)) = (local.cache, split(event));
     let mut work = Vec::new();
     if let Some(gone) = gone {

@@ -3,7 +3,7 @@
 use crate::{
     api::{Job, Key, Time, Typed, seconds},
     apiserver::{DeleteOptions, Error, Propagation},
-    runtime::{Ctx, Event, Local, Next},
+    runtime::{Ctx, Local, Next, WatchEvent},
 };
 
 /// When a finished Job is to be deleted. It does not matter who manages the Job.
@@ -14,7 +14,7 @@ pub fn expiry(job: &Job) -> Option<Time> {
     (finished != Default::default()).then(|| finished.time() + seconds(ttl))
 }
 
-pub fn on_job(local: &mut Local, event: Event<Job>) {
+pub fn on_job(local: &mut Local, event: WatchEvent<Job>) {
     local.own_queue().add(event.object().key());
 }
 

@@ -17,7 +17,7 @@ use crate::{
     api::{Key, Kind, MPIJob, Object, Typed, wire},
     apiserver::{Read, Review, Stage},
     releases::Release,
-    runtime::{Backoff, Cache, Client, Event, Local, Program, Sharing, Webhook},
+    runtime::{Backoff, Cache, Client, Local, Program, Sharing, WatchEvent, Webhook},
 };
 
 /// The operator's command-line flags, which a scenario gives as its `config`.
@@ -58,7 +58,7 @@ pub fn program(release: Release, config: Option<&Value>, _warnings: &mut Vec<Str
         .client(Client { name: "mpi-operator", qps, burst, sharing: Sharing::PerClientset })
         .backoff(Backoff { bucket, ..Backoff::CONTROLLER })
         .watch_if(
-            |_, event: Event<MPIJob>| event.after().is_some(),
+            |_, event: WatchEvent<MPIJob>| event.after().is_some(),
             |local, event| enqueue_mpi_job(local, event.object().key()),
         )
         .watch_kind(Kind::Job, may_be_child, handle_object)
@@ -80,13 +80,13 @@ fn enqueue_mpi_job(local: &mut Local, key: Key) {
 }
 
 /// Spares the handler the objects of other jobs. A launcher's Pod is known by its label.
-fn may_be_child(_: &Cache, event: Event<Object>) -> bool {
+fn may_be_child(_: &Cache, event: WatchEvent<Object>) -> bool {
     let meta = event.object().meta();
     meta.controller().is_some_and(|owner| owner.kind == "MPIJob" || meta.labels.contains(build::JOB_ROLE))
 }
 
 /// `handleObject`, which looks through a Job to its owner.
-fn handle_object(local: &mut Local, event: Event<Object>) {
+fn handle_object(local: &mut Local, event: WatchEvent<Object>) {
     let object = event.object();
     if object.kind() == Kind::Job {
         let cached = local.cache.find(object.key()).and_then(Typed::cast).cloned();

@@ -14,7 +14,7 @@ fn step(run: &mut Run) -> Option<(String, u128)> {
 #[test]
 fn a_run_that_is_replaced_by_its_clone_at_every_step_is_the_same_run() {
     for path in [
-        "tests/recordings/mission/partial-admission-restored-0.19.2/scenario.ron",
+        "tests/recordings/fixes/partial-admission-restored-0.19.2/scenario.ron",
         "scenarios/partial-admission/restored.ron",
         "scenarios/empty-updates/pod-group.ron",
         "scenarios/jobset/kueue-stop.ron",

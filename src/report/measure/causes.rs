@@ -27,9 +27,9 @@ enum Stimulus {
 }
 
 /// A stimulus, counted from 1. Zero is none: a process's start or a step of the scenario. A run has a few dozen.
-type Node = u8;
+type StimulusId = u8;
 
-type Graph = DiGraphMap<Node, u64, FxBuildHasher>;
+type Graph = DiGraphMap<StimulusId, u64, FxBuildHasher>;
 
 /// A controller's wasted writes, with what set off the reconciles that sent them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,20 +56,20 @@ pub struct Loop {
 #[derive(Clone, Copy, Default)]
 struct Label {
     /// What the step is a consequence of.
-    trigger: Node,
+    trigger: StimulusId,
     /// What it gives to watches and to timers.
-    write: Node,
-    timer: Node,
+    write: StimulusId,
+    timer: StimulusId,
 }
 
 #[derive(Default)]
 pub struct Causes {
-    nodes: FxHashMap<Stimulus, Node>,
+    nodes: FxHashMap<Stimulus, StimulusId>,
     stimuli: Vec<Stimulus>,
     /// By step.
     labels: Vec<Label>,
     edges: Graph,
-    waste: FxHashMap<(Node, Target), Counts>,
+    waste: FxHashMap<(StimulusId, Target), Counts>,
 }
 
 impl Trigger {
@@ -110,10 +110,10 @@ impl Causes {
         self.labels.push(label);
     }
 
-    fn link(&mut self, trigger: Node, stimulus: Stimulus) -> Node {
+    fn link(&mut self, trigger: StimulusId, stimulus: Stimulus) -> StimulusId {
         let node = *self.nodes.entry(stimulus).or_insert_with(|| {
             self.stimuli.push(stimulus);
-            Node::try_from(self.stimuli.len()).unwrap_or(0)
+            StimulusId::try_from(self.stimuli.len()).unwrap_or(0)
         });
         if let Some(count) = self.edges.edge_weight_mut(trigger, node) {
             *count += 1;
@@ -123,7 +123,7 @@ impl Causes {
         node
     }
 
-    fn name(&self, node: Node) -> String {
+    fn name(&self, node: StimulusId) -> String {
         match node.checked_sub(1).map(|at| self.stimuli[usize::from(at)]) {
             None => "start or relist".into(),
             Some(Stimulus::Write(target)) => target.to_string(),
@@ -134,7 +134,7 @@ impl Causes {
 
     /// The most wasteful first.
     pub fn triggers(&self) -> Vec<Trigger> {
-        let row = |(&(node, target), counts): (&(Node, Target), &Counts)| {
+        let row = |(&(node, target), counts): (&(StimulusId, Target), &Counts)| {
             let Counts { noop, conflict, denied, .. } = *counts;
             Trigger { trigger: self.name(node), request: target.to_string(), noop, conflict, denied }
         };
@@ -165,7 +165,7 @@ impl Causes {
 }
 
 /// Each short simple cycle once, from its least node.
-fn cycles(graph: &Graph) -> Vec<Vec<Node>> {
+fn cycles(graph: &Graph) -> Vec<Vec<StimulusId>> {
     let mut cycles = Vec::new();
     for mut component in kosaraju_scc(graph) {
         component.sort_unstable();

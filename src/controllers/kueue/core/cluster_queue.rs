@@ -14,29 +14,29 @@ use crate::{
         state::{self, SharedState},
     },
     releases::KueueCore,
-    runtime::{Cache, Ctx, Event, Local, Next, Program},
+    runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
 };
 
 pub fn install(program: &mut Program) {
     controller(program, CLUSTER_QUEUE_CONTROLLER, Kind::ClusterQueue, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_event(state, local, event)))
         .watch_if(
-            |_, event| matches!(event, Event::Updated { .. }),
+            |_, event| matches!(event, WatchEvent::Updated { .. }),
             |local, event| state::change(local, |state, local| on_namespace(state, local, event)),
         );
 }
 
-fn on_event(state: &mut SharedState, local: &mut Local, event: Event<ClusterQueue>) {
+fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<ClusterQueue>) {
     let name = event.object().meta.name;
     local.own_queue().add(event.object().key());
     match event {
-        Event::Added(queue) => {
+        WatchEvent::Added(queue) => {
             state.quota.add_cluster_queue(local, queue);
             state.queues.add_cluster_queue(local, queue);
             notify_retry_inadmissible(state, local, name);
         }
-        Event::Updated { new, .. } if new.meta.is_deleting() => return,
-        Event::Updated { old, new } => {
+        WatchEvent::Updated { new, .. } if new.meta.is_deleting() => return,
+        WatchEvent::Updated { old, new } => {
             if old.spec != new.spec {
                 state.quota.update_cluster_queue(new);
                 state.queues.update_cluster_queue(new);
@@ -45,7 +45,7 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: Event<ClusterQueu
             state.queues.is_signalled |=
                 !old.status.conditions.is_true("Active") && new.status.conditions.is_true("Active");
         }
-        Event::Deleted(_) => {
+        WatchEvent::Deleted(_) => {
             state.quota.delete_cluster_queue(name);
             state.queues.delete_cluster_queue(name);
         }
@@ -55,8 +55,8 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: Event<ClusterQueu
 }
 
 /// `cqNamespaceHandler`: retries the queues that have come to select a namespace.
-fn on_namespace(state: &mut SharedState, local: &mut Local, event: Event<Namespace>) {
-    let Event::Updated { old, new } = event else { return };
+fn on_namespace(state: &mut SharedState, local: &mut Local, event: WatchEvent<Namespace>) {
+    let WatchEvent::Updated { old, new } = event else { return };
     let gained = state.quota.queues().filter(|(_, queue)| selects(&queue.spec, new) && !selects(&queue.spec, old));
     for name in Vec::from_iter(gained.map(|(name, _)| name)) {
         notify_retry_inadmissible(state, local, name);

@@ -9,7 +9,7 @@ use crate::{
         state::{self, SharedState},
     },
     releases::{KueueCore, KueueGate, Release},
-    runtime::{Ctx, Event, Local, Next, Program},
+    runtime::{Ctx, Local, Next, Program, WatchEvent},
 };
 
 const NAME: &str = "cohort";
@@ -22,7 +22,7 @@ fn is_enabled(release: &Release) -> bool {
 pub fn install(program: &mut Program) {
     if is_enabled(&program.release) {
         controller(program, NAME, Kind::Cohort, reconcile).watch_if(
-            |_, event: Event<Cohort>| !matches!(event, Event::Updated { old, new } if old.spec == new.spec),
+            |_, event: WatchEvent<Cohort>| !matches!(event, WatchEvent::Updated { old, new } if old.spec == new.spec),
             |local, event| local.own_queue().add(event.object().key()),
         );
     }

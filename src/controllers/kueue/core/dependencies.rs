@@ -13,7 +13,7 @@ use crate::{
         watchers::UPDATES_BATCH_PERIOD,
     },
     releases::KueueCore,
-    runtime::{Ctx, Event, Local, Next, Program},
+    runtime::{Ctx, Local, Next, Program, WatchEvent},
 };
 
 const FLAVORS: &str = "resourceflavor";
@@ -27,40 +27,40 @@ pub fn install(program: &mut Program) {
 }
 
 /// An object that is being deleted stays in memory as it was.
-fn is_terminating<T: Typed>(event: Event<T>) -> bool {
-    matches!(event, Event::Updated { new, .. } if new.meta().is_deleting())
+fn is_terminating<T: Typed>(event: WatchEvent<T>) -> bool {
+    matches!(event, WatchEvent::Updated { new, .. } if new.meta().is_deleting())
 }
 
-fn on_flavor(state: &mut SharedState, local: &mut Local, event: Event<ResourceFlavor>) {
+fn on_flavor(state: &mut SharedState, local: &mut Local, event: WatchEvent<ResourceFlavor>) {
     let key = event.object().key();
     if is_terminating(event) {
         return local.own_queue().add(key);
     }
     let mut woken = state.quota.set_flavor(key.name, event.after().map(|flavor| flavor.spec.clone()));
     match event {
-        Event::Added(_) => {
+        WatchEvent::Added(_) => {
             state.queues.is_signalled |= !woken.is_empty();
             local.own_queue().add(key);
         }
-        Event::Updated { old, new } if old.spec != new.spec && local.has(KueueCore::FlavorEditWakes) => {
+        WatchEvent::Updated { old, new } if old.spec != new.spec && local.has(KueueCore::FlavorEditWakes) => {
             woken = state.quota.cluster_queues_using(key);
         }
         _ => {}
     }
-    if !matches!(event, Event::Updated { .. }) {
+    if !matches!(event, WatchEvent::Updated { .. }) {
         notify_users(state, local, key);
     }
     wake_all(state, local, woken);
 }
 
-fn on_check(state: &mut SharedState, local: &mut Local, event: Event<AdmissionCheck>) {
+fn on_check(state: &mut SharedState, local: &mut Local, event: WatchEvent<AdmissionCheck>) {
     let key = event.object().key();
     if !is_terminating(event) {
         let woken =
             state.quota.set_check(key.name, event.after().map(|check| check.status.conditions.is_true("Active")));
         wake_all(state, local, woken);
     }
-    if is_terminating(event) || matches!(event, Event::Added(_)) {
+    if is_terminating(event) || matches!(event, WatchEvent::Added(_)) {
         local.own_queue().add(key);
     }
     notify_users(state, local, key);
@@ -78,7 +78,7 @@ fn notify_users(state: &SharedState, local: &mut Local, used: Key) {
 }
 
 /// Reconciles what a ClusterQueue was the last to name.
-pub fn notify_cluster_queue_update(state: &SharedState, local: &mut Local, event: Event<ClusterQueue>) {
+pub fn notify_cluster_queue_update(state: &SharedState, local: &mut Local, event: WatchEvent<ClusterQueue>) {
     let Some(old) = event.before().filter(|old| event.after().is_none_or(|new| new.spec != old.spec)) else { return };
     for used in dependencies(&old.spec).filter(|used| state.quota.cluster_queues_using(*used).is_empty()) {
         local.queue(if used.kind == Kind::ResourceFlavor { FLAVORS } else { CHECKS }).add(used);

@@ -10,7 +10,7 @@ use crate::{
         state::{self, SharedState},
     },
     releases::KueueCore,
-    runtime::{Cache, Ctx, Event, Local, Next, Program},
+    runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
 };
 
 pub fn install(program: &mut Program) {
@@ -20,7 +20,7 @@ pub fn install(program: &mut Program) {
 }
 
 /// The queue manager has only the LocalQueues that are not stopped.
-fn on_event(state: &mut SharedState, local: &mut Local, event: Event<LocalQueue>) {
+fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<LocalQueue>) {
     let key = event.object().key();
     let target = |queue: &LocalQueue| (!is_stopped(queue.spec.stop_policy)).then_some(queue.spec.cluster_queue);
     if event.before().and_then(target) != event.after().and_then(target) {
@@ -32,12 +32,12 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: Event<LocalQueue>
     local.own_queue().add(key);
 }
 
-fn changes_conditions(_: &Cache, event: Event<ClusterQueue>) -> bool {
-    !matches!(event, Event::Updated { old, new } if old.status.conditions == new.status.conditions)
+fn changes_conditions(_: &Cache, event: WatchEvent<ClusterQueue>) -> bool {
+    !matches!(event, WatchEvent::Updated { old, new } if old.status.conditions == new.status.conditions)
 }
 
 /// `qCQHandler`.
-fn on_cluster_queue(local: &mut Local, event: Event<ClusterQueue>) {
+fn on_cluster_queue(local: &mut Local, event: WatchEvent<ClusterQueue>) {
     let cache = local.cache;
     for queue in cache.select::<LocalQueue>(Index::ClusterQueue(event.object().meta.name)) {
         local.own_queue().add(queue.key());

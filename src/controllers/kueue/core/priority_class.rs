@@ -5,7 +5,7 @@ use crate::{
     apiserver::{Error, Read},
     controllers::kueue::manager::{conclude, controller},
     releases::KueueCore,
-    runtime::{Cache, Ctx, Event, Next, Program},
+    runtime::{Cache, Ctx, Next, Program, WatchEvent},
 };
 
 pub fn install(program: &mut Program) {
@@ -15,7 +15,7 @@ pub fn install(program: &mut Program) {
     }
 }
 
-fn has_new_value(_: &Cache, event: Event<WorkloadPriorityClass>) -> bool {
+fn has_new_value(_: &Cache, event: WatchEvent<WorkloadPriorityClass>) -> bool {
     event.after().is_some_and(|new| event.before().is_none_or(|old| old.spec.value != new.spec.value))
 }
 

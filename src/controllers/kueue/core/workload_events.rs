@@ -10,7 +10,7 @@ use crate::{
         workload::{LifecycleStatus, adjust_resources},
     },
     releases::{KueueCore, KueueGate},
-    runtime::{Builder, Cache, Ctx, Event, Local, Next},
+    runtime::{Builder, Cache, Ctx, Local, Next, WatchEvent},
 };
 
 /// The controller whose timers stand for upstream's `time.AfterFunc` at the end of a requeue backoff.
@@ -23,10 +23,10 @@ pub fn watch(builder: Builder) -> Builder {
         .watch_if(alters_local_queue, |local, event| {
             queue_reconcile_for_workloads_of_local_queue(local, event.object())
         })
-        .watch(|local, event: Event<LimitRange>| {
+        .watch(|local, event: WatchEvent<LimitRange>| {
             queue_reconcile_for_pending(local, |it| it.meta.namespace == event.object().meta.namespace)
         })
-        .watch(|local, event: Event<RuntimeClass>| {
+        .watch(|local, event: WatchEvent<RuntimeClass>| {
             let name = event.object().meta.name;
             queue_reconcile_for_pending(local, |it| {
                 it.spec.pod_sets.iter().any(|pod_set| pod_set.template.spec.runtime_class_name == name)
@@ -34,13 +34,13 @@ pub fn watch(builder: Builder) -> Builder {
         })
 }
 
-fn on_workload(state: &mut SharedState, local: &mut Local, event: Event<Workload>) {
+fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Workload>) {
     match event {
-        Event::Added(workload) if workload.is_finished() => {}
-        Event::Added(workload) if workload.is_reserved() => charge(state, local, workload),
-        Event::Added(workload) => enqueue(state, local, workload),
-        Event::Updated { old, new } => on_update(state, local, old, new),
-        Event::Deleted(workload) => {
+        WatchEvent::Added(workload) if workload.is_finished() => {}
+        WatchEvent::Added(workload) if workload.is_reserved() => charge(state, local, workload),
+        WatchEvent::Added(workload) => enqueue(state, local, workload),
+        WatchEvent::Updated { old, new } => on_update(state, local, old, new),
+        WatchEvent::Deleted(workload) => {
             state.forget_eviction(workload);
             if workload.is_reserved() || local.has(KueueCore::DeletionAlwaysWakes) {
                 release(state, local, workload);
@@ -49,7 +49,7 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: Event<Workload
         }
     }
     notify_workload_update(state, local, event.before().unwrap_or(event.object()));
-    if let Event::Updated { old, new } = event
+    if let WatchEvent::Updated { old, new } = event
         && old.spec.queue_name != new.spec.queue_name
     {
         notify_workload_update(state, local, new);
@@ -163,19 +163,19 @@ fn queue_reconcile_for_pending(local: &mut Local, is_concerned: impl Fn(&Workloa
     });
 }
 
-fn alters_cluster_queue(_: &Cache, event: Event<ClusterQueue>) -> bool {
-    let Event::Updated { old, new } = event else { return true };
+fn alters_cluster_queue(_: &Cache, event: WatchEvent<ClusterQueue>) -> bool {
+    let WatchEvent::Updated { old, new } = event else { return true };
     new.meta.is_deleting()
         || old.spec.stop_policy != new.spec.stop_policy
         || old.spec.admission_checks != new.spec.admission_checks
         || old.spec.admission_checks_strategy != new.spec.admission_checks_strategy
 }
 
-fn alters_local_queue(_: &Cache, event: Event<LocalQueue>) -> bool {
-    !matches!(event, Event::Updated { old, new } if !new.meta.is_deleting() && old.spec.stop_policy == new.spec.stop_policy)
+fn alters_local_queue(_: &Cache, event: WatchEvent<LocalQueue>) -> bool {
+    !matches!(event, WatchEvent::Updated { old, new } if !new.meta.is_deleting() && old.spec.stop_policy == new.spec.stop_policy)
 }
 
-fn queue_reconcile_for_workloads_of_cluster_queue(local: &mut Local, event: Event<ClusterQueue>) {
+fn queue_reconcile_for_workloads_of_cluster_queue(local: &mut Local, event: WatchEvent<ClusterQueue>) {
     let cache = local.cache;
     cache
         .select(Index::ClusterQueue(event.object().meta.name))

@@ -31,7 +31,7 @@ use crate::{
     api::{Job, Kind, KueueConfig, Typed, Workload},
     apiserver::{Index, Read},
     kinds::with_job_kinds,
-    runtime::{Cache, Event, Local, Program},
+    runtime::{Cache, Local, Program, WatchEvent},
 };
 
 pub fn install(program: &mut Program) {
@@ -50,7 +50,7 @@ fn integrate<J: GenericJob>(program: &mut Program) {
         return;
     }
     webhook::install::<J>(program, webhook::default);
-    let is_relevant = |_: &Cache, event: Event<Workload>| {
+    let is_relevant = |_: &Cache, event: WatchEvent<Workload>| {
         let mut owners = event.before().into_iter().chain(event.after()).filter_map(|it| it.meta.controller());
         owners.any(|owner| J::KIND == Kind::Job || owner.kind == J::KIND.name())
     };
@@ -65,7 +65,7 @@ fn integrate<J: GenericJob>(program: &mut Program) {
 }
 
 /// `Owns(&Workload{})`, and for batch/Job also `parentWorkloadHandler`, which queues the children of the owner.
-fn on_workload<J: GenericJob>(local: &mut Local, event: Event<Workload>) {
+fn on_workload<J: GenericJob>(local: &mut Local, event: WatchEvent<Workload>) {
     let [was, is] = [event.before(), event.after()].map(|it| it.and_then(|it| it.meta.controller_key()));
     for owner in is.into_iter().chain(was.filter(|_| was != is)).filter(|owner| owner.kind == J::KIND) {
         local.own_queue().add(owner);

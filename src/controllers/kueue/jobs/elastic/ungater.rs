@@ -15,7 +15,7 @@ use crate::{
     api::{Key, Kind, Pod, Str, Typed, Workload},
     apiserver::{Error, Index, Part, Read},
     releases::{KueueGate, KueueJobs, Release},
-    runtime::{Cache, Ctx, Event, Local, Next, Program},
+    runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
 };
 
 pub const ELASTIC_GATE: &str = "kueue.x-k8s.io/elastic-job";
@@ -25,7 +25,7 @@ const BATCH_PERIOD: Duration = Duration::from_secs(1);
 pub fn install(program: &mut Program) {
     if program.release.has(KueueGate::ElasticJobsViaWorkloadSlices) && program.release.has(KueueJobs::ElasticUngater) {
         // Upstream takes in every started Pod, and finds nothing to do for one that was never gated.
-        let is_elastic = |_: &Cache, event: Event<Pod>| {
+        let is_elastic = |_: &Cache, event: WatchEvent<Pod>| {
             let pod = event.object();
             pod.meta.annotations.contains(SLICE_NAME) || event.before().unwrap_or(pod).spec.has_gate(ELASTIC_GATE)
         };
@@ -81,7 +81,7 @@ fn active_slice_for_owner(cache: &Cache, job: Option<Key>) -> Option<Key> {
         .map(|slice| slice.key())
 }
 
-fn on_slice(local: &mut Local, event: Event<Workload>) {
+fn on_slice(local: &mut Local, event: WatchEvent<Workload>) {
     let slice = event.object();
     let key = if local.has(KueueJobs::UngatingFollowsAdmittedSlice) {
         active_slice_for_owner(local, slice.meta.controller_key())
@@ -93,7 +93,7 @@ fn on_slice(local: &mut Local, event: Event<Workload>) {
     key.into_iter().for_each(|key| local.own_queue().add(key));
 }
 
-fn queue_reconcile_for_pod(local: &mut Local, event: Event<Pod>) {
+fn queue_reconcile_for_pod(local: &mut Local, event: WatchEvent<Pod>) {
     let pod = event.object();
     let named = if local.has(KueueJobs::UngatingCapped) {
         pod_slice_name(pod)

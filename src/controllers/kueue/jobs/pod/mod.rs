@@ -18,7 +18,7 @@ use crate::{
     api::{Key, Kind, KueueConfig, POD_GROUP_NAME, Pod, Str, Typed, Workload},
     apiserver::Error,
     releases::{KueueGate, KueueJobs, Release},
-    runtime::{Cache, Ctx, Event, Local, Next, Program},
+    runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
 };
 
 /// Both the label that marks a Pod as Kueue's, and Kueue's finalizer on it.
@@ -36,7 +36,7 @@ pub fn install(program: &mut Program) {
     }
     super::webhook::install::<Pod>(program, webhook::default);
     // Upstream also queues every other Pod, and skips it at once.
-    let is_ours = |cache: &Cache, event: Event<Pod>| {
+    let is_ours = |cache: &Cache, event: WatchEvent<Pod>| {
         let mut versions = event.before().into_iter().chain(event.after());
         versions.any(|pod| is_managed(pod) || get_pod_group_name(pod, cache.release()).is_some())
     };
@@ -78,7 +78,7 @@ fn is_group_workload(workload: &Workload) -> bool {
 }
 
 /// `podEventHandler`.
-fn queue_reconcile_for_pod(local: &mut Local, event: Event<Pod>) {
+fn queue_reconcile_for_pod(local: &mut Local, event: WatchEvent<Pod>) {
     let pod = event.object();
     let group = group_key(pod, local.release());
     if let Some(group) = group.filter(|_| event.after().is_none_or(|pod| !pod.meta.has_finalizer(MANAGED))) {
@@ -87,14 +87,14 @@ fn queue_reconcile_for_pod(local: &mut Local, event: Event<Pod>) {
     local.own_queue().add(group.unwrap_or(pod.key()));
 }
 
-fn on_workload(local: &mut Local, event: Event<Workload>) {
+fn on_workload(local: &mut Local, event: WatchEvent<Workload>) {
     if let Some(key) = woken_by(local, event) {
         local.own_queue().add(key);
     }
 }
 
 /// `workloadHandler`.
-fn woken_by(cache: &Cache, event: Event<Workload>) -> Option<Key> {
+fn woken_by(cache: &Cache, event: WatchEvent<Workload>) -> Option<Key> {
     let (workload, is_removed) = (event.object(), event.after().is_none());
     if is_removed && !cache.has(KueueJobs::WorkloadDeletionWakesPods) {
         return None;
