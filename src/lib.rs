@@ -39,6 +39,8 @@ mod library;
 mod manifest;
 mod plan;
 mod play;
+#[cfg(test)]
+mod property;
 mod releases;
 mod report;
 mod runtime;

@@ -20,8 +20,10 @@ mod mpi;
 mod object;
 mod older;
 mod other;
+mod pattern;
 mod pod;
 mod quantity;
+pub mod schema;
 mod selector;
 mod shared;
 mod testimony;
@@ -45,6 +47,7 @@ pub use self::{
     mpi::*,
     object::*,
     older::{FieldSet, NewerField},
+    pattern::go_regex,
     pod::*,
     quantity::*,
     selector::*,

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::{Value, json};
 
-use super::{Kind, Object, Other, OtherSpec, Resource, Shared, Str, Typed, Word, v1beta1};
+use super::{Kind, Object, Other, OtherSpec, Resource, Shared, Str, Typed, Word, schema, v1beta1};
 
 /// A field that does not have the type its kind gives it.
 #[derive(Clone, Debug)]
@@ -47,6 +47,9 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 pub fn decode(mut value: Value) -> Result<Object, DecodeError> {
     tidy(&mut value);
     let (kind, api_version) = identify(&value)?;
+    if !kind.versions().is_empty() {
+        schema::omit_empty(kind.name(), &mut value);
+    }
     if v1beta1::applies(&api_version) {
         v1beta1::upgrade(kind, &mut value);
     } else if kind == Kind::ClusterQueue {

@@ -29,6 +29,12 @@ pub struct Scenario {
     invariants: Vec<Invariant>,
 }
 
+/// A caller's text may be a file as it was saved, as with `include_str!`.
+fn source(name: &str, text: &str) -> Result<Source, Error> {
+    let text = crate::manifest::decode(text.as_bytes());
+    Ok(Source::new(name, &text.map_err(|why| bad_input(crate::input::InputError::new(name, None, why)))?))
+}
+
 impl Scenario {
     /// Reads a scenario file, and the manifests that it names.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
@@ -37,7 +43,7 @@ impl Scenario {
 
     /// Reads a scenario's text. The files that it names are relative to the current directory.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        crate::plan::Scenario::read(Source::new("scenario", text), &Files::Beside(PathBuf::new()))
+        crate::plan::Scenario::read(source("scenario", text)?, &Files::Beside(PathBuf::new()))
             .map(Self::new)
             .map_err(bad_input)
     }
@@ -98,7 +104,7 @@ impl Scenario {
     /// Plays a witness's schedule on this scenario, with this scenario's controllers, webhooks and invariants. What
     /// [`Scenario::set`] changed wins over the witness's settings.
     pub fn replay(&self, witness: &str) -> Result<Report, Error> {
-        let witness = Witness::read(&Source::new("witness", witness)).map_err(bad_input)?;
+        let witness = Witness::read(&source("witness", witness)?).map_err(bad_input)?;
         let plan = self.plan(&witness.settings.clone().merged(&self.settings))?;
         let replayed = explore::follow(&plan, &witness.schedule(), &mut ());
         let unapplied = replayed.unapplied.iter().map(|at| witness.lapse(*at)).collect();

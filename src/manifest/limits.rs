@@ -16,8 +16,11 @@ pub fn alias_bytes(bytes: usize) -> usize {
     100 * alias_nodes(bytes)
 }
 
+/// How each refusal begins.
+pub const OVER: &str = "over the limit on";
+
 pub fn exceeded(limit: &str, detail: impl std::fmt::Display) -> String {
-    format!("over the limit on {limit}: {detail}")
+    format!("{OVER} {limit}: {detail}")
 }
 
 pub fn file_too_large() -> String {

@@ -1,75 +1,51 @@
 //! Finds the lines of fields by a second pass, so that a document with nothing to report pays nothing for them.
 
-use std::{cell::Cell, fmt};
+use std::cell::Cell;
 
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, Spanned};
+use granit_parser::{Event, Parser};
 
-use super::{text::Chunk, yaml};
+use super::text::Chunk;
 
 /// The line of each path, such as `spec.containers[0].name`, or of as much of it as the document has.
 pub fn lines<'p>(chunk: Chunk, paths: impl Iterator<Item = &'p str>) -> Vec<Option<usize>> {
     let found: Vec<_> = paths.map(|path| (path, Cell::new(None))).collect();
     let search = Search(found.iter().map(|(path, line)| (*path, line)).collect());
     // A failure only means that some lines stay less exact.
-    let _ = yaml::parse(chunk, DuplicateKeyPolicy::PassThrough, search);
-    found.iter().map(|(_, line)| line.get().map(|line| chunk.line(line))).collect()
+    let events = Parser::new_from_str(chunk.text).map_while(Result::ok);
+    let mut events = events.map(|(event, span)| (event, chunk.line(span.start.line())));
+    if let Some((first, _)) = events.find(|(event, _)| event.is_node()) {
+        search.walk(&first, &mut events);
+    }
+    found.iter().map(|(_, line)| line.get()).collect()
 }
 
 /// What is left of each path that leads into a value, and where its line goes.
-struct Search<'a>(Vec<(&'a str, &'a Cell<Option<u64>>)>);
+struct Search<'a>(Vec<(&'a str, &'a Cell<Option<usize>>)>);
 
 impl Search<'_> {
-    /// The paths that go through one key or index. A key may itself contain dots.
-    fn through(&self, step: &str) -> Self {
-        let rests = self.0.iter().filter_map(|&(path, line)| {
+    /// The paths that go through one key or index, which is on this line. A key may itself contain dots.
+    fn through(&self, step: &str, line: usize) -> Self {
+        let rests = self.0.iter().filter_map(|&(path, found)| {
             let rest = path.strip_prefix('.').unwrap_or(path).strip_prefix(step)?;
-            (rest.is_empty() || rest.starts_with(['.', '['])).then_some((rest, line))
+            (rest.is_empty() || rest.starts_with(['.', '['])).then_some((rest, found))
         });
-        Self(rests.collect())
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Search<'_> {
-    type Value = ();
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        if self.0.iter().all(|(rest, _)| rest.is_empty()) {
-            deserializer.deserialize_ignored_any(IgnoredAny).map(drop)
-        } else {
-            deserializer.deserialize_any(self)
-        }
-    }
-}
-
-impl<'de> Visitor<'de> for Search<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a mapping or a list")
+        Self(rests.inspect(|(_, found)| found.set(Some(line))).collect())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        while let Some(key) = fields.next_key::<Spanned<String>>()? {
-            let inner = self.through(&key.value);
-            inner.0.iter().for_each(|(_, line)| line.set(Some(key.referenced.line())));
-            fields.next_value_seed(inner)?;
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+    /// Passes over the value that begins with `first`.
+    fn walk<'e>(&self, first: &Event, events: &mut impl Iterator<Item = (Event<'e>, usize)>) {
+        let is_mapping = match first {
+            Event::MappingStart { .. } => true,
+            Event::SequenceStart { .. } => false,
+            _ => return,
+        };
         for at in 0.. {
-            let inner = self.through(&format!("[{at}]"));
-            let more = if inner.0.iter().any(|(rest, _)| !rest.is_empty()) {
-                items.next_element_seed(inner)?
-            } else {
-                let item = items.next_element::<Spanned<IgnoredAny>>()?;
-                item.map(|item| inner.0.iter().for_each(|(_, line)| line.set(Some(item.referenced.line()))))
-            };
-            if more.is_none() {
-                break;
+            let Some((element, line)) = events.next().filter(|(event, _)| event.is_node()) else { return };
+            if !is_mapping {
+                self.through(&format!("[{at}]"), line).walk(&element, events);
+            } else if let (Some((key, _)), Some((value, _))) = (element.scalar(), events.next()) {
+                self.through(key, line).walk(&value, events);
             }
         }
-        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
-use super::{Remark, coverage, schema};
+use super::{Remark, coverage, foreign, schema};
 use crate::api::{
     Labels, Object, Str, Typed, digest,
     wire::{self, DecodeError},
@@ -19,6 +19,7 @@ pub struct Decoder {
 impl Decoder {
     /// The object and its API version.
     pub fn decode(&mut self, mut value: Value, remarks: &mut Vec<Remark>) -> Result<(Object, Str), DecodeError> {
+        foreign::refuse(&value)?;
         let (kind, api_version) = wire::identify(&value)?;
         if let Some(meta) = value.get_mut("metadata").and_then(Value::as_object_mut) {
             meta.remove("managedFields");

@@ -1,39 +1,15 @@
 //! Checks an object of a modelled kind against the fields that the real kind has.
 
-use std::{fmt::Write, sync::LazyLock};
+use std::fmt::Write;
 
-use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
 use super::{Remark, coverage};
-use crate::api::wire::nearest;
-
-struct Field {
-    name: &'static str,
-    /// The only API version that has it, such as `v1beta1`.
-    version: Option<&'static str>,
-    shape: &'static str,
-}
+use crate::api::{schema::TYPES, wire::nearest};
 
 /// The type and field of each amount that is surely not meant to be left out.
 const AMOUNTS: [(&str, &str); 3] =
     [("ResourceQuota", "nominalQuota"), ("WorkloadPriorityClass", "value"), ("PriorityClass", "value")];
-
-static TYPES: LazyLock<FxHashMap<&str, Vec<Field>>> = LazyLock::new(|| {
-    let (mut types, mut current) = (FxHashMap::<_, Vec<_>>::default(), "");
-    for line in include_str!("fields.txt").lines().filter(|line| !line.starts_with('#')) {
-        let mut words = line.split_whitespace();
-        if !line.starts_with(' ') {
-            current = words.next().unwrap_or_default();
-        }
-        types.entry(current).or_default().extend(words.map(|word| {
-            let (name, shape) = word.split_once(':').unwrap_or((word, "text"));
-            let (name, version) = name.split_once('@').map_or((name, None), |(name, only)| (name, Some(only)));
-            Field { name, version, shape }
-        }));
-    }
-    types
-});
 
 /// What is misspelt, of the wrong type or not modelled in an object.
 pub fn check(kind: &str, api_version: &str, object: &Value, remarks: &mut Vec<Remark>) {
@@ -62,7 +38,7 @@ impl Walk<'_> {
     fn value(&mut self, shape: &str, value: &Value) {
         let inside = |open, close| shape.strip_prefix(open).and_then(|shape: &str| shape.strip_suffix(close));
         let wanted = match (shape, inside('[', ']'), inside('{', '}'), value) {
-            ("any", ..) | (.., Value::Null) | ("text", .., Value::String(_)) | ("bool", .., Value::Bool(_)) => return,
+            ("any" | "quantity", ..) | (.., Value::Null) | ("text", .., Value::String(_)) | ("bool", .., Value::Bool(_)) => return,
             ("int", .., Value::Number(number)) if number.as_f64().is_some_and(|number| number.fract() == 0.0) => return,
             ("text", .., Value::Number(_) | Value::Bool(_)) => "text, in quotes",
             ("text", ..) => "text",
@@ -135,19 +111,5 @@ fn advice<'a>(name: &str, key: &str, known: impl Iterator<Item = &'a str> + Clon
         format!("; does it belong under {child}?")
     } else {
         String::new()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::Kind;
-
-    #[test]
-    fn every_modelled_kind_and_every_type_it_names_is_listed() {
-        let shapes = TYPES.values().flatten().map(|field| field.shape.trim_matches(['[', ']', '{', '}']));
-        for name in shapes.chain(Kind::MODELLED.iter().map(|kind| kind.name())) {
-            assert!(["text", "int", "bool", "any"].contains(&name) || TYPES.contains_key(name), "{name}");
-        }
     }
 }

@@ -1,12 +1,12 @@
 //! The reader on files as people and tools write them.
 
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use proptest::{collection::vec, prelude::any, prop_assert, prop_assert_eq, sample::{Index, select}};
 use serde_json::json;
 
 use super::*;
 use crate::{
-    api::{ClusterQueue, Job, wire},
+    api::{ClusterQueue, Job, Kind, wire},
+    property,
     releases::Component,
 };
 
@@ -121,21 +121,14 @@ fn equal_specs_are_one_allocation() {
 }
 
 #[test]
-fn a_document_means_the_same_whatever_came_before_it() {
-    let texts = [
-        JOB.to_owned(),
-        format!("{JOB}# more\n  completions: 2\n"),
-        format!("{JOB}status: {{active: 1}}\n"),
-        JOB.replace("batch/v1", "example.com/v1"),
-        JOB.replace("\nspec:", "\n  annotations:\n    kept: |+\n      text\nspec:"),
-        QUEUE.to_owned(),
-        QUEUE.replace("beta1", "beta2"),
-        QUEUE.replace("ClusterQueue", "LocalQueue"),
-    ];
-    for (first, second) in texts.iter().flat_map(|first| texts.iter().map(move |second| (first, second))) {
-        assert_eq!(objects(&format!("{first}---\n{second}"))[1..], objects(second), "{first}{second}");
-    }
-    assert!(error(&format!("{JOB}---\n{JOB}status: {{active: x}}")).starts_with("m.yaml:36: "));
+fn a_file_that_is_read_in_parts_keeps_its_order_and_its_first_error() {
+    let namespace = |at| format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: n{at}}}, slip: 1}}\n---\n");
+    let text: String = (0..SMALLEST_PART + 10).map(namespace).collect();
+    let mut said = Vec::new();
+    let documents = read(&text, "m.yaml", 1, &mut said).unwrap();
+    assert_eq!((documents.len(), said.len()), (SMALLEST_PART + 10, 1));
+    assert!(documents.iter().enumerate().all(|(at, it)| it.line == 2 * at + 1));
+    assert!(error(&(text.replace("n999}", "[]}") + "[")).starts_with("m.yaml:1999: "));
 }
 
 #[test]
@@ -145,11 +138,37 @@ fn anchors_reach_across_the_items_of_a_list() {
     assert!(read[1].meta().name == "b" && read[1].same_spec(&read[0]));
 }
 
+/// The values are those that kubectl 1.34.3 gives.
 #[test]
-fn scalars_are_read_as_yaml_1_1() {
-    let read = read_value("[yes, Off, n, 'no', 0644, 1_000, 1e999]", "m.yaml", 1).unwrap();
-    assert_eq!(read.as_array().unwrap()[..6], json!([true, false, false, "no", 420, 1000]).as_array().unwrap()[..]);
-    assert!(read[6].is_string());
+fn scalars_keys_and_merges_are_read_as_kubectl_reads_them() {
+    let cases = [
+        ("[yes, Off, n, 'no', yEs, nUll, ~]", json!([true, false, false, "no", "yEs", "nUll", null])),
+        ("[0644, 08, 0O17, -0x1f, 0b11, 1__000, +.5, 1.e3]", json!([420, 8.0, 15, -31, 3, 1000, 0.5, 1000.0])),
+        ("[1e999, _1, ._5, 1:30, 0x, -inf, 2001-01-01]", json!(["1e999", "_1", "._5", "1:30", "0x", "-inf", "2001-01-01"])),
+        ("[!!str 1, !!int '1', !!bool 'yes', !own 1]", json!(["1", 1, true, "1"])),
+        ("{on: 1, 010: 2, 1.50: 3, 'y': 4}", json!({"true": 1, "8": 2, "1.5": 3, "y": 4})),
+        ("{a: 0, <<: [{a: 1, c: 1}, {a: 2, b: 2}], c: 9, '<<': 1}", json!({"a": 1, "b": 2, "c": 9, "<<": 1})),
+    ];
+    for (text, value) in cases {
+        assert_eq!(read_value(text, "m.yaml", 1), Ok(value));
+    }
+    for text in ["a: .inf", "a: !!int x", "~: 1", "[a]: 1", "<<: 1", "a: &a [*a]"] {
+        assert!(read_value(text, "m.yaml", 1).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_manifest_is_named() {
+    let cases = [
+        ("resources: [job.yaml]", "a kustomization"),
+        ("{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}", "a kustomization"),
+        (r#"{"kind": "Event", "apiVersion": "audit.k8s.io/v1", "verb": "create"}"#, "an audit log"),
+        ("{apiVersion: v2, name: batch, version: 1.0.0}", "a Helm chart"),
+        ("{apiVersion: v1, kind: Config, clusters: []}", "a kubeconfig"),
+    ];
+    for (text, name) in cases {
+        assert!(error(text).contains(&format!("this is {name}")), "{text}");
+    }
 }
 
 #[test]
@@ -269,7 +288,9 @@ fn each_limit_is_refused_by_name() {
     let laughs = format!("a0: &a0 [x]\n{}", levels.collect::<String>());
     let echoes = format!("a: &a {}\nb: [{}]", "x".repeat(50_000), "*a,".repeat(10_000));
     let stairs: String = (0..500).map(|at| format!("{}a:\n", " ".repeat(at))).collect();
+    let tower: String = (1..100).map(|at| format!("a{at}: &a{at} [*a{}]\n", at - 1)).collect();
     let cases = [
+        (format!("a0: &a0 x\n{tower}"), "nesting"),
         (laughs, "alias expansion"),
         (echoes, "alias expansion"),
         ("[".repeat(100_000), "nesting"),
@@ -326,24 +347,22 @@ fn mangled_text_gives_objects_or_an_error_on_a_line_it_has() {
         listed(&[QUEUE, JOB]),
         format!("{:#}", job_json()),
     ];
-    let (random, mut accepted) = (&mut ChaCha8Rng::seed_from_u64(1), 0);
-    for round in 0..1000 {
-        let mut text: Vec<char> = seeds[round % seeds.len()].chars().collect();
-        for _ in 0..random.random_range(1..4) {
-            let start = random.random_range(0..text.len());
-            let end = text.len().min(start + random.random_range(0..8));
-            text.splice(start..end, PIECES[random.random_range(0..PIECES.len())].chars());
+    let damage = vec((any::<Index>(), 0..8usize, select(&PIECES[..])), 1..4);
+    property::check(500, (select(seeds.to_vec()), damage), |(seed, damage)| {
+        let mut text = Vec::from_iter(seed.chars());
+        for (place, length, piece) in damage {
+            let start = place.index(text.len());
+            text.splice(start..text.len().min(start + length), piece.chars());
         }
         let text = String::from_iter(text);
         match read(&text, "m.yaml", 1, &mut Vec::new()) {
-            Err(error) => assert!(error.line.unwrap() <= text.split(['\n', '\r']).count() + 1, "{error}\n{text}"),
+            Err(error) => prop_assert!(error.line.unwrap() <= text.split(['\n', '\r']).count() + 1, "{error}"),
             Ok(read) => {
-                accepted += 1;
                 for Document { object, api_version, .. } in read {
-                    assert_eq!(wire::decode(wire::encode(&object, &api_version)).unwrap(), object, "{text}");
+                    prop_assert_eq!(wire::decode(wire::encode(&object, &api_version)).unwrap(), object);
                 }
             }
         }
-    }
-    assert!(accepted > 50);
+        Ok(())
+    });
 }

@@ -14,8 +14,8 @@ pub struct Chunk<'a> {
 
 impl Chunk<'_> {
     /// The line of the file for one of this document's own, which count from 1.
-    pub fn line(self, own: u64) -> usize {
-        self.first_line + (own as usize).saturating_sub(1)
+    pub fn line(self, own: usize) -> usize {
+        self.first_line + own.saturating_sub(1)
     }
 
     /// The first line that is not blank, a comment or a marker. An empty document has none.
@@ -25,22 +25,6 @@ impl Chunk<'_> {
             !is_blank(line) && !line.starts_with('%') && line.trim_end() != "..."
         };
         self.text.lines().position(is_content).map(|at| self.first_line + at)
-    }
-
-    /// The text of the top-level `spec`, and the document with comments in its place. It is given only where
-    /// that text means the same in any document: in a block mapping with no anchors.
-    pub fn without_spec(&self) -> Option<(&str, String)> {
-        let start = self.text.find("\nspec:")? + 1;
-        let (head, rest) = self.text.split_at(start);
-        let mut lines = rest.split_inclusive('\n');
-        let first = lines.next()?.len();
-        let inner = lines.take_while(|line| line.starts_with(' ') || is_blank(line));
-        let (spec, tail) = rest.split_at(first + inner.map(str::len).sum::<usize>());
-        let is_key = |line: &str| line.starts_with(|first: char| first.is_ascii_alphabetic());
-        let is_block = head.lines().find(|line| !is_blank(line) && line.trim_end() != "---").is_some_and(is_key);
-        let is_plain =
-            is_block && !self.text.contains('&') && !tail.contains("spec") && (tail.is_empty() || is_key(tail));
-        is_plain.then(|| (spec, [head, &"#\n".repeat(spec.lines().count()), tail].concat()))
     }
 }
 
@@ -56,17 +40,10 @@ fn after_separator(line: &str) -> Option<&str> {
     line.strip_prefix("---").filter(|rest| rest.chars().next().is_none_or(char::is_whitespace))
 }
 
-/// Removes carriage returns, byte order marks and the indentation that all lines share. Lines keep their numbers.
-pub fn normalise(text: &str) -> Cow<'_, str> {
-    let mut text = Cow::from(text.trim_start_matches('\u{feff}'));
-    // Files joined with `cat` have a byte order mark wherever one of them began.
-    for (from, to) in [("\r\n", "\n"), ("\r", "\n"), ("\n\u{feff}", "\n")] {
-        if text.contains(from) {
-            text = text.replace(from, to).into();
-        }
-    }
+/// Removes the indentation that all lines share, as those of a manifest inside a scenario do.
+pub fn dedent(text: &str) -> Cow<'_, str> {
     match text.lines().filter(|line| !is_blank(line)).map(indentation).min() {
-        None | Some(0) => text,
+        None | Some(0) => text.into(),
         Some(common) => text.split_inclusive('\n').map(|line| &line[indentation(line).min(common)..]).collect(),
     }
 }
@@ -84,9 +61,14 @@ pub fn split(text: &str, first_line: usize) -> Vec<Chunk<'_>> {
     chunks.filter(|chunk| chunk.content_line().is_some()).collect()
 }
 
+/// Where to cut. A marker that stands alone is cut out, so that the document after it may begin as a file does.
 fn separators(text: &str) -> Vec<usize> {
     let starts = text.match_indices("\n---").map(|(at, _)| at + 1);
-    starts.filter(|&at| after_separator(&text[at..]).is_some()).collect()
+    let around = |start: usize| {
+        let line = text[start..].split_inclusive('\n').next()?;
+        Some([start, if is_blank(after_separator(line)?) { start + line.len() } else { start }])
+    };
+    [0].into_iter().chain(starts).filter_map(around).flatten().collect()
 }
 
 /// Where each value ends, if the whole text is JSON.

@@ -105,8 +105,8 @@ impl Witnessed {
 
 /// A path as one word of a shell command.
 pub fn quoted(path: &str) -> String {
-    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) }
+    // Only a NUL cannot be quoted, and no path has one.
+    shlex::try_quote(path).unwrap_or_default().into_owned()
 }
 
 impl SearchReport {

@@ -54,7 +54,10 @@ impl Files {
         let found: Vec<_> = match self {
             Self::Held(files) => {
                 let own = files.iter().filter(|(held, _)| *held == name || held.starts_with(&prefix));
-                own.map(|(name, text)| Named { name: name.clone(), path: name.clone(), text: text.clone() }).collect()
+                let read = |(name, text): (&String, &String)| {
+                    Ok::<_, String>(Named { name: name.clone(), path: name.clone(), text: manifest::decode(text.as_bytes())? })
+                };
+                own.map(read).collect::<Result<_, _>>()?
             }
             Self::Beside(folder) => {
                 let root = folder.join(name);
@@ -102,8 +105,7 @@ struct Versioned {
 
 impl Source {
     pub fn new(path: &str, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        Self { path: path.into(), starts: text.match_indices('\n').map(|(at, _)| at + 1).collect(), text }
+        Self { path: path.into(), starts: text.match_indices('\n').map(|(at, _)| at + 1).collect(), text: text.into() }
     }
 
     /// The text from its first value on, past any comment lines.

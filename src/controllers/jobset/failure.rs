@@ -1,14 +1,12 @@
 //! The failure policy: whether a failed child Job fails the JobSet, restarts it, or is restarted alone.
 
-use regex_lite::Regex;
-
 use super::{
     children::{number, parent},
     draft::StatusDraft,
     labels::JOB_INDEX,
 };
 use crate::{
-    api::{Job, JobSetFailurePolicy, JobSetFailureRule, List},
+    api::{Job, JobSetFailurePolicy, JobSetFailureRule, List, go_regex},
     apiserver::Error,
     releases::{JobSetBehaviour as B, JobSetGate},
 };
@@ -26,7 +24,7 @@ fn rule_is_applicable(rule: &JobSetFailureRule, job: &Job) -> bool {
         any(&rule.on_job_failure_reasons, |reason| *reason == failed.reason)
             && any(&rule.target_replicated_jobs, |name| *name == parent(job))
             && any(&rule.on_job_failure_message_patterns, |pattern| {
-                Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&failed.message))
+                go_regex(pattern).is_ok_and(|pattern| pattern.is_match(&failed.message))
             })
     })
 }
