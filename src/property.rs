@@ -2,7 +2,8 @@
 
 use proptest::{
     collection::vec,
-    sample::select,
+    prelude::any,
+    sample::{Index, select},
     strategy::Strategy,
     test_runner::{Config, RngAlgorithm, TestCaseResult, TestRng, TestRunner},
 };
@@ -21,4 +22,16 @@ pub fn check<S: Strategy>(cases: u32, inputs: S, test: impl Fn(S::Value) -> Test
 /// Texts made of up to `most` of these pieces.
 pub fn text_of(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
     vec(select(pieces), 1..=most).prop_map(|pieces| pieces.concat())
+}
+
+/// A text with a few short stretches replaced by these pieces.
+pub fn damaged(text: String, pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
+    vec((any::<Index>(), 0..6usize, select(pieces)), 1..4).prop_map(move |damage| {
+        let mut text = Vec::from_iter(text.chars());
+        for (place, length, piece) in damage {
+            let start = place.index(text.len());
+            text.splice(start..text.len().min(start + length), piece.chars());
+        }
+        String::from_iter(text)
+    })
 }

@@ -38,7 +38,10 @@ impl Walk<'_> {
     fn value(&mut self, shape: &str, value: &Value) {
         let inside = |open, close| shape.strip_prefix(open).and_then(|shape: &str| shape.strip_suffix(close));
         let wanted = match (shape, inside('[', ']'), inside('{', '}'), value) {
-            ("any" | "quantity", ..) | (.., Value::Null) | ("text", .., Value::String(_)) | ("bool", .., Value::Bool(_)) => return,
+            ("any" | "quantity", ..)
+            | (.., Value::Null)
+            | ("text", .., Value::String(_))
+            | ("bool", .., Value::Bool(_)) => return,
             ("int", .., Value::Number(number)) if number.as_f64().is_some_and(|number| number.fract() == 0.0) => return,
             ("text", .., Value::Number(_) | Value::Bool(_)) => "text, in quotes",
             ("text", ..) => "text",

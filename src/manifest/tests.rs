@@ -1,6 +1,6 @@
 //! The reader on files as people and tools write them.
 
-use proptest::{collection::vec, prelude::any, prop_assert, prop_assert_eq, sample::{Index, select}};
+use proptest::{prop_assert, prop_assert_eq, sample::select, strategy::Strategy};
 use serde_json::json;
 
 use super::*;
@@ -144,7 +144,10 @@ fn scalars_keys_and_merges_are_read_as_kubectl_reads_them() {
     let cases = [
         ("[yes, Off, n, 'no', yEs, nUll, ~]", json!([true, false, false, "no", "yEs", "nUll", null])),
         ("[0644, 08, 0O17, -0x1f, 0b11, 1__000, +.5, 1.e3]", json!([420, 8.0, 15, -31, 3, 1000, 0.5, 1000.0])),
-        ("[1e999, _1, ._5, 1:30, 0x, -inf, 2001-01-01]", json!(["1e999", "_1", "._5", "1:30", "0x", "-inf", "2001-01-01"])),
+        (
+            "[1e999, _1, ._5, 1:30, 0x, -inf, 2001-01-01]",
+            json!(["1e999", "_1", "._5", "1:30", "0x", "-inf", "2001-01-01"]),
+        ),
         ("[!!str 1, !!int '1', !!bool 'yes', !own 1]", json!(["1", 1, true, "1"])),
         ("{on: 1, 010: 2, 1.50: 3, 'y': 4}", json!({"true": 1, "8": 2, "1.5": 3, "y": 4})),
         ("{a: 0, <<: [{a: 1, c: 1}, {a: 2, b: 2}], c: 9, '<<': 1}", json!({"a": 1, "b": 2, "c": 9, "<<": 1})),
@@ -347,14 +350,7 @@ fn mangled_text_gives_objects_or_an_error_on_a_line_it_has() {
         listed(&[QUEUE, JOB]),
         format!("{:#}", job_json()),
     ];
-    let damage = vec((any::<Index>(), 0..8usize, select(&PIECES[..])), 1..4);
-    property::check(500, (select(seeds.to_vec()), damage), |(seed, damage)| {
-        let mut text = Vec::from_iter(seed.chars());
-        for (place, length, piece) in damage {
-            let start = place.index(text.len());
-            text.splice(start..text.len().min(start + length), piece.chars());
-        }
-        let text = String::from_iter(text);
+    property::check(500, select(seeds.to_vec()).prop_flat_map(|seed| property::damaged(seed, &PIECES)), |text| {
         match read(&text, "m.yaml", 1, &mut Vec::new()) {
             Err(error) => prop_assert!(error.line.unwrap() <= text.split(['\n', '\r']).count() + 1, "{error}"),
             Ok(read) => {

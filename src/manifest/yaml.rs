@@ -206,7 +206,9 @@ impl<'a> Yaml<'a> {
     fn merge(&self, mapping: &mut Mapping, value: Value) -> Result<(), InputError> {
         let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
         for source in sources.into_iter().rev() {
-            let Value::Object(fields) = source else { return Err(self.error("`<<` takes a mapping, or a list of them")) };
+            let Value::Object(fields) = source else {
+                return Err(self.error("`<<` takes a mapping, or a list of them"));
+            };
             mapping.merged.extend(fields.keys().cloned());
             mapping.fields.extend(fields);
         }

@@ -70,7 +70,7 @@ pub struct Trace {
     pub speedup: Option<f64>,
     /// The decimal mark, where the numbers leave it open.
     pub decimal: Option<String>,
-    /// A `strftime` pattern, `days` or `seconds`, where the dates leave it open.
+    /// A `strftime` pattern, or what numbers count, such as `days`, where the dates leave it open.
     pub dates: Option<String>,
 }
 

@@ -55,7 +55,11 @@ impl Files {
             Self::Held(files) => {
                 let own = files.iter().filter(|(held, _)| *held == name || held.starts_with(&prefix));
                 let read = |(name, text): (&String, &String)| {
-                    Ok::<_, String>(Named { name: name.clone(), path: name.clone(), text: manifest::decode(text.as_bytes())? })
+                    Ok::<_, String>(Named {
+                        name: name.clone(),
+                        path: name.clone(),
+                        text: manifest::decode(text.as_bytes())?,
+                    })
                 };
                 own.map(read).collect::<Result<_, _>>()?
             }

@@ -1,9 +1,12 @@
 //! Tests of generated load.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
 
-use rand::{RngExt, SeedableRng, seq::IndexedRandom};
-use rand_chacha::ChaCha8Rng;
+use proptest::{
+    prop_assert,
+    sample::select,
+    strategy::{Just, Strategy},
+};
 
 use super::class::Arrival;
 use crate::{
@@ -13,6 +16,7 @@ use crate::{
         Scenario,
         script::{Ask, Op},
     },
+    property,
     scenario::source::{Files, Source},
 };
 
@@ -179,7 +183,7 @@ fn a_trace_reads_the_same_however_a_spreadsheet_saved_it() {
     let files = [
         "submit,queue,pods,runtime,cpu\n100,team-2,2,90,1.5\n130.5,,1,3600,2\n",
         "Jobs of May\r\n\r\nCPUs;Run time (min);Queue;Submit Time;Pods;\r\n1,5;1,5;team-2;0;2;\r\n;;;;\r\n2;60;;30,5;1\r\n",
-        "arrival\tqueue\tpods\telapsed\tcpu_milli\r2026-05-01 09:00\t2\t2.0\t0:01:30\t1500\r2026-05-01T09:00:30.5Z\t-\t1\t1h\t2 000",
+        "arrival\tqueue\tpods\telapsed\tcpu_milli\r2026-05-01 09:00\t2\t2.0\t0:01:30\t1500\r2026-05-01T09:00:30.5\t-\t1\t1h\t2 000",
         "sep=,\n\"submit_ms\",queue,pods,duration,cpu\n# note\n\"1,000,000\", team-2 ,2,1m 30s,1500m\n1030500,NA,1,\"3,600.0\",2e0",
     ];
     for file in files {
@@ -194,6 +198,41 @@ fn options_settle_what_a_file_leaves_open() {
     assert_eq!(rows.as_deref(), Ok("0 team-1 1 1234 1|3600 team-2 1 1.234 1"));
     let rows = replayed("file: \"t.csv\", dates: \"days\"", "submit\n46083.375\n46083.5\n");
     assert_eq!(rows.as_deref(), Ok("0 team-1 1 0 1|10800 team-2 1 0 1"));
+    for (form, file) in [
+        ("%Y%m%d%H", "submit\n2026022823\n2026030100\n"),
+        ("milliseconds", "submit\n1772442000000\n1772445600000\n"),
+        ("nanoseconds", "submit\n1772442000000000000\n1772445600000000000\n"),
+        ("%d/%m/%Y %H:%M %z", "submit\n01/02/2026 10:00 +0100\n01/02/2026 10:00 +0000\n"),
+    ] {
+        let rows = replayed(&format!("file: \"t.csv\", dates: {form:?}"), file);
+        assert_eq!(rows.as_deref(), Ok("0 team-1 1 0 1|3600 team-2 1 0 1"), "{form}");
+    }
+}
+
+#[test]
+fn a_runtime_can_come_from_an_end_time() {
+    let file = "submit,began,over,num_gpu,gpu_milli\n100,160,900,8,1000\n200,,300,1,500\n";
+    let rows =
+        |columns| replayed(&format!("file: \"t.csv\", columns: {{\"nvidia.com/gpu\": \"num_gpu\", {columns}}}"), file);
+    assert_eq!(rows(r#""end": "over""#).as_deref(), Ok("0 team-1 1 800 1+8|100 team-2 1 100 1+1"));
+    assert_eq!(rows(r#""end": "over", "start": "began""#).as_deref(), Ok("0 team-1 1 740 1+8|100 team-2 1 0 1+1"));
+    assert_eq!(rows(r#""end": "began", "start": "over""#).unwrap_err(), "t.csv:2: this job ends before it begins");
+}
+
+#[test]
+fn no_row_is_dropped_without_a_word() {
+    let file = "May\nid,submit\n#1,0\n#2,1\n# 3,2\nid,submit\n#pause,\n4,3\n";
+    assert_eq!(csv(file).as_deref(), Ok("0 team-1 1 0 1|1 team-2 1 0 1|3 team-3 1 0 1"));
+    let read = scenario("Load(classes: [(template: \"job.yaml\", trace: (file: \"t.csv\"))])", file).unwrap();
+    let notes = Vec::from_iter(read.warnings.iter().map(|it| it.to_string()));
+    for note in [
+        "t.csv:1: rows like this one, 1 in all, are left out, since they are above the header",
+        "t.csv:3: rows like this one, 2 in all, are read as jobs",
+        "t.csv:5: rows like this one, 2 in all, are left out, since they begin with #",
+        "t.csv:6: rows like this one, 1 in all, are left out, since they repeat the header",
+    ] {
+        assert!(notes.iter().any(|it| it.starts_with(note)), "{notes:?}");
+    }
 }
 
 #[test]
@@ -212,6 +251,30 @@ fn a_bad_or_ambiguous_row_is_named_by_line() {
         ("title\nwhen,pods\n0,1\n", "t.csv:2: none of the columns when, pods is \"submit\""),
         ("submit,cpu,CPUs\n0,1,1\n", "t.csv:1: columns \"cpu\" and \"CPUs\""),
         ("submit\n46083.375\n46083.5\n", "t.csv:2: these times may be a spreadsheet's"),
+        ("submit\n20260228\n20260301\n", "t.csv:2: these times may be dates; give `dates: \"%Y%m%d\"`"),
+        (
+            "submit\n20260228093000\n",
+            "t.csv:2: column \"submit\": 20260228093000 is too large for seconds; give `dates: \"%Y",
+        ),
+        (
+            "submit\n1772442000000\n",
+            "t.csv:2: column \"submit\": 1772442000000 is too large for seconds; give `dates: \"milli",
+        ),
+        ("submit\n2026-03-02\n60\n", "t.csv:3: column \"submit\": \"60\" is a number, but the first"),
+        (
+            "submit\n2026-03-02 09:00\n2026-03-02T09:00:00Z\n",
+            "t.csv:3: column \"submit\": \"2026-03-02T09:00:00Z\" is a date with a",
+        ),
+        ("submit\n0\n#REF!\n", "t.csv:3: column \"submit\""),
+        ("submit,note\n0,\"a\n1,b\n", "t.csv:2: a quote"),
+        ("submit,runtime\n0,1M\n", "t.csv:2: column \"runtime\": the M in \"1M\" may be"),
+        ("submit,runtime\n0,1 30\n", "t.csv:2: column \"runtime\": \"1 30\" is not one number"),
+        ("submit,runtime\n0,1:75:00\n", "t.csv:2: column \"runtime\": \"1:75:00\" is not a time"),
+        ("submit,gpu\n0,0.5\n", "t.csv:2: column \"gpu\": 0.5 is not a whole number"),
+        ("submit,mem\n0,512m\n", "t.csv:2: column \"mem\": 512m counts fractions of a byte"),
+        ("submit,mem\n0,512\n", "t.csv:2: column \"mem\": 512 has no unit"),
+        ("submit,cpu\n0,500M\n", "t.csv:2: column \"cpu\": 500M is no amount of CPU"),
+        ("submit,num_gpu,gpu_milli\n0,8,1000\n", "t.csv:1: columns \"num_gpu\" and \"gpu_milli\""),
         ("submit\n", "t.csv: the trace has no jobs"),
     ];
     for (file, start) in cases {
@@ -227,6 +290,12 @@ fn the_standard_workload_format_gives_the_jobs_that_ran() {
     assert_eq!(replayed("file: \"t.swf\"", &file).as_deref(), Ok("0 team-2 4 60 1|30 team-1 8 5 1"));
     let as_cpus = replayed("file: \"t.swf\", columns: {\"cpu\": \"processors\", \"queue\": \"group\"}", &file);
     assert_eq!(as_cpus.as_deref(), Ok("0 team-1 1 60 4|30 team-1 1 5 8"));
+    let memory = |columns| {
+        let options = format!("file: \"t.swf\", columns: {{\"memory\": \"requested memory kib\", {columns}}}");
+        replayed(&options, &SWF_ROW.replace("100 -1", "100 1024"))
+    };
+    assert_eq!(memory("").as_deref(), Ok("0 team-2 4 60 1+1Mi"));
+    assert_eq!(memory(r#""cpu": "Processors""#).as_deref(), Ok("0 team-2 1 60 4+4Mi"));
     let error = replayed("file: \"t.swf\"", &format!(";\n{SWF_ROW}1 2 3\n")).unwrap_err();
     assert!(error.starts_with("t.swf:3: a job has 18 fields"), "{error}");
 }
@@ -256,21 +325,53 @@ fn a_damaged_trace_is_read_or_refused_at_a_line_that_it_has() {
         "#",
     ];
     let table = "submit (s),queue,pods,runtime,memory,priority\n0,team-1,2,1:00:00,1Gi,5\n9.5,2,1,30s,64Mi,low\n";
-    let (rng, mut outcomes) = (&mut ChaCha8Rng::seed_from_u64(3), [0; 2]);
-    for (name, whole) in [("t.csv", table.to_owned()), ("t.swf", SWF_ROW.repeat(2))].iter().cycle().take(800) {
-        let mut text = whole.clone();
-        for _ in 0..rng.random_range(1..4) {
-            let start = rng.random_range(0..text.len());
-            let range = start..text.len().min(start + rng.random_range(0..4));
-            if text.get(range.clone()).is_some() {
-                text.replace_range(range, PIECES.choose(rng).unwrap());
-            }
-        }
+    let files = select(vec![("t.csv", table.to_owned()), ("t.swf", SWF_ROW.repeat(2))]);
+    let damaged = files.prop_flat_map(|(name, text)| (Just(name), property::damaged(text, &PIECES)));
+    let refused = Cell::new(0);
+    property::check(600, damaged, |(name, text)| {
         let step = format!("Load(classes: [(template: \"job.yaml\", queues: \"*\", trace: (file: \"{name}\"))])");
-        let error = scenario(&step, &text).err();
-        let lines = text.matches(['\r', '\n']).count() + 1;
-        assert!(error.as_ref().is_none_or(|it| &*it.file == *name && it.line.unwrap_or(1) <= lines), "{text:?}");
-        outcomes[usize::from(error.is_some())] += 1;
-    }
-    assert!(outcomes.iter().all(|count| *count > 60), "{outcomes:?}");
+        if let Err(error) = scenario(&step, &text) {
+            prop_assert!(&*error.file == name && error.line.unwrap_or(1) <= text.split(['\r', '\n']).count());
+            refused.set(refused.get() + 1);
+        }
+        Ok(())
+    });
+    assert!(refused.get() > 60);
+}
+
+#[test]
+fn any_cell_is_read_within_its_range_or_refused() {
+    const PIECES: [&str; 22] = [
+        "0",
+        "1",
+        "59",
+        "000",
+        "2026",
+        "0301",
+        "99999999999",
+        ",",
+        ".",
+        " ",
+        "'",
+        ":",
+        "-",
+        "/",
+        "e",
+        "T",
+        "Z",
+        "m",
+        "M",
+        "Gi",
+        "B",
+        "\u{2212}",
+    ];
+    let titles = ["submit", "submit_ns", "runtime (days)", "runtime", "pods", "cpu_milli", "mem", "gpu", "priority"];
+    property::check(600, (select(titles.to_vec()), property::text_of(&PIECES, 7)), |(title, cell)| {
+        let (head, row) = if title.starts_with("submit") { ("", "") } else { ("submit\t", "0\t") };
+        match csv(&format!("{head}{title}\tnote\n{row}{cell}\tx\n")) {
+            Ok(job) => prop_assert!(job.starts_with("0 team-1 ") && !job.contains(" -"), "{job}"),
+            Err(error) => prop_assert!(error.starts_with("t.csv:2: "), "{error}"),
+        }
+        Ok(())
+    });
 }

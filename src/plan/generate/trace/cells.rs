@@ -1,35 +1,38 @@
-//! Reads numbers, times and dates as spreadsheets write them. What could mean two things is refused.
-
-use chrono::{DateTime, NaiveDate, NaiveDateTime};
+//! Reads numbers, times and quantities as spreadsheets write them. What could mean two things is refused.
 
 use super::{Trace, Unit, Value};
+use crate::api::Quantity;
 
-/// Dates whose order of day and month is not in doubt.
-const DATES: [&str; 5] = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y"];
-const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p"];
+/// A bare amount of memory below this is surely not meant in bytes.
+const LEAST_BYTES: f64 = 1e6;
 
 /// How exports of spreadsheets and data frames mark a missing value.
 pub fn is_blank(cell: &str) -> bool {
-    ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"].iter().any(|blank| cell.eq_ignore_ascii_case(blank))
+    ["", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"]
+        .iter()
+        .any(|blank| cell.eq_ignore_ascii_case(blank))
 }
 
-/// Whether times that were read as seconds, and are given in microseconds, look like a spreadsheet's numbers for
-/// dates of this century.
-pub fn may_be_days(mut times: impl Iterator<Item = i64> + Clone) -> bool {
-    times.clone().all(|time| (36_526..73_051).contains(&(time / 1_000_000))) && times.any(|time| time % 1_000_000 != 0)
+/// The length of the unit with this suffix. With none it is a second.
+pub fn micros_in(suffix: &str) -> f64 {
+    humantime::parse_duration(&format!("1{suffix}")).map_or(1e6, |unit| unit.as_nanos() as f64 / 1e3)
 }
 
-pub struct Locale<'a> {
+pub struct Locale {
     decimal: Option<char>,
     /// Spreadsheets save with semicolons where the decimal mark is a comma, so a point may group thousands.
     doubts_points: bool,
-    dates: Option<&'a str>,
 }
 
-impl<'a> Locale<'a> {
-    pub fn new(options: &'a Trace, delimiter: u8) -> Self {
+impl Locale {
+    pub fn new(options: &Trace, delimiter: u8) -> Self {
         let decimal = options.decimal.as_ref().and_then(|mark| mark.chars().next());
-        Self { decimal, doubts_points: delimiter == b';', dates: options.dates.as_deref() }
+        Self { decimal, doubts_points: delimiter == b';' }
+    }
+
+    /// The cell's value if it is just a number.
+    pub fn number(&self, cell: &str) -> Option<f64> {
+        self.plain(cell).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
     }
 
     /// `suffix` is the unit of a bare number.
@@ -37,60 +40,32 @@ impl<'a> Locale<'a> {
         let cell = cell.replace('\u{2212}', "-");
         let end = cell.find(|c: char| c.is_alphabetic() || c == ':').unwrap_or(cell.len());
         if cell[end..].starts_with(':') && unit == Unit::Time {
-            return unit.read(&self.clock(&cell)?.to_string());
+            return unit.read(&clock(&cell)?.to_string());
         }
         let text = self.plain(&cell[..end])? + &cell[end..];
         match (text.parse::<f64>(), unit) {
-            (Ok(number), Unit::Time) if !suffix.is_empty() => {
-                unit.read(&(number * unit.read(&format!("1{suffix}"))?.time().as_secs_f64()).to_string())
+            (Ok(number), Unit::Time) => unit.read(&(number * (micros_in(suffix) / 1e6)).to_string()),
+            (Err(_), Unit::Time) if text.split(|c: char| !c.is_alphabetic()).any(|word| word == "M") => {
+                Err(format!("the M in {text:?} may be minutes or months; write it as min"))
             }
-            (Ok(number), _) if !suffix.is_empty() => unit.read(&format!("{number}{suffix}")),
-            (Err(_), Unit::Resource(_)) => unit.read(&text.replace("KB", "k").replace('B', "")),
+            (Ok(number), Unit::Resource(name))
+                if suffix.is_empty() && is_size(&name) && number > 0.0 && number < LEAST_BYTES =>
+            {
+                Err(format!("{text} has no unit, and is too little for bytes; end the title in MiB, GiB or bytes"))
+            }
+            (Ok(number), Unit::Resource(name)) => amount(&name, &format!("{number}{}", suffix.trim_end_matches('B'))),
+            (Err(_), Unit::Resource(name)) => amount(&name, text.replace("KB", "k").trim_end_matches('B')),
             _ => unit.read(&text),
-        }
-    }
-
-    /// A date, or a time from any origin, in microseconds.
-    pub fn instant(&self, cell: &str, suffix: &str) -> Result<i64, String> {
-        let suffix = match self.dates {
-            None => suffix,
-            Some("days") => "d",
-            Some("seconds") => "s",
-            Some(pattern) => {
-                let date = DateTime::parse_from_str(cell, pattern).map(|date| date.naive_utc()).ok();
-                let date = date.or_else(|| date_as(cell, pattern)).map(|date| date.and_utc().timestamp_micros());
-                return date.ok_or_else(|| format!("{cell:?} is not a date in the form {pattern:?}"));
-            }
-        };
-        // Spreadsheets count days from 1900, which is longer ago than a run may last.
-        if let ("d", Some(days)) = (suffix, self.plain(cell).ok().and_then(|days| days.parse::<f64>().ok())) {
-            let millis = Some((days * 86_400_000.0).round()).filter(|millis| millis.abs() < 1e15);
-            return millis.map(|millis| millis as i64 * 1000).ok_or_else(|| format!("{cell} is not a number of days"));
-        }
-        let time = self.value(Unit::Time, cell, suffix).map(|time| time.number().unwrap_or_default());
-        time.or_else(|why| match date(cell) {
-            Some(date) => Ok(date.and_utc().timestamp_micros()),
-            None if cell.contains('/') => Err(format!(
-                "{cell:?} leaves the order of day and month open; give `dates: \"%d/%m/%Y %H:%M\"` or such"
-            )),
-            None => Err(format!("{why}, nor a date such as 2026-01-31 09:30:00")),
-        })
-    }
-
-    /// The seconds in `H:MM:SS` or Slurm's `D-HH:MM:SS`.
-    fn clock(&self, cell: &str) -> Result<f64, String> {
-        let (days, clock) = cell.split_once('-').unwrap_or(("0", cell));
-        let parts = [days].into_iter().chain(clock.split(':')).map(|part| part.replace(',', ".").parse::<f64>().ok());
-        match parts.collect::<Option<Vec<_>>>().as_deref() {
-            Some([days, hours, minutes, seconds]) => Ok(((days * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds),
-            Some([_, _, _]) => Err(format!("{cell:?} may be hours or minutes; write it as H:MM:SS")),
-            _ => Err(format!("{cell:?} is not a time such as 1:30:00")),
         }
     }
 
     /// A numeral without groups, and with a point for its decimal mark.
     fn plain(&self, numeral: &str) -> Result<String, String> {
-        let text = numeral.replace(|c: char| c.is_whitespace() || c == '\'' || c == '\u{2019}', "");
+        let groups = numeral.trim().split(|c: char| c.is_whitespace() || c == '\'' || c == '\u{2019}');
+        if groups.clone().skip(1).any(|group| group.bytes().take_while(u8::is_ascii_digit).count() != 3) {
+            return Err(format!("{numeral:?} is not one number"));
+        }
+        let text = String::from_iter(groups);
         let Some(last) = text.rfind([',', '.']) else { return Ok(text) };
         let (mark, whole) = (char::from(text.as_bytes()[last]), text[..last].trim_start_matches(['-', '+']));
         let other = if mark == ',' { '.' } else { ',' };
@@ -112,17 +87,38 @@ impl<'a> Locale<'a> {
     }
 }
 
-fn date_as(cell: &str, pattern: &str) -> Option<NaiveDateTime> {
-    let day = || NaiveDate::parse_from_str(cell, pattern).ok().map(NaiveDateTime::from);
-    NaiveDateTime::parse_from_str(cell, pattern).ok().or_else(day)
+/// The seconds in `H:MM:SS` or Slurm's `D-HH:MM:SS`.
+fn clock(cell: &str) -> Result<f64, String> {
+    let (days, clock) = cell.split_once('-').unwrap_or(("0", cell));
+    let part = |part: &str| part.replace(',', ".").parse::<f64>().ok().filter(|part| *part >= 0.0);
+    match [days].into_iter().chain(clock.split(':')).map(part).collect::<Option<Vec<_>>>().as_deref() {
+        Some(&[days, hours, minutes @ ..60.0, seconds @ ..60.0]) => {
+            Ok(((days * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
+        }
+        Some([_, _, _]) => Err(format!("{cell:?} may be hours or minutes; write it as H:MM:SS")),
+        _ => Err(format!("{cell:?} is not a time such as 1:30:00")),
+    }
 }
 
-fn date(cell: &str) -> Option<NaiveDateTime> {
-    if let Ok(date) = cell.parse::<DateTime<chrono::FixedOffset>>() {
-        return Some(date.naive_utc());
+/// Whether a resource is counted in bytes.
+pub fn is_size(resource: &str) -> bool {
+    matches!(resource, "memory" | "ephemeral-storage")
+}
+
+/// Refuses the quantities that Kubernetes would read as what nobody means, or would refuse itself.
+fn amount(resource: &str, text: &str) -> Result<Value, String> {
+    let (quantity, value) = (text.parse::<Quantity>()?, Unit::Resource(resource.into()).read(text)?);
+    let suffix = &text[text.trim_end_matches(char::is_alphabetic).len()..];
+    match resource {
+        "cpu" if !["", "m", "u", "n"].contains(&suffix) => {
+            Err(format!("{text} is no amount of CPU; 500m is half of one"))
+        }
+        _ if is_size(resource) && ["m", "u", "n"].contains(&suffix) => {
+            Err(format!("{text} counts fractions of a byte; megabytes are M or Mi"))
+        }
+        _ if resource.contains('/') && Quantity::of(resource, quantity.amount(resource)) != quantity => {
+            Err(format!("{text} is not a whole number, and a Pod cannot ask for a part of one {resource}"))
+        }
+        _ => Ok(value),
     }
-    // `%Y` would also take the day or the month of a date with a short year.
-    cell.split(|c: char| !c.is_ascii_digit()).find(|digits| digits.len() == 4)?;
-    let patterns = DATES.iter().flat_map(|date| CLOCKS.iter().chain(&[""]).map(move |clock| format!("{date}{clock}")));
-    patterns.into_iter().find_map(|pattern| date_as(cell, &pattern))
 }

@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
+use super::cells::is_size;
 use crate::{input::suggestion, plan::generate::units::Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
     Submit,
+    /// With `End`, or else `Submit`, it gives the runtime. No title stands for these two by itself.
+    Start,
+    End,
     Queue,
     Namespace,
     Amount(Unit),
@@ -25,16 +31,18 @@ pub struct Column {
 const TITLES: [(&str, &[&str]); 9] = [
     ("submit", &["submit", "submitted", "submittime", "submissiontime", "arrival", "arrivaltime", "creationtime"]),
     ("runtime", &["runtime", "duration", "elapsed"]),
-    ("pods", &["pods", "podcount", "parallelism", "replicas"]),
+    ("pods", &["pods", "podcount", "numpods", "parallelism", "replicas"]),
     ("priority", &["priority", "priorityclass"]),
     ("queue", &["queue", "queuename", "localqueue"]),
     ("namespace", &["namespace"]),
-    ("cpu", &["cpu", "cpus"]),
+    ("cpu", &["cpu", "cpus", "numcpu", "numcpus", "ncpus", "cpucount"]),
     ("memory", &["memory", "mem"]),
-    ("nvidia.com/gpu", &["gpu", "gpus"]),
+    ("nvidia.com/gpu", &["gpu", "gpus", "numgpu", "numgpus", "ngpus", "gpucount"]),
 ];
 
-const TIME_UNITS: [(&str, &[&str]); 5] = [
+const TIME_UNITS: [(&str, &[&str]); 7] = [
+    ("ns", &["ns", "nanos", "nanoseconds"]),
+    ("us", &["us", "\u{b5}s", "micros", "microseconds"]),
     ("ms", &["ms", "millis", "milliseconds"]),
     ("s", &["s", "sec", "secs", "seconds"]),
     ("m", &["min", "mins", "minutes"]),
@@ -42,8 +50,10 @@ const TIME_UNITS: [(&str, &[&str]); 5] = [
     ("d", &["days"]),
 ];
 
+const COUNT_UNITS: [(&str, &[&str]); 1] = [("m", &["m", "milli", "millis", "millicores"])];
+
 const SIZE_UNITS: [(&str, &[&str]); 7] = [
-    ("m", &["milli", "millicores"]),
+    ("B", &["b", "bytes"]),
     ("k", &["kb"]),
     ("M", &["mb"]),
     ("G", &["gb"]),
@@ -56,6 +66,8 @@ impl Field {
     pub fn named(name: &str) -> Result<Self, String> {
         Ok(match name {
             "submit" => Self::Submit,
+            "start" => Self::Start,
+            "end" => Self::End,
             "queue" => Self::Queue,
             "namespace" => Self::Namespace,
             "pods" => Self::Amount(Unit::Pods),
@@ -69,12 +81,16 @@ impl Field {
 
     /// What the last word of a title says of its unit.
     fn suffix(self, title: &str) -> Option<&'static str> {
+        let last = words(title).pop()?;
         let units = match self {
-            Self::Submit | Self::Amount(Unit::Time) => &TIME_UNITS[..],
-            Self::Amount(Unit::Resource(_)) => &SIZE_UNITS,
+            Self::Submit | Self::Start | Self::End | Self::Amount(Unit::Time) => &TIME_UNITS[..],
+            Self::Amount(Unit::Resource(name)) if name == "cpu" => &COUNT_UNITS,
+            Self::Amount(Unit::Resource(name)) if !is_size(&name) && COUNT_UNITS[0].1.contains(&last.as_str()) => {
+                &COUNT_UNITS
+            }
+            Self::Amount(Unit::Resource(name)) if name != "nvidia.com/gpu" => &SIZE_UNITS,
             _ => &[],
         };
-        let last = words(title).pop()?;
         units.iter().find(|(_, spellings)| spellings.contains(&last.as_str())).map(|(suffix, _)| *suffix)
     }
 
@@ -112,6 +128,17 @@ pub fn known<'a>(titles: impl Iterator<Item = &'a str>, chosen: &BTreeMap<String
     titles.map(str::trim).filter(|title| Field::titled(title).is_some() || is_chosen(title)).count()
 }
 
+/// The one column with this title. Where several differ only in spelling, it is the one that is spelt so.
+fn position(titles: &[&str], title: &str) -> Result<usize, String> {
+    let only = |is_it: &dyn Fn(&str) -> bool| titles.iter().positions(|it| is_it(it)).at_most_one().map_err(drop);
+    match only(&|it| is_same(it, title)).or_else(|()| only(&|it| it == title)?.ok_or(()).map(Some)) {
+        Ok(found) => {
+            found.ok_or_else(|| format!("there is no column {title:?}; the columns are {}", titles.join(", ")))
+        }
+        Err(()) => Err(format!("several columns have the title {title:?}; rename all but one")),
+    }
+}
+
 /// The columns that are read. `chosen` gives the title for some fields, and the rest go by their titles.
 pub fn find(titles: &[&str], chosen: &BTreeMap<String, String>) -> Result<Vec<Column>, String> {
     let column = |field: Field, index: usize| Column {
@@ -125,9 +152,15 @@ pub fn find(titles: &[&str], chosen: &BTreeMap<String, String>) -> Result<Vec<Co
         let field = Field::named(name)?;
         settled.push(field);
         if !title.is_empty() {
-            let missing = || format!("there is no column {title:?} for {name}; the columns are {}", titles.join(", "));
-            columns.push(column(field, titles.iter().position(|it| is_same(it, title)).ok_or_else(missing)?));
+            columns.push(column(field, position(titles, title).map_err(|why| format!("for {name}, {why}"))?));
         }
+    }
+    let has = |field| columns.iter().any(|column| column.field == field);
+    match (has(Field::Start), has(Field::End), has(Field::Amount(Unit::Time))) {
+        (true, false, _) => return Err("a column for \"start\" needs one for \"end\"".into()),
+        (_, true, true) => return Err("the runtime comes from \"runtime\" or from \"end\", so give only one".into()),
+        (_, true, false) => settled.push(Field::Amount(Unit::Time)),
+        _ => {}
     }
     let taken = Vec::from_iter(columns.iter().map(|column| column.index));
     for (index, title) in titles.iter().enumerate().filter(|(index, _)| !taken.contains(index)) {

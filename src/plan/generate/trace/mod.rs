@@ -2,16 +2,18 @@
 
 mod cells;
 mod columns;
+mod instants;
 mod rows;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use rustc_hash::FxHashMap;
 
 use self::{
     cells::Locale,
     columns::{Column, Field},
-    rows::{Row, Rows},
+    instants::Instants,
+    rows::{Role, Row, Rows},
 };
 use super::{
     MOST_JOBS,
@@ -57,30 +59,31 @@ pub fn read(path: &str, text: &str, wanted: &Wanted, warnings: &mut Vec<Warning>
     let refuse = |(line, message): (usize, String)| InputError::new(path, Some(line), message);
     let is_swf = path.to_lowercase().ends_with(".swf");
     let mut rows = if is_swf { rows::swf(text, wanted) } else { rows::csv(text, wanted.options) }.map_err(refuse)?;
-    let reader = Reader::new(wanted, &rows);
-    let (mut jobs, mut unrun) = (Vec::new(), 0);
+    let mut reader = Reader::new(wanted, &rows);
+    // For each role, the line of its first row and the number of them.
+    let (mut jobs, mut roles) = (Vec::new(), BTreeMap::new());
     while (jobs.len() as u64) < wanted.most
         && let Some(row) = rows.rest.next()
     {
-        let Row { line, cells, has_run } = row.map_err(refuse)?;
+        let Row { line, cells, role } = row.map_err(refuse)?;
         if jobs.len() as u64 == MOST_JOBS {
             return Err(refuse((line, too_many_jobs())));
         }
-        if has_run {
+        if matches!(role, Role::Job | Role::Numbered) {
             jobs.push((line, reader.job(&rows.columns, &cells).map_err(|message| refuse((line, message)))?));
         }
-        unrun += usize::from(!has_run);
+        roles.entry(role).or_insert((line, 0)).1 += 1;
     }
-    let mut note = |message| warnings.push(Warning { is_note: true, ..Warning::new(path, None, message) });
-    (!rows.unread.is_empty()).then(|| note(format!("these columns are not read: {}", rows.unread.join(", "))));
-    (unrun > 0).then(|| note(format!("{unrun} rows are left out, since they are not whole jobs that ran")));
+    let mut note = |line, message| warnings.push(Warning { is_note: true, ..Warning::new(path, line, message) });
+    (!rows.unread.is_empty()).then(|| note(None, format!("these columns are not read: {}", rows.unread.join(", "))));
+    for (role, (line, count)) in roles {
+        role.note()
+            .into_iter()
+            .for_each(|what| note(Some(line), format!("rows like this one, {count} in all, are {what}")));
+    }
     let first = jobs.iter().map(|(_, (submit, _))| *submit).min();
     let first = first.ok_or_else(|| InputError::new(path, None, "the trace has no jobs"))?;
-    let lacks_unit = rows.columns.iter().any(|column| column.field == Field::Submit && column.suffix.is_empty());
-    if lacks_unit && wanted.options.dates.is_none() && cells::may_be_days(jobs.iter().map(|(_, (submit, _))| *submit)) {
-        let message = "these times may be a spreadsheet's numbers for dates; give `dates: \"days\"` or `\"seconds\"`";
-        return Err(refuse((jobs[0].0, message.into())));
-    }
+    reader.instants.doubt().map_or(Ok(()), |doubt| Err(refuse((jobs[0].0, doubt))))?;
     let timed = |(line, (submit, sketch)): (usize, (i64, Sketch))| {
         let at = Duration::from_micros((submit.abs_diff(first) as f64 / wanted.options.speedup.unwrap_or(1.0)) as u64);
         let late = || refuse((line, format!("this job is submitted {}", limits::Limit::Time)));
@@ -91,7 +94,8 @@ pub fn read(path: &str, text: &str, wanted: &Wanted, warnings: &mut Vec<Warning>
 
 struct Reader<'a> {
     wanted: &'a Wanted<'a>,
-    locale: Locale<'a>,
+    locale: Locale,
+    instants: Instants<'a>,
     by_name: FxHashMap<&'static str, Vec<Key>>,
 }
 
@@ -102,19 +106,23 @@ impl<'a> Reader<'a> {
             let namesakes = by_name.entry(key.name.as_str()).or_default();
             (namesakes.last() != Some(key)).then(|| namesakes.push(*key));
         }
-        Self { wanted, locale: Locale::new(wanted.options, rows.delimiter), by_name }
+        let instants = Instants::new(wanted.options.dates.as_deref());
+        Self { wanted, locale: Locale::new(wanted.options, rows.delimiter), instants, by_name }
     }
 
     /// When it is submitted, in microseconds from any origin, and the rest. An empty cell leaves its field open.
-    fn job(&self, columns: &[Column], cells: &csv::StringRecord) -> Result<(i64, Sketch), String> {
-        let cell = |column: &Column| cells.get(column.index).map(str::trim).filter(|text| !cells::is_blank(text));
-        let namespace = columns.iter().find(|column| column.field == Field::Namespace).and_then(cell);
-        let (mut submit, mut sketch) = (0, Sketch::default());
+    fn job(&mut self, columns: &[Column], cells: &csv::StringRecord) -> Result<(i64, Sketch), String> {
+        let namespace = columns.iter().find(|it| it.field == Field::Namespace).and_then(|it| self.cell(it, cells));
+        let (mut submit, mut start, mut end, mut sketch) = (0, None, None, Sketch::default());
         for column in columns {
             let mut take = || {
-                match (column.field, cell(column)) {
+                let cell = self.cell(column, cells);
+                let mut instant = |text| self.instants.read(&self.locale, text, column.suffix);
+                match (column.field, cell) {
                     (Field::Submit, None) => return Err("every job needs a time of submission".to_owned()),
-                    (Field::Submit, Some(text)) => submit = self.locale.instant(text, column.suffix)?,
+                    (Field::Submit, Some(text)) => submit = instant(text)?,
+                    (Field::Start, text) => start = Some(text.map(instant).transpose()?),
+                    (Field::End, Some(text)) => end = Some(instant(text)?),
                     (Field::Queue, Some(text)) => sketch.queue = Some(self.queue(text, namespace)?),
                     (Field::Amount(unit), Some(text)) => sketch.fill(unit, self.amount(unit, text, column.suffix)?),
                     (Field::Namespace, _) | (_, None) => {}
@@ -123,7 +131,28 @@ impl<'a> Reader<'a> {
             };
             take().map_err(|why| format!("column {:?}: {why}", column.title))?;
         }
+        match end.zip(start.unwrap_or(Some(submit))).map(|(end, start)| end.saturating_sub(start)) {
+            Some(..0) => return Err("this job ends before it begins".into()),
+            Some(runtime) if !Unit::Time.range().contains(&runtime) => {
+                return Err(format!("this job's runtime is {}", limits::Limit::Time));
+            }
+            Some(runtime) => sketch.fill(Unit::Time, Value::Number(runtime)),
+            None => {}
+        }
         Ok((submit, sketch))
+    }
+
+    /// A word such as `na` marks an empty cell, unless a queue or its namespace has that name.
+    fn cell<'c>(&self, column: &Column, cells: &'c csv::StringRecord) -> Option<&'c str> {
+        let is_name = |text: &str| match column.field {
+            Field::Queue => self.by_name.contains_key(text),
+            Field::Namespace => self.by_name.values().flatten().any(|key| key.namespace == text),
+            _ => false,
+        };
+        cells
+            .get(column.index)
+            .map(str::trim)
+            .filter(|text| !cells::is_blank(text) || !text.is_empty() && is_name(text))
     }
 
     fn amount(&self, unit: Unit, text: &str, suffix: &str) -> Result<Value, String> {
