@@ -33,3 +33,17 @@ pub enum Belief {
         what: Word,
     },
 }
+
+/// A part of a process's memory. Asking for one costs no more than it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Topic {
+    All,
+    /// The quota reserved in this ClusterQueue.
+    Usage(Str),
+    /// Whether this Workload waits in this ClusterQueue.
+    Waiting {
+        queue: Str,
+        workload: Key,
+    },
+    Awaited,
+}

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Belief, Key, Object, Time},
+    api::{Belief, Key, Object, Time, Topic},
     releases::Component,
 };
 
@@ -46,8 +46,11 @@ pub trait Insight {
     /// Everything that the processes are due to do, soonest first.
     fn agenda(&self) -> Box<dyn Iterator<Item = Scheduled> + '_>;
 
+    /// Whether the cluster would be settled but for the timers of reconciles that failed.
+    fn is_only_retrying(&self) -> bool;
+
     /// `None` for a process that does not report its memory.
-    fn memory(&self, component: Component) -> Option<Vec<Belief>>;
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>>;
 
     fn handled(&self, component: Component, key: Key) -> Handled<'_>;
 }

@@ -1,13 +1,13 @@
 //! What every checker is given: the cluster, what is remembered of the run, and somewhere to report.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use super::{
     evidence::{self, Check},
     finding::Breach,
     history::History,
     jobs::family,
-    progress::timers::Due,
+    progress::timers::TimeLimit,
     quota::{tree::Tree, usage::UsageTotals},
 };
 use crate::{
@@ -43,8 +43,8 @@ pub struct CheckContext<'a> {
     pub past: &'a History,
     pub totals: &'a UsageTotals,
     pub findings: RefCell<Vec<Breach>>,
-    /// The earliest time limit that is still to come.
-    pub next_due: Cell<Option<Due>>,
+    /// The time limits that are still to come.
+    pub limits: RefCell<Vec<TimeLimit>>,
 }
 
 impl<'a> CheckContext<'a> {
@@ -53,13 +53,13 @@ impl<'a> CheckContext<'a> {
         past: &'a History,
         totals: &'a UsageTotals,
     ) -> Self {
-        let (findings, next_due) = Default::default();
-        Self { cluster, store: &cluster.store, insight, evidence, past, totals, findings, next_due }
+        let (findings, limits) = Default::default();
+        Self { cluster, store: &cluster.store, insight, evidence, past, totals, findings, limits }
     }
 
     /// The same context with no findings, for a look that is not yet a judgement.
     pub fn apart(&self) -> Self {
-        Self { findings: RefCell::default(), next_due: Cell::default(), ..*self }
+        Self { findings: RefCell::default(), limits: RefCell::default(), ..*self }
     }
 
     pub fn can_judge(&self, check: &Check) -> bool {
@@ -125,10 +125,12 @@ impl<'a> CheckContext<'a> {
         let blocker = match refusal {
             Some(refusal) => refusal.describe(self.cluster),
             None if self.insight.is_none() => "The cluster has come to rest like this.".to_owned(),
-            None if self.cluster.is_settled() => match self.next_wake_up(debtor, object) {
-                Some(at) => format!("Nothing wakes {debtor} for it until a timer at {}.", self.cluster.clock(at)),
-                None => format!("No event, queued key or retry is left to wake {debtor}."),
-            },
+            None if self.cluster.is_settled() || self.insight.is_some_and(Insight::is_only_retrying) => {
+                match self.next_wake_up(debtor, object) {
+                    Some(at) => format!("Nothing wakes {debtor} for it until a timer at {}.", self.cluster.clock(at)),
+                    None => format!("No event, queued key or retry is left to wake {debtor}."),
+                }
+            }
             None => "This stays so throughout a loop.".to_owned(),
         };
         let finding = Breach::new(invariant, rule, object, format!("{message} {blocker}"));

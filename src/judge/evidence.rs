@@ -29,6 +29,7 @@ checks! {
     EMPTY_WRITES NO_EMPTY_WRITES "" [Reads],
     MISSING_TIMER TIMERS_FIRE "a limit that is still ahead when the run ends" [Rest, Agenda],
     LOOPS SETTLES "" [Rest, Agenda],
+    BESIDE_RETRIES SETTLES "the rest of a cluster in which a reconcile keeps failing" [Rest, Agenda],
 }
 
 /// The invariants that are judged, wholly or in part, on a cluster at rest.

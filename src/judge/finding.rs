@@ -1,15 +1,18 @@
 //! What a checker reports, and the list that keeps a few reports of each kind.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use crate::{api::Key, events::Cluster};
+use crate::{
+    api::{Key, Shared},
+    events::Cluster,
+};
 
 macro_rules! invariants {
     ($($constant:ident $name:literal,)*) => {
         $(pub(super) const $constant: &str = $name;)*
 
         /// The name of every built-in invariant.
-        pub const NAMES: [&str; 20] = [$($constant,)*];
+        pub const NAMES: &[&str] = &[$($constant,)*];
     };
 }
 
@@ -74,17 +77,34 @@ impl Breach {
         Self { invariant, object, message, signature, is_refused: false }
     }
 
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.object == other.object && self.signature == other.signature
+    /// Equal for the same demand at different times.
+    pub fn identity(&self) -> (Key, &str) {
+        (self.object, &self.signature)
+    }
+}
+
+/// Says whether a finding is one that the user has accepted.
+pub type Acceptance = Arc<dyn Fn(&Violation) -> bool + Send + Sync>;
+
+/// The findings of a run. Accepted ones are counted apart, so that they take no other finding's place.
+#[derive(Clone, Default)]
+pub(super) struct ViolationList {
+    pub all: Shared<Vec<Violation>>,
+    pub acceptance: Option<Acceptance>,
+}
+
+impl ViolationList {
+    pub fn accepts(&self, violation: &Violation) -> bool {
+        self.acceptance.as_ref().is_some_and(|accepts| accepts(violation))
     }
 
-    /// Lists it, unless it is listed already or its signature has enough examples.
-    pub fn record(self, cluster: &Cluster, violations: &mut Vec<Violation>) {
-        let Self { invariant, object, message, signature, .. } = self;
-        let mut alike = violations.iter().filter(|known| known.signature == signature);
+    /// Lists a finding, unless it is listed already or its signature has enough examples.
+    pub fn record(&mut self, cluster: &Cluster, Breach { invariant, object, message, signature, .. }: Breach) {
+        let new = Violation { invariant, object, message, signature, step: cluster.steps(), at: cluster.elapsed() };
+        let is_accepted = self.accepts(&new);
+        let mut alike = self.all.iter().filter(|it| it.signature == new.signature && self.accepts(it) == is_accepted);
         if alike.clone().count() < EXAMPLES && alike.all(|known| known.object != object) {
-            let (step, at) = (cluster.steps(), cluster.elapsed());
-            violations.push(Violation { invariant, object, message, signature, step, at });
+            self.all.push(new);
         }
     }
 }

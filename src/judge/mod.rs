@@ -1,6 +1,7 @@
 //! The invariants. They read events and the cluster that those add up to, and do their own arithmetic.
 //!
-//! Safety is checked write by write. Liveness is checked by a survey of the store, in settled states and on loops.
+//! Safety is checked write by write. Liveness is checked by a survey of what has changed, whenever the cluster is at
+//! rest, and on loops.
 //! Where a checker cannot be sure, it stays silent.
 
 mod context;
@@ -15,17 +16,19 @@ pub mod rules;
 mod tests;
 mod writes;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use self::{
     context::{CheckContext, Knowledge},
-    finding::Breach,
+    finding::{Breach, ViolationList},
     history::History,
     jobs::{counting, finality, identity, surplus},
     progress::{
+        changes::{Changes, SurveyScope},
+        limits::PendingLimits,
         looping::LoopDetector,
-        survey,
-        timers::{self, Due},
+        retries::Retries,
+        survey, timers,
     },
     quota::{
         admission,
@@ -45,17 +48,11 @@ pub use self::{
     finding::{NAMES, Violation, gist},
 };
 use crate::{
-    api::{Note, Object, Shared, Unhashed, Workload},
-    events::{Action, Cluster, Event, Evidence, Exchange, Fact, Insight, Next, State, What},
+    api::{Key, Note, Object, Unhashed, Workload},
+    events::{Action, Actor, Cluster, Event, Evidence, Exchange, Fact, Insight, Next, State, What},
     releases::Component,
 };
 
-/// A store of up to this many objects is surveyed in every settled state.
-const SMALL_STORE: usize = 128;
-/// A larger one is surveyed until this many objects have been visited, and from then on as often as its writes pay
-/// for, so that the cost of a run stays linear.
-const FREE_VISITS: usize = 8_192;
-const WRITES_PER_VISIT: usize = 2;
 /// A request that has been refused for this long, with nothing else changing, is not waited for any further.
 const STALL: Duration = Duration::from_secs(60);
 
@@ -72,20 +69,28 @@ pub struct Judge {
 /// What follows from the state, or decides only when a verdict is reached.
 #[derive(Clone, Default)]
 struct Bookkeeping {
-    violations: Shared<Vec<Violation>>,
+    violations: ViolationList,
     surplus: Option<String>,
     totals: UsageTotals,
     loops: LoopDetector,
     evidence: &'static [Evidence],
-    /// Neither the store nor any process's state has changed since the last survey.
-    is_surveyed: bool,
-    /// The earliest time limit at the last survey, until the store changes.
-    next_due: Option<Due>,
-    /// The cluster is settled, and no timer will fire in time for that limit.
+    changes: Changes,
+    limits: PendingLimits,
+    retries: Retries,
+    repose: Repose,
+    /// The cluster is at rest, and no timer will fire in time for the earliest limit.
     will_oversleep: bool,
+}
 
-    writes: usize,
-    visits: usize,
+/// How far the cluster is at rest after an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Repose {
+    #[default]
+    Busy,
+    /// Only reconciles that keep failing are pending. What they may owe is excused, and the rest is at rest.
+    BesideRetries,
+    /// It is settled, or each of those reconciles has failed again since the last change.
+    Whole,
 }
 
 impl Judge {
@@ -94,14 +99,21 @@ impl Judge {
         Self { rest: Unhashed(Bookkeeping { evidence, ..Bookkeeping::default() }), ..Self::default() }
     }
 
+    /// Tells the judge which findings the user accepts, so that they cannot crowd out others.
+    pub fn accepting(mut self, accepts: impl Fn(&Violation) -> bool + Send + Sync + 'static) -> Self {
+        self.rest.0.violations.acceptance = Some(Arc::new(accepts));
+        self
+    }
+
     /// Called for every event, once the cluster has taken it in.
     pub fn observe(&mut self, event: &Event, cluster: &Cluster, insight: Option<&dyn Insight>) {
         let known = Knowledge { cluster, insight, evidence: self.rest.0.evidence };
         if std::mem::take(&mut self.rest.0.will_oversleep) {
-            self.check_due(cluster);
+            self.check_limits(cluster);
         }
         if event.step.fault.is_some() || event.is_holding {
             self.disturb();
+            self.rest.0.retries.disturb();
         }
         if let Action { actor, what: What::Timer, key: Some(key) } = event.step.action
             && actor.component != Component::Kubelet
@@ -109,11 +121,12 @@ impl Judge {
             self.with_context(known, |cx, parts| parts.loops.recur(cx, (actor, key, What::Timer)));
         }
         event.facts.iter().for_each(|fact| self.take_in(known, fact));
-        if event.is_settled {
+        self.rest.0.repose = self.find_repose(known);
+        if self.rest.0.repose != Repose::Busy {
             self.settle(known);
-            self.check_due(cluster);
-            let due = self.rest.0.next_due.zip(known.agenda());
-            self.rest.0.will_oversleep = due.is_some_and(|(due, insight)| due.has_no_alarm(insight));
+            self.check_limits(cluster);
+            let limit = self.rest.0.limits.earliest().zip(known.agenda());
+            self.rest.0.will_oversleep = limit.is_some_and(|(limit, insight)| limit.has_no_alarm(insight));
         }
     }
 
@@ -124,8 +137,8 @@ impl Judge {
             self.survey(known);
         }
         let is_idle = known.agenda().is_some_and(|insight| insight.agenda().next().is_none());
-        if let Some(due) = self.rest.0.next_due.take().filter(|_| is_idle) {
-            self.record(cluster, vec![due.never_comes(cluster)]);
+        while let Some(limit) = self.rest.0.limits.take_earliest(|_| is_idle) {
+            self.record(cluster, vec![limit.never_comes(cluster)]);
         }
     }
 
@@ -136,12 +149,21 @@ impl Judge {
 
     /// The findings so far, in the order in which they were made. The list only grows.
     pub fn violations(&self) -> &[Violation] {
-        &self.rest.0.violations
+        &self.rest.0.violations.all
     }
 
     /// The first thing worth knowing that broke no invariant.
     pub fn note(&self) -> Option<&str> {
         self.rest.0.surplus.as_deref()
+    }
+
+    fn accepts(&self, violation: &Violation) -> bool {
+        self.rest.0.violations.accepts(violation)
+    }
+
+    /// Whether a reconcile that is being retried may still owe something to this object.
+    fn excuses(&self, cluster: &Cluster, key: Key) -> bool {
+        !cluster.is_settled() && self.rest.0.retries.excuse(&cluster.store, key)
     }
 
     /// The run is not fair for now, so what it has been through says nothing of where it is going.
@@ -152,24 +174,49 @@ impl Judge {
 
     fn take_in(&mut self, known: Knowledge, fact: &Fact) {
         match fact {
-            Fact::Existing(object) => self.rest.0.totals.enter(None, Some(object)),
+            Fact::Existing(object) => {
+                self.rest.0.totals.enter(None, Some(object));
+                self.rest.0.changes.expect_backoff(object);
+                self.rest.0.changes.mark_everything();
+            }
             Fact::Exchange(exchange) if exchange.request.is_write() => self.take_write(known, exchange),
-            Fact::Ended { actor, key, result, .. } if !matches!(result, Ok(Next::Done)) => {
-                let next = result.as_ref().ok().copied();
-                self.with_context(known, |cx, parts| parts.loops.requeue(cx, *actor, *key, next));
+            Fact::Ended { actor, key, result, .. } => {
+                self.take_result(known, *actor, *key, result.as_ref().ok().copied())
             }
             Fact::Note(note) => self.take_note(known, *note),
-            Fact::Process(..) => {
+            Fact::Process(component, state) => {
                 self.disturb();
-                self.rest.0.totals.forget_tree();
-                (self.rest.0.is_surveyed, self.rest.0.next_due) = (false, None);
+                let rest = &mut self.rest.0;
+                rest.totals.forget_tree();
+                rest.changes.mark_everything();
+                rest.retries.disturb();
+                if *state == State::Stopped {
+                    rest.retries.forget(*component);
+                }
             }
             _ => {}
         }
     }
 
+    /// Takes in the end of a reconcile. `next` is `None` after an error.
+    fn take_result(&mut self, known: Knowledge, actor: Actor, key: Key, next: Option<Next>) {
+        let (rest, store) = (&mut self.rest.0, &known.cluster.store);
+        if matches!(next, None | Some(Next::Requeue)) {
+            rest.retries.fail(store, actor, key);
+        } else if let Some(excused) = rest.retries.succeed(actor, key) {
+            rest.changes.revisit(store, excused, true);
+        }
+        if next != Some(Next::Done) {
+            self.with_context(known, |cx, parts| parts.loops.requeue(cx, actor, key, next));
+        }
+    }
+
     fn take_note(&mut self, known: Knowledge, note: Note) {
         self.past.enter_note(known, note);
+        // The scheduler can lose a head from memory without writing anything.
+        if let Note::Head { workload, .. } = note {
+            self.rest.0.changes.revisit(&known.cluster.store, workload, false);
+        }
         self.with_context(known, |cx, parts| {
             parts.order.check_note(cx, note);
             match note {
@@ -188,11 +235,12 @@ impl Judge {
         if exchange.changed_store() {
             let rest = &mut self.rest.0;
             rest.totals.enter(exchange.before.as_ref(), exchange.after.as_ref());
-            (rest.is_surveyed, rest.next_due, rest.totals.last_change) = (false, None, cluster.now());
-            rest.writes += 1;
+            rest.totals.last_change = cluster.now();
+            rest.changes.enter(&cluster.store, exchange);
+            rest.retries.disturb();
         }
-        let (is_refused, is_quiet) =
-            (exchange.error().is_some(), cluster.now() - self.rest.0.totals.last_change >= STALL);
+        let is_refused = exchange.error().is_some();
+        let is_quiet = cluster.now() - self.rest.0.totals.last_change >= STALL || self.rest.0.retries.is_quiet();
         if is_refused && exchange.is_by_controller() {
             Refusals::enter(&mut self.past.refusals, cluster, exchange);
         }
@@ -203,9 +251,12 @@ impl Judge {
                 false => parts.check_write(cx, exchange),
             }
             // A cycle of preemptions is reported as that, and not again for each write in it.
-            match parts.preemptions.is_looping() {
-                true => parts.loops.reset(),
-                false => parts.loops.write(cx, exchange),
+            if !parts.preemptions.has_cycle() {
+                return parts.loops.write(cx, exchange);
+            }
+            parts.loops.reset();
+            if exchange.changed_store() {
+                parts.preemptions.enter(cx, exchange.key);
             }
         });
         if !is_refused && exchange.is_by_controller() {
@@ -220,37 +271,58 @@ impl Judge {
         }
     }
 
-    fn check_due(&mut self, cluster: &Cluster) {
-        if let Some(due) = self.rest.0.next_due.take_if(|due| timers::is_overdue(cluster, due.at)) {
-            self.record(cluster, vec![due.slept_through(cluster)]);
+    fn find_repose(&mut self, known: Knowledge) -> Repose {
+        let rest = &mut self.rest.0;
+        if known.cluster.is_settled() {
+            rest.loops.settle();
+            return Repose::Whole;
+        }
+        let insight = known.insight.filter(|_| !rest.retries.is_empty());
+        if !insight.is_some_and(Insight::is_only_retrying) || !evidence::BESIDE_RETRIES.is_possible(rest.evidence) {
+            return Repose::Busy;
+        }
+        rest.loops.wait();
+        match rest.retries.wait() {
+            true if rest.retries.are_futile() => Repose::Whole,
+            true => Repose::BesideRetries,
+            false => Repose::Busy,
+        }
+    }
+
+    /// Reports the limits that have passed while the cluster was at rest.
+    fn check_limits(&mut self, cluster: &Cluster) {
+        while let Some(limit) = self.rest.0.limits.take_earliest(|limit| timers::is_overdue(cluster, limit.at)) {
+            self.rest.0.changes.revisit(&cluster.store, limit.object, false);
+            if !self.rest.0.retries.excuse(&cluster.store, limit.object) {
+                self.record(cluster, vec![limit.slept_through(cluster)]);
+            }
         }
     }
 
     fn settle(&mut self, known: Knowledge) {
-        let cluster = known.cluster;
-        self.rest.0.loops.settle();
-        let is_frozen = |component| cluster.state(component) == Some(State::Paused);
-        if cluster.is_running(Component::ApiServer) && !Component::VERSIONED.into_iter().any(is_frozen) {
+        let is_frozen = |component| known.cluster.state(component) == Some(State::Paused);
+        if known.cluster.is_running(Component::ApiServer) && !Component::VERSIONED.into_iter().any(is_frozen) {
             self.past.settle();
             self.order.settle();
-        }
-        let (rest, size) = (&mut self.rest.0, cluster.store.len());
-        if size > SMALL_STORE && !rest.is_surveyed {
-            if rest.visits + size > FREE_VISITS + rest.writes / WRITES_PER_VISIT {
-                return;
-            }
-            rest.visits += size;
         }
         self.survey(known);
     }
 
     fn survey(&mut self, known: Knowledge) {
-        if !std::mem::replace(&mut self.rest.0.is_surveyed, true) {
-            self.rest.0.next_due = self.with_context(known, |cx, _| {
-                survey::check(cx);
-                cx.next_due.get()
-            });
+        let (cluster, rest) = (known.cluster, &mut self.rest.0);
+        // A limit that has passed beside other changes is judged afresh, with its object.
+        while let Some(limit) =
+            rest.limits.take_earliest(|limit| rest.changes.has_news() && timers::is_overdue(cluster, limit.at))
+        {
+            rest.changes.revisit(&cluster.store, limit.object, true);
         }
+        let Some(scope) = rest.changes.take(&cluster.store, cluster.now()) else { return };
+        let cx = CheckContext::new(known, &self.past, &rest.totals);
+        survey::check(&cx, &scope);
+        let (mut findings, limits) = (cx.findings.into_inner(), cx.limits.into_inner());
+        rest.limits.replace(&scope, limits);
+        findings.retain(|finding| !self.excuses(cluster, finding.object));
+        self.record(cluster, findings);
     }
 
     fn with_context<R>(&mut self, known: Knowledge, check: impl FnOnce(&CheckContext, Checkers) -> R) -> R {
@@ -263,7 +335,7 @@ impl Judge {
     }
 
     fn record(&mut self, cluster: &Cluster, findings: Vec<Breach>) {
-        findings.into_iter().for_each(|finding| finding.record(cluster, &mut self.rest.0.violations));
+        findings.into_iter().for_each(|finding| self.rest.0.violations.record(cluster, finding));
     }
 }
 
@@ -325,8 +397,9 @@ impl Checkers<'_> {
 fn check_refusal(cx: &CheckContext, exchange: &Exchange, is_quiet: bool) {
     waste::check_refusal(cx, exchange);
     let age = cx.past.refusals.find(cx.cluster, exchange).map(|refusal| refusal.age(cx.cluster));
-    if is_quiet && age.is_some_and(|age| (STALL..STALL * 3).contains(&age)) && cx.store.len() <= SMALL_STORE {
-        let blocked = survey::unmet(cx).into_iter().filter(|finding| finding.is_refused);
+    if is_quiet && age.is_some_and(|age| (STALL..STALL * 3).contains(&age)) {
+        let scope = SurveyScope::around(cx.store, [exchange.key].into_iter().chain(exchange.task()));
+        let blocked = survey::unmet(cx, &scope).into_iter().filter(|finding| finding.is_refused);
         cx.findings.borrow_mut().extend(blocked);
     }
 }

@@ -2,12 +2,13 @@
 
 use std::{
     hash::{Hash, Hasher},
+    ops::ControlFlow,
     sync::Arc,
 };
 
 use serde_json::json;
 
-use super::Violation;
+use super::{Judge, Repose, Violation};
 use crate::{
     api::{Key, Kind, List, Object, Str, Typed, wire},
     apiserver::Read,
@@ -104,15 +105,24 @@ impl Rule {
         }
     }
 
-    /// Looks for a case in which the test comes out as `wanted`, and gives its object and a message. With `only`,
-    /// a rule about each object by itself looks at no other.
-    fn find(&self, cluster: &Cluster, wanted: bool, only: Option<Key>) -> Result<Option<Case>, InputError> {
+    /// Gives `visit` each case in which the test comes out as `wanted`, with its object and a message, until that
+    /// breaks off. With `only`, a rule about each object by itself looks at no other.
+    fn search(
+        &self,
+        cluster: &Cluster,
+        wanted: bool,
+        only: Option<Key>,
+        visit: &mut dyn FnMut(Option<Key>, String) -> ControlFlow<()>,
+    ) -> Result<(), InputError> {
         match &self.test {
             Test::Code(check) => {
                 let result = check(cluster);
-                Ok((result.is_ok() == wanted).then(|| (only, result.err().unwrap_or_default())))
+                if result.is_ok() == wanted {
+                    _ = visit(only, result.err().unwrap_or_default());
+                }
+                Ok(())
             }
-            Test::Cel(test) => test.find(cluster, wanted, only).map_err(|error| {
+            Test::Cel(test) => test.search(cluster, wanted, only, visit).map_err(|error| {
                 InputError::new(
                     &test.file,
                     test.line,
@@ -121,19 +131,53 @@ impl Rule {
             }),
         }
     }
+
+    /// Whether its moment has come. Beside retries, only a rule about each object by itself can leave some out.
+    fn applies(&self, repose: Repose) -> bool {
+        match (self.moment, repose, &self.test) {
+            (Moment::Always | Moment::Reached, ..) | (_, Repose::Whole, _) => true,
+            (_, Repose::BesideRetries, Test::Cel(test)) => test.each.is_some() && test.lists.is_empty(),
+            _ => false,
+        }
+    }
+
+    fn violation(&self, cluster: &Cluster, object: Option<Key>, message: String, signature: &str) -> Violation {
+        Violation {
+            invariant: self.name.as_str(),
+            object: object.unwrap_or(Key::cluster(Kind::Other("Invariant".into()), self.name)),
+            message,
+            signature: signature.into(),
+            step: if signature == UNREACHED { 0 } else { cluster.steps() },
+            at: cluster.elapsed(),
+        }
+    }
+
+    fn broken(&self, cluster: &Cluster, object: Option<Key>, message: &str) -> Violation {
+        let when = if self.moment == Moment::Settled { "Settled at" } else { "At" };
+        let message = format!("{when} {:.3}s: {}.", cluster.elapsed().as_secs_f64(), message.trim_end_matches('.'));
+        self.violation(cluster, object, message, "broken")
+    }
 }
 
-/// The object, if any, on which a test came out as it did, and a message.
-type Case = (Option<Key>, String);
-
 impl CelTest {
-    fn find(&self, cluster: &Cluster, wanted: bool, only: Option<Key>) -> Result<Option<Case>, String> {
+    fn search(
+        &self,
+        cluster: &Cluster,
+        wanted: bool,
+        only: Option<Key>,
+        visit: &mut dyn FnMut(Option<Key>, String) -> ControlFlow<()>,
+    ) -> Result<(), String> {
         let Self { expression, each, lists, message, .. } = self;
         let list =
             |kind: &Kind| (kind.plural(), Vec::from_iter(stored(cluster, *kind).map(|it| shown(it, cluster))).into());
         let mut variables: Vec<(&str, Value)> = lists.iter().map(list).collect();
         let message = || message.clone().unwrap_or_else(|| format!("`{}` is false", expression.text));
-        let Some(kind) = each else { return Ok((expression.test(&variables)? == wanted).then(|| (only, message()))) };
+        let Some(kind) = each else {
+            if expression.test(&variables)? == wanted {
+                _ = visit(only, message());
+            }
+            return Ok(());
+        };
         let objects: Vec<_> = match only.filter(|_| lists.is_empty()) {
             Some(key) => cluster.store.find(key).into_iter().collect(),
             None => stored(cluster, *kind).collect(),
@@ -141,49 +185,80 @@ impl CelTest {
         for object in objects {
             variables.truncate(lists.len());
             variables.push(("object", shown(object, cluster)));
-            if expression.test(&variables).map_err(|error| format!("on {}: {error}", object.key()))? == wanted {
-                return Ok(Some((Some(object.key()), format!("for {}, {}", object.key(), message()))));
+            if expression.test(&variables).map_err(|error| format!("on {}: {error}", object.key()))? == wanted
+                && visit(Some(object.key()), format!("for {}, {}", object.key(), message())).is_break()
+            {
+                break;
             }
         }
-        Ok(None)
+        Ok(())
     }
 }
 
-/// Applies the rules to one run. Each is reported once.
+/// Applies the rules to one run. Each is reported once, and once more for a case that the user accepts.
 #[derive(Clone, Default)]
 pub struct RuleChecker {
     /// A bit for each rule that has broken or been reached.
     decided: u64,
+    /// A bit for each rule that has broken in a way that the user accepts.
+    accepted: u64,
     /// A bit for each rule that has been evaluated since its objects last changed.
     checked: u64,
+    /// The same, where objects that wait for a retry were left out.
+    checked_in_part: u64,
     pub violations: List<Violation>,
 }
 
 impl RuleChecker {
-    /// An expression that cannot be evaluated is an error in the scenario.
-    pub fn observe(&mut self, rules: &[Rule], event: &Event, cluster: &Cluster) -> Result<(), InputError> {
+    /// Called once the judge has seen the event. An expression that cannot be evaluated is an error in the scenario.
+    pub fn observe(
+        &mut self,
+        rules: &[Rule],
+        event: &Event,
+        cluster: &Cluster,
+        judge: &Judge,
+    ) -> Result<(), InputError> {
         if rules.is_empty() {
             return Ok(());
         }
-        let written = event.exchanges().find(|it| it.changed_store()).map(|it| it.key);
+        let (written, repose) = (event.exchanges().find(|it| it.changed_store()).map(|it| it.key), judge.rest.0.repose);
         for (rule, bit) in rules.iter().zip((0..MOST_RULES).map(|at| 1 << at)) {
-            let only = written.filter(|key| rule.reads(key.kind) && self.checked & bit != 0);
-            self.checked &= !only.map_or(0, |_| bit);
-            if (self.decided | self.checked) & bit != 0 || rule.moment == Moment::Settled && !cluster.is_settled() {
+            let read = written.filter(|key| rule.reads(key.kind));
+            let only = read.filter(|_| self.checked & bit != 0);
+            self.checked &= !read.map_or(0, |_| bit);
+            self.checked_in_part &= !read.map_or(0, |_| bit);
+            let is_in_part = rule.moment == Moment::Settled && repose == Repose::BesideRetries;
+            let checked = if is_in_part { self.checked | self.checked_in_part } else { self.checked };
+            if (self.decided | checked) & bit != 0 || !rule.applies(repose) {
                 continue;
             }
-            self.checked |= bit;
-            let found = rule.find(cluster, rule.moment == Moment::Reached, only)?;
-            let Some((object, message)) = found else { continue };
-            self.decided |= bit;
-            if rule.moment != Moment::Reached {
-                let when = if rule.moment == Moment::Settled { "Settled at" } else { "At" };
-                let message =
-                    format!("{when} {:.3}s: {}.", cluster.elapsed().as_secs_f64(), message.trim_end_matches('.'));
-                self.report(rule, cluster, object, message, "broken");
-            }
+            *(if is_in_part { &mut self.checked_in_part } else { &mut self.checked }) |= bit;
+            rule.search(cluster, rule.moment == Moment::Reached, only, &mut |object, message| match object
+                .is_some_and(|object| is_in_part && judge.excuses(cluster, object))
+            {
+                true => ControlFlow::Continue(()),
+                false if rule.moment == Moment::Reached => self.decide(bit),
+                false => self.report(bit, rule.broken(cluster, object, &message), judge),
+            })?;
         }
         Ok(())
+    }
+
+    fn decide(&mut self, bit: u64) -> ControlFlow<()> {
+        self.decided |= bit;
+        ControlFlow::Break(())
+    }
+
+    fn report(&mut self, bit: u64, violation: Violation, judge: &Judge) -> ControlFlow<()> {
+        if !judge.accepts(&violation) {
+            self.violations.push(violation);
+            return self.decide(bit);
+        }
+        if self.accepted & bit == 0 {
+            self.violations.push(violation);
+        }
+        self.accepted |= bit;
+        ControlFlow::Continue(())
     }
 
     /// Reports what should have been reached and was not.
@@ -197,25 +272,9 @@ impl RuleChecker {
             } else {
                 "It".into()
             };
-            self.report(
-                rule,
-                cluster,
-                None,
-                format!("{what} was never true, so the test did not hit its window."),
-                UNREACHED,
-            );
+            let message = format!("{what} was never true, so the test did not hit its window.");
+            self.violations.push(rule.violation(cluster, None, message, UNREACHED));
         }
-    }
-
-    fn report(&mut self, rule: &Rule, cluster: &Cluster, object: Option<Key>, message: String, signature: &str) {
-        self.violations.push(Violation {
-            invariant: rule.name.as_str(),
-            object: object.unwrap_or(Key::cluster(Kind::Other("Invariant".into()), rule.name)),
-            message,
-            signature: signature.into(),
-            step: if signature == UNREACHED { 0 } else { cluster.steps() },
-            at: cluster.elapsed(),
-        });
     }
 }
 

@@ -139,8 +139,9 @@ impl Plan {
 
     fn choose_verdict(&mut self, cluster: &Cluster) -> Result<(), InputError> {
         let Scenario { file, source, .. } = &*self.scenario;
-        let known =
-            || judge::NAMES.into_iter().chain([EXPECTATION]).chain(self.rules.iter().map(|rule| rule.name.as_str()));
+        let known = || {
+            judge::NAMES.iter().copied().chain([EXPECTATION]).chain(self.rules.iter().map(|rule| rule.name.as_str()))
+        };
         let named = file.expect.iter().flat_map(|it| &it.violates).chain(file.accept.iter().map(|it| &it.invariant));
         for name in named {
             if !known().any(|it| it == name) {

@@ -50,7 +50,10 @@ impl<B: Backend> Run<B> {
         Self {
             user: User::new(plan.clone(), setup, &mut backend),
             cluster: Cluster::new(backend.began()),
-            judge: Judge::new(B::EVIDENCE),
+            judge: Judge::new(B::EVIDENCE).accepting({
+                let plan = plan.clone();
+                move |violation| plan.acceptance(violation).is_some()
+            }),
             rules: RuleChecker::default(),
             event: Event::new(Step::idle(0, backend.began())),
             step_limit: plan.step_limit,
@@ -164,7 +167,7 @@ impl<B: Backend> Run<B> {
     fn judge(&mut self) {
         let Self { backend, cluster, judge, event, .. } = self;
         backend.inspect(|insight| judge.observe(event, cluster, insight));
-        if let Err(error) = self.rules.observe(&self.user.plan.rules, event, cluster) {
+        if let Err(error) = self.rules.observe(&self.user.plan.rules, event, cluster, judge) {
             self.end = Some(End::Skipped(error));
         }
         if let Some(limit) = exceeded(cluster, event, self.step_limit) {

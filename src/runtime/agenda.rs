@@ -86,6 +86,8 @@ pub struct Pending {
     pub lane: Lane,
     /// It is a timer for later, such as a deadline, so the world can be settled while it waits.
     pub is_later: bool,
+    /// It is the timer of a reconcile that failed, and stands for nothing else that is due soon.
+    is_retry: bool,
     /// It has been held back once, and may not be again.
     pub was_held: bool,
     pub(super) cause: u32,
@@ -105,6 +107,8 @@ pub struct Agenda {
     entries: Timetable<Slot, Pending>,
     /// How many entries keep the world from being settled.
     busy: usize,
+    /// How many of those are retries.
+    retries: usize,
     held: Vec<Slot>,
 }
 
@@ -112,11 +116,15 @@ impl Pending {
     fn is_busy(&self) -> bool {
         (!self.is_later || self.was_held) && self.lane != Lane::User
     }
+
+    fn is_retry(&self) -> bool {
+        self.is_retry && !self.was_held
+    }
 }
 
 impl Agenda {
     pub fn new(clock: Time, timing: Timing) -> Self {
-        Self { timing, step: 0, clock, entries: Timetable::new(), busy: 0, held: Vec::new() }
+        Self { timing, step: 0, clock, entries: Timetable::new(), busy: 0, retries: 0, held: Vec::new() }
     }
 
     /// The time as controllers see it.
@@ -130,6 +138,10 @@ impl Agenda {
 
     pub fn is_settled(&self) -> bool {
         self.busy == 0
+    }
+
+    pub fn is_only_retrying(&self) -> bool {
+        self.busy == self.retries
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Pending> {
@@ -148,7 +160,14 @@ impl Agenda {
     /// Returns when it will happen, which is never in the past.
     pub fn at(&mut self, at: Time, lane: Lane, is_later: bool, key: Option<Key>) -> Time {
         let at = at.max(self.clock);
-        self.insert(true, Pending { at, lane, is_later, was_held: false, cause: self.step, key });
+        self.insert(true, Pending { at, lane, is_later, is_retry: false, was_held: false, cause: self.step, key });
+        at
+    }
+
+    /// [`Agenda::at`] for the timer of a reconcile that failed.
+    pub fn retry_at(&mut self, at: Time, lane: Lane, key: Key) -> Time {
+        let (at, cause, key) = (at.max(self.clock), self.step, Some(key));
+        self.insert(true, Pending { at, lane, is_later: false, is_retry: true, was_held: false, cause, key });
         at
     }
 
@@ -193,12 +212,14 @@ impl Agenda {
         self.entries.retain(|slot| slot.2.component() != component);
         self.held.retain(|slot| slot.2.component() != component);
         self.busy = self.iter().filter(|pending| pending.is_busy()).count();
+        self.retries = self.iter().filter(|pending| pending.is_retry()).count();
     }
 
     /// A key's timer can be set for the very instant at which its held predecessor is due. The two are then one.
     fn insert(&mut self, in_turn: bool, pending: Pending) {
         let slot = (pending.at, in_turn, pending.lane);
         self.busy += usize::from(pending.is_busy());
+        self.retries += usize::from(pending.is_retry());
         if let Some(replaced) = self.entries.insert(slot, pending) {
             self.forget(slot, &replaced);
         }
@@ -210,6 +231,7 @@ impl Agenda {
 
     fn forget(&mut self, slot: Slot, pending: &Pending) {
         self.busy -= usize::from(pending.is_busy());
+        self.retries -= usize::from(pending.is_retry());
         if pending.was_held {
             self.held.retain(|held| *held != slot);
         }

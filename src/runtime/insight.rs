@@ -2,7 +2,7 @@
 
 use super::{Lane, World};
 use crate::{
-    api::{Belief, Key},
+    api::{Belief, Key, Topic},
     events::{Handled, Insight, Scheduled, State},
     releases::Component,
 };
@@ -17,8 +17,12 @@ impl Insight for World {
         }))
     }
 
-    fn memory(&self, component: Component) -> Option<Vec<Belief>> {
-        self.program(component)?.beliefs.map(|report| report(&self.view_of(component)))
+    fn is_only_retrying(&self) -> bool {
+        self.agenda.is_only_retrying()
+    }
+
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>> {
+        self.program(component)?.beliefs.map(|report| report(&self.view_of(component), topic))
     }
 
     fn handled(&self, component: Component, key: Key) -> Handled<'_> {

@@ -4,7 +4,7 @@ use std::{any::Any, sync::Arc};
 
 use super::{Backoff, Cache, Client, Ctx, Local, Next, View, WatchEvent, Webhook, task::Work};
 use crate::{
-    api::{Belief, Key, Kind, Object, OfKind},
+    api::{Belief, Key, Kind, Object, OfKind, Topic},
     apiserver::Error,
     events::{Actor, Installation},
     releases::Release,
@@ -16,7 +16,7 @@ pub struct Program {
     /// Drops the fields that this release's client does not know, from every object that it creates or updates.
     pub forget: Option<fn(&Release, &mut Object)>,
     /// Reports what the process's memory holds, for the invariants to check.
-    pub beliefs: Option<fn(&View) -> Vec<Belief>>,
+    pub beliefs: Option<fn(&View, Topic) -> Vec<Belief>>,
     pub(super) config: Arc<dyn Any + Send + Sync>,
     pub(super) controllers: Vec<Controller>,
     pub(super) clients: Vec<Client>,

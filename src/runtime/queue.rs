@@ -17,13 +17,22 @@ pub struct Queue {
     dirty: Lookup<Key, Unhashed<u32>>,
     processing: Lookup<Key, ()>,
     failures: Lookup<Key, u32>,
-    /// When each is due, and whether it is for later.
-    timers: Lookup<Key, (Time, bool)>,
+    /// When each is due, and why.
+    timers: Lookup<Key, (Time, TimerPurpose)>,
     bucket: Bucket,
     /// Events of the initial lists that its handlers have yet to see. Workers start only after them.
     pub syncing: usize,
     /// Whether a worker's lane is on the agenda.
     awake: bool,
+}
+
+/// A timer that stands for several purposes has the first of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum TimerPurpose {
+    Soon,
+    /// The key's last reconcile failed.
+    Retry,
+    Later,
 }
 
 impl Queue {
@@ -59,22 +68,26 @@ impl QueueHandle<'_> {
 
     /// `AddAfter`, for a batching delay or a retry. The world is not settled while it waits.
     pub fn add_soon(&mut self, key: Key, delay: Duration) {
-        self.add_after(key, delay, false);
+        self.add_after(key, delay, TimerPurpose::Soon);
     }
 
     /// `AddAfter`, for a deadline or an earned backoff. The world can be settled while it waits.
     pub fn add_later(&mut self, key: Key, delay: Duration) {
-        self.add_after(key, delay, true);
+        self.add_after(key, delay, TimerPurpose::Later);
     }
 
     pub fn add_rate_limited(&mut self, key: Key) {
+        self.back_off(key, TimerPurpose::Soon);
+    }
+
+    fn back_off(&mut self, key: Key, purpose: TimerPurpose) {
         let backoff = self.controller.backoff;
         let failures = self.queue.failures.entry(key).or_default();
         let own = backoff.delay(*failures);
         // Counting stops at the cap, where it no longer matters, so that endless retries revisit a state.
         *failures += u32::from(own < backoff.max);
         let shared = backoff.bucket.map(|(qps, burst)| self.queue.bucket.reserve(self.agenda.now(), qps, burst));
-        self.add_soon(key, own.max(shared.unwrap_or_default()));
+        self.add_after(key, own.max(shared.unwrap_or_default()), purpose);
     }
 
     pub fn forget(&mut self, key: Key) {
@@ -95,19 +108,23 @@ impl QueueHandle<'_> {
     }
 
     /// A key has one timer, and the earliest wins.
-    fn add_after(&mut self, key: Key, delay: Duration, is_later: bool) {
+    fn add_after(&mut self, key: Key, delay: Duration, purpose: TimerPurpose) {
         if delay.is_zero() {
             return self.add(key);
         }
         let (at, known) = (self.agenda.now() + delay, self.queue.timers.get(&key).copied());
         // A timer that stands for a retry as well as for a deadline keeps the world from being settled.
-        let (at, is_later) = known.map_or((at, is_later), |(set, was_later)| (at.min(set), is_later && was_later));
-        if known == Some((at, is_later)) || self.controller.merges_timers && self.queue.dirty.contains(&key) {
+        let (at, purpose) = known.map_or((at, purpose), |(set, earlier)| (at.min(set), purpose.min(earlier)));
+        if known == Some((at, purpose)) || self.controller.merges_timers && self.queue.dirty.contains(&key) {
             return;
         }
         self.cancel_timer(key);
-        let at = self.agenda.at(at, self.timer_lane(key), is_later, Some(key));
-        self.queue.timers.insert(key, (at, is_later));
+        let lane = self.timer_lane(key);
+        let at = match purpose {
+            TimerPurpose::Retry => self.agenda.retry_at(at, lane, key),
+            _ => self.agenda.at(at, lane, purpose == TimerPurpose::Later, Some(key)),
+        };
+        self.queue.timers.insert(key, (at, purpose));
     }
 
     fn timer_lane(&self, key: Key) -> Lane {
@@ -142,11 +159,15 @@ impl QueueHandle<'_> {
 
     pub(super) fn done(&mut self, key: Key, result: &Result<Next, Error>) {
         match *result {
-            Err(_) | Ok(Next::Requeue) => self.add_rate_limited(key),
+            Err(_) | Ok(Next::Requeue) => self.back_off(key, TimerPurpose::Retry),
             Ok(Next::Done | Next::Skipped) => self.forget(key),
             Ok(next @ (Next::After(delay) | Next::Soon(delay))) => {
                 self.forget(key);
-                self.add_after(key, delay, matches!(next, Next::After(_)));
+                self.add_after(
+                    key,
+                    delay,
+                    if matches!(next, Next::After(_)) { TimerPurpose::Later } else { TimerPurpose::Soon },
+                );
             }
             Ok(Next::Keep) => {}
         }

@@ -1,41 +1,54 @@
 //! What Kueue's memory holds, in the words of the invariants.
 
 use super::{
+    cache::QuotaCache,
     jobs,
     state::SharedState,
     workload::{FlavorResource, clamp},
 };
-use crate::{api::Belief, runtime::View};
+use crate::{
+    api::{Belief, Key, Str, Topic},
+    runtime::View,
+};
 
 /// What the invariants may compare with stored objects.
-pub fn beliefs(view: &View) -> Vec<Belief> {
+pub fn beliefs(view: &View, topic: Topic) -> Vec<Belief> {
     let SharedState { quota, queues, evictions, .. } = SharedState::of(view);
-    let mut beliefs = Vec::new();
-    for (queue, cached) in quota.queues() {
-        let used = cached.reserving_workloads.totals().reserved.iter().filter(|(_, amount)| *amount != 0);
-        beliefs.extend(used.map(|(FlavorResource { flavor, resource }, it)| Belief::Usage {
-            queue,
-            flavor,
-            resource,
-            amount: clamp(it),
-        }));
-    }
-    for (cohort, capacity) in quota.capacities() {
-        let belief = |(FlavorResource { flavor, resource }, it)| Belief::Capacity {
-            cohort,
-            flavor,
-            resource,
-            amount: clamp(it),
-        };
-        beliefs.extend(capacity.iter().map(belief));
-    }
-    let pending = queues.census().filter(|(_, workload, _)| quota.reserving_workload(*workload).is_none());
-    beliefs.extend(pending.map(|(queue, workload, is_parked)| Belief::Pending { queue, workload, is_parked }));
+    let pending = |(queue, workload, is_parked)| {
+        quota.reserving_workload(workload).is_none().then_some(Belief::Pending { queue, workload, is_parked })
+    };
     // A record matters only while its Workload could be chosen again.
-    let awaited = evictions
-        .keys()
-        .filter(|key| quota.reserving_workload(**key).is_some_and(|reserving| reserving.rank.is_unevicted));
-    beliefs.extend(awaited.map(|key| Belief::Awaiting { object: *key, what: "eviction" }));
-    beliefs.extend(jobs::beliefs(view));
+    let is_unevicted = |key: &&Key| quota.reserving_workload(**key).is_some_and(|it| it.rank.is_unevicted);
+    let evictions =
+        evictions.keys().filter(is_unevicted).map(|key| Belief::Awaiting { object: *key, what: "eviction" });
+    let awaited = evictions.chain(jobs::beliefs(view));
+    match topic {
+        Topic::Usage(queue) => usage(quota, queue).collect(),
+        Topic::Waiting { queue, workload } => Vec::from_iter(
+            queues.is_parked(queue, workload).and_then(|is_parked| pending((queue, workload, is_parked))),
+        ),
+        Topic::Awaited => awaited.collect(),
+        Topic::All => {
+            let usages = quota.queues().flat_map(|(queue, _)| usage(quota, queue));
+            usages.chain(capacities(quota)).chain(queues.census().filter_map(pending)).chain(awaited).collect()
+        }
+    }
+}
+
+fn usage(quota: &QuotaCache, queue: Str) -> impl Iterator<Item = Belief> {
+    let reserved =
+        quota.queue(queue).into_iter().flat_map(|cached| cached.reserving_workloads.totals().reserved.iter());
+    reserved.filter(|(_, amount)| *amount != 0).map(move |(FlavorResource { flavor, resource }, amount)| {
+        Belief::Usage { queue, flavor, resource, amount: clamp(amount) }
+    })
+}
+
+fn capacities(quota: &QuotaCache) -> Vec<Belief> {
+    let mut beliefs = Vec::new();
+    for (cohort, capacity) in quota.capacities() {
+        for (FlavorResource { flavor, resource }, amount) in capacity.iter() {
+            beliefs.push(Belief::Capacity { cohort, flavor, resource, amount: clamp(amount) });
+        }
+    }
     beliefs
 }

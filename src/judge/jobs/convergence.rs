@@ -10,7 +10,7 @@ use crate::{
     judge::{
         context::CheckContext,
         finding::STATUS_CONVERGES,
-        quota::{fit, ledger::Queues, usage},
+        quota::{fit, usage},
     },
     releases::{Component, K8sGate},
 };
@@ -141,16 +141,15 @@ fn stale_holder(cx: &CheckContext, workload: &Workload) -> Lag {
     }
 }
 
-pub fn check_queues(cx: &CheckContext, queues: &Queues) {
-    for queue in queues.all().filter(|queue| !queue.object.meta.is_deleting()) {
-        let lacks_flavor = fit::flavor_names(queue.object).any(|name| cx.store.named::<ResourceFlavor>(name).is_none());
-        let what = match queue.object.status.conditions.is_true("Active") {
-            false if queue.is_open => "does not show Active=True, although it has all that it needs",
-            true if lacks_flavor || fit::is_stopped(queue.object.spec.stop_policy) => {
-                "shows Active=True, but cannot admit"
-            }
-            _ => continue,
-        };
-        report(cx, Component::Kueue, queue.object.key(), Some(("condition Active", what.to_owned())));
-    }
+pub fn check_queue(cx: &CheckContext, queue: &ClusterQueue) {
+    let lacks_flavor = || fit::flavor_names(queue).any(|name| cx.store.named::<ResourceFlavor>(name).is_none());
+    let what = match queue.status.conditions.is_true("Active") {
+        _ if queue.meta.is_deleting() => return,
+        false if fit::is_open(cx.store, queue) && cx.tree().root(queue.meta.name).is_some() => {
+            "does not show Active=True, although it has all that it needs"
+        }
+        true if lacks_flavor() || fit::is_stopped(queue.spec.stop_policy) => "shows Active=True, but cannot admit",
+        _ => return,
+    };
+    report(cx, Component::Kueue, queue.key(), Some(("condition Active", what.to_owned())));
 }

@@ -3,15 +3,11 @@
 use crate::judge::jobs::family::{self, MANAGED};
 use crate::{
     api::{
-        AdmissionCheck, ClusterQueue, JOB_TRACKING_FINALIZER, Job, Kind, Object, Pod, RESOURCE_IN_USE, ResourceFlavor,
-        Stamp, Typed, Workload,
+        AdmissionCheck, ClusterQueue, JOB_TRACKING_FINALIZER, Job, Kind, Meta, Object, Pod, RESOURCE_IN_USE,
+        ResourceFlavor, Stamp, Typed, Workload,
     },
     apiserver::{Index, Read},
-    judge::{
-        context::CheckContext,
-        finding::FINALIZERS_DRAIN,
-        quota::{fit, ledger::Queues},
-    },
+    judge::{context::CheckContext, finding::FINALIZERS_DRAIN, quota::fit},
     releases::Component,
 };
 
@@ -78,12 +74,18 @@ pub fn check_workload(cx: &CheckContext, workload: &Workload) {
     report(cx, Component::Kueue, workload, RESOURCE_IN_USE, although);
 }
 
-pub fn check_quota_objects(cx: &CheckContext, queues: &Queues) {
-    let is_held = |meta: &crate::api::Meta| meta.is_deleting() && meta.has_finalizer(RESOURCE_IN_USE);
-    let is_used = |uses: &dyn Fn(&ClusterQueue) -> bool| queues.all().any(|queue| uses(queue.object));
-    for queue in queues.all().filter(|queue| is_held(&queue.object.meta) && queue.holders.is_empty()) {
-        report(cx, Component::Kueue, queue.object, RESOURCE_IN_USE, "no Workload holds quota in it");
+fn is_held(meta: &Meta) -> bool {
+    meta.is_deleting() && meta.has_finalizer(RESOURCE_IN_USE)
+}
+
+pub fn check_queue(cx: &CheckContext, queue: &ClusterQueue) {
+    if is_held(&queue.meta) && cx.totals.holdings(queue.meta.name).reserving.count == 0 {
+        report(cx, Component::Kueue, queue, RESOURCE_IN_USE, "no Workload holds quota in it");
     }
+}
+
+pub fn check_quota_objects(cx: &CheckContext) {
+    let is_used = |uses: &dyn Fn(&ClusterQueue) -> bool| cx.store.list().any(uses);
     for flavor in cx.store.list::<ResourceFlavor>().filter(|flavor| is_held(&flavor.meta)) {
         if !is_used(&|queue| fit::flavor_names(queue).any(|name| name == flavor.meta.name)) {
             report(cx, Component::Kueue, flavor, RESOURCE_IN_USE, "no ClusterQueue uses it");

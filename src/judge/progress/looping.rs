@@ -1,11 +1,11 @@
 //! `settles`: notices that a fair run has stopped reaching new states, and judges one turn of its loop.
 
-use std::{hash::Hash, mem::discriminant, time::Duration};
+use std::{collections::BTreeMap, hash::Hash, mem::discriminant, time::Duration};
 
-use super::survey;
+use super::{changes::SurveyScope, survey};
 use crate::{
     api::{Key, Lookup, Object, Shared, Time, Workload, digest},
-    apiserver::Reason,
+    apiserver::{Read, Reason},
     events::{Actor, Exchange, Insight, Next, Outcome},
     judge::{
         context::CheckContext,
@@ -26,6 +26,10 @@ const TIMER_TURNS: u32 = 3;
 const SPINS: u32 = 2_000;
 /// Longer than any chain of batching delays that has no write in it.
 const BATCHING: Duration = Duration::from_secs(3);
+/// How long a run whose only loop is a retry goes on for the sake of other timers. Such a retry comes every 1,000 s.
+const PATIENCE: Duration = Duration::from_secs(7 * 24 * 3_600);
+/// Offences from this rank up can drive a loop. The others may only follow from one.
+const DRIVES_A_LOOP: u8 = 3;
 /// Bounds the memory of a long run. No loop has anywhere near this many states.
 const MOST_STATES: usize = 1 << 16;
 
@@ -46,8 +50,12 @@ struct Watch {
     era: u32,
     era_began: Time,
     has_settled: bool,
+    /// There has been a moment at which only retries were pending.
+    has_waited: bool,
     turn: Option<Turn>,
-    is_judged: bool,
+    /// Once the loop is judged, the time of the last timer that can still lead out of it.
+    judged_until: Option<Time>,
+    is_over: bool,
 }
 
 /// A stretch of the run that begins and ends in one state, and outlasts whatever was pending when it began.
@@ -57,13 +65,13 @@ struct Turn {
     ends: Time,
     /// The demands that have been unmet throughout.
     unmet: Vec<Breach>,
-    /// The gravest thing in it that no loop may contain, with its rank.
-    offence: Option<(u8, Breach)>,
+    /// For each job, the gravest thing in it that no loop may contain, with its rank.
+    offences: BTreeMap<Key, (u8, Breach)>,
 }
 
 impl LoopDetector {
     pub fn is_looping(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.is_judged)
+        self.watch.as_ref().is_some_and(|watch| watch.is_over)
     }
 
     pub fn reset(&mut self) {
@@ -76,6 +84,13 @@ impl LoopDetector {
         }
     }
 
+    /// Takes in a moment at which only retries are pending.
+    pub fn wait(&mut self) {
+        if let Some(watch) = self.watch.as_mut().filter(|watch| !watch.has_waited) {
+            watch.has_waited = true;
+        }
+    }
+
     pub fn write(&mut self, cx: &CheckContext, exchange: &Exchange) {
         if exchange.updated().is_some_and(|(old, new)| is_irreversible(cx, old, new)) {
             return self.reset();
@@ -85,10 +100,7 @@ impl LoopDetector {
             let outline = |object: &Option<Object>| object.as_ref().map_or(0, super::outline::outline);
             watch.outline =
                 watch.outline.wrapping_add(outline(&exchange.after)).wrapping_sub(outline(&exchange.before));
-            if let Some(turn) = watch.turn.as_mut().filter(|turn| !turn.unmet.is_empty()) {
-                let unmet = survey::unmet(cx);
-                turn.unmet.retain(|earlier| unmet.iter().any(|still| still.is_same(earlier)));
-            }
+            watch.turn.iter_mut().for_each(|turn| survey::retain_unmet(cx, &mut turn.unmet));
         }
         // Two writers can beat each other for ever only because simulated latencies never vary.
         if let Some(turn) = watch.turn.as_mut().filter(|_| exchange.error().is_some_and(|error| error.is_conflict())) {
@@ -99,10 +111,11 @@ impl LoopDetector {
             let rank = match exchange.error() {
                 Some(error) if !error.is_conflict() => 4,
                 // A queue's status is written after any write to its Workloads, so it is never what drives a loop.
-                None if !exchange.key.kind.is_queue() => 3,
+                None if !exchange.key.kind.is_queue() => DRIVES_A_LOOP,
                 _ => 2,
             };
-            watch.accuse(rank, |since| repeated_write(cx, exchange, since));
+            let about = exchange.task().filter(|task| cx.store.find(*task).is_some()).unwrap_or(exchange.key);
+            watch.accuse(family::root(cx.store, about), rank, |since| repeated_write(cx, exchange, since));
         }
         let object = exchange.before.as_ref().or(exchange.after.as_ref());
         let target = object.map_or_else(|| digest(&exchange.key) as u64, super::outline::outline);
@@ -113,7 +126,7 @@ impl LoopDetector {
     pub fn requeue(&mut self, cx: &CheckContext, actor: Actor, key: Key, next: Option<Next>) {
         let Some(watch) = self.watching(cx) else { return };
         if matches!(next, Some(Next::Soon(delay) | Next::After(delay)) if delay < Duration::from_micros(1)) {
-            watch.accuse(1, |since| {
+            watch.accuse(family::root(cx.store, key), 1, |since| {
                 let since = cx.cluster.clock(since);
                 let message =
                     format!("Since {since} {actor} has been reconciling {key} again and again, with no delay.");
@@ -137,9 +150,9 @@ impl LoopDetector {
 }
 
 impl Watch {
-    fn accuse(&mut self, rank: u8, finding: impl FnOnce(Time) -> Breach) {
-        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.offence.as_ref().is_none_or(|it| it.0 < rank)) {
-            turn.offence = Some((rank, finding(self.era_began)));
+    fn accuse(&mut self, job: Key, rank: u8, finding: impl FnOnce(Time) -> Breach) {
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.offences.get(&job).is_none_or(|it| it.0 < rank)) {
+            turn.offences.insert(job, (rank, finding(self.era_began)));
         }
     }
 
@@ -154,11 +167,12 @@ impl Watch {
         (*era, *count) = (self.era, if *era == self.era { *count + 1 } else { 1 });
         let count = *count;
         match &self.turn {
-            None if !self.is_judged && count >= if self.has_settled { TIMER_TURNS } else { RETRIES } => {
+            None if self.judged_until.is_none() && count >= if self.has_settled { TIMER_TURNS } else { RETRIES } => {
                 let pending = cx.insight.into_iter().flat_map(Insight::agenda);
                 let last = pending.filter(|it| self.has_settled || !it.is_later).map(|it| it.at).max();
-                let unmet = if self.has_settled { Vec::new() } else { survey::unmet(cx) };
-                self.turn = Some(Turn { anchor: state, ends: last.unwrap_or(now) + BATCHING, unmet, offence: None });
+                let unmet = if self.has_settled { Vec::new() } else { survey::unmet(cx, &SurveyScope::everything()) };
+                let ends = last.unwrap_or(now) + BATCHING;
+                self.turn = Some(Turn { anchor: state, ends, unmet, offences: BTreeMap::new() });
             }
             Some(turn) if turn.anchor == state => {
                 let is_whole = now >= turn.ends;
@@ -168,15 +182,19 @@ impl Watch {
             }
             _ => {}
         }
+        self.is_over = self.judged_until.is_some_and(|until| until <= now);
     }
 
     fn conclude(&mut self, cx: &CheckContext, is_whole: bool) {
-        let Some(Turn { unmet, offence, .. }) = self.turn.take() else { return };
-        self.is_judged = true;
+        let Some(Turn { unmet, offences, .. }) = self.turn.take() else { return };
+        let (now, timers) = (cx.cluster.now(), cx.insight.into_iter().flat_map(Insight::agenda));
+        let awaited = timers.take_while(|it| self.has_waited && it.at < now + PATIENCE).filter(|it| it.is_later);
+        self.judged_until = Some(awaited.last().map_or(now, |timer| timer.at + BATCHING));
         // A run that passes through settled states does settle, and has been judged in them.
         if !self.has_settled {
-            let unmet = unmet.into_iter().filter(|_| is_whole);
-            cx.findings.borrow_mut().extend(unmet.chain(offence.map(|(_, finding)| finding)));
+            let gravest = offences.values().map(|(rank, _)| *rank).max().unwrap_or(0).min(DRIVES_A_LOOP);
+            let offences = offences.into_values().filter(|(rank, _)| *rank >= gravest).map(|(_, finding)| finding);
+            cx.findings.borrow_mut().extend(unmet.into_iter().filter(|_| is_whole).chain(offences));
         }
     }
 }

@@ -1,8 +1,8 @@
-//! One pass over the store for everything that must hold at rest: in a settled state, or throughout a loop.
+//! One pass over what has changed, for everything that must hold at rest: in a settled state, or throughout a loop.
 
-use super::timers;
+use super::{changes::SurveyScope, timers};
 use crate::{
-    api::{Kind, Object, Typed, Workload},
+    api::{ClusterQueue, Kind, Object, Typed, Workload},
     apiserver::Read,
     judge::{
         context::CheckContext,
@@ -18,31 +18,48 @@ use crate::{
     releases::Component,
 };
 
-/// The demands that are unmet now, kept apart from the cx's findings.
-pub fn unmet(cx: &CheckContext) -> Vec<Breach> {
+/// The demands that are unmet now, kept apart from the context's findings.
+pub fn unmet(cx: &CheckContext, scope: &SurveyScope) -> Vec<Breach> {
     let apart = cx.apart();
-    check(&apart);
+    check(&apart, scope);
     apart.findings.into_inner()
 }
 
-pub fn check(cx: &CheckContext) {
+/// Drops the demands that have been met since they were found.
+pub fn retain_unmet(cx: &CheckContext, demands: &mut Vec<Breach>) {
+    if !demands.is_empty() {
+        let unmet = unmet(cx, &SurveyScope::around(cx.store, demands.iter().map(|demand| demand.object)));
+        let unmet = std::collections::BTreeSet::from_iter(unmet.iter().map(Breach::identity));
+        demands.retain(|demand| unmet.contains(&demand.identity()));
+    }
+}
+
+pub fn check(cx: &CheckContext, scope: &SurveyScope) {
     if !cx.runs(Component::ApiServer) {
         return;
     }
-    for job in kinds::job_kinds().flat_map(|kind| cx.store.all(kind)) {
-        check_job(cx, job);
+    let objects = |kind: Kind| match scope.is_everything {
+        true => cx.store.all(kind),
+        false => scope.objects.iter().filter(|key| key.kind == kind).filter_map(|key| cx.store.find(*key)).collect(),
+    };
+    kinds::job_kinds().flat_map(objects).for_each(|job| check_job(cx, job));
+    objects(Kind::Pod).into_iter().for_each(|pod| check_pod(cx, pod));
+    if cx.kueue().is_none() {
+        return;
     }
-    for object in cx.store.all(Kind::Pod) {
-        check_pod(cx, object);
+    objects(Kind::Workload).into_iter().filter_map(Object::to).for_each(|workload| check_workload(cx, workload));
+    let queues: Vec<&ClusterQueue> = match scope.is_everything {
+        true => cx.store.list().collect(),
+        false => scope.queues.iter().filter_map(|name| cx.store.named(*name)).collect(),
+    };
+    ledger::check(cx, scope, &queues);
+    pending::check(cx, scope, &queues);
+    for queue in queues {
+        finalizers::check_queue(cx, queue);
+        convergence::check_queue(cx, queue);
     }
-    if cx.kueue().is_some() {
-        let workloads: Vec<&Workload> = cx.store.list().collect();
-        workloads.iter().for_each(|workload| check_workload(cx, workload));
-        let queues = ledger::Queues::read(cx, &workloads);
-        ledger::check(cx, &queues);
-        pending::check(cx, &queues);
-        finalizers::check_quota_objects(cx, &queues);
-        convergence::check_queues(cx, &queues);
+    if scope.is_everything {
+        finalizers::check_quota_objects(cx);
     }
 }
 

@@ -20,14 +20,14 @@ const SLACK: Duration = Duration::from_secs(3);
 
 /// A time limit of one object, and the component that enforces it.
 #[derive(Clone, Copy)]
-pub struct Due {
+pub struct TimeLimit {
     pub at: Time,
-    object: Key,
+    pub object: Key,
     limit: &'static str,
     component: Component,
 }
 
-impl Due {
+impl TimeLimit {
     /// Whether no timer at all fires before this limit is overdue.
     pub fn has_no_alarm(self, insight: &dyn Insight) -> bool {
         insight.agenda().next().is_none_or(|next| next.at > self.at + SLACK)
@@ -61,8 +61,8 @@ pub fn expect(cx: &CheckContext, component: Component, object: Key, limit: &'sta
     if is_overdue(cx.cluster, at) {
         let message = format!("The {limit} of {object} was due at {} and has not taken effect.", cx.cluster.clock(at));
         cx.owed(component, TIMERS_FIRE, &format!("{limit} is late"), object, message);
-    } else if cx.runs(component) && cx.next_due.get().is_none_or(|earliest| at < earliest.at) {
-        cx.next_due.set(Some(Due { at, object, limit, component }));
+    } else if cx.runs(component) {
+        cx.limits.borrow_mut().push(TimeLimit { at, object, limit, component });
     }
 }
 

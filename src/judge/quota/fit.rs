@@ -1,14 +1,25 @@
 //! Whether a Workload may be admitted, what it asks for, and whether that surely fits.
 
-use super::usage::{self, Amount, Slot};
+use std::time::Duration;
+
+use super::{
+    requests,
+    usage::{self, Amount, Slot},
+};
 use crate::{
     api::{
-        AdmissionCheck, ClusterQueue, Container, LimitRange, LocalQueue, Namespace, PodSet, PodSpec, REPLACEMENT_FOR,
-        Requirement, ResourceFlavor, ResourceGroup, Str, Time, Workload,
+        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, LocalQueue, Namespace, PodSet, PodSpec, REPLACEMENT_FOR,
+        Requirement, ResourceFlavor, ResourceGroup, Str, Time, Typed, Workload,
     },
-    apiserver::Read,
+    apiserver::{Index, Read, Store},
     judge::{context::CheckContext, progress::timers},
 };
+
+/// How long after the end of its backoff a Workload is surely back in its queue.
+pub const REQUEUE_LAG: Duration = Duration::from_secs(3);
+
+/// What each pod set asks for, by resource.
+pub type SetRequests = Vec<Vec<(Str, Amount)>>;
 
 /// Amounts by slot, each slot once.
 pub type Demand = Vec<(Slot, Amount)>;
@@ -46,18 +57,30 @@ pub fn feeds(view: &impl Read, local: &LocalQueue, queue: &ClusterQueue) -> bool
         && view.named(local.meta.namespace).is_some_and(selects)
 }
 
+pub fn local_queues<'a>(store: &'a Store, queue: &ClusterQueue) -> impl Iterator<Item = &'a LocalQueue> + use<'a> {
+    store.select(Index::ClusterQueue(queue.meta.name))
+}
+
+pub fn is_strict(queue: &ClusterQueue) -> bool {
+    queue.spec.queueing_strategy == "StrictFIFO"
+}
+
 /// The part of eligibility that depends on the Workload alone.
 pub fn wants_quota(workload: &Workload, now: Time) -> bool {
+    is_candidate(workload) && timers::requeue_time(workload).is_none_or(|due| due + REQUEUE_LAG < now)
+}
+
+/// Whether a Workload wants quota, now or after a backoff.
+pub fn is_candidate(workload: &Workload) -> bool {
     let status = &workload.status;
     let is_on_hold = status.conditions.find("QuotaReserved").is_some_and(|it| it.is_true() || it.reason == "OnHold");
     workload.is_active()
         && !is_on_hold
         && !workload.is_finished()
         && !workload.meta.is_deleting()
-        && workload.meta.annotations.value("kueue.x-k8s.io/admission-gated-by").is_empty()
+        && workload.meta.annotations.value(ADMISSION_GATED_BY).is_empty()
         && !status.conditions.is_true("WaitingForReplacementPods")
         && !status.admission_checks.iter().any(|check| check.state == "Retry" || check.state == "Rejected")
-        && timers::requeue_time(workload).is_none_or(|due| due + std::time::Duration::from_secs(3) < now)
 }
 
 /// Whether Kueue itself regards any backoff of the Workload as over.
@@ -65,63 +88,62 @@ pub fn is_requeued(workload: &Workload) -> bool {
     !workload.status.conditions.is_false("Requeued") && timers::requeue_time(workload).is_none()
 }
 
-/// What a Workload asks for at its smallest, by pod set. It is `None` where defaults or rules that the checker does
-/// not apply could change that.
-fn requests(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) -> Option<Vec<Vec<(Str, Amount)>>> {
-    let rules = &cx.kueue()?.resources;
-    let has_limit_range = cx.store.list::<LimitRange>().any(|range| range.meta.namespace == workload.meta.namespace);
-    let is_slice = workload.meta.annotations.contains(REPLACEMENT_FOR);
-    if has_limit_range || is_slice || !rules.transformations.is_empty() {
-        return None;
-    }
-    let covered = queue.spec.resource_groups.iter().flat_map(|group| &group.covered_resources);
-    let pods = covered.copied().find(|resource| *resource == "pods");
+/// What a Workload asks for at its smallest, under the dearest reading of its Pods. It is `None` unless every reading
+/// allows them, and the queue covers all that they ask for.
+pub fn requests(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) -> Option<SetRequests> {
+    let covered = || queue.spec.resource_groups.iter().flat_map(|group| &group.covered_resources).copied();
+    let ignores_undeclared = cx.kueue()?.resources.ignore_undeclared;
     let of_set = |set: &PodSet| {
+        let mut each = Vec::from_iter(covered().find(|resource| *resource == "pods").map(|pods| (pods, 1)));
+        for reading in requests::readings(cx.cluster, workload.meta.namespace, &set.template.spec)? {
+            for (name, amount) in reading.is_allowed.then_some(reading.amounts)? {
+                match each.iter_mut().find(|(known, _)| *known == name) {
+                    Some((_, most)) => *most = amount.max(*most),
+                    None if covered().any(|resource| resource == name) => each.push((name, amount)),
+                    None if ignores_undeclared => {}
+                    None => return None,
+                }
+            }
+        }
         let needed = usage::needed_count(workload, set);
         let count = Amount::from(set.min_count.map_or(needed, |least| if needed < set.count { needed } else { least }));
-        let each = pod_request(&set.template.spec)?.into_iter().chain(pods.map(|pods| (pods, 1)));
-        let is_counted = |name: Str| !rules.exclude_prefixes.iter().any(|prefix| name.starts_with(prefix.as_str()));
-        Some(each.filter(|(name, _)| is_counted(*name)).map(|(name, amount)| (name, amount * count)).collect())
+        Some(each.into_iter().map(|(name, amount)| (name, amount * count)).collect())
     };
     workload.spec.pod_sets.iter().map(of_set).collect()
 }
 
-/// Init containers run one at a time, beside the sidecars that started before them.
-fn pod_request(pod: &PodSpec) -> Option<Vec<(Str, Amount)>> {
-    if pod.resources.is_some() || !pod.runtime_class_name.is_empty() || pod.rest.contains("resourceClaims") {
-        return None;
-    }
-    let containers = || pod.containers.iter().chain(&pod.init_containers).map(|container| &container.resources);
-    let is_invalid = |it: &crate::api::Requirements| {
-        it.requests.iter().any(|(name, request)| it.limits.get(&name).is_some_and(|limit| limit < request))
-    };
-    if containers().any(is_invalid) {
-        return None;
-    }
-    let mut names: Vec<Str> = containers().flat_map(|it| it.requests.keys().chain(it.limits.keys())).collect();
-    names.extend(pod.overhead.keys());
-    names.sort_unstable();
-    names.dedup();
-    let total = |name: Str| {
-        let of = |container: &Container| {
-            let quantity = container.resources.requests.get(&name).or(container.resources.limits.get(&name));
-            quantity.map_or(0, |quantity| Amount::from(quantity.amount(&name)))
-        };
-        let (mut sidecars, mut peak) = (0, 0);
-        for container in &pod.init_containers {
-            peak = peak.max(sidecars + of(container));
-            sidecars += if container.restart_policy == "Always" { of(container) } else { 0 };
+/// The slice of an elastic job that this one replaces, while that holds quota.
+pub fn replaced_slice<'a>(store: &'a Store, workload: &Workload) -> Option<&'a Workload> {
+    let (namespace, name) = workload.meta.annotations.get(REPLACEMENT_FOR)?.split_once('/')?;
+    let replaced = store.get::<Workload>(workload.meta.namespace, name.into());
+    replaced.filter(|it| it.meta.namespace == namespace && it.key() != workload.key() && usage::is_charged(it))
+}
+
+/// What a slice adds to the one that it replaces, whose flavors it must keep.
+pub fn growth(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue, asked: &SetRequests) -> Option<Demand> {
+    let old = replaced_slice(cx.store, workload).filter(|old| usage::queue_of(old) == queue.meta.name)?;
+    let (assignments, mut demand) = (&old.status.admission.as_ref()?.pod_set_assignments, Demand::new());
+    for (set, asked) in workload.spec.pod_sets.iter().zip(asked) {
+        let assignment = assignments.iter().find(|assignment| assignment.name == set.name)?;
+        for &(resource, amount) in asked {
+            let flavor = *assignment.flavors.get(&resource)?;
+            let group = group_of(queue, resource).filter(|group| group.flavors.iter().any(|it| it.name == flavor))?;
+            suits(cx.store, group, flavor, &set.template.spec).then_some(())?;
+            usage::accumulate(&mut demand, Slot { flavor, resource }, amount);
         }
-        let overhead = pod.overhead.get(&name).map_or(0, |quantity| Amount::from(quantity.amount(&name)));
-        (name, peak.max(sidecars + pod.containers.iter().map(of).sum::<Amount>()) + overhead)
-    };
-    Some(names.into_iter().map(total).collect())
+    }
+    demand.iter_mut().for_each(|(slot, amount)| *amount = (*amount - usage::charge(old, *slot)).max(0));
+    Some(demand)
+}
+
+pub fn group_of(queue: &ClusterQueue, resource: Str) -> Option<&ResourceGroup> {
+    queue.spec.resource_groups.iter().find(|group| group.covered_resources.contains(&resource))
 }
 
 /// Whether a flavor passes the strictest reading of taints and node affinity that any release has had.
-fn suits(cx: &CheckContext, group: &ResourceGroup, flavor: Str, pod: &PodSpec) -> bool {
-    let labels = |name| cx.store.named::<ResourceFlavor>(name).map(|flavor| &flavor.spec.node_labels);
-    let Some(flavor) = cx.store.named::<ResourceFlavor>(flavor) else { return false };
+pub fn suits(store: &Store, group: &ResourceGroup, flavor: Str, pod: &PodSpec) -> bool {
+    let labels = |name| store.named::<ResourceFlavor>(name).map(|flavor| &flavor.spec.node_labels);
+    let Some(flavor) = store.named::<ResourceFlavor>(flavor) else { return false };
     let is_known = |key: Str| group.flavors.iter().filter_map(|it| labels(it.name)).any(|known| known.contains(&key));
     let own = &flavor.spec.node_labels;
     let is_met = |requirement: &Requirement| !is_known(requirement.key) || requirement.matches(own);
@@ -138,29 +160,27 @@ pub fn placement(
     cx: &CheckContext,
     workload: &Workload,
     queue: &ClusterQueue,
+    requests: &SetRequests,
     has_room: &dyn Fn(Slot, Amount) -> bool,
 ) -> Option<Demand> {
-    let (requests, groups) = (requests(cx, workload, queue)?, &queue.spec.resource_groups);
-    let is_covered = |name: &Str| groups.iter().any(|group| group.covered_resources.contains(name));
-    if !requests.iter().flatten().all(|(name, _)| is_covered(name)) {
-        return None;
-    }
-    let mut demand = Demand::new();
+    let (groups, mut demand) = (&queue.spec.resource_groups, Demand::new());
     for (position, set) in workload.spec.pod_sets.iter().enumerate() {
         for group in groups {
             let asked = || requests[position].iter().filter(|(name, _)| group.covered_resources.contains(name));
             let at_worst = |flavor: Str, resource: Str| {
-                let sets = workload.spec.pod_sets.iter().zip(&requests).take(position + 1);
+                let sets = workload.spec.pod_sets.iter().zip(requests).take(position + 1);
                 let rivals = sets.filter(|(set, _)| may_suit(cx, flavor, &set.template.spec));
                 rivals.flat_map(|(_, asked)| asked).filter(|it| it.0 == resource).map(|it| it.1).sum()
             };
             let is_enough = |flavor: Str| {
-                suits(cx, group, flavor, &set.template.spec)
+                suits(cx.store, group, flavor, &set.template.spec)
                     && asked().all(|&(resource, _)| has_room(Slot { flavor, resource }, at_worst(flavor, resource)))
             };
             if asked().next().is_some() {
                 let flavor = group.flavors.iter().map(|flavor| flavor.name).find(|flavor| is_enough(*flavor))?;
-                asked().for_each(|&(resource, amount)| add(&mut demand, Slot { flavor, resource }, amount));
+                for &(resource, amount) in asked() {
+                    usage::accumulate(&mut demand, Slot { flavor, resource }, amount);
+                }
             }
         }
     }
@@ -172,11 +192,4 @@ fn may_suit(cx: &CheckContext, flavor: Str, pod: &PodSpec) -> bool {
     cx.store.named::<ResourceFlavor>(flavor).is_none_or(|flavor| {
         pod.node_selector.iter().all(|(key, value)| flavor.spec.node_labels.get(&key).is_none_or(|own| own == value))
     })
-}
-
-fn add(demand: &mut Demand, slot: Slot, amount: Amount) {
-    match demand.iter_mut().find(|(known, _)| *known == slot) {
-        Some((_, sum)) => *sum += amount,
-        None => demand.push((slot, amount)),
-    }
 }

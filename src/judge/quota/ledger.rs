@@ -4,127 +4,72 @@ use std::collections::BTreeMap;
 
 use super::{
     fit,
+    holdings::{ChargeSum, Holdings},
+    pending,
     usage::{self, Amount, Slot},
 };
 use crate::{
-    api::{Belief, ClusterQueue, FlavorUsage, Key, Kind, LocalQueue, Lookup, QueueStatus, Str, Typed, Workload},
-    apiserver::{Index, Read},
-    judge::{context::CheckContext, evidence, finding::LEDGER_AGREES},
+    api::{Belief, ClusterQueue, FlavorUsage, Key, Kind, Lookup, QueueStatus, Str, Topic, Typed, Workload},
+    apiserver::Read,
+    events::Insight,
+    judge::{context::CheckContext, evidence, finding::LEDGER_AGREES, progress::changes::SurveyScope},
     releases::Component,
 };
 
-/// A fresh reading of every ClusterQueue, in order of name.
-pub struct Queues<'a>(Vec<Queue<'a>>);
-
-pub struct Queue<'a> {
-    pub object: &'a ClusterQueue,
-    /// It can admit.
-    pub is_open: bool,
-    pub holders: Vec<&'a Workload>,
-    /// Every unfinished Workload without quota in its LocalQueues, by priority and age.
-    pub waiting: Vec<&'a Workload>,
-    /// Those of them that it could admit, were it open.
-    pub eligible: Vec<&'a Workload>,
-}
-
-impl<'a> Queues<'a> {
-    pub fn read(cx: &CheckContext<'a>, workloads: &[&'a Workload]) -> Self {
-        let mut queues = Self(cx.store.list().map(|object| Queue::read(cx, object)).collect());
-        for holder in workloads.iter().filter(|workload| usage::holds_quota(workload)) {
-            if let Some(position) = queues.position(usage::queue_of(holder)) {
-                queues.0[position].holders.push(holder);
-            }
-        }
-        queues
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Queue<'a>> {
-        self.0.iter()
-    }
-
-    pub fn get(&self, name: Str) -> Option<&Queue<'a>> {
-        self.position(name).map(|position| &self.0[position])
-    }
-
-    fn position(&self, name: Str) -> Option<usize> {
-        self.0.binary_search_by_key(&name, Queue::name).ok()
-    }
-}
-
-impl<'a> Queue<'a> {
-    fn read(cx: &CheckContext<'a>, object: &'a ClusterQueue) -> Self {
-        let (store, name) = (cx.store, object.meta.name);
-        let (mut waiting, mut eligible) = (Vec::new(), Vec::new());
-        for local in store.select::<LocalQueue>(Index::ClusterQueue(name)) {
-            let first = waiting.len();
-            waiting.extend(
-                cx.totals.waiting(local.key()).filter_map(|it| store.get::<Workload>(local.meta.namespace, it)),
-            );
-            if waiting.len() > first && fit::feeds(store, local, object) {
-                eligible.extend(waiting[first..].iter().filter(|it| fit::wants_quota(it, cx.cluster.now())));
-            }
-        }
-        eligible.sort_by_key(|it: &&Workload| (std::cmp::Reverse(it.priority()), it.meta.creation_timestamp));
-        let is_open = fit::is_open(store, object) && cx.tree().root(name).is_some();
-        Self { object, is_open, holders: Vec::new(), waiting, eligible }
-    }
-
-    pub fn name(&self) -> Str {
-        self.object.meta.name
-    }
-
-    pub fn is_strict(&self) -> bool {
-        self.object.spec.queueing_strategy == "StrictFIFO"
-    }
-
-    /// Whether a deactivated holder has yet to stop. Kueue has freed its quota in memory, unless it has restarted.
-    fn is_in_doubt(&self) -> bool {
-        self.holders.iter().any(|holder| !holder.is_active())
-    }
-}
-
-pub fn check(cx: &CheckContext, queues: &Queues) {
+/// Judges these ClusterQueues and their LocalQueues at rest.
+pub fn check(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue]) {
+    // While a deactivated holder has yet to stop, whether Kueue counts it depends on whether it has restarted.
+    let sure = Vec::from_iter(queues.iter().copied().filter(|it| cx.totals.holdings(it.meta.name).inactive == 0));
     let insight = cx.insight.filter(|_| cx.can_judge(&evidence::MEMORY_AGREES));
-    if let Some(memory) = insight.and_then(|insight| insight.memory(Component::Kueue)) {
-        check_memory(cx, queues, &memory);
+    if let Some(beliefs) = insight.and_then(|insight| recall(insight, scope)) {
+        check_beliefs(cx, &beliefs);
+        check_usage(cx, &sure, &beliefs);
+        check_queued(cx, scope, queues, &beliefs);
     }
-    for queue in queues.all().filter(|queue| !queue.is_in_doubt()) {
-        let eligible = queue.eligible.iter().filter(|it| fit::is_requeued(it)).count();
-        let status = &queue.object.status;
-        // Kueue leaves the status of a ClusterQueue alone once it is being deleted.
-        if !queue.object.meta.is_deleting() {
-            check_status(cx, queue.object.key(), status, &queue.holders, (eligible, queue.waiting.len()));
-        }
-        for local in cx.store.select::<LocalQueue>(Index::ClusterQueue(queue.name())) {
-            check_local_status(cx, queue, local);
-        }
+    sure.into_iter().for_each(|queue| check_statuses(cx, queue));
+}
+
+/// The part of Kueue's memory that is about what the survey looks at.
+fn recall(insight: &dyn Insight, scope: &SurveyScope) -> Option<Vec<Belief>> {
+    let mut beliefs =
+        insight.memory(Component::Kueue, if scope.is_everything { Topic::All } else { Topic::Awaited })?;
+    let usages = scope.queues.iter().map(|queue| Topic::Usage(*queue));
+    for topic in usages.chain(scope.queued.iter().map(|&(queue, workload)| Topic::Waiting { queue, workload })) {
+        beliefs.extend(insight.memory(Component::Kueue, topic)?);
     }
+    Some(beliefs)
 }
 
 fn report(cx: &CheckContext, rule: &str, object: Key, message: String) {
     cx.owed(Component::Kueue, LEDGER_AGREES, rule, object, format!("At {} {message}", cx.now()));
 }
 
-fn check_memory(cx: &CheckContext, queues: &Queues, beliefs: &[Belief]) {
-    let mut usages: BTreeMap<_, _> = cx.totals.usages().map(|(queue, slot, sum)| ((queue, slot), (0, sum))).collect();
-    let mut entries = Lookup::<Key, Vec<Str>>::default();
+fn check_beliefs(cx: &CheckContext, beliefs: &[Belief]) {
     for belief in beliefs {
         match *belief {
-            Belief::Usage { queue, flavor, resource, amount } => {
-                usages.entry((queue, Slot { flavor, resource })).or_default().0 += Amount::from(amount);
-            }
+            Belief::Usage { .. } => {}
             Belief::Capacity { cohort, flavor, resource, amount } => {
                 check_capacity(cx, cohort, Slot { flavor, resource }, amount.into());
             }
-            Belief::Pending { queue, workload, .. } => {
-                entries.entry(workload).or_default().push(queue);
-                check_entry(cx, queue, workload);
-            }
+            Belief::Pending { queue, workload, .. } => check_entry(cx, queue, workload),
             Belief::Awaiting { object, what } => check_awaited(cx, object, what),
         }
     }
+}
+
+fn check_usage(cx: &CheckContext, queues: &[&ClusterQueue], beliefs: &[Belief]) {
+    let mut usages = BTreeMap::<_, (Amount, Amount)>::new();
+    for name in queues.iter().map(|queue| queue.meta.name) {
+        let charged = cx.totals.holdings(name).reserving.amounts.iter();
+        usages.extend(charged.map(|(slot, amount)| ((name, *slot), (0, *amount))));
+    }
+    for belief in beliefs {
+        if let Belief::Usage { queue, flavor, resource, amount } = *belief {
+            usages.entry((queue, Slot { flavor, resource })).or_default().0 += Amount::from(amount);
+        }
+    }
     for ((queue, slot), (believed, stored)) in usages {
-        if believed != stored.min(i64::MAX.into()) && queues.get(queue).is_some_and(|queue| !queue.is_in_doubt()) {
+        if believed != stored.min(i64::MAX.into()) && queues.iter().any(|it| it.meta.name == queue) {
             let (believed, stored) = (slot.describe(believed), slot.quantity(stored));
             let message = format!(
                 "Kueue counts {believed} as used in clusterqueue/{queue}, whose Workloads are charged {stored}."
@@ -132,11 +77,25 @@ fn check_memory(cx: &CheckContext, queues: &Queues, beliefs: &[Belief]) {
             report(cx, "usage in memory", Key::cluster(Kind::ClusterQueue, queue), message);
         }
     }
-    for queue in queues.all() {
-        for workload in queue.eligible.iter().filter(|it| fit::is_requeued(it)) {
-            let found = entries.get(&workload.key()).map_or(&[][..], Vec::as_slice);
-            if found != [queue.name()] {
-                let (key, name) = (workload.key(), queue.name());
+}
+
+fn check_queued(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue], beliefs: &[Belief]) {
+    let mut entries = Lookup::<Key, Vec<Str>>::default();
+    for belief in beliefs {
+        if let Belief::Pending { queue, workload, .. } = *belief {
+            entries.entry(workload).or_default().push(queue);
+        }
+    }
+    for queue in queues {
+        let name = queue.meta.name;
+        let all = fit::local_queues(cx.store, queue).take_while(|_| scope.is_everything).flat_map(|local| {
+            let places = cx.totals.backlog(local.key()).active.iter();
+            places.map(|place| Key::new(Kind::Workload, local.meta.namespace, place.2))
+        });
+        for key in all.chain(scope.queued_in(name)) {
+            let found = entries.get(&key).map_or(&[][..], Vec::as_slice);
+            let is_due = |it: &Workload| fit::is_requeued(it) && pending::is_eligible(cx, it, queue);
+            if found != [name] && cx.store.get(key.namespace, key.name).is_some_and(is_due) {
                 let message =
                     format!("{key} should wait once in clusterqueue/{name}, and Kueue's memory has it in {found:?}.");
                 report(cx, "not queued exactly once", key, message);
@@ -173,24 +132,33 @@ fn check_awaited(cx: &CheckContext, object: Key, what: &str) {
     }
 }
 
-fn check_local_status(cx: &CheckContext, queue: &Queue, local: &LocalQueue) {
-    let is_own = |it: &&&Workload| (it.meta.namespace, it.spec.queue_name) == (local.meta.namespace, local.meta.name);
-    let holders: Vec<_> = queue.holders.iter().filter(is_own).copied().collect();
-    let eligible = queue.eligible.iter().filter(is_own).filter(|it| fit::is_requeued(it)).count();
-    // A LocalQueue does not count the head that the scheduler is examining, which may be at any time.
-    let fewest = eligible.saturating_sub(1);
-    if !local.meta.is_deleting() {
-        check_status(cx, local.key(), &local.status, &holders, (fewest, queue.waiting.iter().filter(is_own).count()));
+fn check_statuses(cx: &CheckContext, queue: &ClusterQueue) {
+    let name = queue.meta.name;
+    let locals = Vec::from_iter(fit::local_queues(cx.store, queue).map(|local| {
+        let backlog = cx.totals.backlog(local.key());
+        let is_fed = backlog.queued > 0 && fit::feeds(cx.store, local, queue);
+        (local, if is_fed { backlog.queued } else { 0 }, backlog.count)
+    }));
+    // Kueue leaves the status of a queue alone once it is being deleted.
+    if !queue.meta.is_deleting() {
+        let pending = locals.iter().fold((0, 0), |sum, (_, fewest, most)| (sum.0 + fewest, sum.1 + most));
+        check_status(cx, queue.key(), &queue.status, cx.totals.holdings(name), pending);
+    }
+    for (local, fewest, most) in locals.into_iter().filter(|(local, ..)| !local.meta.is_deleting()) {
+        // A LocalQueue does not count the head that the scheduler is examining, which may be at any time.
+        let pending = (fewest.saturating_sub(1), most);
+        check_status(cx, local.key(), &local.status, cx.totals.local_holdings(name, local.key()), pending);
     }
 }
 
 /// `pending` bounds the count, because releases differ on Workloads that are in backoff or held.
-fn check_status(cx: &CheckContext, key: Key, status: &QueueStatus, holders: &[&Workload], pending: (usize, usize)) {
-    let admitted: Vec<_> = holders.iter().copied().filter(|holder| holder.is_admitted()).collect();
+fn check_status(cx: &CheckContext, key: Key, status: &QueueStatus, holdings: &Holdings, pending: (usize, usize)) {
+    let Holdings { reserving, admitted, .. } = holdings;
+    let exactly = |sum: &ChargeSum| (sum.count as usize, sum.count as usize);
     let counts = [
         ("pendingWorkloads", status.pending_workloads, pending),
-        ("reservingWorkloads", status.reserving_workloads, (holders.len(), holders.len())),
-        ("admittedWorkloads", status.admitted_workloads, (admitted.len(), admitted.len())),
+        ("reservingWorkloads", status.reserving_workloads, exactly(reserving)),
+        ("admittedWorkloads", status.admitted_workloads, exactly(admitted)),
     ];
     let wrong_count = counts.into_iter().find_map(|(field, shown, (fewest, most))| {
         let shown = usize::try_from(shown.unwrap_or(0)).unwrap_or(0);
@@ -198,23 +166,19 @@ fn check_status(cx: &CheckContext, key: Key, status: &QueueStatus, holders: &[&W
         (nearest != shown).then(|| (field, shown.to_string(), nearest.to_string()))
     });
     let wrong = wrong_count
-        .or_else(|| wrong_total("flavorsReservation", &status.flavors_reservation, holders))
-        .or_else(|| wrong_total("flavorsUsage", &status.flavors_usage, &admitted));
+        .or_else(|| wrong_total("flavorsReservation", &status.flavors_reservation, reserving))
+        .or_else(|| wrong_total("flavorsUsage", &status.flavors_usage, admitted));
     if let Some((field, shown, stored)) = wrong {
         let message = format!("status.{field} of {key} shows {shown}, where the stored Workloads add up to {stored}.");
         report(cx, &format!("status.{field}"), key, message);
     }
 }
 
-fn wrong_total(
-    field: &'static str,
-    shown: &[FlavorUsage],
-    holders: &[&Workload],
-) -> Option<(&'static str, String, String)> {
+fn wrong_total(field: &'static str, shown: &[FlavorUsage], sum: &ChargeSum) -> Option<(&'static str, String, String)> {
     shown.iter().flat_map(|flavor| flavor.resources.iter().map(move |it| (flavor.name, it))).find_map(
         |(flavor, usage)| {
             let slot = Slot { flavor, resource: usage.name };
-            let stored = slot.quantity(holders.iter().map(|holder| usage::charge(holder, slot)).sum());
+            let stored = slot.quantity(sum.of(slot));
             (stored != usage.total)
                 .then(|| (field, slot.describe(usage.total.amount(&usage.name).into()), stored.to_string()))
         },

@@ -1,12 +1,16 @@
 //! What Kueue promises about quota, order and preemption.
 
 pub mod admission;
+pub mod backlog;
 pub mod eviction;
 pub mod fit;
+pub mod holdings;
 pub mod ledger;
 pub mod order;
 pub mod pending;
 pub mod preemption;
+pub mod requests;
 pub mod reservation;
+pub mod room;
 pub mod tree;
 pub mod usage;

@@ -1,5 +1,7 @@
 //! `queue-order`: StrictFIFO admits nothing out of turn, and every victim is one that the policy permits.
 
+use std::cmp::Reverse;
+
 use super::{fit, usage};
 use crate::{
     api::{ClusterQueue, Key, LocalQueue, Lookup, Note, Shared, Stamp, Str, Typed, Workload},
@@ -8,9 +10,6 @@ use crate::{
     judge::{context::CheckContext, evidence, finding::QUEUE_ORDER},
     releases::Component,
 };
-
-/// How many Workloads at the front of a LocalQueue are looked at for one that was overtaken.
-const DEPTH: usize = 8;
 
 #[derive(Clone, Default, Hash)]
 pub struct Order {
@@ -64,6 +63,7 @@ impl Order {
             matches!(insight.handled(Component::Kueue, stored.key()), Handled::Stored).then_some(stored)
         };
         let head = known(head.namespace, head.name)?;
+        let place = (Reverse(head.priority()), queue_times(cx, head).0);
         let is_overtaken = |other: &&Workload| {
             is_ahead(cx, other, head)
                 && fit::wants_quota(other, cx.cluster.now())
@@ -72,14 +72,14 @@ impl Order {
         };
         let locals = cx.store.select::<LocalQueue>(Index::ClusterQueue(queue.meta.name));
         locals.filter(|local| fit::feeds(cx.store, local, queue)).find_map(|local| {
-            let front = cx.totals.waiting(local.key()).take(DEPTH);
-            front.filter_map(|name| known(local.meta.namespace, name)).find(is_overtaken).map(Typed::key)
+            let front = cx.totals.backlog(local.key()).active.iter().take_while(|it| (it.0, it.1) < place);
+            front.filter_map(|it| known(local.meta.namespace, it.2)).find(is_overtaken).map(Typed::key)
         })
     }
 }
 
 /// The earliest and the latest time that any release would sort a Workload by.
-fn queue_times(cx: &CheckContext, workload: &Workload) -> (Stamp, Stamp) {
+pub fn queue_times(cx: &CheckContext, workload: &Workload) -> (Stamp, Stamp) {
     let created = workload.meta.creation_timestamp;
     let by_eviction = || cx.kueue().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.requeue_by_eviction);
     match workload.status.conditions.find_true("Evicted").map(|it| (it.reason.as_str(), it.last_transition_time)) {

@@ -1,125 +1,145 @@
 //! `fitting-work-is-admitted`: nothing waits that fits, and every managed job has a Workload to wait with.
 
+use std::{cmp::Reverse, collections::BTreeSet};
+
 use super::{
+    backlog::QueuePlace,
     eviction,
     fit::{self, Demand},
-    ledger::{Queue, Queues},
     order,
-    usage::{self, Amount, Slot},
+    room::{QuotaPool, WayIn},
+    usage,
 };
 use crate::{
-    api::{Belief, Object, Pod, PriorityClass, Str, Typed, Workload, WorkloadPriorityClass},
+    api::{
+        Belief, ClusterQueue, LocalQueue, Object, Pod, PriorityClass, Str, Topic, Typed, Workload,
+        WorkloadPriorityClass,
+    },
     apiserver::{Index, Read},
     events::Evidence,
     judge::{
         context::CheckContext,
         finding::FITTING_WORK_IS_ADMITTED,
         jobs::family::{self, Family},
+        progress::changes::SurveyScope,
     },
     releases::Component,
 };
 
-/// How many of a queue's Workloads are tried in one survey, which bounds its cost under a backlog.
-const DEPTH: usize = 128;
-
-pub fn check(cx: &CheckContext, queues: &Queues) {
+/// Judges at rest the cohorts of these ClusterQueues.
+pub fn check(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue]) {
     let blocks = cx.kueue().and_then(|config| config.wait_for_pods_ready).is_some_and(|it| it.block_admission);
-    let holders = || queues.all().flat_map(|queue| &queue.holders);
-    if blocks && holders().any(|holder| !holder.status.conditions.is_true("PodsReady")) {
+    if blocks && cx.totals.unready().next().is_some() {
         return;
     }
-    for queue in queues.all().filter(|queue| queue.is_open && !queue.eligible.is_empty()) {
-        let relatives: Vec<_> = cx.tree().relatives(queue.name()).into_iter().filter_map(|it| queues.get(it)).collect();
-        // A blocked head keeps capacity back for itself in every cycle, and so does a preemptor until its victims go.
-        let keeps_back = |other: &&Queue| {
-            other.name() != queue.name() && other.is_strict() && !other.waiting.is_empty()
-                || other.holders.iter().any(|holder| holder.is_evicted() || !holder.is_active())
-        };
-        if !relatives.iter().any(keeps_back) {
-            check_queue(cx, queue, &relatives);
+    // Under `blockAdmission` any holder may have kept every queue waiting.
+    let is_unblocked = blocks && !scope.freed.is_empty();
+    let queues = if is_unblocked { &Vec::from_iter(cx.store.list()) } else { queues };
+    let mut roots = BTreeSet::new();
+    for queue in queues.iter().filter(|queue| cx.tree().root(queue.meta.name).is_some_and(|root| roots.insert(root))) {
+        check_pool(cx, scope, queue.meta.name, scope.is_everything || is_unblocked);
+    }
+}
+
+fn check_pool(cx: &CheckContext, scope: &SurveyScope, member: Str, is_freed: bool) {
+    let relatives = cx.tree().relatives(member);
+    let is_waited_for = |name: &Str| cx.store.named(*name).is_some_and(|queue| has_backlog(cx, queue));
+    // A preemptor keeps capacity back for itself until its victims have gone.
+    if relatives.iter().any(|name| cx.totals.holdings(*name).leaving > 0) || !relatives.iter().any(is_waited_for) {
+        return;
+    }
+    let pool = QuotaPool::around(cx, member);
+    // So does a blocked head, in every cycle.
+    let strict = Vec::from_iter(pool.queues.iter().filter(|queue| fit::is_strict(queue)));
+    let blocking = Vec::from_iter(strict.iter().filter(|queue| has_backlog(cx, queue)).map(|it| it.meta.name));
+    let is_freed = is_freed
+        || relatives.iter().any(|name| scope.freed.contains(name))
+        || strict.iter().any(|queue| scope.queues.contains(&queue.meta.name));
+    for queue in pool.queues.iter().filter(|it| pool.is_open(it) && blocking.iter().all(|name| *name == it.meta.name)) {
+        match fit::is_strict(queue) {
+            true if is_freed => check_heads(cx, &pool, queue),
+            true => {}
+            false if is_freed => check_backlog(cx, &pool, queue),
+            false => check_arrivals(cx, scope, &pool, queue),
         }
     }
 }
 
-fn check_queue(cx: &CheckContext, queue: &Queue, relatives: &[&Queue]) {
-    let fits = |workload: &Workload| {
-        let free = free_quota(cx, workload, queue, relatives).map(|demand| (demand, false));
-        free.or_else(|| after_preemption(cx, workload, queue, relatives).map(|demand| (demand, true)))
-    };
-    let can_lead =
-        |workload: &&&Workload| !queue.eligible.iter().take(DEPTH).any(|it| order::is_ahead(cx, it, workload));
-    // Whichever of several tied Workloads is the head must fit, even one that is not surely eligible.
-    let is_blocked = || {
-        let mut heads = queue.waiting.iter().filter(|it| it.is_active() && fit::is_requeued(it)).filter(can_lead);
-        queue.waiting.len() > DEPTH || heads.any(|head| fits(head).is_none())
-    };
-    if queue.is_strict() && is_blocked() {
-        return;
+fn has_backlog(cx: &CheckContext, queue: &ClusterQueue) -> bool {
+    fit::local_queues(cx.store, queue).any(|local| cx.totals.backlog(local.key()).count > 0)
+}
+
+fn stored<'a>(
+    cx: &CheckContext<'a>,
+    local: &LocalQueue,
+    places: &'a BTreeSet<QueuePlace>,
+) -> impl Iterator<Item = &'a Workload> + use<'a> {
+    let (store, namespace) = (cx.store, local.meta.namespace);
+    places.iter().filter_map(move |place| store.get(namespace, place.2))
+}
+
+/// A Workload that does not fit speaks for the younger ones of its shape.
+fn check_backlog(cx: &CheckContext, pool: &QuotaPool, queue: &ClusterQueue) {
+    let mut fitting = Vec::new();
+    for local in fit::local_queues(cx.store, queue) {
+        let shapes = &cx.totals.backlog(local.key()).by_shape;
+        for alike in shapes.values().take_while(|_| fit::feeds(cx.store, local, queue)) {
+            let tried = stored(cx, local, alike).map_while(|it| Some((it, pool.way_in(queue, it)?)));
+            fitting.extend(tried.filter(|(workload, _)| fit::wants_quota(workload, cx.cluster.now())));
+        }
     }
-    let mut candidates = queue.eligible.iter().take(DEPTH).filter(|it| !queue.is_strict() || can_lead(it));
-    if let Some((workload, (demand, preempts))) = candidates.find_map(|it| Some((*it, fits(it)?))) {
-        report(cx, workload, queue.name(), &demand, preempts);
+    fitting.sort_by_key(|(it, _)| (Reverse(it.priority()), it.meta.creation_timestamp, it.key()));
+    fitting.into_iter().for_each(|(workload, way)| report(cx, workload, queue.meta.name, way));
+}
+
+/// While no quota is freed, only a Workload that has changed can have come to fit.
+fn check_arrivals(cx: &CheckContext, scope: &SurveyScope, pool: &QuotaPool, queue: &ClusterQueue) {
+    let changed = scope.queued_in(queue.meta.name).filter_map(|key| cx.store.find(key)?.to::<Workload>());
+    for workload in changed.filter(|workload| is_eligible(cx, workload, queue)) {
+        pool.way_in(queue, workload).into_iter().for_each(|way| report(cx, workload, queue.meta.name, way));
     }
 }
 
-fn free_quota(cx: &CheckContext, workload: &Workload, queue: &Queue, relatives: &[&Queue]) -> Option<Demand> {
-    fit::placement(cx, workload, queue.object, &|slot, amount| {
-        amount <= room(cx, queue, relatives, slot, &|name| cx.totals.usage(name, slot))
-    })
+pub fn is_eligible(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) -> bool {
+    let local = cx.store.find(usage::local_queue_of(workload)).and_then(Object::to::<LocalQueue>);
+    fit::wants_quota(workload, cx.cluster.now())
+        && local.is_some_and(|it| it.spec.cluster_queue == queue.meta.name && fit::feeds(cx.store, it, queue))
 }
 
-/// Old releases leave a queue that is not active out of its cohort, so its quota cannot be counted on.
-fn room(cx: &CheckContext, queue: &Queue, relatives: &[&Queue], slot: Slot, usage: &dyn Fn(Str) -> Amount) -> Amount {
-    let has_closed = relatives.iter().any(|other| !other.is_open);
-    let is_closed = |name| has_closed && relatives.iter().any(|other| other.name() == name && !other.is_open);
-    let usage = |name| if is_closed(name) { usage(name).max(cx.tree().nominal(name, slot)) } else { usage(name) };
-    cx.tree().headroom(queue.name(), slot, &usage).map_or(-1, |room| room.max(0))
-}
-
-/// Considers only the preemptions that every release makes: of one flavor, for a Workload that ends up within its
-/// queue's nominal quota, from lower priorities in that queue or else from the borrowers of a flat cohort.
-fn after_preemption(cx: &CheckContext, workload: &Workload, queue: &Queue, relatives: &[&Queue]) -> Option<Demand> {
-    let (spec, tree) = (&queue.object.spec, cx.tree());
-    if spec.resource_groups.iter().any(|group| group.flavors.len() > 1) {
-        return None;
+/// Whichever of several tied Workloads is the head of a StrictFIFO queue must fit, even one that is not surely eligible.
+fn check_heads(cx: &CheckContext, pool: &QuotaPool, queue: &ClusterQueue) {
+    let locals = || fit::local_queues(cx.store, queue);
+    let active = |local| stored(cx, local, &cx.totals.backlog(Typed::key(local)).active);
+    // No Workload sorts before its creation, so the search of a LocalQueue ends with the first that sorts by it.
+    let mut front = None;
+    for local in locals().filter(|local| fit::feeds(cx.store, local, queue)) {
+        for workload in active(local).filter(|it| fit::wants_quota(it, cx.cluster.now())) {
+            let latest = order::queue_times(cx, workload).1;
+            front = front.into_iter().chain([(Reverse(workload.priority()), latest)]).min();
+            if latest <= workload.meta.creation_timestamp {
+                break;
+            }
+        }
     }
-    let is_lower = |holder: &&&Workload| holder.priority() < workload.priority();
-    let fits_with = |usage: &dyn Fn(Str, Slot) -> Amount| {
-        fit::placement(cx, workload, queue.object, &|slot, amount| {
-            usage(queue.name(), slot) + amount <= tree.nominal(queue.name(), slot)
-                && amount <= room(cx, queue, relatives, slot, &|name| usage(name, slot))
-        })
-    };
-    let within = || {
-        fits_with(&|name, slot| {
-            let victims = queue.holders.iter().filter(is_lower).filter(|_| name == queue.name());
-            cx.totals.usage(name, slot) - victims.map(|victim| usage::charge(victim, slot)).sum::<Amount>()
-        })
-    };
-    let mut others = relatives.iter().filter(|other| other.name() != queue.name());
-    let may_reclaim = tree.is_flat(queue.name())
-        && !cx.kueue()?.fair_sharing()
-        && match spec.preemption.reclaim_within_cohort.as_str() {
-            "Any" => others.all(|other| other.is_open),
-            "LowerPriority" => others.all(|other| other.is_open && other.holders.iter().all(|it| is_lower(&it))),
-            _ => false,
-        };
-    let reclaim = || {
-        fits_with(&|name, slot| match cx.totals.usage(name, slot) {
-            own if name == queue.name() => own,
-            other => other.min(tree.nominal(name, slot)),
-        })
-    };
-    let may_preempt = spec.preemption.within_cluster_queue.starts_with("Lower");
-    may_preempt.then(within).flatten().or_else(|| may_reclaim.then(reclaim).flatten())
+    let Some(front) = front else { return };
+    let is_early = |it: &&Workload| (Reverse(it.priority()), it.meta.creation_timestamp) <= front;
+    let can_lead = |it: &&Workload| (Reverse(it.priority()), order::queue_times(cx, it).0) <= front;
+    let heads = || locals().flat_map(|local| active(local).take_while(is_early)).filter(can_lead);
+    if heads().all(|head| !fit::is_requeued(head) || pool.way_in(queue, head).is_some()) {
+        for head in heads().filter(|head| is_eligible(cx, head, queue)) {
+            pool.way_in(queue, head).into_iter().for_each(|way| report(cx, head, queue.meta.name, way));
+        }
+    }
 }
 
-fn report(cx: &CheckContext, workload: &Workload, queue: Str, demand: &Demand, preempts: bool) {
+fn report(cx: &CheckContext, workload: &Workload, queue: Str, (way, demand): (WayIn, Demand)) {
+    let preempts = way == WayIn::Preemption;
     let key = workload.key();
     let asked: Vec<_> = demand.iter().map(|(slot, amount)| slot.describe(*amount)).collect();
     let asked = if asked.is_empty() { "nothing".to_owned() } else { asked.join(" and ") };
     let how = if preempts { "would fit after preemptions that its policy permits" } else { "fits the free quota" };
-    let memory = cx.insight.and_then(|insight| insight.memory(Component::Kueue));
+    let memory =
+        cx.insight.and_then(|insight| insight.memory(Component::Kueue, Topic::Waiting { queue, workload: key }));
     let parking = memory.into_iter().flatten().find_map(|belief| match belief {
         Belief::Pending { workload, is_parked, .. } if workload == key => Some(is_parked),
         _ => None,
@@ -156,16 +176,16 @@ pub fn check_pod(cx: &CheckContext, object: &Object, pod: &Pod) {
     }
     let is_complete = |group: crate::api::Key| {
         let total = pod.meta.annotations.value("kueue.x-k8s.io/pod-group-total-count");
-        let members: Vec<&Pod> = cx.store.select(Index::PodGroup(group.namespace, group.name)).collect();
-        let agrees = |member: &&Pod| {
+        let members = || cx.store.select::<Pod>(Index::PodGroup(group.namespace, group.name));
+        let agrees = |member: &Pod| {
             member.is_active()
                 && member.meta.annotations.value("kueue.x-k8s.io/pod-group-total-count") == total
                 && member.meta.labels.value(crate::api::QUEUE_NAME) == pod.meta.labels.value(crate::api::QUEUE_NAME)
         };
         // The first member speaks for the group.
-        members.first().is_some_and(|first| first.same(pod))
-            && total.parse() == Ok(members.len())
-            && members.iter().all(agrees)
+        members().next().is_some_and(|first| first.same(pod))
+            && total.parse() == Ok(members().count())
+            && members().all(agrees)
     };
     if family::is_gated(pod) && family::group_key(&pod.meta).is_none_or(is_complete) {
         report_unqueued(cx, object, family::workloads(cx.store, object).next());

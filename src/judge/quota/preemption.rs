@@ -7,7 +7,7 @@ use crate::{
     api::{Key, Lookup, Shared, Str, Time, Typed, Unhashed, Workload, digest},
     apiserver::Read,
     events::Evidence,
-    judge::{context::CheckContext, finding::BOUNDED_EVICTIONS, jobs::family},
+    judge::{context::CheckContext, finding::BOUNDED_EVICTIONS, jobs::family, progress::bystanders::Bystanders},
 };
 
 /// How often one Workload may be preempted again for a preemptor that stays pending.
@@ -23,7 +23,15 @@ pub struct Preemptions {
     /// By preemptor, victim and the victim's ClusterQueue.
     counts: Shared<BTreeMap<(Key, Key, Str), u8>>,
     /// A cycle is found whenever the watch for it begins, so this cannot change a verdict.
-    trail: Unhashed<Option<Shared<Trail>>>,
+    watch: Unhashed<Option<Shared<CycleWatch>>>,
+}
+
+#[derive(Clone, Default)]
+struct CycleWatch {
+    /// By the number of each cohort's root.
+    trails: BTreeMap<usize, Trail>,
+    /// There from the first cycle on.
+    bystanders: Option<Bystanders>,
 }
 
 /// The admissions and preemptions since the first preemption that followed the last sign of progress.
@@ -52,13 +60,23 @@ struct Move {
 }
 
 impl Preemptions {
+    pub fn has_cycle(&self) -> bool {
+        self.watch.0.as_ref().is_some_and(|watch| watch.bystanders.is_some())
+    }
+
+    /// Whether there is a cycle, and the rest of the cluster has been judged beside it.
     pub fn is_looping(&self) -> bool {
-        self.trail.0.as_ref().is_some_and(|trail| trail.is_cycle)
+        self.watch.0.as_ref().is_some_and(|watch| watch.bystanders.as_ref().is_some_and(Bystanders::is_over))
+    }
+
+    /// Takes in a write that changed the store during a cycle.
+    pub fn enter(&mut self, cx: &CheckContext, key: Key) {
+        self.watch.0.iter_mut().flat_map(|watch| &mut watch.bystanders).for_each(|rest| rest.enter(cx, key));
     }
 
     /// A user, a fault or a delay has given the scheduler reason to decide afresh.
     pub fn reset(&mut self) {
-        self.trail.0 = None;
+        self.watch.0 = None;
         if !self.counts.is_empty() {
             self.counts = Shared::default();
         }
@@ -71,7 +89,7 @@ impl Preemptions {
     /// Work that finishes is progress. It frees quota for whoever is first in its cohort, so a preemptor can be
     /// overtaken any number of times under a backlog, and that ends when the backlog does.
     pub fn finish(&mut self, cx: &CheckContext, holder: &Workload) {
-        self.trail.0 = None;
+        self.watch.0 = None;
         let is_related = |queue: Str| cx.tree().root(queue) == cx.tree().root(usage::queue_of(holder));
         if self.counts.keys().any(|(.., queue)| is_related(*queue)) {
             self.counts.retain(|(.., queue), _| !is_related(*queue));
@@ -103,7 +121,7 @@ impl Preemptions {
         if is_admission && self.counts.keys().any(|(preemptor, ..)| *preemptor == key) {
             self.counts.retain(|(preemptor, ..), _| *preemptor != key);
         }
-        if let Some(trail) = &mut self.trail.0 {
+        if let Some(trail) = self.watch.0.as_mut().and_then(|watch| watch.trails.get_mut(&cohort_of(cx, workload))) {
             trail.holders ^= digest(&(key, &workload.status.admission)) as u64;
             if is_admission {
                 trail.moves.push(Move::of(cx, workload, None));
@@ -112,10 +130,11 @@ impl Preemptions {
     }
 
     fn preempt(&mut self, cx: &CheckContext, victim: &Workload, preemptor: Key) {
-        let trail = &mut **self.trail.0.get_or_insert_default();
+        let (watch, cohort) = (&mut **self.watch.0.get_or_insert_default(), cohort_of(cx, victim));
+        let trail = watch.trails.entry(cohort).or_default();
         if trail.is_cycle {
             trail.moves.clear();
-            return;
+            return watch.bystanders.iter_mut().for_each(|rest| rest.look(cx));
         }
         let reason = victim.status.conditions.find("Preempted").map(|it| it.reason).unwrap_or_default();
         let stored = cx.store.get::<Workload>(preemptor.namespace, preemptor.name);
@@ -136,6 +155,7 @@ impl Preemptions {
                 describe(cx, turn)
             );
             cx.flag(BOUNDED_EVICTIONS, &format!("preempted without end, {}", cause(turn)), victim.key(), message);
+            watch.enter_cycle(cx, cohort);
         } else if *count > REPEATS + 1 {
             let last = trail.moves[..position].iter().rposition(|it| it.job == this.job && it.preempted.is_some());
             let message = format!(
@@ -146,6 +166,19 @@ impl Preemptions {
             cx.flag(BOUNDED_EVICTIONS, "preempted again for one preemptor", victim.key(), message);
         }
     }
+}
+
+impl CycleWatch {
+    fn enter_cycle(&mut self, cx: &CheckContext, cohort: usize) {
+        match &mut self.bystanders {
+            Some(rest) => rest.add_cycle(cx, cohort),
+            None => self.bystanders = Some(Bystanders::watch(cx, cohort, self.trails.len() > 1)),
+        }
+    }
+}
+
+fn cohort_of(cx: &CheckContext, holder: &Workload) -> usize {
+    cx.tree().root(usage::queue_of(holder)).unwrap_or(usize::MAX)
 }
 
 impl Move {

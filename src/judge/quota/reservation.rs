@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use super::usage::{self, Amount, Slot};
 use crate::{
     api::{REPLACEMENT_FOR, Str, Typed, Workload},
-    apiserver::{Index, Read},
     events::Exchange,
     judge::{context::CheckContext, finding::QUOTA_RESPECTED},
 };
@@ -43,10 +42,12 @@ pub fn check_reservation(cx: &CheckContext, exchange: &Exchange, old: &Workload,
 /// Names the others that hold the same quota, the latest first.
 fn rivals(cx: &CheckContext, workload: &Workload, slot: Slot) -> String {
     let queues = cx.tree().relatives(usage::queue_of(workload));
-    let holders = queues.into_iter().flat_map(|queue| cx.store.select::<Workload>(Index::ClusterQueue(queue)));
+    let holders = queues.into_iter().flat_map(|queue| cx.totals.holders(cx.store, queue));
     let is_rival = |it: &&Workload| it.key() != workload.key() && usage::is_charged(it) && usage::charge(it, slot) > 0;
     let mut rivals = Vec::from_iter(holders.filter(is_rival));
-    rivals.sort_by_key(|it| Reverse(it.status.conditions.find("QuotaReserved").map(|it| it.last_transition_time)));
+    rivals.sort_by_key(|it| {
+        (Reverse(it.status.conditions.find("QuotaReserved").map(|it| it.last_transition_time)), it.key())
+    });
     let mut names = Vec::from_iter(rivals.iter().take(RIVALS_NAMED).map(|it| it.key().to_string()));
     names.extend((rivals.len() > RIVALS_NAMED).then(|| format!("{} more", rivals.len() - RIVALS_NAMED)));
     if names.is_empty() { String::new() } else { format!(" The rest is held by {}.", names.join(" and ")) }
@@ -54,7 +55,7 @@ fn rivals(cx: &CheckContext, workload: &Workload, slot: Slot) -> String {
 
 /// An old slice is finished only after its successor is admitted, and their Pods are the same.
 fn replaced_slices(cx: &CheckContext, queue: Str, slot: Slot) -> Amount {
-    let holders = || cx.store.select::<Workload>(Index::ClusterQueue(queue));
+    let holders = || cx.totals.holders(cx.store, queue);
     let replaced: Vec<Str> = holders().filter_map(|it| it.meta.annotations.get(REPLACEMENT_FOR).copied()).collect();
     let is_replaced = |holder: &&Workload| replaced.iter().any(|path| *path == *holder.key().path());
     holders().filter(|it| usage::is_charged(it)).filter(is_replaced).map(|it| usage::charge(it, slot)).sum()

@@ -31,7 +31,12 @@ struct Quota {
     lending_limit: Option<Amount>,
 }
 
+/// The balances that have been worked out so far, for one state of usage.
+#[derive(Default)]
+pub struct Balances(Lookup<(usize, Slot), Balance>);
+
 /// One slot of a node and everything below it.
+#[derive(Clone, Copy)]
 struct Balance {
     /// Its own quota, and what its children lend it.
     pooled: Amount,
@@ -63,7 +68,20 @@ impl Tree {
     /// under a cycle of cohorts.
     pub fn headroom(&self, queue: Str, slot: Slot, usage: &impl Fn(Str) -> Amount) -> Option<Amount> {
         self.root(queue)?;
-        Some(self.available(*self.queues.get(&queue)?, slot, usage))
+        Some(self.available(*self.queues.get(&queue)?, slot, &mut |node| self.balance(node, slot, usage)))
+    }
+
+    /// [`Tree::headroom`] for one of many questions, which then do not each cost a pass over the cohort.
+    pub fn headroom_in(
+        &self,
+        known: &mut Balances,
+        queue: Str,
+        slot: Slot,
+        usage: &impl Fn(Str) -> Amount,
+    ) -> Option<Amount> {
+        self.root(queue)?;
+        let mut balance = |node| *known.0.entry((node, slot)).or_insert_with(|| self.balance(node, slot, usage));
+        Some(self.available(*self.queues.get(&queue)?, slot, &mut balance))
     }
 
     pub fn nominal(&self, queue: Str, slot: Slot) -> Amount {
@@ -138,12 +156,12 @@ impl Tree {
         Balance { pooled, kept: quota.lending_limit.map_or(0, |limit| (pooled - limit).max(0)), used }
     }
 
-    fn available(&self, node: usize, slot: Slot, usage: &impl Fn(Str) -> Amount) -> Amount {
-        let Balance { pooled, kept, used } = self.balance(node, slot, usage);
+    fn available(&self, node: usize, slot: Slot, balance: &mut impl FnMut(usize) -> Balance) -> Amount {
+        let Balance { pooled, kept, used } = balance(node);
         let Some(parent) = self.nodes[node].parent else { return pooled - used };
         let limit = self.quota(node, slot).borrowing_limit;
         let allowance = limit.map_or(Amount::MAX, |limit| pooled - kept.max(used) + limit);
-        (kept - used).max(0) + self.available(parent, slot, usage).min(allowance)
+        (kept - used).max(0) + self.available(parent, slot, balance).min(allowance)
     }
 }
 

@@ -1,14 +1,18 @@
 //! The checker's own ledger: what stored Workloads are charged and which of them wait, kept up write by write.
 
 use std::{
-    cmp::Reverse,
     collections::BTreeSet,
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
-use super::tree::Tree;
+use super::{
+    backlog::{self, Backlog, BacklogEntry},
+    holdings::Holdings,
+    tree::Tree,
+};
 use crate::{
-    api::{Key, Lookup, Object, PodSet, Quantity, Shared, Stamp, Str, Time, Typed, Workload},
+    api::{Key, Kind, Lookup, Object, PodSet, Quantity, Shared, Str, Time, Typed, Workload},
+    apiserver::{Read, Store},
     events::Cluster,
 };
 
@@ -22,15 +26,15 @@ pub struct Slot {
 /// Wide enough that no product of a quantity and a count overflows.
 pub type Amount = i128;
 
-/// Sorts the Workloads of a LocalQueue by priority and age. The last part is the name.
-type Place = (Reverse<i32>, Stamp, Str);
-
 /// All of it follows from the store, so none of it is hashed.
 #[derive(Clone, Default)]
 pub struct UsageTotals {
     usage: Shared<Lookup<(Str, Slot), Amount>>,
-    /// By the namespace and name of the LocalQueue.
-    waiting: Shared<Lookup<(Str, Str), BTreeSet<Place>>>,
+    /// By ClusterQueue, and for a part of that also by LocalQueue.
+    holdings: Shared<Lookup<(Str, Option<Key>), Holdings>>,
+    backlogs: Shared<Lookup<Key, Backlog>>,
+    /// The Workloads that hold quota and do not show `PodsReady=True`.
+    unready: Shared<BTreeSet<Key>>,
     tree: Arc<OnceLock<Tree>>,
     pub last_change: Time,
 }
@@ -62,47 +66,81 @@ impl UsageTotals {
         self.usage.get(&(queue, slot)).copied().unwrap_or(0)
     }
 
-    /// Every sum that was ever charged, in order.
-    pub fn usages(&self) -> impl Iterator<Item = (Str, Slot, Amount)> {
-        self.usage.sorted().into_iter().map(|((queue, slot), amount)| (*queue, *slot, *amount))
+    pub fn holdings(&self, queue: Str) -> &Holdings {
+        self.holdings.get(&(queue, None)).unwrap_or(&NO_HOLDINGS)
     }
 
-    /// The unfinished Workloads without quota in a LocalQueue, by priority and then by age.
-    pub fn waiting(&self, queue: Key) -> impl Iterator<Item = Str> {
-        self.waiting.get(&(queue.namespace, queue.name)).into_iter().flatten().map(|place| place.2)
+    pub fn local_holdings(&self, queue: Str, local_queue: Key) -> &Holdings {
+        self.holdings.get(&(queue, Some(local_queue))).unwrap_or(&NO_HOLDINGS)
+    }
+
+    /// The Workloads that hold quota in a ClusterQueue, lowest priority first.
+    pub fn holders<'a>(&'a self, store: &'a Store, queue: Str) -> impl Iterator<Item = &'a Workload> {
+        self.holdings(queue).members.iter().filter_map(|(_, key)| store.find(*key)?.to())
+    }
+
+    pub fn backlog(&self, local_queue: Key) -> &Backlog {
+        self.backlogs.get(&local_queue).unwrap_or(&NO_BACKLOG)
+    }
+
+    pub fn unready(&self) -> impl Iterator<Item = Key> {
+        self.unready.iter().copied()
     }
 
     fn enter_workload(&mut self, old: Option<&Workload>, new: Option<&Workload>) {
-        let (was, is) = (old.and_then(place), new.and_then(place));
-        if was != is {
-            if let Some((queue, place)) = was {
-                self.waiting.entry(queue).or_default().remove(&place);
-            }
-            if let Some((queue, place)) = is {
-                self.waiting.entry(queue).or_default().insert(place);
-            }
+        self.enter_waiting(old, new);
+        let (old, new) = (old.filter(|it| holds_quota(it)), new.filter(|it| holds_quota(it)));
+        let unready =
+            |it: Option<&Workload>| it.filter(|it| !it.status.conditions.is_true("PodsReady")).map(Typed::key);
+        match (unready(old), unready(new)) {
+            (Some(key), None) => _ = self.unready.remove(&key),
+            (None, Some(key)) => _ = self.unready.insert(key),
+            _ => {}
         }
-        let (old, new) = (old.filter(|it| is_charged(it)), new.filter(|it| is_charged(it)));
-        if old.map(terms) == new.map(terms) {
+        if old.map(Holdings::terms) != new.map(Holdings::terms) {
+            old.into_iter().for_each(|old| self.enter_holder(old, -1));
+            new.into_iter().for_each(|new| self.enter_holder(new, 1));
+        }
+    }
+
+    fn enter_waiting(&mut self, old: Option<&Workload>, new: Option<&Workload>) {
+        let (was, is) = (old.and_then(BacklogEntry::of), new.and_then(BacklogEntry::of));
+        if was == is && (is.is_none() || old.zip(new).is_some_and(|(old, new)| backlog::keeps_shape(old, new))) {
             return;
         }
-        for (workload, sign) in old.map(|it| (it, -1)).into_iter().chain(new.map(|it| (it, 1))) {
-            for (slot, amount) in charges(workload) {
-                *self.usage.entry((queue_of(workload), slot)).or_default() += sign * amount;
-            }
+        if let Some((entry, old)) = was.zip(old) {
+            self.backlogs.entry(local_queue_of(old)).or_default().remove(entry, old);
+        }
+        if let Some((entry, new)) = is.zip(new) {
+            self.backlogs.entry(local_queue_of(new)).or_default().insert(entry, new);
+        }
+    }
+
+    fn enter_holder(&mut self, workload: &Workload, sign: i64) {
+        let queue = queue_of(workload);
+        self.holdings.entry((queue, Some(local_queue_of(workload)))).or_default().add(workload, sign);
+        let holdings = self.holdings.entry((queue, None)).or_default();
+        holdings.add(workload, sign);
+        holdings.list(workload, sign > 0);
+        for (slot, amount) in charges(workload).filter(|_| workload.is_active()) {
+            *self.usage.entry((queue, slot)).or_default() += Amount::from(sign) * amount;
         }
     }
 }
 
-/// What a charge is computed from.
-fn terms(workload: &Workload) -> impl PartialEq {
-    (&workload.status.admission, &workload.status.reclaimable_pods, &workload.spec.pod_sets)
+static NO_HOLDINGS: LazyLock<Holdings> = LazyLock::new(Holdings::default);
+static NO_BACKLOG: LazyLock<Backlog> = LazyLock::new(Backlog::default);
+
+/// Adds to the entry for a key in a short list.
+pub fn accumulate<K: PartialEq>(sums: &mut Vec<(K, Amount)>, key: K, amount: Amount) {
+    match sums.iter_mut().find(|(known, _)| *known == key) {
+        Some((_, sum)) => *sum = sum.saturating_add(amount),
+        None => sums.push((key, amount)),
+    }
 }
 
-fn place(workload: &Workload) -> Option<((Str, Str), Place)> {
-    let meta = workload.meta();
-    let place = (Reverse(workload.priority()), meta.creation_timestamp, meta.name);
-    (!workload.is_reserved() && !workload.is_finished()).then_some(((meta.namespace, workload.spec.queue_name), place))
+pub fn local_queue_of(workload: &Workload) -> Key {
+    Key::new(Kind::LocalQueue, workload.meta.namespace, workload.spec.queue_name)
 }
 
 pub fn holds_quota(workload: &Workload) -> bool {

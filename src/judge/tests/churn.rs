@@ -171,6 +171,15 @@ fn a_preemption_cycle_is_reported_with_one_turn() {
 }
 
 #[test]
+fn another_cohort_is_judged_beside_a_preemption_cycle() {
+    let mut stage = rivals();
+    stage.queue("apart", json!({})).workload("forgotten", "apart", 1, 0);
+    let stage = looped(&mut stage, wasted_preemption);
+    assert_eq!(stage.messages(FITTING_WORK_IS_ADMITTED).len(), 1);
+    stage.breaks(FITTING_WORK_IS_ADMITTED, "workload/forgotten");
+}
+
+#[test]
 fn a_few_wasted_preemptions_and_several_victims_are_allowed() {
     let mut stage = rivals();
     for _ in 0..3 {

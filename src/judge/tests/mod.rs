@@ -1,8 +1,10 @@
 //! Each invariant against a store that is fed by hand: what makes it fire, and each transient that must not.
 
 mod churn;
+mod fit;
 mod jobs;
 mod quota;
+mod reach;
 mod stage;
 mod status;
 mod time;

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        Belief, Condition, JOB_TRACKING_FINALIZER, Key, Kind, KueueConfig, Note, Object, QUEUE_NAME, Str, Time, Typed,
-        WaitForPodsReady, wire,
+        Belief, Condition, JOB_TRACKING_FINALIZER, Key, Kind, KueueConfig, Note, Object, QUEUE_NAME, Str, Time, Topic,
+        Typed, WaitForPodsReady, wire,
     },
     apiserver::{Body, Error, Part, Read, Request},
     events::{Actor, Cluster, Event, Evidence, Exchange, Fact, Outcome, Step, Workings},
@@ -83,12 +83,17 @@ impl Stage {
 
     /// Restarts Kueue. Its watches keep the world unsettled from a write until [`Stage::settle`].
     pub fn kueue(&mut self, wait_for_pods_ready: Option<WaitForPodsReady>, beliefs: Option<Vec<Belief>>) -> &mut Self {
-        let mut config = KueueConfig { wait_for_pods_ready, ..KueueConfig::default() };
+        self.kueue_with(KueueConfig { wait_for_pods_ready, ..KueueConfig::default() }, beliefs)
+    }
+
+    pub fn kueue_with(&mut self, mut config: KueueConfig, beliefs: Option<Vec<Belief>>) -> &mut Self {
         config.integrations.frameworks = vec![Kind::Job, Kind::JobSet, Kind::MPIJob, Kind::Pod];
         let mut kueue = program(Component::Kueue, config);
         if let Some(beliefs) = beliefs {
             self.believe(beliefs);
-            kueue.beliefs = Some(|_| BELIEFS.with_borrow(Clone::clone));
+            kueue.beliefs = Some(|_, topic| {
+                BELIEFS.with_borrow(|all| all.iter().copied().filter(|it| is_about(it, topic)).collect())
+            });
         }
         let idle = kueue.controller("idle", |_, _| async { Ok(Next::Done) });
         Kind::MODELLED.iter().fold(idle, |builder, kind| builder.reads(*kind));
@@ -359,7 +364,7 @@ impl Stage {
         self.patch(KUEUE, &format!("pod/{name}"), json!({"spec": {"schedulingGates": null}}))
     }
 
-    fn messages(&self, invariant: &str) -> Vec<&str> {
+    pub fn messages(&self, invariant: &str) -> Vec<&str> {
         let violations = self.judge.violations().iter().filter(|violation| violation.invariant == invariant);
         violations.map(|violation| violation.message.as_str()).collect()
     }
@@ -373,6 +378,16 @@ impl Stage {
     #[track_caller]
     pub fn keeps(&self, invariant: &str) {
         assert_eq!(self.messages(invariant), [""; 0], "{invariant}");
+    }
+}
+
+fn is_about(belief: &Belief, topic: Topic) -> bool {
+    match *belief {
+        _ if topic == Topic::All => true,
+        Belief::Usage { queue, .. } => topic == Topic::Usage(queue),
+        Belief::Pending { queue, workload, .. } => topic == Topic::Waiting { queue, workload },
+        Belief::Awaiting { .. } => topic == Topic::Awaited,
+        Belief::Capacity { .. } => false,
     }
 }
 

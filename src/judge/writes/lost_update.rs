@@ -16,9 +16,7 @@ pub fn check(cx: &CheckContext, exchange: &Exchange) {
     let Some(stored) = exchange.after.as_ref() else { return check_removal(cx, exchange) };
     for (webhook, asked, answered) in &workings.rewrites {
         let is_job = stored.kind() == Kind::Pod || stored.kind().is_job();
-        if let Some(path) =
-            (is_job && may_drop(asked, answered)).then(|| dropped(asked, answered, asked, stored)).flatten()
-        {
+        for path in if is_job && may_drop(asked, answered) { dropped(asked, answered, asked, stored) } else { vec![] } {
             let message = format!(
                 "{}, and the webhook {webhook} removed {path} from it. Nobody got an error.",
                 cx.sent(exchange)
@@ -30,13 +28,18 @@ pub fn check(cx: &CheckContext, exchange: &Exchange) {
     else {
         return;
     };
-    let loss = match &exchange.request.body {
-        Body::Update { sent, meant: Some(meant) } => dropped(meant, sent, before, stored)
-            .map(|path| ("drops an unknown field", format!("erased {path}, a field that its client does not know"))),
-        Body::Edit(Edit { basis, .. }) if is_older(basis, before) => undone(cx, basis, before, stored),
-        _ => None,
-    };
-    loss.into_iter().for_each(|loss| report(cx, exchange, loss));
+    match &exchange.request.body {
+        Body::Update { sent, meant: Some(meant) } => {
+            for path in dropped(meant, sent, before, stored) {
+                let what = format!("erased {path}, a field that its client does not know");
+                report(cx, exchange, ("drops an unknown field", what));
+            }
+        }
+        Body::Edit(Edit { basis, .. }) if is_older(basis, before) => {
+            undone(cx, basis, before, stored).into_iter().for_each(|loss| report(cx, exchange, loss));
+        }
+        _ => {}
+    }
 }
 
 /// A patch that takes away a finalizer that it had not seen can remove the object with it.
@@ -71,15 +74,16 @@ fn may_drop(asked: &Object, answered: &Object) -> bool {
         || !kept(&asked.meta.annotations, &answered.meta.annotations)
 }
 
-/// A field that went missing between `whole` and `reduced`, and that `before` has and `after` lacks.
-fn dropped(whole: &Object, reduced: &Object, before: &Object, after: &Object) -> Option<String> {
+/// The fields that went missing between `whole` and `reduced`, and that `before` has and `after` lacks.
+fn dropped(whole: &Object, reduced: &Object, before: &Object, after: &Object) -> Vec<String> {
     let [whole, reduced, before, after] = [whole, reduced, before, after].map(|object| wire::encode(object, ""));
     let has = |object: &Value, path: &str| object.pointer(path).is_some_and(|value| !is_blank(value));
-    json_patch::diff(&whole, &reduced).0.into_iter().find_map(|operation| {
+    let paths = json_patch::diff(&whole, &reduced).0.into_iter().filter_map(|operation| {
         let json_patch::PatchOperation::Remove(removal) = operation else { return None };
         let path = removal.path.as_str();
         (has(&before, path) && !has(&after, path)).then(|| path[1..].replace('/', ".").replace("~1", "/"))
-    })
+    });
+    paths.collect()
 }
 
 fn is_blank(value: &Value) -> bool {

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::Meter;
 use crate::{
-    api::{Belief, Key, Object, Time},
+    api::{Belief, Key, Object, Time, Topic},
     apiserver::Body,
     backend::simulator::Run,
     events::{Cluster, Event, Evidence, Fact, Handled, Insight, Scheduled, Step, What},
@@ -27,7 +27,8 @@ use crate::{
 #[derive(Default, Serialize, Deserialize)]
 struct Answers {
     agenda: Vec<Scheduled>,
-    memory: Vec<(Component, Vec<Belief>)>,
+    is_only_retrying: bool,
+    memory: Vec<((Component, Topic), Vec<Belief>)>,
     current: Vec<(Component, Key)>,
     behind: Vec<(Component, Key, Option<Object>)>,
 }
@@ -37,8 +38,12 @@ impl Insight for Answers {
         Box::new(self.agenda.iter().copied())
     }
 
-    fn memory(&self, component: Component) -> Option<Vec<Belief>> {
-        self.memory.iter().find(|(of, _)| *of == component).map(|(_, memory)| memory.clone())
+    fn is_only_retrying(&self) -> bool {
+        self.is_only_retrying
+    }
+
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>> {
+        self.memory.iter().find(|(of, _)| *of == (component, topic)).map(|(_, memory)| memory.clone())
     }
 
     fn handled(&self, component: Component, key: Key) -> Handled<'_> {
@@ -62,8 +67,14 @@ impl Insight for Scribe<'_> {
         }))
     }
 
-    fn memory(&self, component: Component) -> Option<Vec<Belief>> {
-        self.0.memory(component).inspect(|memory| self.1.borrow_mut().memory.push((component, memory.clone())))
+    fn is_only_retrying(&self) -> bool {
+        self.1.borrow_mut().is_only_retrying = self.0.is_only_retrying();
+        self.0.is_only_retrying()
+    }
+
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>> {
+        let memory = self.0.memory(component, topic);
+        memory.inspect(|memory| self.1.borrow_mut().memory.push(((component, topic), memory.clone())))
     }
 
     fn handled(&self, component: Component, key: Key) -> Handled<'_> {

@@ -124,6 +124,11 @@ impl ClusterQueue {
         waiting.chain(self.in_flight.iter().map(|head| (head.key(), false)))
     }
 
+    /// One Workload's part of the census.
+    pub fn is_parked(&self, key: Key) -> Option<bool> {
+        self.tracked_info(key).map(|pending| self.entries.contains(&key) && !self.is_in_heap(pending))
+    }
+
     pub fn pop(&mut self) -> Option<Shared<PendingWorkload>> {
         self.is_woken_since_pop = false;
         self.in_flight = self.head().map(|head| head.key()).and_then(|key| self.take(key));

@@ -140,6 +140,11 @@ impl QueueManager {
         cluster_queues.flat_map(|(name, queue)| queue.census().map(|(key, is_parked)| (*name, key, is_parked)))
     }
 
+    /// Whether a Workload is inadmissible in this ClusterQueue. `None` if it is not pending there.
+    pub fn is_parked(&self, name: Str, workload: Key) -> Option<bool> {
+        self.cluster_queues.get(&name)?.is_parked(workload)
+    }
+
     pub fn add_cluster_queue(&mut self, cache: &Cache, queue: &api::ClusterQueue) {
         self.cluster_queues.insert(queue.meta.name, Shared::default());
         self.update_cluster_queue(queue);

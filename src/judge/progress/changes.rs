@@ -1,0 +1,223 @@
+//! What has changed since the last survey, and so what the next one must look at.
+
+use std::collections::BTreeSet;
+
+use super::timers;
+use crate::{
+    api::{Key, Kind, LocalQueue, Object, Shared, Str, Time, Typed, Workload},
+    apiserver::{Index, Read, Store},
+    events::Exchange,
+    judge::{
+        jobs::family,
+        quota::{fit, usage},
+    },
+    releases::Component,
+};
+
+/// All of it decides only what is looked at again, so none of it is hashed.
+#[derive(Clone, Default)]
+pub struct Changes {
+    marks: Shared<Vec<ChangeMark>>,
+    /// A rule or a process has changed, or there are more marks than objects, so that a whole survey is no dearer.
+    is_everything: bool,
+    /// Some marks are worth a look only along with others.
+    has_news: bool,
+    /// Workloads that become eligible with time alone.
+    backoffs: Shared<BTreeSet<(Time, Key)>>,
+}
+
+#[derive(Clone, Copy)]
+enum ChangeMark {
+    /// A job, a Pod or a Workload.
+    Object(Key),
+    /// A Workload, with the name of its LocalQueue. It may be gone.
+    Queued(Key, Str),
+    /// A LocalQueue's status.
+    LocalQueue(Key),
+    /// A ClusterQueue's status, or what it should show.
+    ClusterQueue(Str),
+    /// A Workload that held quota in this ClusterQueue has changed.
+    Holder(Str),
+}
+
+/// What one survey looks at.
+#[derive(Default)]
+pub struct SurveyScope {
+    pub is_everything: bool,
+    /// Jobs, Pods and Workloads, which may be gone.
+    pub objects: BTreeSet<Key>,
+    /// The ClusterQueues whose books are checked.
+    pub queues: BTreeSet<Str>,
+    /// The Workloads among the objects that may be waiting, each after its ClusterQueue.
+    pub queued: BTreeSet<(Str, Key)>,
+    /// The ClusterQueues in which quota may have become free, for any Workload of their cohorts.
+    pub freed: BTreeSet<Str>,
+}
+
+impl Changes {
+    pub fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    pub fn mark_everything(&mut self) {
+        if !self.marks.is_empty() {
+            self.marks = Shared::default();
+        }
+        (self.is_everything, self.has_news) = (true, true);
+    }
+
+    /// Takes in a write that changed the store.
+    pub fn enter(&mut self, store: &Store, exchange: &Exchange) {
+        let (key, old, new) = (exchange.key, exchange.before.as_ref(), exchange.after.as_ref());
+        self.has_news = true;
+        new.into_iter().for_each(|new| self.expect_backoff(new));
+        if self.is_everything {
+            return;
+        }
+        let is_status = exchange.is_by(Component::Kueue)
+            && old.zip(new).is_some_and(|(old, new)| old.same_spec(new) && !old.same_status(new));
+        let queue_name = |object: Option<&Object>| Some(object?.to::<Workload>()?.spec.queue_name);
+        match key.kind {
+            Kind::ClusterQueue if is_status => self.marks.push(ChangeMark::ClusterQueue(key.name)),
+            Kind::LocalQueue if is_status => self.marks.push(ChangeMark::LocalQueue(key)),
+            Kind::Cohort if is_status => {}
+            _ if queue_name(old).zip(queue_name(new)).is_some_and(|(old, new)| old != new) => self.mark_everything(),
+            kind if kind.is_work() || matches!(kind, Kind::Other(_)) => self.enter_work(store, old, new),
+            _ => self.mark_everything(),
+        }
+        self.bound(store);
+    }
+
+    pub fn expect_backoff(&mut self, object: &Object) {
+        if let Some(end) = object.to().and_then(timers::requeue_time) {
+            self.backoffs.insert((end + fit::REQUEUE_LAG, object.key()));
+        }
+    }
+
+    /// Has an object looked at again, at the next rest if `is_news` and otherwise along with the next change.
+    pub fn revisit(&mut self, store: &Store, key: Key, is_news: bool) {
+        self.has_news |= is_news;
+        if self.is_everything {
+            return;
+        }
+        match key.kind {
+            kind if kind.is_work() => self.marks.push(ChangeMark::Object(key)),
+            _ => return self.mark_everything(),
+        }
+        self.bound(store);
+    }
+
+    /// `None` if nothing has changed.
+    pub fn take(&mut self, store: &Store, now: Time) -> Option<SurveyScope> {
+        while let Some(&(end, workload)) = self.backoffs.first().filter(|(end, _)| *end < now) {
+            self.backoffs.remove(&(end, workload));
+            self.revisit(store, workload, true);
+        }
+        if !std::mem::take(&mut self.has_news) {
+            return None;
+        }
+        if std::mem::take(&mut self.is_everything) {
+            return Some(SurveyScope::everything());
+        }
+        let mut scope = SurveyScope::default();
+        std::mem::take(&mut *self.marks).into_iter().for_each(|mark| scope.add(store, mark));
+        Some(scope)
+    }
+
+    fn enter_work(&mut self, store: &Store, old: Option<&Object>, new: Option<&Object>) {
+        let marks = &mut *self.marks;
+        marks.extend(new.or(old).map(|object| ChangeMark::Object(object.key())));
+        if let Some(Object::Workload(workload)) = new.filter(|it| it.to().is_some_and(usage::holds_quota)) {
+            marks.push(ChangeMark::ClusterQueue(usage::queue_of(workload)));
+        }
+        let Some(old) = old else { return };
+        if let Object::Workload(workload) = old {
+            marks.push(ChangeMark::Queued(old.key(), workload.spec.queue_name));
+            marks.extend(usage::holds_quota(workload).then(|| ChangeMark::Holder(usage::queue_of(workload))));
+        }
+        // What the store no longer shows cannot be followed from it.
+        if new.is_none_or(|new| !above(new).eq(above(old))) {
+            marks.extend(above(old).map(ChangeMark::Object));
+        }
+        if new.is_none_or(|new| family::is_finished(new) != family::is_finished(old)) {
+            let pods = store.indexed(Kind::Pod, Index::Owner(old.key()));
+            marks.extend(pods.map(|pod| ChangeMark::Object(pod.key())));
+        }
+    }
+
+    fn bound(&mut self, store: &Store) {
+        if self.marks.len() > store.len() {
+            self.mark_everything();
+        }
+    }
+}
+
+impl SurveyScope {
+    pub fn everything() -> Self {
+        Self { is_everything: true, ..Self::default() }
+    }
+
+    /// These objects, and what is judged together with them.
+    pub fn around(store: &Store, keys: impl IntoIterator<Item = Key>) -> Self {
+        let mut scope = Self::default();
+        for key in keys {
+            match key.kind {
+                Kind::ClusterQueue => scope.add(store, ChangeMark::ClusterQueue(key.name)),
+                Kind::LocalQueue => scope.add(store, ChangeMark::LocalQueue(key)),
+                kind if kind.is_work() => scope.add(store, ChangeMark::Object(key)),
+                _ => return Self::everything(),
+            }
+        }
+        scope
+    }
+
+    pub fn queued_in(&self, queue: Str) -> impl Iterator<Item = Key> {
+        let first = (queue, Key::cluster(Kind::Workload, Str::EMPTY));
+        self.queued.range(first..).take_while(move |(own, _)| *own == queue).map(|(_, workload)| *workload)
+    }
+
+    fn add(&mut self, store: &Store, mark: ChangeMark) {
+        let target = |namespace, name| store.get::<LocalQueue>(namespace, name).map(|it| it.spec.cluster_queue);
+        match mark {
+            ChangeMark::Object(key) => self.add_family(store, key),
+            ChangeMark::Queued(workload, local) => {
+                if let Some(queue) = target(workload.namespace, local) {
+                    self.queues.insert(queue);
+                    self.queued.insert((queue, workload));
+                }
+            }
+            ChangeMark::LocalQueue(key) => self.queues.extend(target(key.namespace, key.name)),
+            ChangeMark::ClusterQueue(name) => _ = self.queues.insert(name),
+            ChangeMark::Holder(name) => {
+                self.queues.insert(name);
+                self.freed.insert(name);
+            }
+        }
+    }
+
+    /// A check reads an object's owners, its Workloads, and the rest of its Pod group.
+    fn add_family(&mut self, store: &Store, key: Key) {
+        let mut open = vec![key];
+        while let Some(key) = open.pop() {
+            if !self.objects.insert(key) {
+                continue;
+            }
+            let object = store.find(key);
+            open.extend(object.into_iter().flat_map(above));
+            open.extend(store.indexed(Kind::Workload, Index::Owner(key)).map(Typed::key));
+            if key.kind == Kind::Workload {
+                open.extend(store.indexed(Kind::Pod, Index::PodGroup(key.namespace, key.name)).map(Typed::key));
+            }
+            if let Some(Object::Workload(workload)) = object {
+                self.add(store, ChangeMark::Queued(key, workload.spec.queue_name));
+            }
+        }
+    }
+}
+
+/// An object's owners, and the Workload of its Pod group.
+fn above(object: &Object) -> impl Iterator<Item = Key> {
+    let meta = object.meta();
+    let group = (object.kind() == Kind::Pod).then(|| family::group_key(meta)).flatten();
+    meta.owner_references.iter().map(|owner| owner.key(meta.namespace)).chain(group)
+}
