@@ -136,16 +136,12 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     let hunted = args.work.supervise(stop, total, "scenarios", |control| hunt.run(control))?;
     let violations = Vec::from_iter(hunted.catches.iter().map(|it| caught(args, it, stop.extended().extended())));
     explore::note_haste(stop, violations.len());
-    let limit =
-        Work::shortfall(hunted.cut_short, runs, hunted.scenarios, stop).or(HuntReport::limit_on(hunted.limited));
-    let (verdict, as_expected) =
-        Verdict::of(hunted.catches.iter().map(|it| it.invariant), &Default::default(), limit.is_none());
-    args.presentation.present(&HuntReport {
+    let mut report = HuntReport {
         format: FORMAT,
         hunt: asked,
         shard: args.work.shard.map(|shard| Share::new(shard, &objects)),
-        verdict,
-        limit,
+        verdict: Verdict::Inconclusive,
+        limit: None,
         violations,
         scenarios: hunted.scenarios,
         skipped: hunted.discarded,
@@ -153,6 +149,8 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         schedules: hunted.schedules,
         steps: hunted.steps,
         coverage: hunted.coverage,
-    })?;
-    Ok(Status::of(verdict, as_expected))
+    };
+    report.conclude(Work::shortfall(hunted.cut_short, runs, hunted.scenarios, stop));
+    args.presentation.present(&report)?;
+    Ok(Status::of(report.verdict, report.verdict == Verdict::Holds))
 }

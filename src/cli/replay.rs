@@ -9,7 +9,7 @@ use super::{
     output::{self, Presentation},
 };
 use crate::{
-    explore::Witness,
+    explore::{Stop, Witness},
     play::Verdict,
     report::{run::RunReport, story::Played},
     scenario::{Settings, source::Source},
@@ -19,10 +19,14 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   reconsim replay witness.ron
-  reconsim replay witness.ron --set kueue=0.18.0")]
+  reconsim replay witness.ron --set kueue=0.18.0
+  reconsim replay witness.ron --as-scenario > race.ron")]
 pub struct Args {
     /// A witness file
     witness: PathBuf,
+    /// Print a scenario whose own Hold and Fail steps force the same finding, on real binaries too
+    #[arg(long, conflicts_with_all = ["format", "full", "html", "log", "trace"])]
+    as_scenario: bool,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
@@ -47,10 +51,29 @@ pub fn repeat(source: &Source, settings: &Settings, observer: &Observer, is_draw
     Ok(report)
 }
 
+fn print_scenario(source: &Source, settings: &Settings) -> Result<Status, Failure> {
+    let witness = Witness::read(source)?;
+    let plan = witness.plan(&source.path, settings)?;
+    output::warn(&plan.warnings);
+    match witness.force(&plan, Stop::NEVER) {
+        Ok(forced) => {
+            forced.caution().into_iter().for_each(|caution| output::complain("warning", caution));
+            output::print(&forced.scenario.source.text).map(|()| Status::Expected)
+        }
+        Err(unforced) => {
+            output::complain("inconclusive", unforced);
+            Ok(Status::Inconclusive)
+        }
+    }
+}
+
 pub fn main(args: &Args) -> Result<Status, Failure> {
     let (source, settings) = (inputs::source(&args.witness)?, args.overrides.settings()?);
     if source.body().starts_with("Scenario") {
         return Err(format!("{0} is a scenario; use `reconsim run {0}`", source.path).into());
+    }
+    if args.as_scenario {
+        return print_scenario(&source, &settings);
     }
     files::check(args.presentation.html.iter().chain(&args.observer.trace))?;
     let report = repeat(&source, &settings, &args.observer, args.presentation.html.is_some())?;

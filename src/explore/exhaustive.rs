@@ -233,7 +233,7 @@ impl<'a> ExhaustiveSearch<'a> {
         let total = node.driver.run.violations().count();
         if std::mem::replace(&mut node.reported, total) < total {
             for violation in node.driver.run.violations() {
-                self.exploration.add_violation(self.exploration.schedules, violation, &node.driver.schedule);
+                self.exploration.add_violation(self.plan, self.exploration.schedules, violation, &node.driver.schedule);
             }
         }
     }
@@ -281,7 +281,7 @@ pub fn exhaust(plan: &Arc<Plan>, bounds: &Bounds, control: &Control) -> Result<E
     }
     let mut search = ExhaustiveSearch::new(plan, bounds, control);
     search.exploration.caveats = Caveats::of_run(plan, &ordinary);
-    search.exploration.add(0, &ordinary, &Schedule::default(), control.stop);
+    search.exploration.add(plan, 0, &ordinary, &Schedule::default(), control.stop);
     let all = orders(plan);
     for orders in all.iter().take(MOST_ORDERS) {
         if search.exploration.cut_short.is_none() {
@@ -292,7 +292,7 @@ pub fn exhaust(plan: &Arc<Plan>, bounds: &Bounds, control: &Control) -> Result<E
     if all.len() > MOST_ORDERS {
         exploration.cut_short.get_or_insert(format!("over the limit on orders of AnyOrder steps: {MOST_ORDERS}"));
     }
-    exploration.drop_reached();
+    exploration.conclude(plan);
     exploration.states = Some(states);
     exploration.exhausted = exploration.is_complete();
     Ok(exploration)

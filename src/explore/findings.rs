@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Schedule, Stop, map_in_order, shrink};
 use crate::{
+    input::Warning,
     judge::{Violation, rules::UNREACHED},
     plan::Plan,
     play::{Caveats, End, Outcome, Verdict},
@@ -48,6 +49,8 @@ pub struct Exploration {
     pub schedules: u64,
     /// Schedules in which a step could not be carried out.
     pub skipped: u64,
+    /// Why the first of those was skipped.
+    pub skip: Option<Noted>,
     pub steps: u64,
     /// Distinct states, for an exhaustive search.
     pub states: Option<u64>,
@@ -59,13 +62,22 @@ pub struct Exploration {
     pub limit: Option<String>,
 }
 
-pub fn is_same(a: &Violation, b: &Violation) -> bool {
-    a.invariant == b.invariant && a.signature == b.signature
+/// The name of the gap that a search leaves when most of its schedules end at a step that cannot be carried out.
+pub const MOSTLY_SKIPPED: &str = "skipped-schedules";
+
+pub fn is_mostly_skipped(skipped: u64, schedules: u64) -> bool {
+    skipped > schedules / 2
+}
+
+/// A finding that the scenario accepts is never the same as one that it does not, so that it cannot stand for it.
+pub fn is_same(plan: &Plan, a: &Violation, b: &Violation) -> bool {
+    let is_accepted = |it| plan.acceptance(it).is_some();
+    a.invariant == b.invariant && a.signature == b.signature && is_accepted(a) == is_accepted(b)
 }
 
 impl Exploration {
     /// Takes in one schedule. One that was stopped on the way is not counted, but what it had broken by then is.
-    pub fn add(&mut self, number: u64, outcome: &Outcome, schedule: &Schedule, stop: Stop) {
+    pub fn add(&mut self, plan: &Plan, number: u64, outcome: &Outcome, schedule: &Schedule, stop: Stop) {
         self.steps += u64::from(outcome.steps);
         self.caveats.narrow(outcome);
         if stop.has_cut(outcome) {
@@ -74,8 +86,8 @@ impl Exploration {
             self.add_end(number, &outcome.end, outcome.note.as_deref());
         }
         for (at, violation) in outcome.violations.iter().enumerate() {
-            if !outcome.violations[..at].iter().any(|earlier| is_same(earlier, violation)) {
-                self.add_violation(number, violation, schedule);
+            if !outcome.violations[..at].iter().any(|earlier| is_same(plan, earlier, violation)) {
+                self.add_violation(plan, number, violation, schedule);
             }
         }
     }
@@ -87,7 +99,11 @@ impl Exploration {
         }
         match end {
             End::Judged => {}
-            End::Skipped(_) => self.skipped += 1,
+            End::Skipped(error) => {
+                self.skipped += 1;
+                self.skip.get_or_insert_with(|| Noted { message: error.to_string(), first: number, count: 0 }).count +=
+                    1;
+            }
             End::Limit(limit) => {
                 self.limited += 1;
                 self.limit.get_or_insert_with(|| limit.to_string());
@@ -95,7 +111,7 @@ impl Exploration {
         }
     }
 
-    pub(super) fn add_violation(&mut self, number: u64, violation: &Violation, schedule: &Schedule) {
+    pub(super) fn add_violation(&mut self, plan: &Plan, number: u64, violation: &Violation, schedule: &Schedule) {
         let rank = (schedule.size(), number);
         let found = |first, count| SearchFinding {
             violation: violation.clone(),
@@ -104,7 +120,7 @@ impl Exploration {
             rank,
             count,
         };
-        match self.findings.iter_mut().find(|known| is_same(&known.violation, violation)) {
+        match self.findings.iter_mut().find(|known| is_same(plan, &known.violation, violation)) {
             Some(known) if rank < known.rank => *known = found(known.first, known.count + 1),
             Some(known) => known.count += 1,
             None => self.findings.push(found(number, 1)),
@@ -116,8 +132,13 @@ impl Exploration {
         violations.any(|violation| violation.signature != UNREACHED && plan.acceptance(violation).is_none())
     }
 
-    /// A `reached` rule holds if any one schedule reached it, so call this when all are in.
-    pub(super) fn drop_reached(&mut self) {
+    /// Judges what takes all the schedules. A `reached` rule holds if any one of them reached it.
+    pub(super) fn conclude(&mut self, plan: &Plan) {
+        if is_mostly_skipped(self.skipped, self.schedules) {
+            let message = "most schedules ended early, at a step that could not be carried out under their delays";
+            self.caveats
+                .add(plan, &Warning::new(&plan.scenario.source.path, None, message).leaving_gap(MOSTLY_SKIPPED));
+        }
         let judged = self.schedules - self.skipped - self.limited;
         self.findings.retain(|finding| finding.violation.signature != UNREACHED || finding.count >= judged);
     }

@@ -23,13 +23,17 @@ pub struct Replayed {
     pub unapplied: Vec<usize>,
 }
 
-struct Follower<'a> {
+pub struct Follower<'a> {
     decisions: &'a [Decision],
     /// The ends of delays that have gone by. A delay until something that has already happened is none.
     passed: FxHashSet<Point>,
 }
 
-impl Follower<'_> {
+impl<'a> Follower<'a> {
+    pub fn new(schedule: &'a Schedule) -> Self {
+        Self { decisions: &schedule.decisions, passed: FxHashSet::default() }
+    }
+
     fn until(&self, point: Point) -> Option<Until> {
         self.decisions.iter().find_map(|decision| match *decision {
             Decision::Delay(at, until) if at == point => Some(until),
@@ -77,7 +81,7 @@ pub fn follow(plan: &Arc<Plan>, schedule: &Schedule, watcher: &mut impl Watcher)
 }
 
 pub(super) fn finish(mut driver: Driver, schedule: &Schedule, watcher: &mut impl Watcher) -> Replayed {
-    driver.finish(&mut Follower { decisions: &schedule.decisions, passed: FxHashSet::default() }, watcher);
+    driver.finish(&mut Follower::new(schedule), watcher);
     let is_missing = |at: &usize| !driver.schedule.decisions.contains(&schedule.decisions[*at]);
     let unapplied = (0..schedule.decisions.len()).filter(is_missing).collect();
     Replayed { outcome: driver.run.outcome(), schedule: driver.schedule, unapplied }

@@ -7,6 +7,7 @@ mod driver;
 mod exhaustive;
 mod findings;
 mod follow;
+mod force;
 mod grid;
 mod play;
 mod pool;
@@ -19,10 +20,13 @@ mod strategy;
 mod tests;
 mod witness;
 
+#[allow(unused_imports, reason = "`explore --real` is the only user")]
+pub use self::force::{Trial, Trials, trials};
 pub use self::{
     exhaustive::{Bounds, exhaust},
-    findings::{Exploration, Noted, SearchFinding},
+    findings::{Exploration, MOSTLY_SKIPPED, Noted, SearchFinding, is_mostly_skipped},
     follow::follow,
+    force::{Forced, Unforced, force},
     grid::{Axis, Grid},
     play::play,
     pool::{Control, Shard, in_order, map_in_order},

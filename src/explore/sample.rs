@@ -242,7 +242,7 @@ pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Resul
         match played {
             Ok(((outcome, schedule), ordinary)) => {
                 ordinary.into_iter().for_each(|caveats| exploration.caveats = caveats);
-                exploration.add(sampling.shard.number(turn), &outcome, &schedule, stop);
+                exploration.add(plan, sampling.shard.number(turn), &outcome, &schedule, stop);
             }
             Err(failure) => error = Some(failure),
         }
@@ -256,6 +256,6 @@ pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Resul
     if !in_order(control, total, || Sampler::new(plan, sampling.seed, sampling.faults, stop), play, take_in) {
         exploration.cut_short = Some(stop.reason());
     }
-    exploration.drop_reached();
+    exploration.conclude(plan);
     error.map_or(Ok(exploration), Err)
 }

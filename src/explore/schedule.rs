@@ -60,7 +60,7 @@ pub fn name(action: &Action) -> Str {
 }
 
 /// A job's Workload has a hash of the job's UID in its name, which any change to a scenario would disturb.
-fn unhashed(key: Key) -> Key {
+pub fn unhashed(key: Key) -> Key {
     let is_hash = |suffix: &str| suffix.len() == 5 && suffix.bytes().all(|digit| digit.is_ascii_hexdigit());
     match key.name.rsplit_once('-') {
         Some((stem, suffix)) if key.kind == Kind::Workload && is_hash(suffix) => Key { name: text!("{stem}-*"), ..key },

@@ -39,7 +39,7 @@ impl Shrinker<'_> {
         }
         let replayed = follow::finish(Driver::new(self.plan, &candidate.setup), &candidate, &mut self.stop.watcher());
         self.effort += u64::from(replayed.outcome.steps);
-        let shown = replayed.outcome.violations.into_iter().find(|it| is_same(it, &self.violation));
+        let shown = replayed.outcome.violations.into_iter().find(|it| is_same(self.plan, it, &self.violation));
         shown.map(|violation| (self.violation, self.best) = (violation, replayed.schedule)).is_some()
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use ron::ser::PrettyConfig;
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Schedule};
+use super::{Decision, Forced, Schedule, Stop, Unforced, follow, force};
 use crate::{
     input::InputError,
     judge::Violation,
@@ -79,6 +79,17 @@ impl Witness {
 
     pub fn schedule(&self) -> Schedule {
         Schedule { setup: self.setup.clone(), decisions: self.decisions.clone() }
+    }
+
+    /// A scenario whose own steps force the finding. `plan` is the one that [`Witness::plan`] gave.
+    pub fn force(&self, plan: &Arc<Plan>, stop: Stop) -> Result<Forced, Unforced> {
+        let shown = follow(plan, &self.schedule(), &mut stop.watcher()).outcome.violations;
+        let own = shown.iter().filter(|it| it.invariant == self.invariant);
+        match own.min_by_key(|it| (it.message != self.message, plan.acceptance(it).is_some())) {
+            Some(violation) => force(plan, violation, &self.schedule(), stop),
+            None if stop.is_due() => Err(Unforced::Stopped(stop.reason())),
+            None => Err(Unforced::NotShown),
+        }
     }
 
     /// The plan that it was found under, with these settings on top.

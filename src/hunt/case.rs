@@ -11,7 +11,7 @@ use crate::{
     releases::Component,
     scenario::{
         Settings,
-        format::Exit,
+        format::{Exit, raw_string},
         source::{Files, Source},
     },
 };
@@ -47,12 +47,6 @@ pub struct Case {
 pub struct Written {
     pub text: String,
     pub lines: Vec<usize>,
-}
-
-fn raw(text: &str) -> String {
-    let fences = (1..).map(|count| "#".repeat(count));
-    let fence = fences.into_iter().find(|fence| !text.contains(&format!("\"{fence}"))).unwrap_or_default();
-    format!("r{fence}\"{text}\"{fence}")
 }
 
 fn nodes(value: &Value) -> usize {
@@ -102,15 +96,20 @@ impl Case {
                 .unwrap_or_else(|| format!("{object}\n"))
         });
         let text = Vec::from_iter(documents).join("---\n");
-        raw(&format!("\n{}        ", text.lines().map(|line| format!("            {line}\n")).collect::<String>()))
+        raw_string(&format!(
+            "\n{}        ",
+            text.lines().map(|line| format!("            {line}\n")).collect::<String>()
+        ))
     }
 
     fn step(&self, step: &CaseStep, is_for_people: bool) -> String {
         match step {
             CaseStep::Create(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
             CaseStep::Keep(objects) => format!("Create({})", self.manifest(objects, is_for_people)),
-            CaseStep::Patch(object, patch) => format!("Patch({object:?}, {})", raw(&patch.to_string())),
-            CaseStep::PatchStatus(object, patch) => format!("PatchStatus({object:?}, {})", raw(&patch.to_string())),
+            CaseStep::Patch(object, patch) => format!("Patch({object:?}, {})", raw_string(&patch.to_string())),
+            CaseStep::PatchStatus(object, patch) => {
+                format!("PatchStatus({object:?}, {})", raw_string(&patch.to_string()))
+            }
             CaseStep::Delete(object) => format!("Delete({object:?})"),
             CaseStep::FinishPods(owner, count, exit) => format!("FinishPods({owner:?}, {count}, {exit:?})"),
             CaseStep::WaitSeconds(seconds) => format!("Wait(\"{seconds}s\")"),
@@ -126,7 +125,8 @@ impl Case {
             .extend(settings.gates.iter().filter_map(|(name, on)| Some((name.strip_prefix(&prefix)?.to_owned(), *on))));
         let gates = if gates.is_empty() { String::new() } else { format!(", gates: {gates:?}") };
         let has_config = component == Component::Kueue && nodes(&self.config) > 1;
-        let config = if has_config { format!(", config: {}", raw(&self.config.to_string())) } else { String::new() };
+        let config =
+            if has_config { format!(", config: {}", raw_string(&self.config.to_string())) } else { String::new() };
         format!("        \"{component}\": (version: {:?}{gates}{config}),\n", self.versions[&component])
     }
 

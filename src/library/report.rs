@@ -94,7 +94,7 @@ pub struct Report {
 impl Report {
     pub(super) fn of_run(plan: &Arc<Plan>, outcome: Outcome, schedule: &Schedule, unapplied: Vec<String>) -> Self {
         let mut exploration = Exploration { caveats: Caveats::of_run(plan, &outcome), ..Exploration::default() };
-        exploration.add(0, &outcome, schedule, Stop::NEVER);
+        exploration.add(plan, 0, &outcome, schedule, Stop::NEVER);
         if let End::Skipped(error) = &outcome.end {
             exploration.cut_short = Some(format!("a step was skipped: {error}"));
         }

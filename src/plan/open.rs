@@ -43,7 +43,8 @@ impl Scenario {
         if file.name.trim().is_empty() {
             return Err(source.error_at("name", "the scenario needs a name"));
         }
-        let mut compiler = Compiler::new(&source, files);
+        let inline = Files::Held(file.files.clone());
+        let mut compiler = Compiler::new(&source, if file.files.is_empty() { files } else { &inline });
         let mut state = Vec::new();
         for name in &file.state {
             let at = source.text.find(&format!("{name:?}")).unwrap_or_default();

@@ -25,6 +25,7 @@ use crate::{
 /// The name under which a failed `Expect`, `ExpectPods` or `Refused` is reported.
 pub const EXPECTATION: &str = "expectation";
 
+#[derive(Clone)]
 pub struct Plan {
     pub scenario: Arc<Scenario>,
     pub settings: Settings,
@@ -102,7 +103,7 @@ impl Plan {
 
     /// Why the scenario accepts a finding, if it does.
     pub fn acceptance(&self, violation: &Violation) -> Option<&str> {
-        let covers = |it: &&Accepted| it.invariant == violation.invariant && violation.message.contains(&it.containing);
+        let covers = |it: &&Accepted| it.covers(violation.invariant, &violation.message);
         self.accepted.iter().find(covers).map(|accepted| accepted.why.as_str())
     }
 

@@ -1,6 +1,6 @@
 //! Steps, checked and ready to run: manifests read, patches parsed, names resolved.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 use super::{
     field::FieldTest,
@@ -26,6 +26,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Line {
     pub number: usize,
+    /// Where in the scenario's text it is.
+    pub span: Range<usize>,
     pub op: Op,
 }
 
@@ -43,7 +45,8 @@ pub enum Op {
     Expect(FieldTest),
     ExpectPods(Target, u32),
     Until(FieldTest),
-    Hold(Pattern),
+    /// With the most actions that it takes.
+    Hold(Pattern, Option<u32>),
     Release(String),
     Fail(Pattern, Fault),
     When(When, Vec<Line>),
@@ -106,7 +109,7 @@ impl<'a> Compiler<'a> {
     pub fn lines(&mut self, steps: &[Step], texts: &[&str]) -> Result<Vec<Line>, InputError> {
         let line = |(index, step): (usize, _)| {
             let text = texts.get(index).copied().unwrap_or(&self.source.text);
-            Ok(Line { number: self.source.line(text), op: self.op(step, text)? })
+            Ok(Line { number: self.source.line(text), span: self.source.span(text), op: self.op(step, text)? })
         };
         steps.iter().enumerate().map(line).collect()
     }
@@ -219,10 +222,11 @@ impl<'a> Compiler<'a> {
             Step::Expect(object, path, value) => Op::Expect(FieldTest::new(object.parse()?, path, value)?),
             Step::Until(object, path, value) => Op::Until(FieldTest::new(object.parse()?, path, value)?),
             Step::ExpectPods(owner, count) => Op::ExpectPods(owner.parse()?, *count),
-            Step::Hold(action) => {
+            Step::Hold(_, Some(0)) => return Err("a Hold takes at least one action".into()),
+            Step::Hold(action, most) => {
                 let pattern: Pattern = action.parse()?;
                 self.holds.push(pattern.text.clone());
-                Op::Hold(pattern)
+                Op::Hold(pattern, *most)
             }
             Step::Fail(action, fault) => Op::Fail(action.parse()?, *fault),
             Step::Release(action) => match action.parse::<Pattern>()?.text {

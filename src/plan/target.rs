@@ -147,6 +147,7 @@ impl FromStr for Pattern {
         let mut actor = words.next().unwrap_or_default().splitn(2, '/');
         let component = match actor.next().unwrap_or_default() {
             "kubelet" => Component::Kubelet,
+            "user" => Component::User,
             "custom" => Component::Custom,
             name => name.parse()?,
         };

@@ -72,7 +72,7 @@ impl Caveats {
         self.close(|gap| !other.warnings.contains(&gap.message));
     }
 
-    fn close(&mut self, is_closed: impl Fn(&Gap) -> bool) {
+    pub fn close(&mut self, is_closed: impl Fn(&Gap) -> bool) {
         for gap in self.gaps.extract_if(.., |gap| is_closed(gap)) {
             self.warnings.retain(|message| *message != gap.message);
         }

@@ -91,6 +91,11 @@ impl<B: Backend> Run<B> {
         &self.event.facts
     }
 
+    /// How many of the scenario's steps are behind the user.
+    pub fn position(&self) -> usize {
+        self.user.position
+    }
+
     /// Whether the last step of the scenario is over.
     pub fn is_in_tail(&self) -> bool {
         self.user.is_done()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::scenario::format::is_default;
+use crate::{plan::Plan, scenario::format::is_default};
 
 /// The choices that are made before a run starts. The default is the ordinary schedule's.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,4 +20,20 @@ pub struct Setup {
     /// For each `AnyOrder`, the order of its steps, counted from 0. An empty one is the written order.
     #[serde(skip_serializing_if = "is_default")]
     pub orders: Vec<Vec<usize>>,
+}
+
+impl Setup {
+    /// The positions of a plan's steps, in the order in which they are played.
+    pub fn order(&self, plan: &Plan) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..plan.lines.len());
+        for (groups, wanted) in plan.blocks.iter().zip(&self.orders) {
+            let mut sorted = wanted.clone();
+            sorted.sort_unstable();
+            if let Some(first) = groups.first().filter(|_| sorted.into_iter().eq(0..groups.len())) {
+                let lines = wanted.iter().flat_map(|group| groups[*group].clone());
+                order[first.start..].iter_mut().zip(lines).for_each(|(place, line)| *place = line);
+            }
+        }
+        order
+    }
 }

@@ -20,6 +20,8 @@ const INDEFINITE: Duration = crate::scenario::limits::SIMULATED_TIME;
 struct Hold<Lane> {
     line: usize,
     pattern: Pattern,
+    /// How many actions it takes, if not all.
+    most: Option<u32>,
     caught: Vec<Lane>,
 }
 
@@ -66,8 +68,8 @@ impl<Lane: Copy + Eq> Traps<Lane> {
         self.holds.iter().any(|hold| hold.caught.contains(&lane))
     }
 
-    pub fn hold(&mut self, line: usize, pattern: &Pattern) {
-        self.holds.push(Hold { line, pattern: pattern.clone(), caught: Vec::new() });
+    pub fn hold(&mut self, line: usize, pattern: &Pattern, most: Option<u32>) {
+        self.holds.push(Hold { line, pattern: pattern.clone(), most, caught: Vec::new() });
     }
 
     pub fn fail(&mut self, line: usize, pattern: &Pattern, fault: Fault) {
@@ -76,7 +78,8 @@ impl<Lane: Copy + Eq> Traps<Lane> {
 
     /// Holds the next action if a pattern matches it.
     pub fn catch(&mut self, offer: &Offer<Lane>, store: &Store, backend: &mut impl Backend) -> bool {
-        let hold = self.holds.iter_mut().find(|hold| hold.pattern.matches(&offer.action, store));
+        let has_room = |hold: &&mut Hold<Lane>| hold.most.is_none_or(|most| hold.caught.len() < most as usize);
+        let hold = self.holds.iter_mut().filter(has_room).find(|hold| hold.pattern.matches(&offer.action, store));
         hold.map(|hold| hold.caught.push(offer.lane)).inspect(|()| backend.hold(INDEFINITE)).is_some()
     }
 
@@ -100,7 +103,7 @@ impl<Lane: Copy + Eq> Traps<Lane> {
 
 fn end<Lane>(holds: impl Iterator<Item = Hold<Lane>>, backend: &mut impl Backend<Lane = Lane>) -> Vec<IdleTrap> {
     let mut idle = Vec::new();
-    for Hold { line, pattern, caught } in holds {
+    for Hold { line, pattern, caught, .. } in holds {
         idle.extend(caught.is_empty().then_some(IdleTrap { line, action: pattern.text, fault: None }));
         for lane in caught {
             backend.release(lane);

@@ -57,7 +57,7 @@ pub struct User<Lane> {
     pub plan: Arc<Plan>,
     /// The plan's lines in the order in which this run plays them.
     order: Arc<[usize]>,
-    position: usize,
+    pub(super) position: usize,
     /// How many of the step's documents have been sent.
     pub(super) sent: usize,
     pub(super) stage: Stage,
@@ -82,15 +82,7 @@ pub struct User<Lane> {
 
 impl<Lane: Copy + Eq> User<Lane> {
     pub fn new(plan: Arc<Plan>, setup: &Setup, backend: &mut impl Backend<Lane = Lane>) -> Self {
-        let mut order = Vec::from_iter(0..plan.lines.len());
-        for (groups, wanted) in plan.blocks.iter().zip(&setup.orders) {
-            let mut sorted = wanted.clone();
-            sorted.sort_unstable();
-            if let Some(first) = groups.first().filter(|_| sorted.into_iter().eq(0..groups.len())) {
-                let lines = wanted.iter().flat_map(|group| groups[*group].clone());
-                order[first.start..].iter_mut().zip(lines).for_each(|(place, line)| *place = line);
-            }
-        }
+        let order = setup.order(&plan);
         let (responses, snapshots, idle_traps, failures) = Default::default();
         Self {
             plan,
@@ -222,7 +214,7 @@ impl<Lane: Copy + Eq> User<Lane> {
             self.finished = Some(backend.now());
             return Ok(());
         };
-        let Line { number, op } = &plan.lines[index];
+        let Line { number, op, .. } = &plan.lines[index];
         let mut time = Duration::ZERO;
         match op {
             Op::Ask(ask, handling) => return self.ask(backend, cluster, *number, ask, handling, fault),
@@ -262,7 +254,7 @@ impl<Lane: Copy + Eq> User<Lane> {
                     self.fail(cluster, *number, format!("{owner} has {live} live Pods, but it should have {wanted}"));
                 }
             }
-            Op::Hold(pattern) => self.traps.hold(*number, pattern),
+            Op::Hold(pattern, most) => self.traps.hold(*number, pattern, *most),
             Op::Fail(pattern, fault) => self.traps.fail(*number, pattern, *fault),
             Op::Release(text) => self.idle_traps.extend(self.traps.release(text, backend)),
             Op::Settle | Op::Drain(_) | Op::Snapshot(_) | Op::When(..) | Op::AnyOrder(_) => {}

@@ -1,6 +1,6 @@
 //! The result of a hunt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::{
     run::{self, Found},
     search::quoted,
 };
-use crate::{hunt::Coverage, play::Verdict, scenario::format::is_default};
+use crate::{explore::is_mostly_skipped, hunt::Coverage, play::Verdict, scenario::format::is_default};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caught {
@@ -90,9 +90,20 @@ impl Caught {
 }
 
 impl HuntReport {
-    /// What to say of scenarios that met a limit, if any did.
-    pub fn limit_on(limited: u64) -> Option<String> {
-        (limited > 0).then(|| format!("{limited} scenarios met the limit on steps"))
+    /// Why a hunt that ran to its end and found nothing is still no pass.
+    pub fn shortcoming(&self) -> Option<String> {
+        let Self { limited, skipped, scenarios, .. } = *self;
+        let generated = skipped.saturating_add(scenarios);
+        let skipping = || format!("{skipped} of the {generated} generated scenarios could not run");
+        let limit = (limited > 0).then(|| format!("{limited} scenarios met the limit on steps"));
+        limit.or(is_mostly_skipped(skipped, generated).then(skipping))
+    }
+
+    /// Sets the verdict. `cut_short` is why it did less than it was asked to.
+    pub fn conclude(&mut self, cut_short: Option<String>) {
+        self.limit = cut_short.or(self.shortcoming());
+        let broken = self.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
+        (self.verdict, _) = Verdict::of(broken, &BTreeSet::new(), self.limit.is_none());
     }
 
     fn coverage(&self, is_full: bool) -> Document<'_> {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::digest,
-    explore::{Grid, Noted, Shard},
+    explore::{Grid, MOSTLY_SKIPPED, Noted, Shard, is_mostly_skipped},
     hunt,
     judge::rules::UNREACHED,
     plan::Scenario,
@@ -109,8 +109,10 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
     let all = || others.iter().chain([&first]);
     let unreached = all().flat_map(|shard| &shard.violations).filter(|it| it.signature == UNREACHED);
     let reached = Vec::from_iter(unreached.filter(|it| all().any(|shard| lacks(shard, it))).cloned());
+    let skipping = all().flat_map(|shard| &shard.caveats.gaps).find(|gap| gap.name == MOSTLY_SKIPPED).cloned();
     let mut whole = first;
     for other in others {
+        whole.skip = whole.skip.into_iter().chain(other.skip).reduce(Noted::join);
         whole.schedules = whole.schedules.saturating_add(other.schedules);
         whole.skipped = whole.skipped.saturating_add(other.skipped);
         whole.steps = whole.steps.saturating_add(other.steps);
@@ -118,6 +120,11 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
         whole.caveats.intersect(&other.caveats);
         whole.notes = Vec::from_iter(whole.notes.into_iter().chain(other.notes).reduce(Noted::join));
         other.violations.into_iter().for_each(|finding| take_in(&mut whole.violations, finding));
+    }
+    whole.caveats.close(|gap| gap.name == MOSTLY_SKIPPED);
+    if let Some(gap) = skipping.filter(|_| is_mostly_skipped(whole.skipped, whole.schedules)) {
+        whole.caveats.warnings.push(gap.message.clone());
+        whole.caveats.gaps.push(gap);
     }
     whole.violations.retain(|finding| !reached.iter().any(|it| is_same(it, finding)));
     whole.violations.sort_by_key(|finding| finding.first);
@@ -129,7 +136,7 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
 }
 
 fn is_same(a: &Witnessed, b: &Witnessed) -> bool {
-    (&a.found.invariant, &a.signature) == (&b.found.invariant, &b.signature)
+    (&a.found.invariant, &a.signature, a.found.accepted) == (&b.found.invariant, &b.signature, b.found.accepted)
 }
 
 /// Findings that one schedule showed first stay in the order in which that schedule's shard has them.
@@ -158,8 +165,7 @@ pub fn matrices(first: MatrixReport, others: Vec<MatrixReport>) -> Result<Matrix
 
 /// Each cause keeps the scenario of its least rank.
 pub fn hunts(first: HuntReport, others: Vec<HuntReport>) -> HuntReport {
-    let cut_short =
-        |shard: &HuntReport| shard.limit.clone().filter(|_| shard.limit != HuntReport::limit_on(shard.limited));
+    let cut_short = |shard: &HuntReport| shard.limit.clone().filter(|_| shard.limit != shard.shortcoming());
     let cut_short = [&first].into_iter().chain(&others).find_map(cut_short);
     let mut whole = first;
     for other in others {
@@ -181,10 +187,8 @@ pub fn hunts(first: HuntReport, others: Vec<HuntReport>) -> HuntReport {
         cause(later) == cause(kept)
     });
     hunt::order(&mut whole.violations, |it| (it.rank, it.count), Shard::WHOLE);
-    let limit = cut_short.or(HuntReport::limit_on(whole.limited));
-    let broken = whole.violations.iter().map(|it| it.found.invariant.as_str());
-    let (verdict, _) = Verdict::of(broken, &BTreeSet::new(), limit.is_none());
-    HuntReport { shard: None, verdict, limit, ..whole }
+    whole.conclude(cut_short);
+    HuntReport { shard: None, ..whole }
 }
 
 fn add_counts(totals: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>) {

@@ -9,7 +9,7 @@ use super::{
     timeline::Timeline,
 };
 use crate::{
-    explore::{Exploration, Noted, SearchFinding},
+    explore::{Exploration, Noted, SearchFinding, is_mostly_skipped},
     plan::Plan,
     play::{Caveats, Verdict},
     scenario::format::is_default,
@@ -67,6 +67,9 @@ pub struct SearchReport {
     pub exhausted: bool,
     pub schedules: u64,
     pub skipped: u64,
+    /// Why the first of those was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip: Option<Noted>,
     pub states: u64,
     pub steps: u64,
 }
@@ -125,6 +128,7 @@ impl SearchReport {
             exhausted: exploration.exhausted,
             schedules: exploration.schedules,
             skipped: exploration.skipped,
+            skip: exploration.skip.clone(),
             states: exploration.states.unwrap_or(0),
             steps: exploration.steps,
         }
@@ -162,6 +166,8 @@ impl Report for SearchReport {
             document.extend(first.document().into_iter().chain(Found::others(others.map(|it| &it.found))));
         }
         document.extend(self.caveats.document(is_full));
+        let skip = self.skip.iter().filter(|_| is_full || is_mostly_skipped(self.skipped, self.schedules));
+        document.extend(skip.map(|it| Block::paragraph(format!("The first step that was skipped: {}", it.message))));
         let note =
             |it: &Noted| Block::paragraph(format!("Note, from {}: {}", plural(it.count, "schedule"), it.message));
         document.extend(self.notes.iter().map(note));

@@ -22,6 +22,13 @@ pub fn dialect() -> Options {
     Options::default().with_default_extension(Extensions::IMPLICIT_SOME).with_recursion_limit(NESTING)
 }
 
+/// Any text as a RON string that needs no escapes.
+pub fn raw_string(text: &str) -> String {
+    let fences = (1..).map(|count| "#".repeat(count));
+    let fence = fences.into_iter().find(|fence| !text.contains(&format!("\"{fence}"))).unwrap_or_default();
+    format!("r{fence}\"{text}\"{fence}")
+}
+
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -57,6 +64,9 @@ pub struct File {
     pub limits: Limits,
     #[serde(default)]
     pub budgets: Vec<Budget>,
+    /// The text of each file that it names. A scenario that has these reads none from disk.
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
 }
 
 /// One component of the cluster.
@@ -109,16 +119,22 @@ pub struct Expected {
 }
 
 /// A known finding, which is listed but does not decide the verdict.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Accepted {
     pub invariant: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub containing: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub why: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub when: When,
+}
+
+impl Accepted {
+    pub fn covers(&self, invariant: &str, message: &str) -> bool {
+        self.invariant == invariant && message.contains(&self.containing)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,7 +167,7 @@ pub enum Step {
     Expect(String, String, String),
     ExpectPods(String, u32),
     Until(String, String, String),
-    Hold(String),
+    Hold(String, #[serde(default)] Option<u32>),
     Release(String),
     Fail(String, Fault),
     When(When, Vec<Step>),

@@ -2,13 +2,14 @@
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use ron::value::RawValue;
 use serde::Deserialize;
 
-use super::{format, keys::UniqueKeys};
+use super::{fields::Fields, format, keys::UniqueKeys};
 use crate::{input::InputError, manifest};
 
 /// Where the files that a scenario names are found.
@@ -142,6 +143,11 @@ impl Source {
         })
     }
 
+    /// The name and text of each field of the scenario.
+    pub fn fields(&self) -> Vec<(String, &str)> {
+        format::dialect().from_str(&self.text).map_or_else(|_| Vec::new(), |Fields(fields)| fields)
+    }
+
     /// The text of each step of the scenario.
     pub fn steps(&self) -> Vec<&str> {
         let outline = format::dialect().from_str::<Outline>(&self.text);
@@ -156,9 +162,15 @@ impl Source {
         }
     }
 
+    /// Where a slice of the text is.
+    pub fn span(&self, slice: &str) -> Range<usize> {
+        let start = (slice.as_ptr() as usize).saturating_sub(self.text.as_ptr() as usize);
+        start..start + slice.len()
+    }
+
     /// The line on which a slice of the text begins.
     pub fn line(&self, slice: &str) -> usize {
-        let offset = (slice.as_ptr() as usize).saturating_sub(self.text.as_ptr() as usize);
+        let offset = self.span(slice).start;
         self.starts.partition_point(|start| *start <= offset) + 1
     }
 

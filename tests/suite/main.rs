@@ -3,6 +3,7 @@
 mod commands;
 mod docs;
 mod errors;
+mod forcing;
 mod formats;
 mod frozen;
 mod hunt;

@@ -1,0 +1,273 @@
+//! Chooses what is worth playing on real binaries: the model's findings, and then the most varied near misses.
+//!
+//! A program that differs from the model goes wrong where the model's version had to take care: where it read something
+//! stale, lost a conflict, or met an object in an unusual state. So the orders that count are those which put
+//! controllers in situations that the ordinary schedule does not.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use rand::{
+    SeedableRng,
+    seq::{IndexedRandom, SliceRandom},
+};
+use rand_chacha::ChaCha8Rng;
+
+use super::{
+    Forced, Unforced,
+    chronicle::Chronicle,
+    force, options,
+    rehearsal::{play_slowly, went_as_written},
+    script::Script,
+    text,
+};
+use crate::{
+    api::{Kind, Object, Str, Typed},
+    apiserver::Part,
+    events::{Actor, Exchange, Fact, Outcome as Effect, Stale},
+    explore::{Control, Exploration, Sampling, Schedule, Stop, in_order, map_in_order, play},
+    judge::{Violation, rules::UNREACHED},
+    plan::Plan,
+    play::{Observation, Watcher},
+    releases::Component,
+};
+
+/// No more near misses than this are played in the model, however long the search for findings was.
+const MOST_CANDIDATES: u64 = 5_000;
+
+/// A near miss is played this many times with slow requests, and must come about in most.
+const SLOW_RUNS: u32 = 4;
+
+/// A scenario to play on real binaries.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub forced: Forced,
+    /// What it is meant to bring about, in words.
+    pub why: String,
+    /// The model's finding, unless it is a near miss or the ordinary schedule.
+    pub predicted: Option<Violation>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Trials {
+    /// Best first.
+    pub chosen: Vec<Trial>,
+    /// The model's findings that cannot be tried.
+    pub unforced: Vec<(Violation, Unforced)>,
+}
+
+/// What matters of an object to a controller: whether it exists, is suspended or is being deleted, and its conditions.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Standing(Option<Vec<Str>>);
+
+/// What a controller did, and to or with what, without names or numbers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Situation {
+    Write {
+        actor: Actor,
+        verb: &'static str,
+        kind: Kind,
+        part: Part,
+        result: &'static str,
+        before: Standing,
+        after: Standing,
+    },
+    StaleRead {
+        actor: Actor,
+        kind: Kind,
+        has_written: bool,
+        seen: Standing,
+        stored: Standing,
+    },
+}
+
+impl Standing {
+    fn of(object: Option<&Object>) -> Self {
+        Self(object.map(|object| {
+            let conditions = object.conditions().into_iter().flat_map(|all| all.iter()).filter(|it| it.is_true());
+            let is_suspended = matches!(object, Object::Job(job) if job.spec.is_suspended());
+            let marks = [("deleting", object.meta().is_deleting()), ("suspended", is_suspended)];
+            let marks = marks.into_iter().filter(|(_, is_so)| *is_so).map(|(mark, _)| mark.into());
+            Vec::from_iter(BTreeSet::from_iter(conditions.map(|it| it.r#type).chain(marks)))
+        }))
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0.as_deref() {
+            None => write!(f, "absent"),
+            Some([]) => write!(f, "without conditions"),
+            Some(marks) => write!(f, "{}", Vec::from_iter(marks.iter().map(|it| it.as_str())).join("+")),
+        }
+    }
+}
+
+impl Situation {
+    fn of_write(exchange: &Exchange) -> Self {
+        let result = match &exchange.outcome {
+            _ if exchange.reply_lost => "loses its reply",
+            Effect::Refused(error) if error.is_conflict() => "conflicts",
+            Effect::Refused(error) if error.is_not_found() => "finds nothing",
+            Effect::Refused(_) => "is refused",
+            Effect::Empty => "changes nothing",
+            Effect::Read | Effect::Stored | Effect::Removed => "lands",
+        };
+        let (actor, verb, kind, part) =
+            (exchange.actor, exchange.request.verb(), exchange.key.kind, exchange.request.part);
+        let [before, after] = [&exchange.before, &exchange.after].map(|it| Standing::of(it.as_ref()));
+        Self::Write { actor, verb, kind, part, result, before, after }
+    }
+
+    fn of_read(actor: Actor, has_written: bool, Stale { key, seen, stored }: &Stale) -> Self {
+        let [seen, stored] = [seen, stored].map(|it| Standing::of(it.as_ref()));
+        Self::StaleRead { actor, kind: key.kind, has_written, seen, stored }
+    }
+
+    /// A write that only a precondition stopped is the nearest miss, and then a view that is wrong in what matters. A
+    /// queue's status only mirrors other objects.
+    fn weight(&self) -> u32 {
+        match self {
+            Self::Write { kind, .. } | Self::StaleRead { kind, .. } if kind.is_queue() => 1,
+            Self::Write { result: "conflicts" | "finds nothing", .. } => 12,
+            Self::StaleRead { seen, stored, .. } if seen != stored => 8,
+            Self::Write { .. } => 4,
+            Self::StaleRead { .. } => 2,
+        }
+    }
+}
+
+impl fmt::Display for Situation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Write { actor, verb, kind, result, before, .. } => {
+                write!(f, "a {verb} by {actor} {result} when its {} is {before}", kind.name())
+            }
+            Self::StaleRead { actor, kind, seen, stored, .. } => {
+                write!(f, "{actor} sees an old {} ({seen}) while the stored one is {stored}", kind.name())
+            }
+        }
+    }
+}
+
+/// The situations of a run.
+#[derive(Default)]
+struct Situations(BTreeSet<Situation>);
+
+impl Watcher for Situations {
+    fn is_tracing(&self) -> bool {
+        true
+    }
+
+    fn stepped(&mut self, Observation { event, .. }: &Observation) {
+        if matches!(event.step.action.actor.component, Component::User | Component::Kubelet) {
+            return;
+        }
+        for fact in &event.facts {
+            match fact {
+                Fact::Exchange(exchange) if exchange.request.is_write() => {
+                    _ = self.0.insert(Situation::of_write(exchange))
+                }
+                Fact::Ended { actor, writes, stale: Some(stale), .. } => {
+                    self.0.extend(stale.iter().map(|it| Situation::of_read(*actor, *writes > 0, it)));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// What comes about under a script, on the ordinary schedule or with slow requests. Nothing does if a step lapses.
+fn situations(plan: &Plan, script: &Script, slow: Option<u32>, stop: Stop) -> BTreeSet<Situation> {
+    let Some(plan) = script.apply(plan) else { return BTreeSet::new() };
+    let mut watchers = (Situations::default(), stop.watcher());
+    let outcome = match slow {
+        Some(seed) => play_slowly(&plan, seed, &mut watchers),
+        None => play(&plan, None, &mut watchers),
+    };
+    if went_as_written(&outcome) { watchers.0.0 } else { BTreeSet::new() }
+}
+
+/// Each single hold and fault in a seeded order, and then pairs of a hold and either.
+fn candidates(chronicle: &Chronicle, sampling: &Sampling) -> Vec<Script> {
+    let (mut rng, holds) = (ChaCha8Rng::seed_from_u64(sampling.seed), options::single_holds(chronicle, |_| true));
+    let faults = if sampling.faults > 0 { options::single_faults(chronicle) } else { Vec::new() };
+    let mut singles = [&holds[..], &faults].concat();
+    singles.shuffle(&mut rng);
+    let pairs = std::iter::from_fn(|| Some(holds.choose(&mut rng)?.with(singles.choose(&mut rng)?)));
+    singles.iter().cloned().chain(pairs).take(sampling.runs.min(MOST_CANDIDATES) as usize).collect()
+}
+
+/// Takes the candidate that brings about the most that is new, for its number of steps, again and again.
+fn near_misses(plan: &Arc<Plan>, sampling: &Sampling, count: usize, control: &Control) -> Vec<Trial> {
+    let stop = control.stop;
+    let ordinary = situations(plan, &Script::default(), None, stop);
+    let (scripts, mut left) = (candidates(&Chronicle::of(plan, &Schedule::default(), stop), sampling), Vec::new());
+    let unusual = |(): &mut (), at| &situations(plan, &scripts[at as usize], None, stop) - &ordinary;
+    in_order(
+        control,
+        scripts.len() as u64,
+        || (),
+        unusual,
+        |at, unusual| {
+            left.push((&scripts[at as usize], unusual, None));
+            true
+        },
+    );
+    let (mut covered, mut chosen) = (BTreeSet::new(), Vec::new());
+    while chosen.len() < count && !stop.extended().is_due() {
+        let worth = |(script, unusual, _): &(&Script, BTreeSet<Situation>, _)| {
+            100 * unusual.difference(&covered).map(Situation::weight).sum::<u32>() / (script.0.len() as u32).max(2)
+        };
+        let best = (0..left.len()).rev().max_by_key(|at| worth(&left[*at])).filter(|at| worth(&left[*at]) > 0);
+        let Some(best) = best else { break };
+        let (script, unusual, steadiness) = &mut left[best];
+        let Some(steadiness) = *steadiness else {
+            // Only what also comes about with slow requests counts, so the candidate competes again with that.
+            let runs = Vec::from_iter((0..SLOW_RUNS).map(|seed| situations(plan, script, Some(seed), stop.extended())));
+            unusual.retain(|it| runs.iter().filter(|run| run.contains(it)).count() as u32 > SLOW_RUNS / 2);
+            *steadiness =
+                Some(runs.iter().filter(|run| run.is_superset(unusual)).count() as f64 / f64::from(SLOW_RUNS));
+            continue;
+        };
+        let why = unusual.difference(&covered).max_by_key(|it| it.weight()).map(|it| format!("near miss: {it}"));
+        let forced = text::forced(plan, script, None, steadiness).ok();
+        chosen.extend(forced.zip(why).map(|(forced, why)| Trial { forced, why, predicted: None }));
+        covered.append(unusual);
+    }
+    chosen
+}
+
+/// At most `count` scenarios: those that force the shrunk findings of a search, steadiest first, then the ordinary
+/// schedule, then near misses. There are fewer if no other order brings about anything new.
+pub fn trials(
+    plan: &Arc<Plan>,
+    exploration: &Exploration,
+    sampling: &Sampling,
+    count: usize,
+    control: &Control,
+) -> Trials {
+    let mut findings = Vec::from_iter(&exploration.findings);
+    findings.retain(|it| it.violation.signature != UNREACHED && plan.acceptance(&it.violation).is_none());
+    let forced = map_in_order(control.threads, &findings, |it| force(plan, &it.violation, &it.schedule, control.stop));
+    let mut trials = Trials::default();
+    for (violation, forced) in findings.iter().map(|it| it.violation.clone()).zip(forced) {
+        match forced {
+            Ok(forced) => {
+                let why = format!("the model breaks {}", violation.invariant);
+                trials.chosen.push(Trial { forced, why, predicted: Some(violation) });
+            }
+            Err(unforced) => trials.unforced.push((violation, unforced)),
+        }
+    }
+    let chosen = &mut trials.chosen;
+    chosen.sort_by(|a, b| b.forced.steadiness.total_cmp(&a.forced.steadiness));
+    let ordinary = text::forced(plan, &Script::default(), None, 1.0).ok();
+    chosen.extend(ordinary.map(|forced| Trial { forced, why: "the ordinary schedule".into(), predicted: None }));
+    let mut texts = BTreeSet::new();
+    chosen.retain(|it| texts.insert(it.forced.scenario.source.text.clone()));
+    if chosen.len() < count {
+        chosen.extend(near_misses(plan, sampling, count - chosen.len(), control));
+    }
+    chosen.truncate(count);
+    trials
+}
