@@ -29,6 +29,7 @@ mod backend;
 mod cli;
 mod controllers;
 mod events;
+mod explain;
 mod explore;
 mod expression;
 mod hunt;

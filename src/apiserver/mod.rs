@@ -23,7 +23,7 @@ pub use self::{
     field::FieldErrors,
     index::Index,
     request::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Request},
-    rules::syntax,
+    rules::{syntax, system_priority_classes},
     server::{Decision, Server},
     store::{Read, Store},
     table::Table,

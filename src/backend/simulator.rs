@@ -23,8 +23,9 @@ impl Run {
         let timing = if setup.instant { Timing::INSTANT } else { Timing::REAL };
         let mut world = World::new(plan.programs[0].clone(), began + Duration::from_millis(setup.phase.into()), timing);
         world.store.break_ties(setup.ties);
-        let namespace = dump::namespace("default".into());
-        world.put(namespace.key(), Some(namespace));
+        for object in dump::built_in() {
+            world.put(object.key(), Some(object));
+        }
         dump::restore(&mut world, state);
         dump::restore(&mut world, &plan.policies);
         world.announce_objects();

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Failure, Status, catalog::Listing, inputs, options::Overrides, output};
 use crate::{
     explore::Witness,
-    input::Warning,
+    input::{Warning, refuse_mistakes},
     manifest,
     plan::Plan,
     report::run::FORMAT,
@@ -54,6 +54,7 @@ fn warnings(path: &Path, settings: &Settings) -> Result<Vec<Warning>, Failure> {
     if path.extension().is_some_and(|own| MANIFEST_EXTENSIONS.iter().any(|it| own.eq_ignore_ascii_case(it))) {
         let mut warnings = Vec::new();
         manifest::read(&source.text, &source.path, 1, &mut warnings)?;
+        refuse_mistakes(&warnings, &[])?;
         return Ok(warnings);
     }
     let plan = match Witness::is_in(&source) {
@@ -78,7 +79,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         };
         output::warn(&warnings);
         error.iter().for_each(|error| output::complain("error", error));
-        let valid = error.is_none() && !(args.strict && warnings.iter().any(|warning| !warning.is_note));
+        let valid = error.is_none() && !(args.strict && warnings.iter().any(|warning| !warning.is_note()));
         let warnings = warnings.iter().map(Warning::to_string).collect();
         files.push(CheckedFile { file: path.display().to_string(), valid, error, warnings });
     }

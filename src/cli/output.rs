@@ -92,5 +92,5 @@ pub fn complain(level: &str, message: impl Display) {
 }
 
 pub fn warn(warnings: &[Warning]) {
-    warnings.iter().for_each(|warning| complain(if warning.is_note { "note" } else { "warning" }, warning));
+    warnings.iter().for_each(|warning| complain(if warning.is_note() { "note" } else { "warning" }, warning));
 }

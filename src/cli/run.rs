@@ -81,7 +81,7 @@ impl Args {
         if self.jobs_csv.is_none() {
             report.jobs = Vec::new();
         }
-        Ok((report, outcome.unused))
+        Ok((report, [outcome.warnings, outcome.unused].concat()))
     }
 
     /// One scenario or witness.

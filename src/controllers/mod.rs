@@ -12,31 +12,37 @@ pub mod runner;
 use serde_json::Value;
 
 use crate::{
-    api::Str,
+    api::{Kind, Str},
+    input::Weight,
     releases::{Component, Release},
     runtime::Program,
 };
+
+/// What deserves a warning in a component's `config`.
+pub type ConfigWarnings = Vec<(Weight, String)>;
 
 /// The feature gates that a component's `config` sets.
 pub fn configured_gates(component: Component, config: Option<&Value>) -> Result<Vec<(Str, bool)>, String> {
     if component == Component::Kueue { kueue::configured_gates(config) } else { Ok(Vec::new()) }
 }
 
-/// Builds what a release of a component runs, from its `config` and the components beside it.
-/// Anything that deserves a warning is added to `warnings`.
+/// Builds what a release of a component runs, from its `config`. `jobs` are the kinds of job, besides Job, that the
+/// cluster has.
 pub fn program(
     release: Release,
     config: Option<&Value>,
-    cluster: &[Component],
-    warnings: &mut Vec<String>,
+    jobs: &[Kind],
+    warnings: &mut ConfigWarnings,
 ) -> Result<Program, String> {
     match release.component {
         Component::ControllerManager => manager::program(release, config, warnings),
-        Component::Kueue => kueue::program(release, config, cluster, warnings),
+        Component::Kueue => kueue::program(release, config, jobs, warnings),
         Component::JobSet => jobset::program(release, config, warnings),
         Component::MpiOperator => mpi::program(release, config, warnings),
         component => {
-            warnings.extend(config.map(|_| format!("the config of {component} is not modelled")));
+            warnings.extend(
+                config.map(|_| (Weight::Gap("config".into()), format!("the config of {component} is not modelled"))),
+            );
             Ok(Program::new(release, ()))
         }
     }

@@ -242,7 +242,7 @@ impl<'a> ExhaustiveSearch<'a> {
         self.collect(node);
         let run = &node.driver.run;
         if self.exploration.caveats.depend_on_schedule() {
-            self.exploration.caveats.narrow(&run.clone().outcome());
+            self.exploration.caveats.narrow(run.end(), &run.unused());
         }
         self.exploration.add_end(self.exploration.schedules, run.end().unwrap_or(&End::Judged), run.note());
         self.on_end.iter_mut().for_each(|on_end| on_end(node));

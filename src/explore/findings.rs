@@ -79,7 +79,7 @@ impl Exploration {
     /// Takes in one schedule. One that was stopped on the way is not counted, but what it had broken by then is.
     pub fn add(&mut self, plan: &Plan, number: u64, outcome: &Outcome, schedule: &Schedule, stop: Stop) {
         self.steps += u64::from(outcome.steps);
-        self.caveats.narrow(outcome);
+        self.caveats.narrow(Some(&outcome.end), &outcome.unused);
         if stop.has_cut(outcome) {
             self.cut_short = Some(stop.reason());
         } else {

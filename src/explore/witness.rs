@@ -99,7 +99,7 @@ impl Witness {
             return Err(InputError::new(path, None, message));
         }
         let source = Source::new(&format!("{path} (scenario)"), &self.scenario);
-        let scenario = Scenario::read(source, &Files::Held(self.files.clone()))?;
+        let scenario = Scenario::from_witness(source, &Files::Held(self.files.clone()))?;
         Plan::new(&scenario, &self.settings.clone().merged(settings))
     }
 }

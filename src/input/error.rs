@@ -22,10 +22,40 @@ pub struct Warning {
     pub line: Option<usize>,
     /// What was noticed.
     pub message: String,
-    /// True when it has no bearing on the verdict, such as a ConfigMap that is stored unread.
-    pub is_note: bool,
-    /// Set when it leaves the verdict open: the name by which a scenario can waive it.
-    pub gap: Option<String>,
+    pub weight: Weight,
+}
+
+/// What a warning does to the verdict. The text is the name by which a scenario can waive it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Weight {
+    /// It has no bearing on the run, such as a ConfigMap that is stored unread.
+    Note,
+    /// It is part of the result, and the verdict stands.
+    Plain,
+    /// Something is not modelled or not tested, so a run in which nothing breaks is inconclusive.
+    Gap(String),
+    /// The author surely meant something else, so the input is refused.
+    Mistake(String),
+}
+
+impl Weight {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Gap(name) | Self::Mistake(name) => Some(name),
+            Self::Note | Self::Plain => None,
+        }
+    }
+}
+
+/// How many mistakes one error lists.
+const MOST_MISTAKES: usize = 10;
+
+/// Fails if there are mistakes that are not waived, and names each.
+pub fn refuse_mistakes(warnings: &[Warning], waived: &[String]) -> Result<(), InputError> {
+    let is_fatal = |it: &&Warning| matches!(&it.weight, Weight::Mistake(name) if !waived.contains(name));
+    let mut mistakes = warnings.iter().filter(is_fatal).take(MOST_MISTAKES);
+    let Some(Warning { file, line, message, .. }) = mistakes.next() else { return Ok(()) };
+    Err(InputError::new(file, *line, mistakes.fold(message.clone(), |text, other| format!("{text} (and {other})"))))
 }
 
 impl InputError {
@@ -36,12 +66,19 @@ impl InputError {
 
 impl Warning {
     pub(crate) fn new(file: &str, line: Option<usize>, message: impl Into<String>) -> Self {
-        Self { file: file.into(), line, message: message.into(), is_note: false, gap: None }
+        Self { file: file.into(), line, message: message.into(), weight: Weight::Plain }
     }
 
-    /// Makes a run in which nothing breaks inconclusive, unless its scenario waives this name.
+    pub(crate) fn weighing(self, weight: Weight) -> Self {
+        Self { weight, ..self }
+    }
+
     pub(crate) fn leaving_gap(self, name: impl Into<String>) -> Self {
-        Self { gap: Some(name.into()), ..self }
+        self.weighing(Weight::Gap(name.into()))
+    }
+
+    pub fn is_note(&self) -> bool {
+        self.weight == Weight::Note
     }
 }
 

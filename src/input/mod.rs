@@ -4,6 +4,6 @@ mod error;
 mod spelling;
 
 pub use self::{
-    error::{InputError, Warning},
+    error::{InputError, Warning, Weight, refuse_mistakes},
     spelling::suggestion,
 };

@@ -4,6 +4,7 @@
 //! rest, and on loops.
 //! Where a checker cannot be sure, it stays silent.
 
+pub mod arithmetic;
 mod context;
 mod evidence;
 mod finding;

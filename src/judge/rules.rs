@@ -14,7 +14,7 @@ use crate::{
     apiserver::Read,
     events::{Cluster, Event},
     expression::{self, Expression, Value},
-    input::InputError,
+    input::{InputError, Warning},
 };
 
 /// The signature of a `reached` rule that never came true. A search reports it only if no schedule reached it.
@@ -132,6 +132,13 @@ impl Rule {
         }
     }
 
+    /// Whether it speaks of all objects of kinds of which there are none. A rule that counts them has something to say.
+    fn is_vacuous(&self, cluster: &Cluster) -> bool {
+        let Test::Cel(CelTest { expression, each, lists, .. }) = &self.test else { return false };
+        let is_empty = |kind: &Kind| stored(cluster, *kind).next().is_none();
+        each.as_ref().map_or_else(|| expression.text.contains(".all(") && lists.iter().all(is_empty), is_empty)
+    }
+
     /// Whether its moment has come. Beside retries, only a rule about each object by itself can leave some out.
     fn applies(&self, repose: Repose) -> bool {
         match (self.moment, repose, &self.test) {
@@ -204,6 +211,8 @@ pub struct RuleChecker {
     accepted: u64,
     /// A bit for each rule that has been evaluated since its objects last changed.
     checked: u64,
+    /// A bit for each rule that has been evaluated with something to judge.
+    judged: u64,
     /// The same, where objects that wait for a retry were left out.
     checked_in_part: u64,
     pub violations: List<Violation>,
@@ -233,6 +242,9 @@ impl RuleChecker {
                 continue;
             }
             *(if is_in_part { &mut self.checked_in_part } else { &mut self.checked }) |= bit;
+            if self.judged & bit == 0 && !rule.is_vacuous(cluster) {
+                self.judged |= bit;
+            }
             rule.search(cluster, rule.moment == Moment::Reached, only, &mut |object, message| match object
                 .is_some_and(|object| is_in_part && judge.excuses(cluster, object))
             {
@@ -247,6 +259,24 @@ impl RuleChecker {
     fn decide(&mut self, bit: u64) -> ControlFlow<()> {
         self.decided |= bit;
         ControlFlow::Break(())
+    }
+
+    /// Says, once a run has ended, which of the rules that held had nothing to judge, or missed its last changes.
+    pub fn unjudged(&self, rules: &[Rule], file: &str) -> impl Iterator<Item = Warning> {
+        let open =
+            rules.iter().enumerate().filter(|(at, it)| it.moment != Moment::Reached && self.decided >> at & 1 == 0);
+        open.filter_map(move |(at, rule)| {
+            let why = match ((self.checked | self.checked_in_part) >> at & 1, self.judged >> at & 1) {
+                (0, _) => "was not judged on the final state, since the cluster did not settle",
+                (_, 0) => "was never judged, since it never had an object to judge",
+                _ => return None,
+            };
+            let line = if let Test::Cel(test) = &rule.test { test.line } else { None };
+            Some(
+                Warning::new(file, line, format!("invariant {:?} {why}", rule.name.as_str()))
+                    .leaving_gap(rule.name.as_str()),
+            )
+        })
     }
 
     fn report(&mut self, bit: u64, violation: Violation, judge: &Judge) -> ControlFlow<()> {

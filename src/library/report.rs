@@ -113,7 +113,7 @@ impl Report {
             violation: it.violation,
             schedule: it.schedule,
         });
-        let notes = plan.warnings.iter().filter(|it| it.is_note).map(|note| note.to_string());
+        let notes = plan.warnings.iter().filter(|it| it.is_note()).map(|note| note.to_string());
         let warnings = caveats.warnings.iter().cloned().chain(notes);
         let remarks = warnings.chain(cut_short).chain(limit).chain(note.map(|it| it.message)).collect();
         Self {
@@ -161,6 +161,12 @@ impl Report {
         self.caveats.open_gaps().map(|gap| (gap.name.as_str(), gap.message.as_str()))
     }
 
+    /// The jobs that never started, such as `job/a`, each with the root cause. A search gives those of its ordinary
+    /// schedule.
+    pub fn waiting(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.caveats.waiting.iter().map(|job| (job.object.as_str(), job.message.as_str()))
+    }
+
     /// The objects that a `Snapshot` step recorded. A search records none.
     pub fn snapshot(&self, name: &str) -> Option<Vec<Value>> {
         let (_, objects) = self.snapshots.iter().find(|(own, _)| own == name)?;
@@ -188,6 +194,7 @@ impl fmt::Display for Report {
         let summary = self.caveats.summary(self.findings.iter().filter(|it| it.is_accepted()).count());
         writeln!(f, "{}{summary} (schedules: {})", self.verdict, self.schedules)?;
         self.remarks.iter().try_for_each(|remark| writeln!(f, "{remark}"))?;
+        self.waiting().try_for_each(|(job, cause)| writeln!(f, "{job} never started: {cause}"))?;
         self.findings.iter().try_for_each(|finding| write!(f, "\n{finding}"))
     }
 }

@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::Remark;
-use crate::api::{Kind, Other, QUEUE_NAME, wire};
+use crate::{
+    api::{Kind, Other, QUEUE_NAME, wire},
+    input::Weight,
+};
 
 const TAS: &str = "topology-aware scheduling";
 const DRA: &str = "dynamic resource allocation";
@@ -15,28 +18,34 @@ const PLACEMENT: &str = "placement of Pods on nodes";
 const GANG: &str = "gang scheduling";
 
 /// Type, field and feature.
-const FIELDS: [(&str, &str, &str); 17] = [
+const FIELDS: &[(&str, &str, &str)] = &[
     ("ResourceFlavorSpec", "topologyName", TAS),
     ("PodSetTopologyRequest", "required", TAS),
     ("PodSetTopologyRequest", "preferred", TAS),
     ("PodSetTopologyRequest", "unconstrained", TAS),
     ("PodSetTopologyRequest", "podSetSliceRequiredTopology", TAS),
+    ("PodSetTopologyRequest", "podsetSliceRequiredTopologyConstraints", TAS),
+    ("PodSetAssignment", "topologyAssignment", TAS),
+    ("WorkloadStatus", "unhealthyNodes", TAS),
+    ("WorkloadStatus", "clusterName", MULTI_KUEUE),
+    ("WorkloadStatus", "nominatedClusterNames", MULTI_KUEUE),
     ("ClusterQueueSpec", "admissionScope", ADMISSION_FAIRNESS),
     ("LocalQueueSpec", "fairSharing", ADMISSION_FAIRNESS),
     ("ClusterQueueSpec", "concurrentAdmissionPolicy", CONCURRENT),
     ("WorkloadSpec", "preemptionGates", "preemption gates"),
     ("PodSpec", "resourceClaims", DRA),
     ("PodSpec", "schedulingGroup", GANG),
+    ("PodSpec", "workloadRef", GANG),
+    ("JobSpec", "scheduling", GANG),
     ("PodSpec", "activeDeadlineSeconds", "a Pod's own deadline"),
     ("PodSpec", "readinessGates", "readiness gates"),
     ("Container", "restartPolicyRules", "container restart rules"),
-    ("RuntimeClass", "scheduling", "a RuntimeClass's node selector and tolerations"),
     ("SchedulingPolicy", "minAvailable", GANG),
     ("SchedulingPolicy", "queue", GANG),
 ];
 
 /// The start of a label's or an annotation's key, and the feature.
-const KEYS: [(&str, &str); 12] = [
+const KEYS: &[(&str, &str)] = &[
     ("kueue.x-k8s.io/podset-required-topology", TAS),
     ("kueue.x-k8s.io/podset-preferred-topology", TAS),
     ("kueue.x-k8s.io/podset-unconstrained-topology", TAS),
@@ -49,10 +58,11 @@ const KEYS: [(&str, &str); 12] = [
     ("kueue.x-k8s.io/safe-to-forcefully-delete", "recovery from failed nodes"),
     ("provreq.kueue.x-k8s.io/", PROVISIONING),
     ("alpha.jobset.sigs.k8s.io/exclusive-topology", "exclusive placement"),
+    ("pod-security.kubernetes.io/enforce", "Pod Security admission"),
 ];
 
-/// The keys that users set for Kueue, and the one place where it reads each, if there is only one.
-const KUEUE_KEYS: [(&str, Option<&str>); 13] = [
+/// The keys that users set for Kueue or for the model, and the one place where each is read, if there is only one.
+const USERS_KEYS: &[(&str, Option<&str>)] = &[
     (QUEUE_NAME, None),
     ("kueue.x-k8s.io/prebuilt-workload-name", None),
     ("kueue.x-k8s.io/pod-group-name", None),
@@ -66,66 +76,92 @@ const KUEUE_KEYS: [(&str, Option<&str>); 13] = [
     ("kueue.x-k8s.io/pod-group-fast-admission", Some("annotations")),
     ("kueue.x-k8s.io/pod-group-serving", Some("annotations")),
     ("kueue.x-k8s.io/retriable-in-group", Some("annotations")),
+    ("reconsim/startup", Some("annotations")),
+    ("reconsim/runtime", Some("annotations")),
+    ("reconsim/termination", Some("annotations")),
 ];
 
+const KUEUE_PREFIX: &str = "kueue.x-k8s.io/";
+
+/// The rest of Kueue's keys, without their prefix. Its own controllers write them.
+const WRITTEN_KEYS: &str = "managed podset workload job-uid job-owner-gvk job-owner-name role-hash stopping \
+    local-queue-name cluster-queue-name is-group-workload component-workload-index pod-group-pod-index \
+    pod-group-pod-index-label pod-index-offset pod-suspending-parent workload-slice-name workload-slice-replacement-for";
+
 /// Kinds that the model stores unread although they bear on batch workloads, and the feature.
-const KINDS: [(&[&str], &str); 10] = [
+const KINDS: &[(&[&str], &str)] = &[
     (&["Topology"], TAS),
     (&["MultiKueueConfig", "MultiKueueCluster", "ClusterProfile"], MULTI_KUEUE),
     (&["ProvisioningRequestConfig", "ProvisioningRequest"], PROVISIONING),
     (&["ResourceClaim", "ResourceClaimTemplate", "DeviceClass", "ResourceSlice"], DRA),
     (&["ResourceQuota"], "a namespace's ResourceQuota"),
-    (&["Node", "PodDisruptionBudget"], PLACEMENT),
+    (&["Node"], PLACEMENT),
     (&["PodGroup", "Workload"], GANG),
-    (&["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"], "other projects' webhooks"),
     (&["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"], "mutating admission policies"),
     (&["FlowSchema", "PriorityLevelConfiguration"], "API priority and fairness"),
 ];
 
-/// Kinds whose controllers would create Pods or Jobs, besides any whose name ends in `Job`.
-const POD_OWNERS: [&str; 10] = [
-    "Deployment",
-    "StatefulSet",
-    "DaemonSet",
-    "ReplicaSet",
-    "ReplicationController",
-    "RayCluster",
-    "RayService",
-    "LeaderWorkerSet",
-    "AppWrapper",
-    "SparkApplication",
-];
+/// The ends of the API groups of policy engines, whose objects refuse or rewrite requests.
+const POLICY_ENGINES: [&str; 3] = ["kyverno.io", "gatekeeper.sh", "kubewarden.io"];
+
+/// Kinds whose controllers would run batch work, besides any whose name ends in `Job`.
+const BATCH_KINDS: [&str; 6] =
+    ["RayCluster", "RayService", "LeaderWorkerSet", "AppWrapper", "SparkApplication", "Workflow"];
 
 fn not_modelled(feature: &str) -> String {
     format!("asks for {feature}, which is not modelled")
 }
 
+/// Whether a value asks for nothing.
+pub fn is_unset(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_unset),
+        _ => false,
+    }
+}
+
 /// What to say about a real field of one of the schema's types.
 pub fn of_field(type_name: &str, field: &str, value: &Value) -> Option<String> {
     let feature = match (field, value.as_str()) {
-        _ if value.is_null() || value.as_array().is_some_and(Vec::is_empty) => return None,
         ("managedBy" | "controllerName", Some("kueue.x-k8s.io/multikueue")) => MULTI_KUEUE,
         ("controllerName", Some("kueue.x-k8s.io/provisioning-request")) => PROVISIONING,
         ("restartStrategy", Some("InPlaceRestart")) => "in-place restarts",
-        _ => FIELDS.iter().find(|row| (row.0, row.1) == (type_name, field))?.2,
+        ("admissionScope", _) if value["admissionMode"] == "NoAdmissionFairSharing" => return None,
+        _ => FIELDS.iter().find(|row| (row.0, row.1) == (type_name, field) && !is_unset(value))?.2,
     };
     Some(not_modelled(feature))
 }
 
-/// What to say about a key among an object's `labels` or `annotations`.
-pub fn of_key(place: &str, key: &str) -> Option<String> {
+/// What to say about a key among the `labels` or `annotations` of an object of this kind, or of a template in it.
+pub fn of_key(kind: &str, place: &str, key: &str, value: &Value) -> Option<(Weight, String)> {
     if let Some((_, feature)) = KEYS.iter().find(|(prefix, _)| key.starts_with(prefix)) {
-        return Some(not_modelled(feature));
+        let asks_nothing = value.is_null() || value == "privileged" || key.ends_with("/enforce-version");
+        return (!asks_nothing).then(|| (Weight::Gap(key.into()), not_modelled(feature)));
     }
-    match KUEUE_KEYS.iter().find(|(known, _)| *known == key) {
-        Some((_, only)) => only.filter(|only| *only != place).map(|only| format!("is read only among the {only}")),
-        None => {
-            // These keys share a long prefix, so only a slip of a letter or two counts.
-            let is_slip = |known: &&str| known.len().abs_diff(key.len()) <= 2 && strsim::osa_distance(known, key) <= 2;
-            let known = KUEUE_KEYS.iter().map(|(known, _)| *known).find(is_slip)?;
-            Some(format!("means nothing to Kueue; did you mean {known}?"))
-        }
+    let mistake = |message| (Weight::Mistake(key.into()), message);
+    if let Some((_, only)) = USERS_KEYS.iter().find(|(known, _)| *known == key) {
+        return only.filter(|only| *only != place).map(|only| mistake(format!("is read only among the {only}")));
     }
+    let own_name = key.strip_prefix(KUEUE_PREFIX);
+    if own_name.is_some_and(|name| WRITTEN_KEYS.split_whitespace().any(|known| known == name)) {
+        return None;
+    }
+    if let Some(known) = USERS_KEYS.iter().map(|(known, _)| *known).find(|known| is_slip(key, known)) {
+        return Some(mistake(format!("is read by nothing; did you mean {known}?")));
+    }
+    let is_on_job = Kind::MODELLED.iter().any(|it| it.is_work() && it.name() == kind);
+    (own_name.is_some() && is_on_job && !value.is_null())
+        .then(|| (Weight::Gap(key.into()), "is not a key of any modelled release of Kueue".into()))
+}
+
+/// These keys share a long prefix, so only a slip of a letter or two counts, or the right name under a wrong prefix.
+fn is_slip(key: &str, known: &str) -> bool {
+    let name = |key| str::rsplit(key, '/').next();
+    known.len().abs_diff(key.len()) <= 2 && strsim::osa_distance(known, key) <= 2
+        || key.starts_with("kueue") && known.starts_with("kueue") && name(key) == name(known)
 }
 
 /// Refuses an object that was surely meant to be of a modelled kind, as a real API server would.
@@ -148,26 +184,74 @@ pub fn misnamed(object: &Other) -> Option<wire::DecodeError> {
     Some(wire::DecodeError { path: path.into(), message })
 }
 
+/// Whether a field or a label has this name, at any depth.
+fn mentions(value: &Value, name: &str) -> bool {
+    match value {
+        Value::Object(fields) => fields.iter().any(|(key, it)| key == name && !it.is_null() || mentions(it, name)),
+        Value::Array(items) => items.iter().any(|item| mentions(item, name)),
+        _ => false,
+    }
+}
+
+/// A CustomResourceDefinition only describes the fields that it names.
+fn has_field(object: &Other, name: &str) -> bool {
+    object.spec.kind != "CustomResourceDefinition" && object.spec.fields.iter().any(|(_, it)| mentions(it, name))
+}
+
+/// Whether its controller would create Pods, as a Deployment's does.
+pub fn runs_pods(object: &Other) -> bool {
+    has_field(object, "containers")
+}
+
+/// Whether a webhook configuration would have a stranger called for a modelled kind. Those of the modelled
+/// components are part of the model.
+fn intercepts(object: &Other) -> bool {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+    let is_modelled = |resource: &Value| {
+        let name = resource.as_str().and_then(|it| it.split('/').next()).unwrap_or_default();
+        name == "*" || Kind::MODELLED.iter().any(|kind| kind.plural() == name)
+    };
+    let is_foreign = |webhook: &&Value| {
+        let service = webhook["clientConfig"]["service"]["name"].as_str().unwrap_or_default();
+        !["kueue-webhook-service", "jobset-webhook-service"].iter().any(|own| service.ends_with(own))
+    };
+    let webhooks = object.spec.fields.get("webhooks").into_iter().flat_map(items).filter(is_foreign);
+    webhooks.flat_map(|webhook| items(&webhook["rules"])).any(|rule| items(&rule["resources"]).any(is_modelled))
+}
+
 /// What to say about an object of a kind that is not modelled.
 pub fn of_kind(object: &Other) -> Option<Remark> {
     let (name, api_version) = (object.spec.kind.as_str(), object.spec.api_version);
-    let message = if name.starts_with("ValidatingAdmissionPolicy") {
+    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+    let (gap, unknown) = (Weight::Gap(name.into()), format!("{name} ({api_version}) is not modelled"));
+    let is_data = group.is_empty() && !runs_pods(object);
+    let (weight, message) = if name.starts_with("ValidatingAdmissionPolicy") {
         return None;
     } else if let Some((_, feature)) = KINDS.iter().find(|(kinds, _)| kinds.contains(&name)) {
-        format!("{name} {}", not_modelled(feature))
-    } else if object.meta.labels.contains(QUEUE_NAME) {
-        format!("{name} ({api_version}) is not modelled: it gets no Workload, no quota and no Pods")
-    } else if name.ends_with("Job") || POD_OWNERS.contains(&name) {
-        format!("{name} ({api_version}) is not modelled: nothing runs for it")
-    } else if api_version.starts_with("config.kueue.x-k8s.io/") || object.meta.name == "kueue-manager-config" {
-        "Kueue's Configuration is not read from a manifest; put it in the `config` of the scenario's \"kueue\"".into()
-    } else if api_version.starts_with("kueue.x-k8s.io/") {
-        format!("{name} ({api_version}) is not modelled")
+        (gap, format!("{name} {}", not_modelled(feature)))
+    } else if intercepts(object) || POLICY_ENGINES.iter().any(|engine| group.ends_with(engine)) {
+        (gap, format!("{name} {}", not_modelled("another project's admission control")))
+    } else if !is_data && (object.meta.labels.contains(QUEUE_NAME) || has_field(object, QUEUE_NAME)) {
+        (gap, format!("{unknown}: it gets no Workload, no quota and no Pods"))
+    } else if name.ends_with("Job") || BATCH_KINDS.contains(&name) {
+        (gap, format!("{unknown}: nothing runs for it"))
+    } else if group == "config.kueue.x-k8s.io" || name == "ConfigMap" && object.meta.name == "kueue-manager-config" {
+        let advice = "put it in the `config` of the scenario's \"kueue\"";
+        (Weight::Gap("Configuration".into()), format!("Kueue's Configuration is not read from a manifest; {advice}"))
+    } else if group == "kueue.x-k8s.io" {
+        (gap, unknown)
+    } else if runs_pods(object) {
+        (Weight::Plain, format!("{unknown}: nothing runs for it"))
     } else {
-        return Some(Remark {
-            is_note: true,
-            ..Remark::warning("kind", format!("{name} is stored, and has no bearing on the run"))
-        });
+        (Weight::Note, format!("{name} is stored, and has no bearing on the run"))
     };
-    Some(Remark::warning("kind", message))
+    Some(Remark { path: "kind".into(), message, weight })
+}
+
+/// What to say about a patch of an object of a kind that is not modelled.
+pub fn of_other_patch(kind: &str, fragment: &Value) -> Option<Remark> {
+    let message = format!("{kind} is not modelled, so its queue label gets it no Workload and no quota");
+    mentions(fragment, QUEUE_NAME).then(|| Remark { path: "kind".into(), message, weight: Weight::Gap(kind.into()) })
 }

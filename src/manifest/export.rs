@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Document;
 use crate::{
     api::{Kind, Labels, Object, PodSet, PodTemplate, Stamp, Str, Typed, Workload},
-    input::Warning,
+    input::{Warning, Weight},
 };
 
 /// What the API server and Kueue add to a job that names its UID or its admission.
@@ -30,7 +30,7 @@ pub fn resubmit(mut documents: Vec<Document>, warnings: &mut Vec<Warning>) -> Ve
     if let Some(Document { file, line, .. }) = jobs.clone().next() {
         let message = "these jobs come from a cluster, and are submitted anew without their status, Workloads and Pods; \
                        to start from them as they were, list the file under `state`";
-        warnings.push(Warning { is_note: true, ..Warning::new(file, Some(*line), message) });
+        warnings.push(Warning::new(file, Some(*line), message).weighing(Weight::Note));
     }
     let jobs: FxHashSet<Str> = jobs.map(|job| job.object.meta().uid).collect();
     let workloads = documents.iter().filter_map(|document| document.object.to::<Workload>());

@@ -6,6 +6,8 @@ mod foreign;
 mod limits;
 mod locate;
 mod objects;
+mod patch;
+mod path;
 mod reader;
 mod scalar;
 mod schema;
@@ -24,11 +26,11 @@ use std::{
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-pub use self::export::resubmit;
+pub use self::{coverage::runs_pods, export::resubmit, patch::check_patch, path::check_path};
 use self::{reader::Reader, yaml::Yaml};
 use crate::{
     api::{Object, Str, Typed},
-    input::{InputError, Warning},
+    input::{InputError, Warning, Weight},
     releases::Release,
 };
 
@@ -116,14 +118,8 @@ pub fn unserved(documents: &[Document], kueue: &Release, warnings: &mut Vec<Warn
 }
 
 /// Something to say about a field, before its line is known.
-struct Remark {
+pub struct Remark {
     path: String,
-    message: String,
-    is_note: bool,
-}
-
-impl Remark {
-    fn warning(path: &str, message: String) -> Self {
-        Self { path: path.into(), message, is_note: false }
-    }
+    pub message: String,
+    pub weight: Weight,
 }

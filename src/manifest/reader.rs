@@ -16,11 +16,23 @@ use super::{
 };
 use crate::{
     api::{Kind, Typed},
-    input::{InputError, Warning},
+    input::{InputError, Warning, Weight},
 };
 
 /// What a warning says, apart from its object, so that a thousand Jobs with one slip give one warning.
 type Topic = (Option<Kind>, String);
+
+/// The topics so far. Gaps and mistakes are counted apart, so that lesser warnings cannot crowd them out.
+#[derive(Default)]
+struct Said([FxHashSet<Topic>; 2]);
+
+impl Said {
+    /// `None` for a topic that is not new or is past the limit, and otherwise whether it is the last within it.
+    fn insert(&mut self, topic: &Topic, weight: &Weight) -> Option<bool> {
+        let topics = &mut self.0[usize::from(weight.name().is_some())];
+        (topics.len() < limits::WARNINGS && topics.insert(topic.clone())).then_some(topics.len() == limits::WARNINGS)
+    }
+}
 
 /// What some documents of a file gave, up to the first error.
 #[derive(Default)]
@@ -35,7 +47,7 @@ pub struct Reader<'a> {
     /// The objects of the whole file so far.
     count: &'a AtomicUsize,
     decoder: Decoder,
-    said: FxHashSet<Topic>,
+    said: Said,
     /// The remarks on the current document.
     remarks: Vec<(Topic, Remark)>,
     part: Part,
@@ -43,11 +55,11 @@ pub struct Reader<'a> {
 
 /// The objects of a file's parts, or its first error.
 pub fn join(parts: Vec<Part>, warnings: &mut Vec<Warning>) -> Result<Vec<Document>, InputError> {
-    let (mut documents, mut said) = (Vec::new(), FxHashSet::default());
+    let (mut documents, mut said) = (Vec::new(), Said::default());
     for part in parts {
         for (topic, mut warning) in part.warnings {
-            if said.len() < limits::WARNINGS && said.insert(topic) {
-                if said.len() == limits::WARNINGS {
+            if let Some(is_last) = said.insert(&topic, &warning.weight) {
+                if is_last {
                     warning.message += " (further warnings are left out)";
                 }
                 warnings.push(warning);
@@ -75,7 +87,7 @@ impl<'a> Reader<'a> {
         let mut yaml = Yaml::new(chunk, &file);
         yaml.objects(&mut |item| self.add(item, chunk))?;
         if let Some(InputError { line, message, .. }) = yaml.repeated
-            && self.is_new(&(None, message.clone()))
+            && self.said.insert(&(None, message.clone()), &Weight::Plain).is_some()
         {
             let warning = Warning::new(&file, line, format!("{message}; the last one counts, as with kubectl"));
             self.part.warnings.push(((None, message), warning));
@@ -84,15 +96,11 @@ impl<'a> Reader<'a> {
             let lines = locate::lines(chunk, self.remarks.iter().map(|(_, remark)| remark.path.as_str()));
             for ((topic, remark), line) in self.remarks.drain(..).zip(lines) {
                 let warning = Warning::new(&file, line.or(chunk.content_line()), remark.message);
-                self.part.warnings.push((topic, Warning { is_note: remark.is_note, ..warning }));
+                self.part.warnings.push((topic, warning.weighing(remark.weight)));
             }
             self.part.warnings[first..].sort_by_key(|(_, warning)| warning.line);
         }
         Ok(())
-    }
-
-    fn is_new(&mut self, topic: &Topic) -> bool {
-        self.said.len() < limits::WARNINGS && self.said.insert(topic.clone())
     }
 
     fn add(&mut self, Item { mut value, path: at, line }: Item, chunk: Chunk) -> Result<(), InputError> {
@@ -114,7 +122,7 @@ impl<'a> Reader<'a> {
         })?;
         for remark in remarks {
             let topic = (Some(object.kind()), remark.message.clone());
-            if self.is_new(&topic) {
+            if self.said.insert(&topic, &remark.weight).is_some() {
                 let (key, meta) = (object.key(), object.meta());
                 let star = if meta.name.is_empty() { format!("{}*", meta.generate_name) } else { String::new() };
                 let message = format!("{key}{star}: {}", remark.message);

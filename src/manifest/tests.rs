@@ -242,7 +242,7 @@ fn what_is_not_modelled_is_named() {
     for (text, feature) in cases {
         let mut said = Vec::new();
         read(&text, "m.yaml", 1, &mut said).unwrap();
-        assert!(said.len() == 1 && !said[0].is_note && said[0].message.contains(feature), "{said:?}");
+        assert!(said.len() == 1 && !said[0].is_note() && said[0].message.contains(feature), "{said:?}");
     }
 }
 
@@ -250,7 +250,7 @@ fn what_is_not_modelled_is_named() {
 fn a_kind_with_no_bearing_gets_a_note_and_keeps_its_fields() {
     let (text, mut said) = ("{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {a: b}}", Vec::new());
     let read = read(text, "m.yaml", 1, &mut said).unwrap();
-    assert!(said.len() == 1 && said[0].is_note);
+    assert!(said.len() == 1 && said[0].is_note());
     assert_eq!(wire::encode(&read[0].object, "")["data"], json!({"a": "b"}));
 }
 

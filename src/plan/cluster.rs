@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::Scenario;
+use super::{Scenario, queued::has_queued_pods};
 use crate::{
-    api::Str,
+    api::{Kind, Str},
     controllers,
-    input::{InputError, Warning},
-    manifest,
+    input::{InputError, Warning, Weight},
+    kinds, manifest,
     releases::{Behaviour, Component, Range, Release, Version},
     runtime::Program,
     scenario::{
@@ -16,6 +16,16 @@ use crate::{
         settings,
     },
 };
+
+/// Gates that concern only a process's metrics and endpoints.
+const OPERATIONAL_GATES: [&str; 6] = [
+    "CustomMetricLabels",
+    "LocalQueueMetrics",
+    "MetricForWorkloadCreationLatency",
+    "MetricsForCohorts",
+    "TLSOptions",
+    "VisibilityOnDemand",
+];
 
 /// The components at some point of a scenario.
 pub struct Cluster<'a> {
@@ -80,12 +90,12 @@ impl<'a> Cluster<'a> {
     }
 
     fn warn(&mut self, string: &str, message: String) {
-        self.remark(string, None, message);
+        self.remark(string, Weight::Plain, message);
     }
 
-    fn remark(&mut self, string: &str, gap: Option<String>, message: String) {
+    fn remark(&mut self, string: &str, weight: Weight, message: String) {
         let InputError { file, line, message } = self.error(string, message);
-        let warning = Warning { gap, ..Warning::new(&file, line, message) };
+        let warning = Warning::new(&file, line, message).weighing(weight);
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
@@ -124,7 +134,8 @@ impl<'a> Cluster<'a> {
         for (name, on) in own.chain(self.settings.behaviours.iter().map(|(name, on)| (name, *on))) {
             let behaviour = settings::behaviour(name).map_err(|message| self.error(name, message))?;
             if !self.members.contains_key(&behaviour.component) {
-                self.warn(name, format!("{name} has no effect, since the cluster has no {}", behaviour.component));
+                let message = format!("{name} has no effect, since the cluster has no {}", behaviour.component);
+                self.remark(name, Weight::Gap(name.clone()), message);
             }
             self.behaviours.push((behaviour, on));
         }
@@ -155,8 +166,8 @@ impl<'a> Cluster<'a> {
             match release.set_gate(gate, on) {
                 Err(message) if is_lenient => self.warn(&name, format!("{message}; the setting is passed over")),
                 Err(message) => return Err(self.error(&name, message)),
-                Ok(()) if changes && !gate.modelled => {
-                    self.remark(&name, Some(name.clone()), format!("feature gate {name} is not modelled"));
+                Ok(()) if changes && !gate.modelled && !OPERATIONAL_GATES.contains(&gate.name) => {
+                    self.remark(&name, Weight::Gap(name.clone()), format!("feature gate {name} is not modelled"));
                 }
                 Ok(()) => {}
             }
@@ -175,9 +186,14 @@ impl<'a> Cluster<'a> {
         let refusal = |message| InputError::new(&source.path, line, format!("the config of {component}: {message}"));
         let configured = controllers::configured_gates(component, config.as_ref()).map_err(refusal)?;
         let release = self.release(component, version, configured, is_overridden)?;
-        let (listed, mut warnings) = (Vec::from_iter(self.members.keys().copied()), Vec::new());
-        let mut program = controllers::program(release, config.as_ref(), &listed, &mut warnings).map_err(refusal)?;
-        warnings.into_iter().for_each(|message| self.warn(component.name(), message));
+        let served = kinds::optional().filter(|it| self.members.contains_key(&it.operator));
+        let mut jobs = Vec::from_iter(served.map(|it| it.kind));
+        jobs.extend(
+            (component == Component::Kueue && has_queued_pods(self.scenario, config.as_ref())).then_some(Kind::Pod),
+        );
+        let mut warnings = Vec::new();
+        let mut program = controllers::program(release, config.as_ref(), &jobs, &mut warnings).map_err(refusal)?;
+        warnings.into_iter().for_each(|(weight, message)| self.remark(component.name(), weight, message));
         if component == Component::ApiServer && (self.scenario.has_policies || !self.settings.policies.is_empty()) {
             controllers::policy::install(&mut program);
         }

@@ -6,11 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     api::{
-        Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, QUEUE_NAME, Resource, Stamp, Str, Time, Typed,
-        digest, text,
+        Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, OwnerReference, QUEUE_NAME, Resource, Stamp, Str,
+        Time, Typed, Workload, digest, text,
     },
-    apiserver::Read,
-    input::Warning,
+    apiserver::{Read, system_priority_classes},
+    input::{Warning, Weight},
     manifest::Document,
     runtime::World,
 };
@@ -69,6 +69,11 @@ pub fn restore(world: &mut World, documents: &[Document]) {
     }
 }
 
+/// What every cluster has from the start.
+pub fn built_in() -> impl Iterator<Item = Object> {
+    [namespace("default".into())].into_iter().chain(system_priority_classes().map(Object::from))
+}
+
 /// A Namespace as the API server would have stored it.
 pub fn namespace(name: Str) -> Object {
     let mut namespace = Namespace::default();
@@ -89,8 +94,14 @@ fn implied(object: &Object) -> impl Iterator<Item = Object> {
     }))
 }
 
-/// Warns of what a dump lacks, since the controllers will act on its absence.
+/// Warns of what a dump lacks, since the controllers will act on its absence. `warnings` has those from reading it.
 pub fn review(documents: &[Document], warnings: &mut Vec<Warning>) {
+    // Nobody typed a dump, so what looks like a slip may be a field of a newer release.
+    for warning in warnings.iter_mut() {
+        if let Weight::Mistake(name) = &warning.weight {
+            warning.weight = Weight::Gap(name.clone());
+        }
+    }
     let metas = || documents.iter().map(|document| (document.object.key(), document.object.meta()));
     let uids: FxHashMap<Key, _> = metas().map(|(key, meta)| (key, meta.uid)).collect();
     let owners = metas().flat_map(|(key, meta)| meta.owner_references.iter().map(move |owner| (owner.uid, key.kind)));
@@ -99,6 +110,11 @@ pub fn review(documents: &[Document], warnings: &mut Vec<Warning>) {
     let mut said = BTreeSet::new();
     for Document { object, file, line, .. } in documents {
         let meta = object.meta();
+        if let Some(kind) = unmodelled_job(object).filter(|kind| said.insert((object.kind(), kind.as_str()))) {
+            let message =
+                format!("{} is of a {kind}, which is not modelled: nothing starts, stops or ends it", object.key());
+            warnings.push(Warning::new(file, Some(*line), message).leaving_gap(kind.as_str()));
+        }
         let mut keys = meta.owner_references.iter().map(|owner| owner.key(meta.namespace));
         let is_orphan = keys.any(|key| !matches!(key.kind, Kind::Other(_)) && !uids.contains_key(&key));
         let is_running = object.to::<Job>().is_some_and(|job| job.status.active > 0);
@@ -118,6 +134,13 @@ pub fn review(documents: &[Document], warnings: &mut Vec<Warning>) {
             warnings.push(Warning::new(file, Some(*line), format!("{} {gap}", object.key())));
         }
     }
+}
+
+/// The kind of an unfinished Workload's job, if that is not modelled.
+fn unmodelled_job(object: &Object) -> Option<Str> {
+    let meta = &object.to::<Workload>().filter(|workload| !workload.is_finished())?.meta;
+    let is_unmodelled = |owner: &&OwnerReference| matches!(owner.key(meta.namespace).kind, Kind::Other(_));
+    meta.owner_references.iter().find(is_unmodelled).map(|owner| owner.kind)
 }
 
 #[cfg(test)]

@@ -6,12 +6,13 @@ use super::target::Target;
 use crate::{
     api::{Typed, wire},
     events::Cluster,
+    manifest::{self, Remark},
 };
 
 /// A field of an object and the value that it should have.
 #[derive(Clone, Debug)]
 pub struct FieldTest {
-    target: Target,
+    pub target: Target,
     path: String,
     wanted: Value,
 }
@@ -60,6 +61,16 @@ impl FieldTest {
             return Err(format!("{path:?} does not start with metadata, spec, status or conditions"));
         }
         Ok(Self { target, path, wanted: serde_json::from_str(value).unwrap_or_else(|_| value.into()) })
+    }
+
+    /// What is misspelt in its path.
+    pub fn check_path(&self) -> Option<Remark> {
+        manifest::check_path(self.target.kind(), &Vec::from_iter(parts(&self.path)))
+    }
+
+    /// Whether it passes when there is no such object.
+    pub fn allows_absence(&self) -> bool {
+        self.wanted.is_null()
     }
 
     /// What is the matter, if anything is. An object that does not exist has only null fields.

@@ -29,7 +29,10 @@ pub struct Scenario {
     pub lines: Vec<Line>,
     pub rules: Vec<Rule>,
     pub has_policies: bool,
+    /// Those about `state`. Each step has its own.
     pub warnings: Vec<Warning>,
+    /// It was saved in a witness, which nobody edits and which must go on opening, so its mistakes are only gaps.
+    pub is_in_witness: bool,
 }
 
 impl Scenario {
@@ -39,6 +42,14 @@ impl Scenario {
     }
 
     pub fn read(source: Source, files: &Files) -> Result<Arc<Self>, InputError> {
+        Self::compile(source, files).map(Arc::new)
+    }
+
+    pub fn from_witness(source: Source, files: &Files) -> Result<Arc<Self>, InputError> {
+        Ok(Arc::new(Self { is_in_witness: true, ..Self::compile(source, files)? }))
+    }
+
+    fn compile(source: Source, files: &Files) -> Result<Self, InputError> {
         let file: File = source.parse(FORMAT)?;
         if file.name.trim().is_empty() {
             return Err(source.error_at("name", "the scenario needs a name"));
@@ -65,7 +76,7 @@ impl Scenario {
             runtime: time(&pods.runtime, default.runtime)?,
             termination: time(&pods.termination, default.termination)?,
         };
-        Ok(Arc::new(Self { source, file, files, lifecycle, state, lines, rules, has_policies, warnings }))
+        Ok(Self { source, file, files, lifecycle, state, lines, rules, has_policies, warnings, is_in_witness: false })
     }
 
     pub fn name(&self) -> &str {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::Typed,
     controllers::{kubelet, runner},
-    input::{InputError, Warning, suggestion},
+    input::{InputError, Warning, refuse_mistakes, suggestion},
     judge::{self, Violation, rules::Rule},
     manifest::{self, Document},
     releases::Component,
@@ -98,6 +98,10 @@ impl Plan {
         plan.programs.extend([Arc::new(stand_in)].into_iter().chain(extensions.program.clone()));
         plan.step_limit = scenario.file.limits.steps.unwrap_or(plan.step_limit);
         plan.warnings.append(&mut cluster.warnings);
+        plan.warnings.extend(super::review::all(&plan));
+        if !scenario.is_in_witness {
+            refuse_mistakes(&plan.warnings, &scenario.file.waive)?;
+        }
         Ok(Arc::new(plan))
     }
 
@@ -120,6 +124,17 @@ impl Plan {
             .map(|it| (it.component, it.version.to_string()))
     }
 
+    /// What `--policy` and the steps submit, as opposed to what `state` holds.
+    pub fn submitted(&self) -> impl Iterator<Item = &Document> {
+        let is_refused = |line: &&Line| matches!(&line.op, Op::Ask(_, handling) if handling.refusal.is_some());
+        let lines = self.lines.iter().filter(move |line| !is_refused(line));
+        self.policies.iter().chain(lines.flat_map(|line| line.op.documents()))
+    }
+
+    pub fn warning(&self, line: usize, message: impl Into<String>) -> Warning {
+        Warning::new(&self.scenario.source.path, Some(line), message)
+    }
+
     pub fn error(&self, line: usize, message: impl Into<String>) -> InputError {
         InputError::new(&self.scenario.source.path, Some(line), message)
     }
@@ -128,7 +143,7 @@ impl Plan {
         for (file, text) in &self.settings.policies {
             let (documents, mut has_policy) = (manifest::read(text, file, 1, &mut self.warnings)?, false);
             for document in &documents {
-                has_policy |= script::check(document, &mut self.warnings)?;
+                has_policy |= script::check(document)?;
             }
             if !has_policy {
                 return Err(InputError::new(file, None, "there is no ValidatingAdmissionPolicy or binding in it"));
@@ -201,6 +216,7 @@ impl Plan {
             }
             _ => {}
         }
+        self.warnings.extend_from_slice(&line.warnings);
         self.lines.push(line.clone());
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::{
     apiserver::{Body, DeleteOptions, Part},
     controllers::{kubelet, policy},
     events::Fault,
-    input::{InputError, Warning},
+    input::{InputError, Warning, Weight},
     manifest::{self, Document},
     releases::Component,
     scenario::{
@@ -29,6 +29,8 @@ pub struct Line {
     /// Where in the scenario's text it is.
     pub span: Range<usize>,
     pub op: Op,
+    /// What reading its files gave. They count only where the step is played.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +67,26 @@ pub enum Ask {
     FinishPods(Target, u32, Exit),
 }
 
+impl Op {
+    /// The objects that it creates or applies. Of a `Load` it is one of each sort.
+    pub fn documents(&self) -> &[Document] {
+        match self {
+            Self::Ask(Ask::Create(documents) | Ask::Apply(documents, _), _) => documents,
+            Self::Load(load) => &load.samples,
+            _ => &[],
+        }
+    }
+}
+
+/// These steps and all that are inside them.
+pub fn nested(lines: &[Line]) -> Vec<&Line> {
+    let with_inner = |line| match line {
+        &Line { op: Op::When(_, ref inner) | Op::AnyOrder(ref inner), .. } => nested(inner),
+        line => vec![line],
+    };
+    lines.iter().flat_map(with_inner).collect()
+}
+
 /// What becomes of a step's response.
 #[derive(Clone, Debug, Default)]
 pub struct Handling {
@@ -92,10 +114,9 @@ fn bounded(time: &str) -> Result<Duration, String> {
 }
 
 /// Checks what the manifest reader leaves to the model. Returns whether the object is part of an admission policy.
-pub fn check(Document { object, file, line, .. }: &Document, warnings: &mut Vec<Warning>) -> Result<bool, InputError> {
-    let remarks = kubelet::check_annotations(object).and_then(|()| policy::check(object));
-    let remarks = remarks.map_err(|message| InputError::new(file, Some(*line), message))?;
-    warnings.extend(remarks.into_iter().map(|remark| Warning::new(file, Some(*line), remark)));
+pub fn check(Document { object, file, line, .. }: &Document) -> Result<bool, InputError> {
+    let checked = kubelet::check_annotations(object).and_then(|()| policy::check(object));
+    checked.map_err(|message| InputError::new(file, Some(*line), message))?;
     Ok(policy::concerns(object))
 }
 
@@ -109,7 +130,14 @@ impl<'a> Compiler<'a> {
     pub fn lines(&mut self, steps: &[Step], texts: &[&str]) -> Result<Vec<Line>, InputError> {
         let line = |(index, step): (usize, _)| {
             let text = texts.get(index).copied().unwrap_or(&self.source.text);
-            Ok(Line { number: self.source.line(text), span: self.source.span(text), op: self.op(step, text)? })
+            let earlier = self.warnings.len();
+            let op = self.op(step, text)?;
+            let mut warnings = self.warnings.split_off(earlier);
+            if let Op::Ask(_, Handling { refusal: Some(_), .. }) = op {
+                // What must be refused is wrong on purpose, and is never stored.
+                warnings.iter_mut().filter(|it| !it.is_note()).for_each(|it| it.weight = Weight::Plain);
+            }
+            Ok(Line { number: self.source.line(text), span: self.source.span(text), op, warnings })
         };
         steps.iter().enumerate().map(line).collect()
     }
@@ -133,7 +161,7 @@ impl<'a> Compiler<'a> {
             return Err(self.error(text, "the manifest has no objects".into()));
         }
         for document in &documents {
-            self.has_policies |= check(document, &mut self.warnings)?;
+            self.has_policies |= check(document)?;
         }
         self.made.note(&documents);
         Ok(documents)

@@ -57,7 +57,22 @@ impl Target {
         (!self.is_prefix && !self.is_workload).then_some(self.key)
     }
 
-    fn names(self, key: Key) -> bool {
+    /// The kind of the object that it finds.
+    pub fn kind(self) -> Kind {
+        if self.is_workload { Kind::Workload } else { self.key.kind }
+    }
+
+    /// The object that it names, which for `workload-of:` is the job.
+    pub fn named(self) -> Self {
+        Self { is_workload: false, ..self }
+    }
+
+    /// Whether it could name an object whose name is made from this start.
+    pub fn may_name(self, start: Key) -> bool {
+        self.names(start) || self.key.name.starts_with(&*start.name) && self.names(Key { name: self.key.name, ..start })
+    }
+
+    pub fn names(self, key: Key) -> bool {
         let own = self.key;
         key.kind.name().eq_ignore_ascii_case(own.kind.name())
             && (key.namespace == own.namespace || key.namespace.is_empty())
@@ -123,8 +138,8 @@ impl fmt::Display for Target {
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub text: String,
-    component: Component,
-    controller: Option<String>,
+    pub component: Component,
+    pub controller: Option<String>,
     verb: Option<String>,
     subject: Option<Subject>,
     part: Option<String>,
@@ -175,6 +190,17 @@ impl FromStr for Pattern {
 }
 
 impl Pattern {
+    pub fn kind(&self) -> Option<Kind> {
+        self.subject.map(|subject| match subject {
+            Subject::Kind(kind) => kind,
+            Subject::Object(target) => target.named().kind(),
+        })
+    }
+
+    pub fn target(&self) -> Option<Target> {
+        if let Some(Subject::Object(target)) = self.subject { Some(target) } else { None }
+    }
+
     pub fn matches(&self, action: &Action, store: &Store) -> bool {
         let (verb, suffix, part) = action.what.words();
         let is_about = |subject, key: Key| match subject {

@@ -1,8 +1,8 @@
-//! What qualifies a verdict: warnings, and the gaps that keep a run in which nothing broke from being a pass.
+//! What qualifies a verdict: warnings, waiting jobs, and the gaps that keep a run in which nothing broke from being a pass.
 
 use serde::{Deserialize, Serialize};
 
-use super::{End, Outcome};
+use super::{End, Outcome, Waiting};
 use crate::{input::Warning, plan::Plan, scenario::format::is_default};
 
 /// Something that the model left out, or that the scenario meant to test and did not.
@@ -25,6 +25,7 @@ pub struct Caveats {
     /// The message of each gap is among them.
     pub warnings: Vec<String>,
     pub gaps: Vec<Gap>,
+    pub waiting: Vec<Waiting>,
 }
 
 impl Caveats {
@@ -36,7 +37,8 @@ impl Caveats {
     }
 
     pub fn of_run(plan: &Plan, outcome: &Outcome) -> Self {
-        let mut caveats = Self::of_plan(plan);
+        let mut caveats = Self { waiting: outcome.waiting.clone(), ..Self::of_plan(plan) };
+        outcome.warnings.iter().for_each(|warning| caveats.add(plan, warning));
         let known = caveats.gaps.len();
         outcome.unused.iter().for_each(|warning| caveats.add(plan, warning));
         caveats.gaps[known..].iter_mut().for_each(|gap| gap.is_of_schedule = true);
@@ -46,12 +48,12 @@ impl Caveats {
     /// Notes have no bearing on a result, and are left out.
     pub fn add(&mut self, plan: &Plan, warning: &Warning) {
         let message = warning.to_string();
-        if warning.is_note || self.warnings.contains(&message) {
+        if warning.is_note() || self.warnings.contains(&message) {
             return;
         }
-        if let Some(name) = &warning.gap {
-            let waived = plan.scenario.file.waive.contains(name);
-            self.gaps.push(Gap { name: name.clone(), message: message.clone(), waived, is_of_schedule: false });
+        if let Some(name) = warning.weight.name() {
+            let waived = plan.scenario.file.waive.iter().any(|it| it == name);
+            self.gaps.push(Gap { name: name.into(), message: message.clone(), waived, is_of_schedule: false });
         }
         self.warnings.push(message);
     }
@@ -61,9 +63,9 @@ impl Caveats {
     }
 
     /// Takes in another schedule of a search, which has tested whatever one of its schedules has.
-    pub fn narrow(&mut self, outcome: &Outcome) {
-        if outcome.end == End::Judged {
-            self.close(|gap| gap.is_of_schedule && !outcome.unused.iter().any(|it| it.to_string() == gap.message));
+    pub fn narrow(&mut self, end: Option<&End>, unused: &[Warning]) {
+        if end == Some(&End::Judged) {
+            self.close(|gap| gap.is_of_schedule && !unused.iter().any(|it| it.to_string() == gap.message));
         }
     }
 

@@ -6,11 +6,13 @@ mod caveats;
 mod drain;
 mod faults;
 mod outcome;
+mod policies;
 mod run;
 mod setup;
 mod submit;
 mod traps;
 mod user;
+mod waiting;
 mod watcher;
 
 pub use self::{
@@ -19,5 +21,6 @@ pub use self::{
     outcome::{End, Outcome, Response, Snapshot, Verdict},
     run::Run,
     setup::Setup,
+    waiting::Waiting,
     watcher::{Observation, Watcher},
 };

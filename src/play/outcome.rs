@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::Caveats;
+use super::{Caveats, Waiting};
 use crate::{
     api::Object,
     events::Evidence,
@@ -58,6 +58,10 @@ pub struct Outcome {
     pub snapshots: Vec<(String, Snapshot)>,
     /// The steps, rules and policies that had nothing to act on.
     pub unused: Vec<Warning>,
+    /// What else the run showed to be left out or wrongly set up.
+    pub warnings: Vec<Warning>,
+    /// It is left empty on the other schedules of a search.
+    pub waiting: Vec<Waiting>,
     pub steps: u32,
     /// Simulated time to the end of the last step.
     pub duration: Duration,

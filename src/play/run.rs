@@ -6,11 +6,14 @@ use std::{
     time::Duration,
 };
 
-use super::{Backend, End, Observation, Offer, Outcome, Setup, Watcher, user::User};
+use super::{
+    Backend, End, Observation, Offer, Outcome, Setup, Watcher, policies::PolicyUse, user::User, waiting::Starts,
+};
 use crate::{
     api::{Object, Typed},
     apiserver::{Read, Request},
     events::{Action, Actor, Cluster, Event, Fact, Fault, Step, What},
+    input::Warning,
     judge::{Judge, Violation, rules::RuleChecker},
     plan::Plan,
     scenario::limits::{self, Limit},
@@ -24,6 +27,8 @@ pub struct Run<B, Lane = <B as Backend>::Lane> {
     cluster: Cluster,
     judge: Judge,
     rules: RuleChecker,
+    policies: PolicyUse,
+    starts: Starts,
     /// The last step.
     event: Event,
     pub step_limit: u32,
@@ -40,7 +45,18 @@ impl<B, Lane: Clone> Run<B, Lane> {
     pub fn with_backend<C>(&self, backend: C) -> Run<C, Lane> {
         let Self { user, cluster, judge, rules, event, step_limit, end, .. } = self;
         let (user, cluster, judge, rules) = (user.clone(), cluster.clone(), judge.clone(), rules.clone());
-        Run { backend, user, cluster, judge, rules, event: event.clone(), step_limit: *step_limit, end: end.clone() }
+        Run {
+            backend,
+            user,
+            cluster,
+            judge,
+            rules,
+            policies: self.policies.clone(),
+            starts: self.starts.clone(),
+            event: event.clone(),
+            step_limit: *step_limit,
+            end: end.clone(),
+        }
     }
 }
 
@@ -55,6 +71,8 @@ impl<B: Backend> Run<B> {
                 move |violation| plan.acceptance(violation).is_some()
             }),
             rules: RuleChecker::default(),
+            policies: PolicyUse::new(plan),
+            starts: Starts::default(),
             event: Event::new(Step::idle(0, backend.began())),
             step_limit: plan.step_limit,
             end: None,
@@ -175,6 +193,10 @@ impl<B: Backend> Run<B> {
         if let Err(error) = self.rules.observe(&self.user.plan.rules, event, cluster, judge) {
             self.end = Some(End::Skipped(error));
         }
+        self.policies.notice(event, cluster);
+        if self.user.is_reported() {
+            self.starts.notice(event, cluster);
+        }
         if let Some(limit) = exceeded(cluster, event, self.step_limit) {
             self.end.get_or_insert(End::Limit(limit));
         }
@@ -203,18 +225,36 @@ impl<B: Backend> Run<B> {
         self.end.as_ref()
     }
 
+    /// The traps, rules and policies that had nothing to act on. Only a run that reached its end can tell.
+    pub fn unused(&self) -> Vec<Warning> {
+        let plan = &self.user.plan;
+        let path = &plan.scenario.source.path;
+        let mut unused = Vec::from_iter(self.user.idle_traps.iter().map(|trap| trap.warning(path)));
+        if self.end == Some(End::Judged) {
+            unused.extend(self.rules.unjudged(&plan.rules, path).chain(self.policies.unused(plan)));
+        }
+        unused
+    }
+
     /// What the run came to, once [`Run::offer`] has given `None`.
     pub fn outcome(self) -> Outcome {
         let mut violations: Vec<_> = self.violations().cloned().collect();
         violations.sort_by_key(|violation| violation.step);
         let finished = self.user.finished.unwrap_or(self.backend.now());
-        let path = &self.user.plan.scenario.source.path;
+        let (plan, unused) = (&self.user.plan, self.unused());
+        let (waiting, mut warnings) =
+            if self.user.is_reported() { self.starts.conclude(plan, &self.cluster) } else { Default::default() };
+        // The steps that a run did not reach might have set up the rest.
+        warnings.retain(|_| self.end == Some(End::Judged));
+        warnings.extend(self.policies.unmodelled(plan));
         Outcome {
             end: self.end.unwrap_or(End::Limit(Limit::Steps(self.step_limit))),
             violations,
             evidence: B::EVIDENCE,
             note: self.judge.note().map(str::to_owned),
-            unused: self.user.idle_traps.iter().map(|trap| trap.warning(path)).collect(),
+            unused,
+            warnings,
+            waiting,
             responses: self.user.responses.to_vec(),
             snapshots: self.user.snapshots.to_vec(),
             steps: self.cluster.steps(),

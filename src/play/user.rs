@@ -110,6 +110,11 @@ impl<Lane: Copy + Eq> User<Lane> {
         self.finished.is_some()
     }
 
+    /// Whether the run's own result is given, as that of a search's other schedules is not.
+    pub fn is_reported(&self) -> bool {
+        self.keeps_snapshots || !self.is_patient
+    }
+
     pub fn is_between_steps(&self) -> bool {
         matches!(self.stage, Stage::Ready) && self.sent == 0 && !self.is_done()
     }

@@ -10,6 +10,8 @@ behaviours! {
             "The API and the Configuration are v1beta2, with its stricter schema and its messages; v1beta1 is converted.",
         PodsReadyByDefault("pods-ready-by-default", "0.19..", "kueue#11855", "kueue/succeed-and-fail-0.19.2")
             "waitForPodsReady is on, with a timeout of 30 minutes, unless a feature gate turns it off.",
+        PodsQueuedByDefault("pod-integration-by-default", "0.16..", "kueue#8096", "")
+            "The shipped configuration has the integration for plain Pods.",
         RecoveryTimeout("recovery-timeout", "0.11..", "kueue#4302", "")
             "waitForPodsReady has a `recoveryTimeout`.",
         RecoveryTimeoutByDefault("recovery-timeout-by-default", "0.16..", "kueue#8493", "kueue/pods-ready-recovery-0.19.2")

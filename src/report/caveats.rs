@@ -1,4 +1,4 @@
-//! Warnings and gaps, as every format shows them.
+//! Warnings, gaps and waiting jobs, as every format shows them.
 
 use std::collections::BTreeSet;
 
@@ -7,6 +7,8 @@ use crate::play::{Caveats, Gap};
 
 /// Without `--full`, a list ends after this many lines.
 const MOST_LINES: usize = 10;
+/// Even with it, no more waiting jobs than this are listed.
+const MOST_WAITING: usize = 200;
 
 fn section<'a>(heading: &str, mut lines: Vec<String>, is_full: bool) -> Document<'a> {
     let left_out = if is_full { 0 } else { lines.len().saturating_sub(MOST_LINES) };
@@ -25,7 +27,10 @@ impl Caveats {
         let waived = names(self.gaps.iter().filter(|gap| gap.waived)).len();
         let counts = [(accepted, "accepted finding"), (waived, "waiver")];
         let with = Vec::from_iter(counts.iter().filter(|it| it.0 > 0).map(|(count, noun)| plural(count, noun)));
-        if with.is_empty() { String::new() } else { format!(", with {}", with.join(" and ")) }
+        let mut summary = if with.is_empty() { String::new() } else { format!(", with {}", with.join(" and ")) };
+        let waiting = BTreeSet::from_iter(self.waiting.iter().map(|it| &it.object)).len();
+        summary.extend((waiting > 0).then(|| format!("; {} never started", plural(waiting, "job"))));
+        summary
     }
 
     /// The first reason why a run in which nothing broke is not a pass.
@@ -43,6 +48,10 @@ impl Caveats {
             document.push(Block::paragraph(advice));
         }
         document.extend(section("Waived", lines(true), is_full));
+        let waiting = self.waiting.iter().take(MOST_WAITING).map(|it| format!("{}: {}", it.object, it.message));
+        let rest =
+            self.waiting.len().checked_sub(MOST_WAITING + 1).map(|rest| format!("And {} more in the JSON.", rest + 1));
+        document.extend(section("Never started", waiting.chain(rest).collect(), is_full));
         let others = self.warnings.iter().filter(|message| self.gaps.iter().all(|gap| gap.message != **message));
         document.extend(section("Warnings", others.cloned().collect(), is_full));
         document
@@ -56,5 +65,11 @@ impl Caveats {
             union.warnings.extend(caveats.warnings.iter().filter(|message| seen.insert(*message)).cloned());
         }
         union
+    }
+
+    /// The same for results of one scenario, whose waiting jobs can be listed together.
+    pub fn union_with_waiting<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let waiting = BTreeSet::from_iter(all.clone().flat_map(|caveats| &caveats.waiting));
+        Self { waiting: waiting.into_iter().cloned().collect(), ..Self::union(all) }
     }
 }

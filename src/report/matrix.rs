@@ -62,7 +62,7 @@ pub struct MatrixReport {
     /// Why some cells were not run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
-    /// The warnings and gaps of all cells.
+    /// Those of all cells.
     #[serde(flatten)]
     pub caveats: Caveats,
     pub ranges: Vec<Folded>,
@@ -123,7 +123,8 @@ fn fold(axes: &[Axis], cells: &[Cell]) -> Vec<Folded> {
 
 impl MatrixReport {
     pub fn new(scenario: &str, method: Method, axes: Vec<Axis>, cells: Vec<Cell>) -> Self {
-        let (ranges, caveats) = (fold(&axes, &cells), Caveats::union(cells.iter().map(|cell| &cell.caveats)));
+        let (ranges, caveats) =
+            (fold(&axes, &cells), Caveats::union_with_waiting(cells.iter().map(|cell| &cell.caveats)));
         Self {
             format: FORMAT,
             scenario: scenario.into(),

@@ -16,6 +16,7 @@ mod rules;
 mod scenarios;
 mod search;
 mod sharding;
+mod verdicts;
 
 use std::{
     collections::BTreeSet,

@@ -58,7 +58,7 @@ fn response(policy: &str, binding: &str) -> Value {
          {{{head}Binding, spec: {{policyName: p, validationActions: [Deny], {binding}}}}}\n---\n\
          {{apiVersion: v1, kind: ConfigMap, metadata: {{name: caps}}, data: {{most: '0'}}}}"
     );
-    let folder = folder(&[("s.ron", &scenario("", r#"Try("create", JOB)"#)), ("p.yaml", &manifest)]);
+    let folder = folder(&[("s.ron", &scenario(r#"waive: ["p"],"#, r#"Try("create", JOB)"#)), ("p.yaml", &manifest)]);
     let ran = reconsim_in(folder.path(), &["run", "s.ron", "--policy", "p.yaml", "--format", "json"]);
     ran.exits(0).json()["responses"]["create"].take()
 }

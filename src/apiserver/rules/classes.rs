@@ -13,6 +13,16 @@ const SYSTEM_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 const OVERHEAD_MISMATCH: &str = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead";
 
+pub fn system_priority_classes() -> [PriorityClass; 2] {
+    SYSTEM_CLASSES.map(|(name, value)| {
+        let mut class = PriorityClass::default();
+        (class.meta.name, class.meta.uid, class.meta.generation) = (name.into(), name.into(), 1);
+        class.spec.value = value;
+        default_priority_class(&mut class);
+        class
+    })
+}
+
 pub fn default_priority_class(class: &mut PriorityClass) {
     if class.spec.preemption_policy.is_empty() {
         class.spec.preemption_policy = PREEMPTS.into();

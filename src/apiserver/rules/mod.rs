@@ -15,6 +15,7 @@ mod resources;
 pub mod syntax;
 mod value;
 
+pub use self::classes::system_priority_classes;
 use super::{Error, FieldErrors, Part, Read, Review, Server};
 use crate::api::{Key, Kind, Object, Typed};
 

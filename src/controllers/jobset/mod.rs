@@ -18,6 +18,8 @@ use serde_json::Value;
 use crate::{
     api::{JobSet, Key, Kind, Map, Object, Pod, Rest, Typed, wire},
     apiserver::{Error, Reason, Review, Stage},
+    controllers::ConfigWarnings,
+    input::Weight,
     releases::{self, Component, JobSetBehaviour as B, Release},
     runtime::{Backoff, Cache, Client, Local, Program, Sharing, View, WatchEvent, Webhook},
 };
@@ -43,7 +45,7 @@ struct ClientConnection {
 const PLUMBING: [&str; 8] =
     ["apiVersion", "kind", "health", "internalCertManagement", "leaderElection", "metrics", "tls", "webhook"];
 
-pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut Vec<String>) -> Result<Program, String> {
+pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut ConfigWarnings) -> Result<Program, String> {
     let client = configure(&mut release, config, warnings)?;
     let has_priority_queue = release.has(B::PriorityQueue);
     let bucket = Backoff::CONTROLLER.bucket.filter(|_| !has_priority_queue);
@@ -62,14 +64,14 @@ pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut Vec<
     Ok(program)
 }
 
-fn configure(release: &mut Release, config: Option<&Value>, warnings: &mut Vec<String>) -> Result<Client, String> {
+fn configure(release: &mut Release, config: Option<&Value>, warnings: &mut ConfigWarnings) -> Result<Client, String> {
     let config = config.map(|value| wire::decode_at::<Configuration>("jobset config", value.clone()));
     let config = config.transpose().map_err(|error| error.to_string())?.unwrap_or_default();
     for (name, on) in config.feature_gates.iter() {
         let gate = releases::gates(Component::JobSet).find(|gate| name == gate.name);
         let gate = gate.ok_or_else(|| format!("jobset has no feature gate {name}"))?;
         if !gate.modelled && release.has_gate(gate) != *on {
-            warnings.push(format!("feature gate {name} of jobset is not modelled"));
+            warnings.push((Weight::Gap(name.to_string()), format!("feature gate {name} of jobset is not modelled")));
         }
         release.set_gate(gate, *on)?;
     }

@@ -16,19 +16,16 @@ mod workload;
 pub use admission::configured_gates;
 use serde_json::Value;
 
-use crate::{
-    releases::{Component, Release},
-    runtime::Program,
-};
+use crate::{api::Kind, controllers::ConfigWarnings, releases::Release, runtime::Program};
 
 /// What `cmd/kueue` sets up, for a release and a fragment of its `Configuration`.
 pub fn program(
     release: Release,
     config: Option<&Value>,
-    cluster: &[Component],
-    warnings: &mut Vec<String>,
+    jobs: &[Kind],
+    warnings: &mut ConfigWarnings,
 ) -> Result<Program, String> {
-    let (config, remarks) = admission::configure(&release, config, cluster)?;
+    let (config, remarks) = admission::configure(&release, config, jobs)?;
     warnings.extend(remarks);
     let mut program = Program::new(release, config);
     program.beliefs = Some(beliefs::beliefs);

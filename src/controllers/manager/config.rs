@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::{controllers::ConfigWarnings, input::Weight};
+
 #[derive(Debug, PartialEq)]
 pub struct Config {
     /// Of each controller's client. A negative rate is no limit.
@@ -16,8 +18,14 @@ const DEFAULT: Config = Config { qps: 20.0, burst: 30, job_workers: 5, collector
 const SETTINGS: &str = "clientConnection.qps, clientConnection.burst, jobController.concurrentJobSyncs, \
     garbageCollectorController.concurrentGCSyncs and ttlAfterFinishedController.concurrentTTLSyncs";
 
+/// The blocks, in lower case, of the controllers that touch Jobs and their Pods. Each other controller has one too.
+const BEARING: [&str; 4] =
+    ["jobcontroller", "garbagecollectorcontroller", "ttlafterfinishedcontroller", "podgccontroller"];
+/// Those that concern the process and not its decisions.
+const OPERATIONAL: [&str; 5] = ["leaderelection", "debugging", "port", "address", "clientconnection.kubeconfig"];
+
 impl Config {
-    pub fn read(given: Option<&Value>, warnings: &mut Vec<String>) -> Result<Self, String> {
+    pub fn read(given: Option<&Value>, warnings: &mut ConfigWarnings) -> Result<Self, String> {
         let mut config = DEFAULT;
         match given {
             None | Some(Value::Null) => {}
@@ -27,7 +35,7 @@ impl Config {
         Ok(config)
     }
 
-    fn set(&mut self, path: &str, value: &Value, warnings: &mut Vec<String>) -> Result<(), String> {
+    fn set(&mut self, path: &str, value: &Value, warnings: &mut ConfigWarnings) -> Result<(), String> {
         if let Value::Object(fields) = value {
             let nested = |name| format!("{path}.{name}").trim_start_matches('.').to_owned();
             return fields.iter().try_for_each(|(name, field)| self.set(&nested(name), field, warnings));
@@ -47,7 +55,12 @@ impl Config {
             "jobcontroller.concurrentjobsyncs" => self.job_workers = count()? as usize,
             "garbagecollectorcontroller.concurrentgcsyncs" => self.collector_workers = count()? as usize,
             "ttlafterfinishedcontroller.concurrentttlsyncs" => self.ttl_workers = count()? as usize,
-            _ => warnings.push(format!("controller-manager's setting {path} is not modelled; {SETTINGS} are")),
+            other => {
+                let may_matter = BEARING.iter().any(|block| other.starts_with(block)) || !other.contains("controller.");
+                let is_operational = OPERATIONAL.iter().any(|block| other.starts_with(block));
+                let weight = if may_matter && !is_operational { Weight::Gap(path.into()) } else { Weight::Plain };
+                warnings.push((weight, format!("controller-manager's setting {path} is not modelled; {SETTINGS} are")));
+            }
         }
         Ok(())
     }
@@ -65,7 +78,7 @@ mod tests {
             json!({"Generic": {"ClientConnection": {"qps": 50}}, "jobController": {"concurrentJobSyncs": 9, "x": 1}});
         let mut warnings = Vec::new();
         assert_eq!(Config::read(Some(&given), &mut warnings), Ok(Config { qps: 50.0, job_workers: 9, ..DEFAULT }));
-        assert!(matches!(&warnings[..], [only] if only.contains("jobController.x")));
+        assert!(matches!(&warnings[..], [(Weight::Gap(name), _)] if name == "jobController.x"));
     }
 
     #[test]

@@ -10,11 +10,12 @@ use serde_json::Value;
 use self::config::Config;
 use super::job;
 use crate::{
+    controllers::ConfigWarnings,
     releases::Release,
     runtime::{Client, Program, Sharing},
 };
 
-pub fn program(release: Release, config: Option<&Value>, warnings: &mut Vec<String>) -> Result<Program, String> {
+pub fn program(release: Release, config: Option<&Value>, warnings: &mut ConfigWarnings) -> Result<Program, String> {
     let config = Config::read(config, warnings)?;
     let client = |name, qps| Client { name, qps, burst: config.burst, sharing: Sharing::All };
     let mut program = Program::new(

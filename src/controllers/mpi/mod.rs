@@ -16,6 +16,7 @@ use self::launcher::EditedInCache;
 use crate::{
     api::{Key, Kind, MPIJob, Object, Typed, wire},
     apiserver::{Read, Review, Stage},
+    controllers::ConfigWarnings,
     releases::Release,
     runtime::{Backoff, Cache, Client, Local, Program, Sharing, WatchEvent, Webhook},
 };
@@ -44,7 +45,7 @@ impl Default for Flags {
     }
 }
 
-pub fn program(release: Release, config: Option<&Value>, _warnings: &mut Vec<String>) -> Result<Program, String> {
+pub fn program(release: Release, config: Option<&Value>, _warnings: &mut ConfigWarnings) -> Result<Program, String> {
     let flags = config.map(|value| wire::decode_at::<Flags>("mpi-operator config", value.clone()));
     let flags = flags.transpose().map_err(|error| error.to_string())?.unwrap_or_default();
     let (qps, burst) = (flags.kube_api_qps.into(), flags.kube_api_burst);

@@ -1,13 +1,17 @@
 //! The API server's ValidatingAdmissionPolicy plugin.
 
+mod reach;
 mod spec;
+
+use std::rc::Rc;
 
 use serde_json::json;
 
+pub use self::reach::{applies, flaw, is_policy};
 use self::spec::{BINDING, Match, POLICY, ResourceRule, Spec};
 use crate::{
     api::{Kind, Namespace, Object, Other, Str, Typed, wire},
-    apiserver::{Error, Read, Reason, Review, Stage},
+    apiserver::{Error, Part, Read, Reason, Review, Stage},
     expression::{self, Value},
     runtime::{Program, View, Webhook},
 };
@@ -17,42 +21,53 @@ pub fn concerns(object: &Object) -> bool {
     object.to::<Other>().is_some_and(|other| [POLICY, BINDING].contains(&&*other.spec.kind))
 }
 
-/// Checks a policy or a binding, and names what in it is not modelled.
-pub fn check(object: &Object) -> Result<Vec<&'static str>, String> {
-    let Some(other) = object.to::<Other>().filter(|_| concerns(object)) else { return Ok(Vec::new()) };
-    let spec = Spec::of(other)?;
-    if spec.expressions().any(|it| it.text.contains("authorizer") || it.text.contains("userInfo")) {
+/// Refuses a policy or a binding that cannot be evaluated.
+pub fn check(object: &Object) -> Result<(), String> {
+    let Some(other) = object.to::<Other>().filter(|_| concerns(object)) else { return Ok(()) };
+    if Spec::of(other)?.expressions().any(|it| it.text.contains("authorizer") || it.text.contains("userInfo")) {
         return Err("`authorizer` and `request.userInfo` are not modelled, so this policy cannot be evaluated".into());
     }
-    let mut operations = spec.match_constraints.resource_rules.iter().flat_map(|rule| &rule.operations);
-    let remarks = [
-        (operations.any(|it| it == "DELETE"), "policies are not applied to DELETE"),
-        (other.spec.kind == BINDING && !spec.denies(), "a binding without the action Deny has no effect here"),
-    ];
-    Ok(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark).collect())
+    Ok(())
 }
 
 pub fn install(program: &mut Program) {
     program.webhook(Webhook::for_kind(POLICY, Stage::Policy, None, |view, review| admit(view, review)).with_status());
 }
 
+/// Each stored binding's name and spec, with the spec of its policy.
+fn bindings(view: &impl Read) -> Vec<(Str, Rc<Spec>, Rc<Spec>)> {
+    let stored = view.all(Kind::Other(Str::EMPTY));
+    let of_kind = |kind| stored.iter().filter_map(|it| it.to::<Other>()).filter(move |it| it.spec.kind == kind);
+    let bound = of_kind(BINDING).filter_map(|binding| {
+        let spec = Spec::of(binding).ok()?;
+        let policy = Spec::of(of_kind(POLICY).find(|it| it.meta.name == spec.policy_name)?).ok()?;
+        Some((binding.meta.name, spec, policy))
+    });
+    bound.collect()
+}
+
 fn admit(view: &View, review: &Review) -> Result<(), Error> {
     if concerns(review.new) {
         return Ok(());
     }
-    let stored = view.all(Kind::Other(Str::EMPTY));
-    let of_kind = |kind| stored.iter().filter_map(|it| it.to::<Other>()).filter(move |it| it.spec.kind == kind);
-    for (binding, bound) in of_kind(BINDING).filter_map(|it| Some((it.meta.name, Spec::of(it).ok()?))) {
-        let Some(Ok(policy)) = of_kind(POLICY).find(|it| it.meta.name == bound.policy_name).map(Spec::of) else {
-            continue;
-        };
-        let case = PolicyEvaluation { view, review, policy: &policy, binding: &bound };
+    let operation = if review.old.is_none() { "CREATE" } else { "UPDATE" };
+    let review = &Write { operation, part: review.part, old: review.old, new: review.new };
+    for (binding, bound, policy) in bindings(&view.cache) {
+        let case = PolicyEvaluation { view: &view.cache, review, policy: &policy, binding: &bound };
         if let Some((reason, why)) = case.denial() {
             let why = format_args!("{POLICY} '{}' with binding '{binding}' denied request: {why}", bound.policy_name);
             return Err(Error { reason, ..Error::forbidden(review.new.key(), why) });
         }
     }
     Ok(())
+}
+
+/// What a policy sees of a request.
+struct Write<'a> {
+    operation: &'static str,
+    part: Part,
+    old: Option<&'a Object>,
+    new: &'a Object,
 }
 
 impl Spec {
@@ -62,9 +77,9 @@ impl Spec {
 }
 
 /// One write, before one binding of one policy.
-struct PolicyEvaluation<'a> {
-    view: &'a View<'a>,
-    review: &'a Review<'a>,
+struct PolicyEvaluation<'a, R> {
+    view: &'a R,
+    review: &'a Write<'a>,
     policy: &'a Spec,
     binding: &'a Spec,
 }
@@ -73,11 +88,7 @@ fn lists(list: &[String], value: &str) -> bool {
     list.iter().any(|item| item == "*" || item == value)
 }
 
-impl PolicyEvaluation<'_> {
-    fn operation(&self) -> &'static str {
-        if self.review.old.is_none() { "CREATE" } else { "UPDATE" }
-    }
-
+impl<R: Read> PolicyEvaluation<'_, R> {
     fn namespace(&self) -> Option<&Namespace> {
         self.view.named(self.review.new.meta().namespace)
     }
@@ -95,7 +106,7 @@ impl PolicyEvaluation<'_> {
             let (resource, subresource) = pattern.split_once('/').unwrap_or((pattern, ""));
             ["*", key.kind.plural()].contains(&resource) && ["*", part].contains(&subresource)
         };
-        lists(&rule.operations, self.operation())
+        lists(&rule.operations, self.review.operation)
             && lists(&rule.api_groups, self.group())
             && rule.resources.iter().any(is_resource)
             && (rule.resource_names.is_empty() || rule.resource_names.contains(&key.name))
@@ -103,20 +114,23 @@ impl PolicyEvaluation<'_> {
 
     /// The selectors and exclusions. An object matches if either of its versions does.
     fn selects(&self, wanted: &Match) -> bool {
-        let mut versions = self.review.old.into_iter().chain([&*self.review.new]);
+        let mut versions = self.review.old.into_iter().chain([self.review.new]);
         self.namespace().is_none_or(|namespace| wanted.namespace_selector.matches(&namespace.meta.labels))
             && versions.any(|version| wanted.object_selector.matches(&version.meta().labels))
             && !wanted.exclude_resource_rules.iter().any(|rule| self.covers(rule))
     }
 
-    fn denial(&self) -> Option<(Reason, String)> {
+    /// The policy's rule that the write falls under, if the binding would deny it.
+    fn rule(&self) -> Option<&ResourceRule> {
         let (constraints, narrowed) = (&self.policy.match_constraints, &self.binding.match_resources);
         let rule = constraints.resource_rules.iter().find(|rule| self.covers(rule))?;
         let is_bound =
             narrowed.resource_rules.is_empty() || narrowed.resource_rules.iter().any(|rule| self.covers(rule));
-        if !(self.binding.denies() && is_bound && self.selects(constraints) && self.selects(narrowed)) {
-            return None;
-        }
+        (self.binding.denies() && is_bound && self.selects(constraints) && self.selects(narrowed)).then_some(rule)
+    }
+
+    fn denial(&self) -> Option<(Reason, String)> {
+        let rule = self.rule()?;
         let judged = self.parameters().and_then(|all| {
             all.into_iter().map(|parameters| self.validate(rule, parameters)).find_map(Result::transpose).transpose()
         });
@@ -156,7 +170,7 @@ impl PolicyEvaluation<'_> {
         };
         let version = api_version.rsplit('/').next();
         let request = json!({
-            "operation": self.operation(), "name": key.name, "namespace": key.namespace, "dryRun": false,
+            "operation": self.review.operation, "name": key.name, "namespace": key.namespace, "dryRun": false,
             "kind": {"group": group, "version": version, "kind": key.kind.name()},
             "resource": {"group": group, "version": version, "resource": key.kind.plural()},
             "subResource": self.review.part.name(),

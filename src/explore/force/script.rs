@@ -117,7 +117,9 @@ impl Script {
     pub fn apply(&self, plan: &Plan) -> Option<Arc<Plan>> {
         let line = |step| match step {
             MergedStep::Own(at) => Some((Some(at), plan.lines[at].clone())),
-            MergedStep::Added(step) => Some((None, Line { number: ADDED_LINE, span: 0..0, op: step.op()? })),
+            MergedStep::Added(step) => {
+                Some((None, Line { warnings: Vec::new(), number: ADDED_LINE, span: 0..0, op: step.op()? }))
+            }
         };
         Some(rearranged(plan, self.merge(plan).into_iter().map(line).collect::<Option<Vec<_>>>()?))
     }

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     api::Key,
-    input::{InputError, Warning, suggestion},
+    input::{InputError, Warning, Weight, suggestion},
     scenario::{limits, load::Trace},
 };
 
@@ -74,7 +74,7 @@ pub fn read(path: &str, text: &str, wanted: &Wanted, warnings: &mut Vec<Warning>
         }
         roles.entry(role).or_insert((line, 0)).1 += 1;
     }
-    let mut note = |line, message| warnings.push(Warning { is_note: true, ..Warning::new(path, line, message) });
+    let mut note = |line, message| warnings.push(Warning::new(path, line, message).weighing(Weight::Note));
     (!rows.unread.is_empty()).then(|| note(None, format!("these columns are not read: {}", rows.unread.join(", "))));
     for (role, (line, count)) in roles {
         role.note()

@@ -15,8 +15,10 @@ use crate::{
         Retention, Str, Transformation, WaitForPodsReady, seconds, wire,
     },
     apiserver::{FieldErrors, syntax},
+    controllers::ConfigWarnings,
+    input::Weight,
     kinds,
-    releases::{Component, KueueApi, KueueGate, Release},
+    releases::{KueueApi, KueueGate, Release},
 };
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -51,12 +53,13 @@ pub fn configured_gates(fragment: Option<&Value>) -> Result<Vec<(Str, bool)>, St
     Ok(decode(fragment)?.feature_gates.iter().map(|(name, on)| (name, *on)).collect())
 }
 
-/// The configuration that this release would run with, and warnings. `operators` are the other components that run.
+/// The configuration that this release would run with, and warnings. `jobs` are the kinds of job, besides
+/// Job, that the cluster has.
 pub fn configure(
     release: &Release,
     fragment: Option<&Value>,
-    operators: &[Component],
-) -> Result<(KueueConfig, Vec<String>), String> {
+    jobs: &[Kind],
+) -> Result<(KueueConfig, ConfigWarnings), String> {
     let written = &decode(fragment)?;
     let mut resolver = Resolver { release, written, errors: FieldErrors::default(), warnings: Vec::new() };
     let managed_jobs_namespace_selector = resolver.managed_namespaces();
@@ -65,7 +68,7 @@ pub fn configure(
         manage_jobs_without_queue_name: written.manage_jobs_without_queue_name,
         wait_for_pods_ready: resolver.pods_ready(),
         preemption_strategies: resolver.fair_sharing(),
-        integrations: resolver.integrations(operators, managed_jobs_namespace_selector.is_some()),
+        integrations: resolver.integrations(jobs, managed_jobs_namespace_selector.is_some()),
         managed_jobs_namespace_selector,
         resources: resolver.resources(),
         retention: resolver.retention(),
@@ -98,7 +101,7 @@ struct Resolver<'a> {
     release: &'a Release,
     written: &'a Configuration,
     errors: FieldErrors,
-    warnings: Vec<String>,
+    warnings: ConfigWarnings,
 }
 
 impl Resolver<'_> {
@@ -106,7 +109,10 @@ impl Resolver<'_> {
     fn reads(&mut self, is_read: bool, field: &str, is_set: bool) -> bool {
         if is_set && !is_read {
             let version = self.release.version;
-            self.warnings.push(format!("{field} is ignored: Kueue {version} lacks it, or its feature gate is off"));
+            self.warnings.push((
+                Weight::Plain,
+                format!("{field} is ignored: Kueue {version} lacks it, or its feature gate is off"),
+            ));
         }
         is_read
     }
@@ -123,7 +129,8 @@ impl Resolver<'_> {
     /// Whether a block that is present is on.
     fn is_enabled(&mut self, block: &str, enable: Option<bool>) -> bool {
         if enable.is_none() && self.is_v1beta1() {
-            self.warnings.push(format!("{block} is off: in a v1beta1 Configuration it needs `enable: true`"));
+            self.warnings
+                .push((Weight::Plain, format!("{block} is off: in a v1beta1 Configuration it needs `enable: true`")));
         }
         enable.unwrap_or(!self.is_v1beta1())
     }
@@ -204,7 +211,7 @@ impl Resolver<'_> {
         is_read.then(|| self.namespaces(path, written))
     }
 
-    fn integrations(&mut self, operators: &[Component], has_managed_selector: bool) -> Integrations {
+    fn integrations(&mut self, jobs: &[Kind], has_managed_selector: bool) -> Integrations {
         let written = &self.written.integrations;
         let mut resolved =
             Integrations { label_keys_to_copy: written.label_keys_to_copy.clone(), ..Default::default() };
@@ -220,8 +227,8 @@ impl Resolver<'_> {
             }
         }
         if written.frameworks.is_empty() {
-            let running = kinds::optional().filter(|it| operators.contains(&it.operator));
-            resolved.frameworks = [Kind::Job].into_iter().chain(running.map(|it| it.kind)).collect();
+            let is_shipped = |kind: &Kind| *kind != Kind::Pod || self.release.has(KueueApi::PodsQueuedByDefault);
+            resolved.frameworks = [Kind::Job].into_iter().chain(jobs.iter().copied().filter(is_shipped)).collect();
         }
         for (at, name) in written.external_frameworks.iter().enumerate() {
             match name.splitn(3, '.').collect::<Vec<_>>()[..] {
@@ -318,7 +325,8 @@ impl Resolver<'_> {
             ),
         ];
         for (_, field, feature) in features.into_iter().filter(|(is_set, ..)| *is_set) {
-            self.warnings.push(format!("{field} asks for {feature}, which is not modelled"));
+            self.warnings
+                .push((Weight::Gap(field.into()), format!("{field} asks for {feature}, which is not modelled")));
         }
     }
 }

@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::*;
+use crate::releases::Component;
 
-fn resolve(version: &str, fragment: Value) -> Result<(KueueConfig, Vec<String>), String> {
+fn resolve(version: &str, fragment: Value) -> Result<(KueueConfig, ConfigWarnings), String> {
     let release = Release::new(Component::Kueue, Component::Kueue.version(version).unwrap());
-    configure(&release, Some(&fragment), &[Component::ApiServer, Component::JobSet])
+    configure(&release, Some(&fragment), &[Kind::JobSet])
 }
 
 fn config(version: &str, fragment: Value) -> KueueConfig {
@@ -60,7 +61,7 @@ fn a_field_that_has_no_effect_gets_a_warning() {
     ];
     for (version, fragment, expected) in cases {
         let (resolved, warnings) = resolve(version, fragment).unwrap();
-        assert!(warnings.len() == 1 && warnings[0].contains(expected), "{warnings:?}");
+        assert!(warnings.len() == 1 && warnings[0].1.contains(expected), "{warnings:?}");
         assert_eq!(resolved, config(version, Value::Null));
     }
 }

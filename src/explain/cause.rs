@@ -1,0 +1,238 @@
+//! The root causes of waiting, and their words.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::{
+    api::{Key, Kind, QUEUE_NAME, Str, Typed, wire},
+    apiserver::{Read, Store},
+    judge::arithmetic::{Amount, Slot},
+    releases::Component,
+};
+
+/// Why a job has not started. `queue` is always the name of a ClusterQueue.
+#[derive(Clone, Debug)]
+pub enum Cause {
+    /// The job, or the queue in `named_by`, refers to an object that does not exist.
+    Missing {
+        object: Key,
+        named_by: Option<Key>,
+        meant: Option<Str>,
+    },
+    /// It has a Workload, and names no LocalQueue.
+    NoQueue,
+    InactiveCheck {
+        queue: Str,
+        check: Str,
+    },
+    CohortCycle {
+        queue: Str,
+    },
+    /// The selector of a ClusterQueue, or else that of Kueue's configuration, leaves out the job's namespace.
+    NamespaceNotSelected {
+        queue: Option<Str>,
+        namespace: Str,
+    },
+    /// It is suspended and names a queue, but no Kueue manages its kind.
+    NotIntegrated(Kind),
+    IncompleteGroup {
+        name: Str,
+        has: usize,
+        needs: usize,
+    },
+    /// A request exceeds its limit, or a LimitRange forbids it.
+    RequestsNotAllowed {
+        namespace: Str,
+    },
+    Uncovered {
+        queue: Str,
+        resource: Str,
+    },
+    /// Taints, the node selector or affinity rule out every flavor of a resource.
+    NoFlavorSuits {
+        queue: Str,
+        resource: Str,
+        flavors: Vec<Str>,
+    },
+    Suspended,
+    /// Its `managedBy` names another controller.
+    Foreign,
+    Gated(Str),
+    Deactivated,
+    NotRunning(Component),
+    QueueStopped(Key),
+    /// Each check that is not ready, with its state.
+    OpenChecks(Vec<(Str, Str)>),
+    /// It would not fit in an empty cluster.
+    TooLarge {
+        queue: Str,
+        shortages: Vec<Shortage>,
+    },
+    NoQuota {
+        queue: Str,
+        shortages: Vec<Shortage>,
+    },
+    BehindHead {
+        queue: Str,
+        head: Key,
+    },
+    /// `waitForPodsReady.blockAdmission` holds everything up for this job.
+    AwaitsReadiness(Key),
+    NoWorkload,
+    /// Its Workload ended before it started, with this message.
+    WorkloadFinished(Str),
+    /// It fits, or what it asks for is not known. This is Kueue's own message, if it has one.
+    NotAdmitted(Str),
+    /// It is admitted, and still suspended.
+    NotResumed,
+    /// Nothing holds it back, and yet it has no Pod.
+    NoPods,
+}
+
+/// What one flavor lacks.
+#[derive(Clone, Debug)]
+pub struct Shortage {
+    pub slot: Slot,
+    pub asked: Amount,
+    pub available: Amount,
+    /// The first few jobs that hold the quota, those of the same queue first, and how many there are in all.
+    pub holders: Vec<(Key, Amount)>,
+    pub holder_count: usize,
+}
+
+impl Cause {
+    /// That there is no such object, if there is none.
+    pub(super) fn missing(store: &Store, object: Key, named_by: Option<Key>) -> Option<Self> {
+        if store.find(object).is_some() {
+            return None;
+        }
+        // Among Workloads a prebuilt one has no likely neighbour, and there may be very many.
+        let others = if object.kind == Kind::Workload { Vec::new() } else { store.all(object.kind) };
+        let keys = others.into_iter().map(Typed::key).filter(|it| it.namespace == object.namespace);
+        let meant = wire::nearest(&object.name, keys.map(|it| it.name.as_str())).map(Str::from);
+        Some(Self::Missing { object, named_by, meant })
+    }
+
+    /// What is at fault, if the job waits because of how the cluster is set up and not because of what goes on in it.
+    pub fn flaw_in_setup(&self) -> Option<String> {
+        let named = |kind, name: &Str| Key::cluster(kind, *name).to_string();
+        Some(match self {
+            Self::Missing { object, .. } => object.to_string(),
+            Self::InactiveCheck { check, .. } => named(Kind::AdmissionCheck, check),
+            Self::CohortCycle { queue } | Self::NoFlavorSuits { queue, .. } => named(Kind::ClusterQueue, queue),
+            Self::NamespaceNotSelected { namespace, .. } | Self::RequestsNotAllowed { namespace } => {
+                named(Kind::Namespace, namespace)
+            }
+            Self::NoQueue => QUEUE_NAME.into(),
+            Self::NotIntegrated(kind) => kind.name().into(),
+            Self::IncompleteGroup { name, .. } | Self::Uncovered { resource: name, .. } => name.to_string(),
+            _ => return None,
+        })
+    }
+}
+
+/// It goes on from "JOB never started: ".
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Missing { object, named_by, meant } => {
+                let namer = named_by.map_or("it".into(), |key| key.to_string());
+                write!(f, "{namer} names the {} {:?}, which does not exist", object.kind.name(), object.name.as_str())?;
+                if !["", "default"].contains(&object.namespace.as_str()) {
+                    write!(f, " in the namespace {}", object.namespace)?;
+                }
+                meant.map_or(Ok(()), |meant| write!(f, "; did you mean {:?}?", meant.as_str()))
+            }
+            Self::InactiveCheck { queue, check } => {
+                write!(
+                    f,
+                    "clusterqueue/{queue} is inactive, since no controller has made admissioncheck/{check} Active"
+                )
+            }
+            Self::CohortCycle { queue } => write!(f, "the cohorts above clusterqueue/{queue} form a cycle"),
+            Self::NamespaceNotSelected { queue: Some(queue), namespace } => {
+                write!(f, "the namespaceSelector of clusterqueue/{queue} does not match the namespace {namespace}")
+            }
+            Self::NamespaceNotSelected { queue: None, namespace } => {
+                write!(f, "it is suspended, and managedJobsNamespaceSelector does not match the namespace {namespace}")
+            }
+            Self::NotIntegrated(kind) => {
+                write!(f, "it is suspended and names a queue, but no Kueue has the {} integration", kind.name())
+            }
+            Self::IncompleteGroup { name, has, needs } => {
+                write!(f, "the Pod group {name} has {has} of its {needs} Pods")
+            }
+            Self::RequestsNotAllowed { namespace } => {
+                write!(f, "its requests exceed its limits, or break a LimitRange of the namespace {namespace}")
+            }
+            Self::Uncovered { queue, resource } => {
+                write!(f, "it asks for {resource}, which clusterqueue/{queue} does not cover")
+            }
+            Self::NoFlavorSuits { queue, resource, flavors } => write!(
+                f,
+                "its node selector, affinity or tolerations rule out each flavor of {resource} in clusterqueue/{queue}: {}",
+                flavors.iter().join(", ")
+            ),
+            Self::NoQueue => f.write_str("Kueue manages it, but it names no queue"),
+            Self::Suspended => f.write_str("it is suspended, and names no queue that would resume it"),
+            Self::Foreign => f.write_str("its managedBy leaves it to a controller that is not in the cluster"),
+            Self::Gated(gate) => write!(f, "it waits behind the gate {gate}"),
+            Self::Deactivated => f.write_str("its Workload is deactivated"),
+            Self::NotRunning(component) => write!(f, "{component} is not running"),
+            Self::QueueStopped(queue) => write!(f, "{queue} is stopped or is being deleted"),
+            Self::OpenChecks(checks) => {
+                let checks = checks.iter().map(|(name, state)| format!("admissioncheck/{name} is {state}"));
+                write!(f, "{}", checks.format(", and "))
+            }
+            Self::TooLarge { queue, shortages } => {
+                let each = |it: &Shortage| {
+                    format!(
+                        "{}, of which it can have {} at most",
+                        it.slot.describe(it.asked),
+                        it.slot.quantity(it.available)
+                    )
+                };
+                write!(
+                    f,
+                    "it can never fit in clusterqueue/{queue}: it needs {}",
+                    shortages.iter().map(each).format("; or ")
+                )
+            }
+            Self::NoQuota { queue, shortages } => {
+                write!(f, "it waits for quota in clusterqueue/{queue}: it needs {}", shortages.iter().format("; or "))
+            }
+            Self::BehindHead { queue, head } => {
+                write!(f, "it would fit, but waits behind {head} in clusterqueue/{queue}, which is StrictFIFO")
+            }
+            Self::AwaitsReadiness(job) => {
+                write!(f, "waitForPodsReady blocks admission until the Pods of {job} are ready")
+            }
+            Self::NoWorkload => f.write_str("Kueue has made no Workload for it"),
+            Self::NotAdmitted(said) if said.is_empty() => {
+                f.write_str("no obstacle is stored, but Kueue has not admitted it")
+            }
+            Self::NotAdmitted(said) => {
+                write!(f, "no obstacle is stored, but Kueue has not admitted it, and last said: {said}")
+            }
+            Self::NotResumed => f.write_str("its Workload is admitted, but Kueue has not resumed it"),
+            Self::WorkloadFinished(said) => write!(f, "its Workload has finished without it: {said}"),
+            Self::NoPods => f.write_str("no queue holds it back, but it has no Pod that may be scheduled"),
+        }
+    }
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { slot, asked, available, holders, holder_count } = self;
+        write!(f, "{}, of which {} is free", slot.describe(*asked), slot.quantity(*available))?;
+        if !holders.is_empty() {
+            let each = holders.iter().map(|(job, amount)| format!("{job} holds {}", slot.quantity(*amount)));
+            write!(f, " while {}", each.format(", "))?;
+        }
+        match holder_count - holders.len() {
+            0 => Ok(()),
+            others => write!(f, " and {others} more hold the rest"),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Why a Workload is not admitted: the way to its ClusterQueue, what it asks for, and who holds the quota.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::{Cause, cause::Shortage, job_of};
+use crate::{
+    api::{
+        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, Key, Kind, KueueConfig, LocalQueue, Namespace, Object,
+        PodSpec, ResourceFlavor, ResourceGroup, Str, Typed, Workload,
+    },
+    apiserver::{Index, Read, Store},
+    events::Cluster,
+    judge::arithmetic::{self, Amount, Slot, Tree},
+    releases::{Component, KueueCore},
+};
+
+/// How many of the jobs that hold a quota are named.
+const MOST_HOLDERS: usize = 5;
+
+/// What one pod set asks of one resource group, and the flavors that could give it.
+struct Need {
+    amounts: Vec<(Str, Amount)>,
+    flavors: Vec<Str>,
+}
+
+/// The queues of a cluster. What many Workloads have in common is worked out once.
+pub struct Queues<'a> {
+    cluster: &'a Cluster,
+    store: &'a Store,
+    tree: Tree,
+    /// By ClusterQueue: each job's charge, largest first.
+    charges: FxHashMap<(Str, Slot), Vec<(Key, Amount)>>,
+    /// A job that holds quota and is not ready.
+    unready: Option<Key>,
+    /// What is left, and what would be with nothing admitted. Nothing is asked yet.
+    supplies: FxHashMap<(Str, Slot, bool), Shortage>,
+    heads: FxHashMap<Str, Option<&'a Workload>>,
+}
+
+impl<'a> Queues<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        let store = &cluster.store;
+        let (mut charges, mut unready) = (FxHashMap::<_, Vec<_>>::default(), None);
+        for workload in store.list::<Workload>().filter(|it| arithmetic::is_charged(it)) {
+            let (job, mut own) = (owner(store, workload), Vec::new());
+            arithmetic::charges(workload).for_each(|(slot, amount)| arithmetic::accumulate(&mut own, slot, amount));
+            for (slot, amount) in own.into_iter().filter(|(_, amount)| *amount > 0) {
+                charges.entry((arithmetic::queue_of(workload), slot)).or_default().push((job, amount));
+            }
+            unready = unready.or((!workload.status.conditions.is_true("PodsReady")).then_some(job));
+        }
+        charges.values_mut().for_each(|held| held.sort_by_key(|(_, amount)| Reverse(*amount)));
+        let (supplies, heads) = Default::default();
+        Self { cluster, store, tree: Tree::new(cluster), charges, unready, supplies, heads }
+    }
+
+    pub fn cause(&mut self, workload: &Workload) -> Cause {
+        let checks = workload.status.admission_checks.iter();
+        let open = Vec::from_iter(checks.filter(|it| it.state != "Ready").map(|it| (it.name, it.state)));
+        if !workload.is_active() {
+            return Cause::Deactivated;
+        }
+        if !open.is_empty() && (workload.is_reserved() || open.iter().any(|(_, state)| *state != "Pending")) {
+            return Cause::OpenChecks(open);
+        }
+        self.obstacle(workload).err().unwrap_or_else(|| match workload.status.conditions.find("QuotaReserved") {
+            _ if !self.cluster.is_running(Component::Kueue) => Cause::NotRunning(Component::Kueue),
+            said => Cause::NotAdmitted(said.map_or(Str::EMPTY, |it| it.message)),
+        })
+    }
+
+    fn config(&self) -> Option<&'a KueueConfig> {
+        self.cluster.installation(Component::Kueue)?.config.as_deref()
+    }
+
+    /// Flaws in the set-up come first, since they would outlast the rest.
+    fn obstacle(&mut self, workload: &Workload) -> Result<(), Cause> {
+        let (local, queue) = self.route(workload)?;
+        let needs = self.needs(workload, queue)?;
+        let name = queue.meta.name;
+        refuse(
+            workload.meta.annotations.get(ADMISSION_GATED_BY).filter(|it| !it.is_empty()).map(|it| Cause::Gated(*it)),
+        )?;
+        for (key, policy, meta) in
+            [(local.key(), local.spec.stop_policy, &local.meta), (queue.key(), queue.spec.stop_policy, &queue.meta)]
+        {
+            refuse((arithmetic::is_stopped(policy) || meta.is_deleting()).then_some(Cause::QueueStopped(key)))?;
+        }
+        refuse(self.shortages(name, &needs, true).map(|shortages| Cause::TooLarge { queue: name, shortages }))?;
+        refuse(self.shortages(name, &needs, false).map(|shortages| Cause::NoQuota { queue: name, shortages }))?;
+        let head = self.head(queue).filter(|head| head.key() != workload.key());
+        refuse(head.map(|head| Cause::BehindHead { queue: name, head: owner(self.store, head) }))?;
+        let blocks = self.config().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.block_admission);
+        refuse(self.unready.filter(|_| blocks).map(Cause::AwaitsReadiness))
+    }
+
+    /// The Workload's queues, if they exist, have all that they refer to and take its namespace.
+    fn route(&self, workload: &Workload) -> Result<(&'a LocalQueue, &'a ClusterQueue), Cause> {
+        let (store, namespace) = (self.store, workload.meta.namespace);
+        let stored =
+            |key, named_by| store.find(key).ok_or_else(|| Cause::missing(store, key, named_by).expect("it is missing"));
+        refuse(workload.spec.queue_name.is_empty().then_some(Cause::NoQueue))?;
+        let local = stored(Key::new(Kind::LocalQueue, namespace, workload.spec.queue_name), None)?;
+        let local: &LocalQueue = local.to().expect("a key names its kind");
+        let queue = stored(Key::cluster(Kind::ClusterQueue, local.spec.cluster_queue), Some(local.key()))?;
+        let queue: &ClusterQueue = queue.to().expect("a key names its kind");
+        let (name, named_by) = (queue.meta.name, Some(queue.key()));
+        for flavor in arithmetic::flavor_names(queue) {
+            stored(Key::cluster(Kind::ResourceFlavor, flavor), named_by)?;
+        }
+        for check in arithmetic::check_names(queue) {
+            let found = stored(Key::cluster(Kind::AdmissionCheck, check), named_by)?.to::<AdmissionCheck>();
+            refuse(
+                found
+                    .filter(|it| !it.status.conditions.is_true("Active"))
+                    .map(|_| Cause::InactiveCheck { queue: name, check }),
+            )?;
+        }
+        refuse(self.tree.root(name).is_none().then_some(Cause::CohortCycle { queue: name }))?;
+        let selector = queue.spec.namespace_selector.as_ref();
+        let is_selected = store
+            .named::<Namespace>(namespace)
+            .is_none_or(|own| selector.is_some_and(|it| it.matches(&own.meta.labels)));
+        refuse((!is_selected).then_some(Cause::NamespaceNotSelected { queue: Some(name), namespace }))?;
+        Ok((local, queue))
+    }
+
+    /// What the Workload asks for at its smallest. A pod set whose requests are not known is left out.
+    fn needs(&self, workload: &Workload, queue: &ClusterQueue) -> Result<Vec<Need>, Cause> {
+        let (name, namespace, mut needs) = (queue.meta.name, workload.meta.namespace, Vec::new());
+        let ignores_undeclared = self.config().is_some_and(|it| it.resources.ignore_undeclared);
+        for set in &workload.spec.pod_sets {
+            let Some(readings) = arithmetic::readings(self.cluster, namespace, &set.template.spec) else { continue };
+            let reading =
+                readings.into_iter().rfind(|it| it.is_allowed).ok_or(Cause::RequestsNotAllowed { namespace })?;
+            let count = Amount::from(arithmetic::needed_count(workload, set).min(set.min_count.unwrap_or(i32::MAX)));
+            let each = reading.amounts.into_iter().filter(|(_, amount)| *amount > 0 && count > 0);
+            let mut asked = Vec::from_iter(each.map(|(resource, amount)| (resource, amount.saturating_mul(count))));
+            let uncovered = asked.iter().find(|it| !ignores_undeclared && arithmetic::group_of(queue, it.0).is_none());
+            refuse(uncovered.map(|&(resource, _)| Cause::Uncovered { queue: name, resource }))?;
+            asked.push(("pods".into(), count));
+            for group in &queue.spec.resource_groups {
+                let amounts =
+                    Vec::from_iter(asked.iter().copied().filter(|it| group.covered_resources.contains(&it.0)));
+                let Some(&(resource, _)) = amounts.first() else { continue };
+                let all = || group.flavors.iter().map(|flavor| flavor.name);
+                let flavors = Vec::from_iter(all().filter(|flavor| self.suits(group, *flavor, &set.template.spec)));
+                refuse(flavors.is_empty().then(|| Cause::NoFlavorSuits {
+                    queue: name,
+                    resource,
+                    flavors: all().collect(),
+                }))?;
+                needs.push(Need { amounts, flavors });
+            }
+        }
+        Ok(needs)
+    }
+
+    /// The checker's test is the strictest of any release, so it is eased to this one's.
+    fn suits(&self, group: &ResourceGroup, flavor: Str, pod: &PodSpec) -> bool {
+        if arithmetic::suits(self.store, group, flavor, pod) {
+            return true;
+        }
+        let has = |it| self.cluster.installation(Component::Kueue).is_some_and(|kueue| kueue.release.has(it));
+        let (mut group, mut pod) = (group.clone(), pod.clone());
+        group.flavors.retain(|it| it.name == flavor || !has(KueueCore::AffinityByFlavorKeys));
+        let own = self.store.named::<ResourceFlavor>(flavor).filter(|_| has(KueueCore::FlavorTolerationsCount));
+        own.into_iter().flat_map(|it| &it.spec.tolerations).for_each(|it| pod.tolerations.push(it.clone()));
+        arithmetic::suits(self.store, &group, flavor, &pod)
+    }
+
+    /// Gives each need the first flavor with room. For the first that finds none, it says what each flavor lacks.
+    fn shortages(&mut self, queue: Str, needs: &[Need], if_empty: bool) -> Option<Vec<Shortage>> {
+        let mut taken = FxHashMap::<Slot, Amount>::default();
+        for Need { amounts, flavors } in needs {
+            let mut shortages = Vec::new();
+            let roomy = flavors.iter().find(|&&flavor| {
+                let lack = amounts.iter().find_map(|&(resource, amount)| {
+                    let slot = Slot { flavor, resource };
+                    let (supply, asked) = (
+                        self.supply(queue, slot, if_empty),
+                        amount.saturating_add(taken.get(&slot).map_or(0, |it| *it)),
+                    );
+                    (supply.available < asked).then(|| Shortage { asked, ..supply.clone() })
+                });
+                lack.map(|lack| shortages.push(lack)).is_none()
+            });
+            let Some(&flavor) = roomy else { return Some(shortages) };
+            amounts
+                .iter()
+                .for_each(|&(resource, amount)| *taken.entry(Slot { flavor, resource }).or_default() += amount);
+        }
+        None
+    }
+
+    fn supply(&mut self, queue: Str, slot: Slot, if_empty: bool) -> &Shortage {
+        let Self { tree, charges, supplies, .. } = self;
+        supplies.entry((queue, slot, if_empty)).or_insert_with(|| {
+            let held = |queue| charges.get(&(queue, slot)).filter(|_| !if_empty).map_or(&[][..], Vec::as_slice);
+            let usage = |queue| held(queue).iter().map(|(_, amount)| amount).sum();
+            let others = tree.relatives(queue).into_iter().filter(|other| *other != queue);
+            let lists = Vec::from_iter([queue].into_iter().chain(others).map(held));
+            Shortage {
+                slot,
+                asked: 0,
+                available: tree.headroom(queue, slot, &usage).unwrap_or(0).max(0),
+                holders: lists.iter().copied().flatten().copied().take(MOST_HOLDERS).collect(),
+                holder_count: lists.iter().map(|list| list.len()).sum(),
+            }
+        })
+    }
+
+    /// The Workload that a StrictFIFO queue has to admit first.
+    fn head(&mut self, queue: &ClusterQueue) -> Option<&'a Workload> {
+        let store = self.store;
+        *self.heads.entry(queue.meta.name).or_insert_with(|| {
+            let locals = arithmetic::local_queues(store, queue)
+                .filter(|it| arithmetic::is_strict(queue) && !arithmetic::is_stopped(it.spec.stop_policy));
+            let all =
+                locals.flat_map(|it| store.select::<Workload>(Index::LocalQueue(it.meta.namespace, it.meta.name)));
+            all.filter(|it| arithmetic::is_candidate(it))
+                .min_by_key(|it| (Reverse(it.priority()), it.meta.creation_timestamp, it.meta.uid))
+        })
+    }
+}
+
+fn refuse(cause: Option<Cause>) -> Result<(), Cause> {
+    cause.map_or(Ok(()), Err)
+}
+
+fn owner(store: &Store, workload: &Workload) -> Key {
+    job_of(store, &Object::from(workload.clone()))
+}

@@ -1,0 +1,56 @@
+//! Checks the path of an assertion. An absent field equals any zero, so a misspelt one would pass for ever.
+
+use serde_json::Value;
+
+use super::{Remark, coverage, schema};
+use crate::{
+    api::{Kind, schema::TYPES, wire::nearest},
+    input::Weight,
+};
+
+/// What is wrong with a path into an object of this kind, in every release.
+pub fn check_path(kind: Kind, parts: &[&str]) -> Option<Remark> {
+    if matches!(kind, Kind::Other(_)) {
+        return None;
+    }
+    let (mut shape, mut types) = (kind.name(), Vec::new());
+    for (at, &part) in parts.iter().enumerate() {
+        let (path, before) = (parts[..=at].join("."), parts[..at].last().copied().unwrap_or_default());
+        let mistake = |why: String| {
+            let message = format!("no {} has {path}{why}", kind.name());
+            Some(Remark { path: path.clone(), message, weight: Weight::Mistake(part.into()) })
+        };
+        shape = if let Some(item) = schema::item_of(shape) {
+            if let Some(meant) = misspelt_condition(kind, part).filter(|_| item == "Condition") {
+                return mistake(format!("; did you mean {meant}?"));
+            }
+            if at + 1 == parts.len() && schema::field_of(item, part).is_some() {
+                return mistake(format!("; {before} is a list, so choose an item, as in {before}[0].{part}"));
+            }
+            item
+        } else if let Some(entry) = schema::entry_of(shape) {
+            match coverage::of_key(kind.name(), before, part, &Value::Null) {
+                Some((Weight::Mistake(_), why)) if types.last() == Some(&"ObjectMeta") => {
+                    return mistake(format!(", which {why}"));
+                }
+                _ => entry,
+            }
+        } else if let Some(fields) = TYPES.get(shape) {
+            types.push(shape);
+            let Some(field) = schema::field_of(shape, part) else {
+                return mistake(schema::advice(&types, part, fields.iter().map(|it| it.name)).unwrap_or_default());
+            };
+            field.shape
+        } else if shape == "any" {
+            return None;
+        } else {
+            return mistake(format!("; {before} has no fields, and a key with dots in it goes in brackets"));
+        };
+    }
+    None
+}
+
+fn misspelt_condition(kind: Kind, name: &str) -> Option<&'static str> {
+    let known = || TYPES.get(&*format!("{}Conditions", kind.name())).into_iter().flatten().map(|it| it.name);
+    nearest(name, known()).filter(|_| known().all(|it| it != name))
+}
