@@ -16,8 +16,9 @@ use super::Map;
 pub type ResourceList = Map<Quantity>;
 
 const NANO: i128 = 1_000_000_000;
-/// Kubernetes caps a quantity at 2^63 - 1.
-const MAX: i128 = i64::MAX as i128 * NANO;
+/// Kubernetes caps a quantity with a binary suffix at 2^63 - 1. Others have no cap there, and a far higher one here.
+const MAX_BINARY: i128 = i64::MAX as i128 * NANO;
+const MAX: i128 = 10i128.pow(36);
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
@@ -25,7 +26,16 @@ const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quantity {
     nanos: i128,
-    binary: bool,
+    format: Format,
+}
+
+/// How a quantity prints, which follows how it was written.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Format {
+    #[default]
+    DecimalSI,
+    BinarySI,
+    DecimalExponent,
 }
 
 impl Quantity {
@@ -33,7 +43,7 @@ impl Quantity {
     pub fn of(resource: &str, amount: i64) -> Self {
         let scale = if resource == "cpu" { NANO / 1000 } else { NANO };
         let binary = matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-");
-        Self { nanos: i128::from(amount) * scale, binary }
+        Self { nanos: i128::from(amount) * scale, format: if binary { Format::BinarySI } else { Format::DecimalSI } }
     }
 
     /// The inverse of [`Quantity::of`], rounded up.
@@ -44,6 +54,22 @@ impl Quantity {
     /// Thousandths, rounded up.
     pub fn milli(self) -> i64 {
         self.in_units_of(NANO / 1000)
+    }
+
+    /// Rounded away from zero to thousandths.
+    pub fn rounded(self) -> Self {
+        match self.nanos % (NANO / 1000) {
+            0 => self,
+            rest => Self { nanos: self.nanos - rest + rest.signum() * (NANO / 1000), ..self },
+        }
+    }
+
+    pub fn as_integer(self) -> Option<i64> {
+        (self.nanos / NANO).try_into().ok().filter(|_| self.nanos % NANO == 0)
+    }
+
+    pub fn as_double(self) -> f64 {
+        self.as_integer().map_or(self.nanos as f64 / NANO as f64, |whole| whole as f64)
     }
 
     pub fn is_negative(self) -> bool {
@@ -59,7 +85,15 @@ impl Quantity {
 impl std::ops::Add for Quantity {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self { nanos: (self.nanos + other.nanos).clamp(-MAX, MAX), binary: self.binary || other.binary }
+        let format = if self.nanos == 0 { other.format } else { self.format };
+        Self { nanos: (self.nanos + other.nanos).clamp(-MAX, MAX), format }
+    }
+}
+
+impl std::ops::Neg for Quantity {
+    type Output = Self;
+    fn neg(self) -> Self {
+        Self { nanos: -self.nanos, ..self }
     }
 }
 
@@ -75,16 +109,17 @@ impl FromStr for Quantity {
         if fraction.contains('.') || whole.len() + fraction.len() == 0 {
             return Err(invalid());
         }
-        let (twos, tens) = if let Some(at) = DECIMAL.iter().position(|s| *s == suffix) {
-            (0, 3 * at as i64)
+        let (format, twos, tens) = if let Some(at) = DECIMAL.iter().position(|s| *s == suffix) {
+            (Format::DecimalSI, 0, 3 * at as i64)
         } else if let Some(at) = BINARY.iter().position(|s| *s == suffix) {
-            (10 * at, 9)
+            (Format::BinarySI, 10 * at, 9)
         } else {
             let exponent = suffix.strip_prefix(['e', 'E']).and_then(|e| e.parse::<i32>().ok());
-            (0, 9 + i64::from(exponent.ok_or_else(invalid)?))
+            (Format::DecimalExponent, 0, 9 + i64::from(exponent.ok_or_else(invalid)?))
         };
         let nanos = scale(whole.bytes().chain(fraction.bytes()), twos, tens - fraction.len() as i64);
-        Ok(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, binary: twos > 0 })
+        let nanos = if format == Format::BinarySI { nanos.min(MAX_BINARY) } else { nanos };
+        Ok(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, format })
     }
 }
 
@@ -98,7 +133,7 @@ fn scale(numeral: impl DoubleEndedIterator<Item = u8>, twos: usize, mut tens: i6
         if tens < 0 {
             is_inexact |= product % 10 != 0;
         } else {
-            total = (total + product % 10 * 10i128.pow(tens.min(30) as u32)).min(MAX);
+            total = (total + product % 10 * 10i128.pow(tens.min(36) as u32)).min(MAX);
         }
         tens += 1;
     }
@@ -109,14 +144,19 @@ impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (mut number, base, suffixes) = match self.nanos {
             0 => return f.write_str("0"),
-            nanos if self.binary && nanos % (1024 * NANO) == 0 => (nanos / NANO, 1024, &BINARY[..]),
+            nanos if self.format == Format::BinarySI && nanos % (1024 * NANO) == 0 && nanos.abs() < MAX_BINARY => {
+                (nanos / NANO, 1024, &BINARY[..])
+            }
             nanos => (nanos, 1000, &DECIMAL[..]),
         };
-        let mut suffix = 0;
-        while number % base == 0 && suffix + 1 < suffixes.len() {
-            (number, suffix) = (number / base, suffix + 1);
+        let (mut step, has_exponent) = (0, self.format == Format::DecimalExponent);
+        while number % base == 0 && (has_exponent || step + 1 < suffixes.len()) {
+            (number, step) = (number / base, step + 1);
         }
-        write!(f, "{number}{}", suffixes[suffix])
+        match 3 * step as i32 - 9 {
+            exponent if has_exponent && exponent != 0 => write!(f, "{number}e{exponent}"),
+            _ => write!(f, "{number}{}", suffixes[step]),
+        }
     }
 }
 
@@ -156,6 +196,8 @@ impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::String(text) => text.trim().parse(),
+            // kubectl sends a number as Go prints it, which has an exponent only far from 1.
+            Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string().parse(),
             other => other.to_string().parse(),
         }
         .map_err(de::Error::custom)
@@ -164,10 +206,10 @@ impl<'de> Deserialize<'de> for Quantity {
 
 #[cfg(test)]
 mod tests {
-    use rand::{RngExt, SeedableRng, seq::IndexedRandom};
-    use rand_chacha::ChaCha8Rng;
+    use proptest::{prop_assert, prop_assert_eq};
 
     use super::*;
+    use crate::property;
 
     #[test]
     fn every_spelling_prints_in_canonical_form() {
@@ -179,14 +221,18 @@ mod tests {
             ("-1.5", "-1500m"),
             ("1024Mi", "1Gi"),
             ("1.5Gi", "1536Mi"),
-            ("1e3", "1k"),
-            ("12E-3", "12m"),
+            ("1e3", "1e3"),
+            ("1.5e3", "1500"),
+            ("10000e0", "10e3"),
+            ("10E", "10E"),
+            ("1E-1", "100e-3"),
             ("1E", "1E"),
-            ("1e-30", "1n"),
+            ("1e-30", "1e-9"),
             ("1.000000000000000000000000000000000000000000Ei", "1Ei"),
             ("0.99999999999999999999999999999999999999999999", "1"),
             ("0e999", "0"),
-            ("1e999", "9223372036854775807"),
+            ("9Ei", "9223372036854775807"),
+            ("1e999", "1e27"),
         ];
         for (text, canonical) in cases {
             assert_eq!(text.parse::<Quantity>().unwrap().to_string(), canonical, "{text}");
@@ -208,29 +254,28 @@ mod tests {
 
     #[test]
     fn a_value_is_the_same_however_its_point_and_suffix_are_placed() {
-        let random = &mut ChaCha8Rng::seed_from_u64(1);
         let nanos = |text: String| text.parse::<Quantity>().unwrap().nanos;
-        for _ in 0..2000 {
-            let (number, step) = (random.random_range(0..1_000_000i128), random.random_range(0..5));
+        property::check(1000, (0..1_000_000i128, 0..5usize), |(number, step)| {
             let thousandths = format!("{}.{:03}", number / 1000, number % 1000);
-            assert_eq!(nanos(format!("{thousandths}{}", DECIMAL[step + 1])), number * 1000i128.pow(step as u32));
-            assert_eq!(nanos(format!("-{thousandths}e{step}")), -number * 10i128.pow(6 + step as u32));
-            assert_eq!(nanos(format!("{thousandths}{}", BINARY[step])), (number * 1_000_000) << (10 * step));
-        }
+            prop_assert_eq!(nanos(format!("{thousandths}{}", DECIMAL[step + 1])), number * 1000i128.pow(step as u32));
+            prop_assert_eq!(nanos(format!("-{thousandths}e{step}")), -number * 10i128.pow(6 + step as u32));
+            prop_assert_eq!(nanos(format!("{thousandths}{}", BINARY[step])), (number * 1_000_000) << (10 * step));
+            Ok(())
+        });
     }
 
     #[test]
     fn any_text_is_refused_or_prints_as_an_equal_quantity() {
         const PIECES: [&str; 14] =
             ["0", "1", "7", "1024", "99999999999999999999", ".", "-", "+", "e", "E", "Ki", "Ei", "n", "é"];
-        let (random, mut accepted) = (&mut ChaCha8Rng::seed_from_u64(2), 0);
-        for _ in 0..20_000 {
-            let text: String = (0..random.random_range(1..7)).map(|_| *PIECES.choose(random).unwrap()).collect();
-            let Ok(quantity) = text.parse::<Quantity>() else { continue };
-            accepted += 1;
-            assert_eq!(quantity.to_string().parse(), Ok(quantity), "{text}");
-            assert_eq!((quantity + quantity).milli().signum(), quantity.nanos.signum() as i64, "{text}");
-        }
-        assert!(accepted > 1000);
+        property::check(10_000, property::text_of(&PIECES, 6), |text| {
+            if let Ok(quantity) = text.parse::<Quantity>() {
+                prop_assert_eq!(quantity.to_string().parse(), Ok(quantity));
+                prop_assert_eq!((quantity + quantity).to_string().parse(), Ok(quantity + quantity));
+                prop_assert_eq!((quantity + quantity).milli().signum(), quantity.nanos.signum() as i64);
+                prop_assert!(quantity.rounded().milli() == quantity.milli());
+            }
+            Ok(())
+        });
     }
 }

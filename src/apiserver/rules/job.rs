@@ -1,7 +1,7 @@
 //! The Job strategy: defaults, gated fields, the generated selector, and what an update may change.
 
 use super::{
-    job_spec, job_template, pod_spec, syntax,
+    job_spec, job_template, pod_defaults, pod_spec, syntax,
     value::{Json, unchanged},
 };
 use crate::{
@@ -33,8 +33,8 @@ pub fn default(release: &Release, job: &mut Job) {
         let unset = rule.on_pod_conditions.iter_mut().filter(|pattern| pattern.status.is_empty());
         unset.for_each(|pattern| pattern.status = "True".into());
     }
-    if !pod_spec::has_defaults(&spec.template.spec) {
-        pod_spec::default(&mut spec.template.spec);
+    if !pod_defaults::are_filled(&spec.template.spec) {
+        pod_defaults::fill(&mut spec.template.spec);
     }
     if spec != *job.spec {
         job.spec = spec.into();

@@ -10,6 +10,7 @@ mod job_template;
 mod limit_range;
 mod meta;
 mod pod;
+mod pod_defaults;
 mod pod_spec;
 mod resources;
 pub mod syntax;

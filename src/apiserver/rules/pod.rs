@@ -1,7 +1,7 @@
 //! The Pod strategy: defaults, binding, and what an update may change.
 
 use super::{
-    pod_spec, resources,
+    pod_defaults, pod_spec, resources,
     value::{Json, difference},
 };
 use crate::{
@@ -14,8 +14,8 @@ const DEADLINE: &str = "activeDeadlineSeconds";
 
 /// `SetDefaults_Pod`. Unlike a template, a Pod takes missing requests from its limits.
 pub fn default(release: &Release, spec: &mut Shared<PodSpec>) {
-    if !pod_spec::has_defaults(spec) {
-        pod_spec::default(spec);
+    if !pod_defaults::are_filled(spec) {
+        pod_defaults::fill(spec);
     }
     let lacks_request = |container: &Container| {
         container.resources.limits.keys().any(|name| !container.resources.requests.contains(&name))

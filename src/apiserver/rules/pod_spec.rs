@@ -1,8 +1,6 @@
-//! Defaults and validation that a Pod and a Pod template share.
+//! Gated fields and validation that a Pod and a Pod template share.
 
 use std::fmt::Display;
-
-use serde_json::Value;
 
 use super::{resources, syntax, value::one_of};
 use crate::{
@@ -10,51 +8,6 @@ use crate::{
     apiserver::FieldErrors,
     releases::{K8sGate, Release},
 };
-
-pub fn has_defaults(spec: &PodSpec) -> bool {
-    let container_has = |container: &Container| {
-        let texts =
-            [container.image_pull_policy, container.termination_message_path, container.termination_message_policy];
-        !texts.contains(&Str::EMPTY) && ports(container).all(|port| port.get("protocol").is_some())
-    };
-    ![spec.restart_policy, spec.dns_policy, spec.scheduler_name].contains(&Str::EMPTY)
-        && spec.security_context.is_some()
-        && spec.termination_grace_period_seconds.is_some()
-        && spec.all_containers().all(container_has)
-}
-
-/// `SetDefaults_PodSpec` and `SetDefaults_Container`.
-pub fn default(spec: &mut PodSpec) {
-    fill(&mut spec.restart_policy, "Always");
-    fill(&mut spec.dns_policy, "ClusterFirst");
-    fill(&mut spec.scheduler_name, "default-scheduler");
-    spec.security_context.get_or_insert_default();
-    spec.termination_grace_period_seconds.get_or_insert(30);
-    for container in containers_mut(spec) {
-        let name = container.image.as_str().rsplit('/').next().unwrap_or_default();
-        let is_latest = !name.contains([':', '@']) || name.ends_with(":latest");
-        fill(&mut container.image_pull_policy, if is_latest { "Always" } else { "IfNotPresent" });
-        fill(&mut container.termination_message_path, "/dev/termination-log");
-        fill(&mut container.termination_message_policy, "File");
-        let mut ports: Vec<Value> = ports(container).cloned().collect();
-        for port in ports.iter_mut().filter_map(Value::as_object_mut) {
-            port.entry("protocol").or_insert("TCP".into());
-        }
-        if !ports.is_empty() {
-            container.rest.insert("ports", ports);
-        }
-    }
-}
-
-fn fill(field: &mut Str, default: &str) {
-    if field.is_empty() {
-        *field = default.into();
-    }
-}
-
-fn ports(container: &Container) -> impl Iterator<Item = &Value> {
-    container.rest.get("ports").and_then(Value::as_array).into_iter().flatten().filter(|port| port.is_object())
-}
 
 /// Containers, then init containers. An empty list is left unallocated.
 pub fn containers_mut(spec: &mut PodSpec) -> impl Iterator<Item = &mut Container> {

@@ -71,6 +71,7 @@ fn what_stops_kueue_from_starting_is_an_error() {
     let cases = [
         (json!({"waitForPodReady": {}}), "did you mean waitForPodsReady?"),
         (json!({"waitForPodsReady": {}}), "waitForPodsReady.timeout: Required value"),
+        (json!({"waitForPodsReady": {"timeout": "5M"}}), "waitForPodsReady.timeout: \"5M\" is not a duration"),
         (json!({"waitForPodsReady": {"timeout": "-1s"}}), "waitForPodsReady.timeout: \"-1s\" is not a duration"),
         (json!({"fairSharing": {}}), "fairSharing.preemptionStrategies: Required value"),
         (json!({"integrations": {"frameworks": ["job"]}}), "integrations.frameworks[0]: Unsupported value"),

@@ -142,9 +142,9 @@ pub struct GoDuration(pub Duration);
 impl<'de> Deserialize<'de> for GoDuration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
-        let parsed = value.as_str().and_then(|text| humantime::parse_duration(text).ok());
-        parsed
-            .map(Self)
-            .ok_or_else(|| de::Error::custom(format!("{value} is not a duration such as \"90s\" or \"5m\"")))
+        let nanos = value.as_str().and_then(crate::api::go_duration).and_then(|nanos| nanos.try_into().ok());
+        let refusal =
+            || format!("{value} is not a duration such as \"90s\" or \"1h30m\"; the units are h, m, s, ms, us and ns");
+        nanos.map(|nanos| Self(Duration::from_nanos(nanos))).ok_or_else(|| de::Error::custom(refusal()))
     }
 }
