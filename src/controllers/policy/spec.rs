@@ -83,7 +83,7 @@ pub struct ParamRef {
 
 impl<'de> Deserialize<'de> for Expression {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::compile(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+        Self::compile_for_policy(&String::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 
