@@ -21,6 +21,7 @@ pub enum Reason {
     AlreadyExists,
     Conflict,
     Invalid,
+    TooLarge,
     UnsupportedMediaType,
     /// The server or a webhook crashed on this request.
     Internal,
@@ -81,6 +82,7 @@ impl Error {
             Reason::Forbidden => 403,
             Reason::NotFound => 404,
             Reason::AlreadyExists | Reason::Conflict => 409,
+            Reason::TooLarge => 413,
             Reason::UnsupportedMediaType => 415,
             Reason::Invalid => 422,
             Reason::Internal | Reason::WebhookDown | Reason::Injected | Reason::Local => 500,
@@ -97,7 +99,7 @@ impl Error {
 
     /// Whether validation or a webhook refused the content.
     pub fn is_denial(&self) -> bool {
-        matches!(self.reason, Reason::BadRequest | Reason::Forbidden | Reason::Invalid)
+        matches!(self.reason, Reason::BadRequest | Reason::Forbidden | Reason::Invalid | Reason::TooLarge)
     }
 
     /// `client.IgnoreNotFound`, for use with `Result::or_else`.

@@ -9,6 +9,7 @@ mod field;
 pub mod formats;
 mod index;
 mod names;
+mod patch;
 #[cfg(test)]
 mod properties;
 mod request;

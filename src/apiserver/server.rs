@@ -92,9 +92,7 @@ impl Server<'_> {
             }
             Body::JsonPatch(patch) => {
                 let mut value = as_json();
-                let refusal =
-                    |_| Error::new(Reason::Invalid, "the server rejected our request due to an error in our request");
-                json_patch::patch(&mut value, patch).map_err(refusal)?;
+                super::patch::apply(&mut value, patch)?;
                 value
             }
             Body::Get | Body::Create(_) | Body::Delete(_) => unreachable!("these bodies have no candidate"),

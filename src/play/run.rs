@@ -280,8 +280,9 @@ fn exceeded(cluster: &Cluster, event: &Event, step_limit: u32) -> Option<Limit> 
     if cluster.store.len() > limits::OBJECTS {
         return Some(Limit::Objects);
     }
+    // A job counts once it has a child of any kind, since an operator may fail before it makes the first Pod.
     let exchange = event.exchanges().next().filter(|exchange| exchange.before.is_none())?;
-    let made = exchange.after.as_ref().filter(|it| matches!(it, Object::Pod(_) | Object::Job(_)))?;
+    let made = exchange.after.as_ref().filter(|it| !matches!(it, Object::Workload(_)))?;
     let owner = cluster.store.find(made.meta().controller_key()?)?;
     (owner.as_job()?.pods_wanted() > limits::PODS_PER_JOB.into()).then_some(Limit::Pods)
 }

@@ -14,12 +14,16 @@ use crate::{apiserver::Propagation, events::Fault};
 /// The newest version of the format. A file that names none is version 1.
 pub const FORMAT: u32 = 1;
 
-/// How deep steps and values may nest in a RON file.
-const NESTING: usize = 64;
+/// How many brackets may be open at once in a RON file.
+pub const NESTING: usize = 64;
+/// The parser counts up to this many levels of its own for one bracket.
+const LEVELS_PER_BRACKET: usize = 4;
 
 /// The RON dialect of scenarios and witnesses, in which optional fields are written bare.
 pub fn dialect() -> Options {
-    Options::default().with_default_extension(Extensions::IMPLICIT_SOME).with_recursion_limit(NESTING)
+    Options::default()
+        .with_default_extension(Extensions::IMPLICIT_SOME)
+        .with_recursion_limit(LEVELS_PER_BRACKET * (NESTING + 1))
 }
 
 /// Any text as a RON string that needs no escapes.

@@ -9,7 +9,11 @@ use std::{
 use ron::value::RawValue;
 use serde::Deserialize;
 
-use super::{fields::Fields, format, keys::UniqueKeys};
+use super::{
+    fields::Fields,
+    format,
+    keys::{self, WellFormed},
+};
 use crate::{input::InputError, manifest};
 
 /// Where the files that a scenario names are found.
@@ -130,9 +134,11 @@ impl Source {
             return Err(self.error_at("format:", message));
         }
         let parsed = format::dialect().from_str(&self.text);
-        parsed.and_then(|value| format::dialect().from_str(&self.text).map(|UniqueKeys| value)).map_err(|error| {
+        let checked =
+            parsed.and_then(|value| format::dialect().from_str_seed(&self.text, WellFormed(0)).map(|_| value));
+        checked.map_err(|error| {
             let message = match error.code {
-                ron::Error::ExceededRecursionLimit => "over the limit on nesting of a RON file".to_owned(),
+                ron::Error::ExceededRecursionLimit => keys::too_deep(),
                 _ if self.body().is_empty() => "there is nothing in this file but comments and blank lines".to_owned(),
                 _ if self.text.lines().nth(error.span.end.line - 1).is_some_and(|line| line.contains('\u{a0}')) => {
                     "this line has a no-break space; replace it with an ordinary one".to_owned()

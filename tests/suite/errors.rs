@@ -134,6 +134,11 @@ fn line_endings_do_not_matter_and_an_empty_file_is_called_so() {
 fn deep_nesting_is_refused_by_name() {
     let nested = "When({}, [".repeat(5000) + &"])".repeat(5000);
     assert_all(2, [(scenario("", &nested), at(5, "limit on nesting"))]);
+    // The scenario and its list of steps are two brackets, and each `When` is two more.
+    let within =
+        |levels, inner| scenario("", &format!("{}{inner}{}", "When({}, [".repeat(levels), "])".repeat(levels)));
+    on_text("run", &within(31, "Settle"), &[]).exits(0);
+    assert_all(2, [(within(31, "Wait(\"1s\")"), at(5, "64 brackets"))]);
 }
 
 #[test]
@@ -149,8 +154,12 @@ fn a_run_that_meets_a_limit_is_inconclusive_and_names_it() {
         format!("apiVersion: batch/v1, kind: Job, spec: {{parallelism: 2000000000, {template}}}"),
         jobset(2_000_000_000, 1),
         jobset(10_000, 10_000),
+        format!(
+            "apiVersion: kubeflow.org/v2beta1, kind: MPIJob, \
+             spec: {{mpiReplicaSpecs: {{Launcher: {{{template}}}, Worker: {{replicas: 2147483647, {template}}}}}}}"
+        ),
     ];
-    let operators = r#"cluster: {"jobset": (version: "0.10"), "#;
+    let operators = r#"cluster: {"jobset": (version: "0.10"), "mpi-operator": (version: "0.8"), "#;
     let absurd = absurd.map(|fields| {
         // The limit on steps only keeps a failure of this test short.
         let text =
