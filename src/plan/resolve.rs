@@ -94,7 +94,8 @@ impl Plan {
         plan.flatten(&scenario.lines, &mut cluster, false)?;
         plan.check_names()?;
         let mut stand_in = kubelet::program(scenario.lifecycle);
-        plan.needs_runner.then(|| runner::add(&mut stand_in));
+        plan.needs_runner
+            .then(|| runner::add(&mut stand_in, plan.programs.iter().chain(plan.upgrades.values()).map(Arc::as_ref)));
         plan.programs.extend([Arc::new(stand_in)].into_iter().chain(extensions.program.clone()));
         plan.step_limit = scenario.file.limits.steps.unwrap_or(plan.step_limit);
         plan.warnings.append(&mut cluster.warnings);
