@@ -103,6 +103,26 @@ pub fn read_value(text: &str, file: &str, first_line: usize) -> Result<Value, In
     Ok(values.pop().map_or(Value::Null, |only| only.value))
 }
 
+/// Kueue's Configuration, if the object is one or is its ConfigMap.
+pub fn kueue_configuration(object: &Object) -> Option<Value> {
+    let Object::Other(other) = object else { return None };
+    if other.spec.api_version.starts_with("config.kueue.x-k8s.io/") {
+        let mut fields = serde_json::json!(other.spec.fields);
+        fields["apiVersion"] = other.spec.api_version.as_str().into();
+        return Some(fields);
+    }
+    let text = other.spec.fields.get("data")?["controller_manager_config.yaml"].as_str()?;
+    let is_kueues = |it: &Value| it["apiVersion"].as_str().is_none_or(|it| it.starts_with("config.kueue.x-k8s.io/"));
+    read_value(text, "", 1).ok().filter(|value| value.is_object() && is_kueues(value))
+}
+
+/// A text without the document whose content begins on this line. The other lines keep their numbers.
+pub fn without_document(text: &str, line: usize) -> String {
+    let chunk = text::split(text, 1).into_iter().find(|chunk| chunk.content_line() == Some(line));
+    let gone = chunk.map_or(0..0, |chunk| line..chunk.first_line + chunk.text.lines().count());
+    text.split_inclusive('\n').zip(1..).map(|(own, at)| if gone.contains(&at) { "\n" } else { own }).collect()
+}
+
 /// Warns once of each kind that is written in an API version that this release of Kueue does not serve.
 pub fn unserved(documents: &[Document], kueue: &Release, warnings: &mut Vec<Warning>) {
     let mut said = FxHashSet::default();

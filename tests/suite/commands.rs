@@ -40,6 +40,54 @@ fn init_chooses_components_and_order_from_the_manifests() {
 }
 
 #[test]
+fn init_takes_the_configuration_of_kueue_into_the_scenario() {
+    let configuration =
+        "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nmanageJobsWithoutQueueName: true\n";
+    let map = format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: kueue-manager-config}}, data: {{controller_manager_config.yaml: {configuration:?}}}}}\n"
+    );
+    for form in [configuration, &map] {
+        let folder = folder(&[("all.yaml", &format!("{form}---\n{JOB}"))]);
+        assert_eq!(reconsim_in(folder.path(), &["init", "mine", "--from", "all.yaml"]).exits(0).err, "");
+        let report = reconsim_in(folder.path(), &["run", "mine/scenario.ron", "--format", "json"]).json();
+        let job = items(&report["snapshots"]["started"]).find(|it| it["kind"] == "Job");
+        assert_eq!(job.unwrap()["spec"]["suspend"], true);
+    }
+}
+
+#[test]
+fn init_writes_nothing_that_would_not_run() {
+    let folder = folder(&[("job.yaml", &format!("# one\n{}", JOB.replace("Never", "Always")))]);
+    let error = reconsim_in(folder.path(), &["init", "mine", "--from", "job.yaml"]).exits(2).err;
+    assert!(error.contains("job.yaml:2: the request was refused with 422"), "{error}");
+    assert!(!folder.path().join("mine").exists());
+}
+
+#[test]
+fn the_pods_of_a_dump_stay_as_they_are() {
+    let pod = |name: &str, node: &str, status: &str| {
+        let spec = format!("{{nodeName: '{node}', containers: [{{name: a, image: b}}]}}");
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: {name}, uid: {name}}}, spec: {spec}, status: {{{status}}}}}\n---\n"
+        )
+    };
+    let dump = [
+        pod("a", "one", "phase: Running"),
+        pod("b", "", "phase: Pending, conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable}]"),
+        pod("c", "one", "phase: Pending, containerStatuses: [{name: a, state: {waiting: {reason: ImagePullBackOff}}}]"),
+        pod("d", "", "phase: Pending"),
+    ];
+    let folder = folder(&[("dump.yaml", &dump.concat())]);
+    reconsim_in(folder.path(), &["init", "mine", "--from", "dump.yaml"]).exits(0);
+    let path = folder.path().join("mine/scenario.ron");
+    let later = std::fs::read_to_string(&path).unwrap().replace("Snapshot(", "Wait(\"1h\"), Snapshot(");
+    std::fs::write(path, later).unwrap();
+    let report = reconsim_in(folder.path(), &["run", "mine/scenario.ron", "--format", "json"]).json();
+    let pods = items(&report["snapshots"]["started"]).filter(|it| it["kind"] == "Pod");
+    assert_eq!(Vec::from_iter(pods.map(|it| &it["status"]["phase"])), ["Running", "Pending", "Pending", "Running"]);
+}
+
+#[test]
 fn check_reads_every_file_and_runs_none() {
     let (refused, misspelt) =
         (scenario("", "JOB, JOB"), JOB.replace("spec: {template", "spec: {paralelism: 2, template"));

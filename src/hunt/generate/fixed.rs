@@ -9,7 +9,7 @@ use super::{
     queues::{self, KUEUE, with_spec},
 };
 use crate::{
-    api::{ClusterQueue, Kind, LocalQueue, Object, Other, ResourceFlavor, Typed, wire},
+    api::{ClusterQueue, Kind, LocalQueue, Object, ResourceFlavor, Typed, wire},
     hunt::case::CaseStep,
     manifest::Document,
 };
@@ -34,13 +34,6 @@ fn manifest(object: &Object) -> Value {
         .collect();
     value.as_object_mut().and_then(|fields| fields.remove("status"));
     value
-}
-
-/// Kueue's Configuration, given as it is or inside its ConfigMap.
-fn configuration(other: &Other) -> Option<Value> {
-    let text = other.spec.fields.get("data").and_then(|data| data["controller_manager_config.yaml"].as_str());
-    let embedded = text.and_then(|text| crate::manifest::read_value(text, "", 1).ok());
-    embedded.filter(Value::is_object).or((other.spec.kind == "Configuration").then(|| json!(other.spec.fields)))
 }
 
 /// A unit is a share of the queue's quota, or where it has none, of the largest quota that any queue has.
@@ -105,7 +98,7 @@ impl Fixed {
         let mut kept = Vec::from_iter(all().filter(|it| it.kind() <= Kind::LocalQueue && !is_built_in(it)));
         kept.sort_by_key(|it| it.kind());
         let objects = first.into_iter().chain(kept.into_iter().map(manifest)).chain(last).collect();
-        let config = all().filter_map(Other::cast).find_map(configuration).unwrap_or_else(|| json!({}));
+        let config = all().find_map(crate::manifest::kueue_configuration).unwrap_or_else(|| json!({}));
         Ok(Self { objects, checks: names(Kind::AdmissionCheck), offerings, config })
     }
 
