@@ -15,4 +15,6 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo apt-get update -qq && sudo apt-get install -qq etcd-server
       - run: .ci/run

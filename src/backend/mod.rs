@@ -1,3 +1,4 @@
 //! The clusters on which a plan can be played.
 
+pub mod real;
 pub mod simulator;

@@ -9,6 +9,8 @@ use super::{
     Failure, Status, files, inputs, observe,
     options::{Overrides, Work},
     output::{self, Presentation},
+    real::{Real, RunTime},
+    trials::RealSearch,
 };
 use crate::{
     api::digest,
@@ -30,7 +32,7 @@ use crate::{
 pub struct Args {
     /// A scenario file
     file: PathBuf,
-    /// Schedules to sample [default: 1000, or as many as --time allows]
+    /// Schedules to sample [default: 1000, or as many as --time allows]. With --real, how many to play [default: 10]
     #[arg(long, value_name = "N", conflicts_with = "exhaustive", value_parser = clap::value_parser!(u64).range(1..))]
     runs: Option<u64>,
     /// Chooses the sample
@@ -40,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "F", default_value_t = 0)]
     faults: u8,
     /// Visit every schedule within --delays and --faults, on one thread
-    #[arg(long, conflicts_with = "shard")]
+    #[arg(long, conflicts_with_all = ["shard", "real"])]
     exhaustive: bool,
     /// The most delays in one schedule of an exhaustive search [default: 1]
     #[arg(long, value_name = "D", requires = "exhaustive")]
@@ -56,6 +58,8 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    real: Real,
     #[command(flatten)]
     work: Work,
     #[command(flatten)]
@@ -110,6 +114,11 @@ pub fn note_haste(stop: Stop, findings: usize) {
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
+    if let Some(bench) = args.real.open(&RunTime::default())? {
+        let Args { runs, seed, faults, first, ref out, ref work, ref presentation, .. } = *args;
+        let search = RealSearch { bench: bench.within(work.time), runs, seed, faults, first, out, work, presentation };
+        return search.main(&args.file, &args.overrides.settings()?);
+    }
     let plan = inputs::plan(&args.file, &args.overrides.settings()?)?;
     args.presentation.check()?;
     files::check_folder(&args.out)?;

@@ -3,6 +3,7 @@
 mod catalog;
 mod check;
 mod compare;
+mod conform;
 mod explore;
 mod files;
 mod gates;
@@ -16,9 +17,11 @@ mod observe;
 mod options;
 mod output;
 mod perfetto;
+mod real;
 mod replay;
 mod run;
 mod shipped;
+mod trials;
 
 use std::process::ExitCode;
 
@@ -39,6 +42,7 @@ enum Command {
     Run(run::Args),
     Explore(explore::Args),
     Replay(replay::Args),
+    Conform(conform::Args),
     Matrix(matrix::Args),
     Hunt(hunt::Args),
     Merge(merge::Args),
@@ -106,6 +110,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(&args),
         Command::Explore(args) => explore::main(&args),
         Command::Replay(args) => replay::main(&args),
+        Command::Conform(args) => conform::main(&args),
         Command::Compare(args) => compare::main(&args),
         Command::Perfetto(args) => perfetto::main(&args),
         Command::Matrix(args) => matrix::main(&args),

@@ -42,6 +42,7 @@ pub struct Observed {
 fn play(plan: &Arc<Plan>, played: Played, watcher: &mut impl Watcher) -> (Outcome, Vec<usize>) {
     match played {
         Played::Seed(seed) => (explore::play(plan, seed, watcher), Vec::new()),
+        Played::History(history) => (history.replay(watcher), Vec::new()),
         Played::Schedule(schedule) => {
             let replayed = explore::follow(plan, schedule, watcher);
             (replayed.outcome, replayed.unapplied)

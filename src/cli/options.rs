@@ -59,10 +59,10 @@ impl Overrides {
 pub struct Work {
     /// Threads to use [default: one for each core]. The result does not depend on it
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    pub threads: Option<u16>,
     /// Stop after this long, such as 90s or 10m, and report what was found
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    time: Option<Duration>,
+    pub time: Option<Duration>,
     /// Do share I of N, counting from 0. With N alone, I is $JOB_COMPLETION_INDEX
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,

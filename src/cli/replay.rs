@@ -7,6 +7,7 @@ use super::{
     observe::{Observed, Observer},
     options::Overrides,
     output::{self, Presentation},
+    real::{Real, RunTime},
 };
 use crate::{
     explore::{Stop, Witness},
@@ -20,15 +21,20 @@ use crate::{
 #[command(after_help = "Examples:
   reconsim replay witness.ron
   reconsim replay witness.ron --set kueue=0.18.0
-  reconsim replay witness.ron --as-scenario > race.ron")]
+  reconsim replay witness.ron --as-scenario > race.ron
+  reconsim replay witness.ron --real --binary kueue=bin/manager --checkout kueue=.")]
 pub struct Args {
     /// A witness file
     witness: PathBuf,
     /// Print a scenario whose own Hold and Fail steps force the same finding, on real binaries too
-    #[arg(long, conflicts_with_all = ["format", "full", "html", "log", "trace"])]
+    #[arg(long, conflicts_with_all = ["format", "full", "html", "log", "trace", "real"])]
     as_scenario: bool,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    real: Real,
+    #[command(flatten)]
+    time: RunTime,
     #[command(flatten)]
     presentation: Presentation,
     #[command(flatten)]
@@ -72,11 +78,20 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     if source.body().starts_with("Scenario") {
         return Err(format!("{0} is a scenario; use `reconsim run {0}`", source.path).into());
     }
+    let bench = args.real.open(&args.time)?;
     if args.as_scenario {
         return print_scenario(&source, &settings);
     }
     files::check(args.presentation.html.iter().chain(&args.observer.trace))?;
-    let report = repeat(&source, &settings, &args.observer, args.presentation.html.is_some())?;
+    let is_drawn = args.presentation.html.is_some();
+    let report = match bench {
+        Some(bench) => {
+            let errand = bench.witness(&source, &settings)?;
+            output::warn(&errand.plan().warnings);
+            bench.run(&mut bench.lab(), &errand, &args.observer, is_drawn, Stop::NEVER)?
+        }
+        None => repeat(&source, &settings, &args.observer, is_drawn)?,
+    };
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))
 }

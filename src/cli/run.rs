@@ -1,6 +1,7 @@
 //! `reconsim run`.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,10 +13,11 @@ use super::{
     observe::{Observed, Observer},
     options::{Overrides, cores},
     output::{self, Presentation},
+    real::{Bench, Real, RunTime},
     replay,
 };
 use crate::{
-    explore::{self, Control, Witness},
+    explore::{self, Control, Stop, Witness},
     input::Warning,
     plan::{Plan, Scenario},
     report::{render::csv, run::RunReport, story::Played, suite::Suite},
@@ -34,16 +36,20 @@ pub struct Args {
     #[arg(required = true)]
     paths: Vec<PathBuf>,
     /// Shuffle ties and make some actions a little late
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "real")]
     seed: Option<u64>,
     /// Run with N seeds, counting from --seed or from 1, and give the spread of each figure
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    #[arg(long, value_name = "N", conflicts_with = "real", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     seeds: Option<u32>,
-    /// Threads to use for several runs [default: one for each core]. The result does not depend on it
+    /// Threads to use for several runs [default: one for each core, or one cluster with --real]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    real: Real,
+    #[command(flatten)]
+    time: RunTime,
     #[command(flatten)]
     gates: Gates,
     #[command(flatten)]
@@ -142,6 +148,46 @@ impl Args {
         explore::in_order(&self.control(), files.len() as u64 * seeds, || None, work, fold);
         Ok(suite)
     }
+
+    /// Checks every scenario before the first cluster starts.
+    fn really(&self, bench: &Bench, files: &[PathBuf], settings: &Settings, is_file: bool) -> Result<Suite, Failure> {
+        // A file that is named twice is played twice, but forcing a witness takes time.
+        let errands = BTreeSet::from_iter(files).into_iter().map(|file| (file, bench.errand(file, settings)));
+        let errands = BTreeMap::from_iter(errands);
+        self.check_outputs()?;
+        errands.values().flatten().for_each(|errand| output::warn(&errand.plan().warnings));
+        let is_drawn = files.len() == 1 && self.presentation.html.is_some();
+        let work = |lab: &mut _, turn: u64| {
+            let errand = errands[&files[turn as usize]].as_ref().map_err(Failure::clone)?;
+            bench.run(lab, errand, &self.observer, is_drawn, Stop::NEVER)
+        };
+        if is_file {
+            return Ok(Suite { runs: vec![work(&mut bench.lab(), 0)?], ..Suite::default() });
+        }
+        let mut suite = Suite::default();
+        let fold = |turn: u64, result: Result<RunReport, Failure>| {
+            let path = files[turn as usize].display().to_string();
+            match result {
+                Ok(report) => {
+                    output::say(format_args!("{path}: {}", report.verdict));
+                    suite.runs.push(RunReport { path: Some(path), ..report });
+                }
+                Err(Failure(message)) => {
+                    output::complain("error", &message);
+                    suite.errors.push((path, message));
+                }
+            }
+            true
+        };
+        explore::in_order(
+            &Control::threads(self.threads.map_or(1, usize::from)),
+            files.len() as u64,
+            || bench.lab(),
+            work,
+            fold,
+        );
+        Ok(suite)
+    }
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
@@ -153,9 +199,10 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     let baseline = args.gates.open()?;
     // A folder's JSON is an array, however many scenarios are in it.
     let is_file = is_alone && !inputs::is_folder(&args.paths[0]);
-    let mut suite = match is_file {
-        true => Suite { runs: vec![args.file(&files[0], &settings)?], ..Suite::default() },
-        false => args.several(&files, &settings, is_alone)?,
+    let mut suite = match (args.real.open(&args.time)?, is_file) {
+        (Some(bench), _) => args.really(&bench, &files, &settings, is_file)?,
+        (None, true) => Suite { runs: vec![args.file(&files[0], &settings)?], ..Suite::default() },
+        (None, false) => args.several(&files, &settings, is_alone)?,
     };
     args.gates.apply(baseline.as_ref(), &mut suite.runs, suite.errors.is_empty())?;
     if let Some(path) = &args.runs_csv {

@@ -54,7 +54,7 @@ pub fn check_annotations(object: &Object) -> Result<(), String> {
 
 /// What a Pod is waiting for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum PodWait {
+pub enum PodWait {
     Binding,
     Start,
     Finish,
@@ -84,7 +84,7 @@ fn is_stuck(pod: &Pod) -> bool {
         || containers.any(|container| container.state.rest.get("waiting").is_some_and(is_obstacle))
 }
 
-fn stage(pod: Option<&Pod>) -> Option<(Str, PodWait)> {
+pub fn stage(pod: Option<&Pod>) -> Option<(Str, PodWait)> {
     pod.and_then(|pod| Some((pod.meta.uid, wait(pod)?)))
 }
 
@@ -101,20 +101,24 @@ pub fn program(lifecycle: Lifecycle) -> Program {
     program
 }
 
-fn schedule(local: &mut Local, event: WatchEvent<Pod>) {
-    let (key, lifecycle) = (event.object().key(), *local.config::<Lifecycle>());
+/// How long a Pod waits for what it waits for now.
+pub fn delay(pod: &Pod, lifecycle: Lifecycle) -> Option<Duration> {
     let time = |annotation, default| {
-        let own = event.object().meta.annotations.get(annotation).and_then(|text| span(text).ok());
+        let own = pod.meta.annotations.get(annotation).and_then(|text| span(text).ok());
         own.unwrap_or(default)
     };
     let [startup, runtime, termination] = ANNOTATIONS;
-    let wait = event.after().and_then(wait);
-    let delay = wait.and_then(|wait| match wait {
+    match wait(pod)? {
         PodWait::Binding => Some(Duration::ZERO),
         PodWait::Start => time(startup, lifecycle.startup),
         PodWait::Finish => time(runtime, lifecycle.runtime),
         PodWait::Termination => time(termination, lifecycle.termination),
-    });
+    }
+}
+
+fn schedule(local: &mut Local, event: WatchEvent<Pod>) {
+    let (key, lifecycle) = (event.object().key(), *local.config::<Lifecycle>());
+    let (wait, delay) = (event.after().and_then(wait), event.after().and_then(|pod| delay(pod, lifecycle)));
     // A deleted Pod stops in every fair run, so the world is not settled before it has.
     set_due(local, key, delay, wait == Some(PodWait::Termination));
 }
@@ -150,29 +154,37 @@ pub(super) fn conclude(result: Result<(), Error>) -> Result<Next, Error> {
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let (Some(now), Some(pod)) = (due(&cx, key), cx.load::<Pod>(key)) else { return Ok(Next::Done) };
     conclude(match wait(&pod) {
-        Some(PodWait::Binding) => {
-            cx.edit(Part::Binding, &pod, Lock::Uid, |pod| pod.spec.node_name = "node".into()).await.map(drop)
-        }
-        Some(PodWait::Start) => enter(&cx, &pod, PodWait::Start, Phase::Running, now).await,
-        Some(PodWait::Finish) => enter(&cx, &pod, PodWait::Finish, Phase::Succeeded, now).await,
         Some(PodWait::Termination) => terminate(&cx, &pod, now).await,
+        Some(awaited) => enter(&cx, &pod, awaited, now).await,
         None => Ok(()),
     })
 }
 
-/// A kubelet knows its own containers, so the phase changes only if the Pod still waits for that.
-async fn enter(cx: &Ctx, pod: &Pod, awaited: PodWait, phase: Phase, now: Stamp) -> Result<(), Error> {
-    let change = move |pod: &mut Pod| {
-        if wait(pod) == Some(awaited) && !pod.is_terminal() {
-            set_phase(pod, phase, if phase == Phase::Failed { KILLED } else { 0 }, now);
+impl PodWait {
+    /// The subresource whose write ends it.
+    pub fn part(self) -> Part {
+        if self == Self::Binding { Part::Binding } else { Part::Status }
+    }
+
+    /// A kubelet knows its own containers, so the phase changes only if the Pod still waits for that.
+    pub fn end(self, pod: &mut Pod, now: Stamp) {
+        match self {
+            Self::Binding => pod.spec.node_name = "node".into(),
+            _ if wait(pod) != Some(self) || pod.is_terminal() => {}
+            Self::Start => set_phase(pod, Phase::Running, 0, now),
+            Self::Finish => set_phase(pod, Phase::Succeeded, 0, now),
+            Self::Termination => set_phase(pod, Phase::Failed, KILLED, now),
         }
-    };
-    cx.edit(Part::Status, pod, Lock::Uid, change).await.map(drop)
+    }
+}
+
+async fn enter(cx: &Ctx, pod: &Pod, awaited: PodWait, now: Stamp) -> Result<(), Error> {
+    cx.edit(awaited.part(), pod, Lock::Uid, move |pod| awaited.end(pod, now)).await.map(drop)
 }
 
 async fn terminate(cx: &Ctx, pod: &Pod, now: Stamp) -> Result<(), Error> {
     if !pod.is_terminal() {
-        enter(cx, pod, PodWait::Termination, Phase::Failed, now).await?;
+        enter(cx, pod, PodWait::Termination, now).await?;
     }
     let options = DeleteOptions { grace_seconds: Some(0), uid: Some(pod.meta.uid), ..DeleteOptions::default() };
     cx.delete(pod.key(), options).await

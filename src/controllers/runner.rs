@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::kubelet::{RUNTIME, conclude, due, set_due, span};
 use crate::{
-    api::{Condition, Key, KueueConfig, Object, Stamp, Typed, Workload},
+    api::{Condition, Key, KueueConfig, Object, Stamp, Str, Typed, Workload},
     apiserver::{Error, Lock, Part},
     releases::Component,
     runtime::{Ctx, Local, Next, Program, WatchEvent},
@@ -25,29 +25,22 @@ fn is_own(workload: &Workload) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum WorkloadWait {
+pub enum WorkloadWait {
     Readiness,
     Finish,
     Release,
 }
 
 #[derive(Clone, Copy)]
-struct Runner {
+pub struct Runner {
     /// A Workload that runs for this long gets the condition `PodsReady`.
     ready_from: Option<Duration>,
 }
 
 /// Adds the runner to the kubelet's process. Its watch costs steps, so only a scenario that needs it has it.
-/// `others` are all the programs that the run will have.
-pub fn add<'a>(program: &mut Program, others: impl Iterator<Item = &'a Program>) {
-    let configs = others.filter(|it| it.release.component == Component::Kueue).map(Program::config::<KueueConfig>);
-    let waits = configs.filter_map(|config| config.wait_for_pods_ready.as_ref());
-    // Half the timeout leaves room for a late write.
-    let runner =
-        Runner { ready_from: waits.map(|it| if it.block_admission { Duration::ZERO } else { it.timeout / 2 }).min() };
-    let stage = move |workload: Option<&Workload>| workload.and_then(|it| Some((it.meta.uid, runner.wait(it)?)));
+pub fn add(program: &mut Program, runner: Runner) {
     program.controller("workloads", move |cx, key| runner.reconcile(cx, key)).workers(usize::MAX).watch_if(
-        move |_, event: WatchEvent<Workload>| stage(event.before()) != stage(event.after()),
+        move |_, event: WatchEvent<Workload>| runner.stage(event.before()) != runner.stage(event.after()),
         move |local, event| runner.schedule(local, event),
     );
 }
@@ -57,6 +50,15 @@ fn runtime(workload: &Workload) -> Option<Duration> {
 }
 
 impl Runner {
+    /// `programs` are all that the run will have.
+    pub fn beside<'a>(programs: impl Iterator<Item = &'a Program>) -> Self {
+        let configs =
+            programs.filter(|it| it.release.component == Component::Kueue).map(Program::config::<KueueConfig>);
+        let waits = configs.filter_map(|config| config.wait_for_pods_ready.as_ref());
+        // Half the timeout leaves room for a late write.
+        Self { ready_from: waits.map(|it| if it.block_admission { Duration::ZERO } else { it.timeout / 2 }).min() }
+    }
+
     fn wait(self, workload: &Workload) -> Option<WorkloadWait> {
         let is_long = |least| runtime(workload).is_none_or(|runtime| runtime >= least);
         if workload.status.admission.is_none() || workload.is_finished() || !is_own(workload) {
@@ -72,25 +74,38 @@ impl Runner {
         }
     }
 
-    fn schedule(self, local: &mut Local, event: WatchEvent<Workload>) {
-        let delay = event.after().and_then(|workload| match self.wait(workload)? {
+    pub fn stage(self, workload: Option<&Workload>) -> Option<(Str, WorkloadWait)> {
+        workload.and_then(|workload| Some((workload.meta.uid, self.wait(workload)?)))
+    }
+
+    /// How long a Workload waits for what it waits for now.
+    pub fn delay(self, workload: &Workload) -> Option<Duration> {
+        match self.wait(workload)? {
             WorkloadWait::Finish => runtime(workload),
             WorkloadWait::Readiness | WorkloadWait::Release => Some(Duration::ZERO),
-        });
-        set_due(local, event.object().key(), delay, false);
+        }
+    }
+
+    fn schedule(self, local: &mut Local, event: WatchEvent<Workload>) {
+        set_due(local, event.object().key(), event.after().and_then(|workload| self.delay(workload)), false);
+    }
+
+    /// Ends what `seen` waits for. Work that ends just as it is evicted counts as evicted, and that is acted on next.
+    pub fn change(self, seen: &Workload, now: Stamp) -> impl Fn(&mut Workload) + Send + Sync + use<> {
+        let awaited = self.stage(Some(seen));
+        move |stored| {
+            if let Some((_, wait)) = awaited.filter(|_| self.stage(Some(stored)) == awaited) {
+                end(stored, wait, now);
+            }
+        }
     }
 
     async fn reconcile(self, cx: Ctx, key: Key) -> Result<Next, Error> {
         let (Some(now), Some(workload)) = (due(&cx, key), cx.load::<Workload>(key)) else { return Ok(Next::Done) };
-        let Some(awaited) = self.wait(&workload) else { return Ok(Next::Done) };
-        // Work that ends just as it is evicted counts as evicted, and the event of that eviction is on its way here.
-        let uid = workload.meta.uid;
-        let change = move |stored: &mut Workload| {
-            if stored.meta.uid == uid && self.wait(stored) == Some(awaited) {
-                end(stored, awaited, now);
-            }
-        };
-        conclude(cx.edit(Part::Status, &workload, Lock::None, change).await.map(drop))
+        if self.wait(&workload).is_none() {
+            return Ok(Next::Done);
+        }
+        conclude(cx.edit(Part::Status, &workload, Lock::None, self.change(&workload, now)).await.map(drop))
     }
 }
 

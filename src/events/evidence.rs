@@ -13,7 +13,9 @@ use crate::{
 pub enum Evidence {
     /// When the cluster is at rest.
     Rest,
-    /// What a controller had read when it wrote, and how webhooks rewrote its request.
+    /// What was stored when each request was sent, which version it names, and how webhooks rewrote it.
+    Sending,
+    /// What a controller had read when it wrote.
     Reads,
     /// What the scheduler decided in memory, and which changes it had handled by then.
     Decisions,
@@ -25,14 +27,14 @@ pub enum Evidence {
 
 impl Evidence {
     /// What the model has.
-    pub const ALL: &[Self] = &[Self::Rest, Self::Reads, Self::Decisions, Self::Memory, Self::Agenda];
-    /// What an observer of the API server's requests can have.
-    #[allow(dead_code)]
-    pub const FROM_OUTSIDE: &[Self] = &[Self::Rest];
+    pub const ALL: &[Self] = &[Self::Rest, Self::Sending, Self::Reads, Self::Decisions, Self::Memory, Self::Agenda];
+    /// What a proxy has, which sees each request on its way.
+    pub const FROM_PROXY: &[Self] = &[Self::Rest, Self::Sending];
 
     pub fn describe(self) -> &'static str {
         match self {
             Self::Rest => "when the cluster is at rest",
+            Self::Sending => "what was stored when a request was sent",
             Self::Reads => "what a controller had read",
             Self::Decisions => "the scheduler's decisions",
             Self::Memory => "a process's memory",

@@ -98,7 +98,8 @@ impl Exploration {
             self.note.get_or_insert_with(|| Noted { message: message.into(), first: number, count: 0 }).count += 1;
         }
         match end {
-            End::Judged => {}
+            // Only real binaries break.
+            End::Judged | End::Broken(_) => {}
             End::Skipped(error) => {
                 self.skipped += 1;
                 self.skip.get_or_insert_with(|| Noted { message: error.to_string(), first: number, count: 0 }).count +=

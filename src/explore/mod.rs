@@ -20,13 +20,11 @@ mod strategy;
 mod tests;
 mod witness;
 
-#[allow(unused_imports, reason = "`explore --real` is the only user")]
-pub use self::force::{Trial, Trials, trials};
 pub use self::{
     exhaustive::{Bounds, exhaust},
     findings::{Exploration, MOSTLY_SKIPPED, Noted, SearchFinding, is_mostly_skipped},
     follow::follow,
-    force::{Forced, Unforced, force},
+    force::{Forced, Trial, Unforced, force, play_slowly, trials},
     grid::{Axis, Grid},
     play::play,
     pool::{Control, Shard, in_order, map_in_order},

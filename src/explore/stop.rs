@@ -34,6 +34,12 @@ impl<'a> Stop<'a> {
         Self { grace: self.grace + Duration::from_millis(300), ..self }
     }
 
+    /// The same stop, but due after this long from now if that is sooner.
+    pub fn sooner(self, time: Option<Duration>) -> Self {
+        let own = time.and_then(|time| Instant::now().checked_add(time));
+        Self { deadline: self.deadline.into_iter().chain(own).min(), ..self }
+    }
+
     fn has_passed(&self, moment: Option<Instant>) -> bool {
         moment.is_some_and(|moment| Instant::now().checked_duration_since(moment) >= Some(self.grace))
     }

@@ -24,9 +24,9 @@ macro_rules! checks {
 checks! {
     MEMORY_AGREES LEDGER_AGREES "Kueue's memory" [Rest, Memory],
     STRICT_ORDER QUEUE_ORDER "the order of admission under StrictFIFO" [Decisions],
-    LOST_UPDATES NO_LOST_UPDATE "" [Reads],
+    LOST_UPDATES NO_LOST_UPDATE "" [Sending],
     FIRST_REFUSAL OWN_WRITES_ACCEPTED "a refusal that does not recur" [Reads],
-    EMPTY_WRITES NO_EMPTY_WRITES "" [Reads],
+    EMPTY_WRITES NO_EMPTY_WRITES "" [Sending],
     MISSING_TIMER TIMERS_FIRE "a limit that is still ahead when the run ends" [Rest, Agenda],
     LOOPS SETTLES "" [Rest, Agenda],
     BESIDE_RETRIES SETTLES "the rest of a cluster in which a reconcile keeps failing" [Rest, Agenda],
@@ -43,6 +43,12 @@ const AT_REST: &[&str] = &[
     FINALIZERS_DRAIN,
     STATUS_CONVERGES,
     TIMERS_FIRE,
+];
+
+/// What the checks that need [`Sending`] find only if they also know what the sender had read.
+const FROM_READS: &[Check] = &[
+    Check { invariant: NO_LOST_UPDATE, part: "an update that is lost through a stale cache", needs: &[Reads] },
+    Check { invariant: NO_EMPTY_WRITES, part: "a write that names no resource version", needs: &[Reads] },
 ];
 
 /// A check that was left out for lack of evidence.
@@ -63,7 +69,8 @@ impl Check {
 pub fn unjudged(evidence: &[Evidence]) -> Vec<Unjudged> {
     let at_rest = AT_REST.iter().map(|invariant| Check { invariant, part: "what must hold at rest", needs: &[Rest] });
     let at_rest = Vec::from_iter(at_rest);
-    let left_out = CHECKS.iter().chain(&at_rest).filter(|check| !check.is_possible(evidence));
+    let from_reads = FROM_READS.iter().filter(|_| evidence.contains(&Sending));
+    let left_out = CHECKS.iter().chain(from_reads).chain(&at_rest).filter(|check| !check.is_possible(evidence));
     let listed = left_out.map(|Check { invariant, part, needs }| Unjudged {
         invariant: (*invariant).into(),
         part: (*part).into(),

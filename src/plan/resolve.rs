@@ -94,8 +94,7 @@ impl Plan {
         plan.flatten(&scenario.lines, &mut cluster, false)?;
         plan.check_names()?;
         let mut stand_in = kubelet::program(scenario.lifecycle);
-        plan.needs_runner
-            .then(|| runner::add(&mut stand_in, plan.programs.iter().chain(plan.upgrades.values()).map(Arc::as_ref)));
+        plan.needs_runner.then(|| runner::add(&mut stand_in, plan.runner()));
         plan.programs.extend([Arc::new(stand_in)].into_iter().chain(extensions.program.clone()));
         plan.step_limit = scenario.file.limits.steps.unwrap_or(plan.step_limit);
         plan.warnings.append(&mut cluster.warnings);
@@ -104,6 +103,11 @@ impl Plan {
             refuse_mistakes(&plan.warnings, &scenario.file.waive)?;
         }
         Ok(Arc::new(plan))
+    }
+
+    /// What stands in for the jobs of bare Workloads.
+    pub fn runner(&self) -> runner::Runner {
+        runner::Runner::beside(self.programs.iter().chain(self.upgrades.values()).map(Arc::as_ref))
     }
 
     /// Why the scenario accepts a finding, if it does.

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use crate::{
     api::{COMPLETION_INDEX, Key, Kind, Object, Phase, Pod, Stamp, Str, Typed},
     apiserver::{Index, Read, Store},
-    events::Action,
+    events::{Action, What},
     input::suggestion,
     releases::Component,
 };
@@ -189,6 +189,13 @@ impl FromStr for Pattern {
     }
 }
 
+/// A proxy cannot tell all of Kueue's controllers apart, and leaves those unnamed. It always knows the scheduler.
+fn may_be(action: &Action, controller: &str) -> bool {
+    let is_request = matches!(action.what, What::Send(..) | What::Reply(..));
+    controller == action.actor.controller
+        || is_request && action.actor.controller.is_empty() && controller != "scheduler"
+}
+
 impl Pattern {
     pub fn kind(&self) -> Option<Kind> {
         self.subject.map(|subject| match subject {
@@ -201,6 +208,11 @@ impl Pattern {
         if let Some(Subject::Object(target)) = self.subject { Some(target) } else { None }
     }
 
+    /// Whether it names something that happens inside a process.
+    pub fn is_internal(&self) -> bool {
+        matches!(self.verb.as_deref(), Some("handle" | "reconcile" | "timer" | "wake"))
+    }
+
     pub fn matches(&self, action: &Action, store: &Store) -> bool {
         let (verb, suffix, part) = action.what.words();
         let is_about = |subject, key: Key| match subject {
@@ -209,7 +221,7 @@ impl Pattern {
             Subject::Object(target) => target.names(key),
         };
         action.actor.component == self.component
-            && self.controller.as_ref().is_none_or(|controller| controller == action.actor.controller)
+            && self.controller.as_ref().is_none_or(|controller| may_be(action, controller))
             && self.verb.as_ref().is_none_or(|own| own.strip_prefix(verb) == Some(suffix))
             && self.part.as_ref().is_none_or(|own| own == part.name())
             && self.subject.is_none_or(|subject| action.key.is_some_and(|key| is_about(subject, key)))

@@ -59,6 +59,16 @@ pub trait Backend {
     /// Whether it is known that nothing more will happen unless the user acts.
     fn is_idle(&self) -> bool;
 
+    /// Whether a process may be behind with its work for lack of CPU, so that a quiet store does not show that it is done.
+    fn is_lagging(&self) -> bool {
+        false
+    }
+
+    /// Why the run cannot go on, once [`Backend::next`] has given `None` for that reason.
+    fn trouble(&self) -> Option<&str> {
+        None
+    }
+
     /// Gives the user a turn after this long, and returns its time.
     fn wake_user(&mut self, after: Duration) -> Time;
 

@@ -5,6 +5,7 @@ mod backend;
 mod caveats;
 mod drain;
 mod faults;
+mod history;
 mod outcome;
 mod policies;
 mod run;
@@ -18,9 +19,11 @@ mod watcher;
 pub use self::{
     backend::{Backend, Offer},
     caveats::{Caveats, Gap},
+    history::{History, Recorder},
     outcome::{End, Outcome, Response, Snapshot, Verdict},
     run::Run,
     setup::Setup,
+    user::least_time,
     waiting::Waiting,
     watcher::{Observation, Watcher},
 };

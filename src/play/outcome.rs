@@ -35,6 +35,8 @@ pub enum End {
     /// A step could not be carried out.
     Skipped(InputError),
     Limit(Limit),
+    /// Real binaries failed, or did not come to rest in time.
+    Broken(String),
 }
 
 /// The answer to a step in `Try`.
@@ -65,6 +67,15 @@ pub struct Outcome {
     pub steps: u32,
     /// Simulated time to the end of the last step.
     pub duration: Duration,
+}
+
+impl Outcome {
+    /// That of a run which never began.
+    pub fn unplayed(why: String) -> Self {
+        let (violations, note, responses, snapshots, unused, steps, duration, waiting, warnings) = Default::default();
+        let (end, evidence) = (End::Broken(why), Evidence::ALL);
+        Self { end, violations, evidence, note, responses, snapshots, unused, steps, duration, waiting, warnings }
+    }
 }
 
 impl Plan {

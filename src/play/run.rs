@@ -132,7 +132,10 @@ impl<B: Backend> Run<B> {
             match next {
                 Some(offer) if offer.at > horizon && !self.user.is_done() => self.end = Some(End::Limit(Limit::Time)),
                 Some(offer) if offer.at > horizon => self.conclude(),
-                None => self.conclude(),
+                None => match self.backend.trouble() {
+                    Some(why) => self.end = Some(End::Broken(why.to_owned())),
+                    None => self.conclude(),
+                },
                 Some(offer) if offer.action.actor == Actor::USER => {
                     let own = self.user.action();
                     let action = own.unwrap_or(Action { what: What::Wake, ..offer.action });

@@ -32,6 +32,20 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// How long a process runs after `Start` before the next step.
 const START_UP: Duration = Duration::from_secs(3);
 
+/// How soon `Settle` looks again at a back end that lags.
+const LAG: Duration = Duration::from_millis(100);
+
+/// How long a step takes even if it never has to wait for the cluster.
+pub fn least_time(op: &Op) -> Duration {
+    match op {
+        Op::Wait(time) => *time,
+        Op::Settle => QUIET,
+        Op::Start(_) | Op::Upgrade(..) => START_UP,
+        Op::Load(load) => load.arrivals(0).last().map_or(Duration::ZERO, |(after, _)| *after),
+        _ => Duration::ZERO,
+    }
+}
+
 /// How far the current step has come.
 #[derive(Clone, Debug)]
 pub(super) enum Stage {
@@ -277,7 +291,9 @@ impl<Lane: Copy + Eq> User<Lane> {
         // A fault or a delay can leave a retry whose backoff is longer than the quiet time.
         let is_recovering = self.is_patient && !backend.is_settled() && backend.now() < self.last_upset + PATIENCE / 2;
         let is_early = self.is_delayed(backend) || is_recovering && end <= backend.now();
-        let left = if is_early { QUIET } else { end - backend.now() };
+        let is_lagging = backend.is_lagging() && backend.now() < began + PATIENCE;
+        let left =
+            if is_early { QUIET } else { (end - backend.now()).max(if is_lagging { LAG } else { Duration::ZERO }) };
         self.stage = Stage::Settling { since };
         if !left.is_zero() {
             self.pause(backend, left);

@@ -3,6 +3,7 @@
 pub mod catalog;
 mod caveats;
 pub mod compare;
+pub mod conform;
 pub mod diff;
 pub mod gate;
 mod grid;
@@ -12,6 +13,7 @@ pub mod matrix;
 pub mod measure;
 pub mod merge;
 pub mod perfetto;
+mod real;
 pub mod render;
 pub mod run;
 pub mod saved;

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     api::wire,
+    backend::real::Binary,
     judge::{self, Unjudged, Violation},
     plan::Plan,
     play::{Caveats, End, Outcome, Response, Verdict},
@@ -37,6 +38,9 @@ pub struct Subject {
     pub scenario: String,
     /// The version of each component at the start.
     pub cluster: BTreeMap<String, String>,
+    /// The real binaries that ran, if it was not the model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub real: BTreeMap<String, Binary>,
     /// The flags that changed the scenario.
     pub settings: Vec<String>,
     /// The invariants that the scenario expects to break.
@@ -128,13 +132,18 @@ impl Subject {
             format: FORMAT,
             scenario: plan.scenario.name().into(),
             cluster: plan.versions().map(|(component, version)| (component.to_string(), version)).collect(),
+            real: BTreeMap::new(),
             settings: plan.settings.flags(),
             expected: plan.expected.iter().cloned().collect(),
         }
     }
 
     pub fn versions(&self) -> String {
-        Vec::from_iter(self.cluster.iter().map(|(component, version)| format!("{component} {version}"))).join(", ")
+        let name = |(component, version)| match self.real.get(component) {
+            Some(binary) => format!("real {component} {}", binary.version),
+            None => format!("{component} {version}"),
+        };
+        Vec::from_iter(self.cluster.iter().map(name)).join(", ")
     }
 
     /// The flags whose effect the versions do not show.
@@ -231,6 +240,7 @@ impl RunReport {
             limit: match &outcome.end {
                 End::Judged => None,
                 End::Skipped(error) => Some(format!("a step was skipped: {error}")),
+                End::Broken(why) => Some(why.clone()),
                 End::Limit(limit) => Some(limit.to_string()),
             },
             violations: outcome.violations.iter().map(|violation| Found::new(plan, violation)).collect(),
@@ -352,8 +362,9 @@ impl Report for RunReport {
         document.extend(tables::queueing(&self.queueing, &self.series, &whole, is_full));
         let (steps, requests) = (plural(self.steps, "step"), plural(self.requests, "request"));
         let hint = if is_full { "" } else { " --full shows every table." };
+        let clock = if self.subject.real.is_empty() { "simulated" } else { "real" };
         let work =
-            format!("The scenario took {:.1} simulated seconds. Work{whole}: {steps}, {requests}.{hint}", self.seconds);
+            format!("The scenario took {:.1} {clock} seconds. Work{whole}: {steps}, {requests}.{hint}", self.seconds);
         document.push(Block::Footnote(work));
         document
     }

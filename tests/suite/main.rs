@@ -11,6 +11,7 @@ mod layers;
 mod library;
 mod measures;
 mod outputs;
+mod real;
 mod recordings;
 mod rules;
 mod scenarios;

@@ -6,7 +6,6 @@
 //! Every candidate is played in the model, and the one that best survives slow requests is kept ([`rehearsal`]).
 
 mod chronicle;
-#[allow(dead_code, reason = "`explore --real` is the only user")]
 mod near_misses;
 mod options;
 mod rehearsal;
@@ -16,11 +15,14 @@ mod visible;
 
 use std::{fmt, sync::Arc};
 
-pub use self::near_misses::{Trial, Trials, trials};
 use self::{
     chronicle::Chronicle,
     rehearsal::{Rehearsal, SLOW_RUNS},
     script::Script,
+};
+pub use self::{
+    near_misses::{Trial, trials},
+    rehearsal::play_slowly,
 };
 use super::{Schedule, Stop, follow};
 use crate::{
@@ -62,7 +64,6 @@ impl fmt::Display for Unforced {
     }
 }
 
-#[allow(dead_code, reason = "`--real` is the only user")]
 impl Forced {
     /// What to tell a user if the steps leave something to chance.
     pub fn caution(&self) -> Option<String> {

@@ -154,7 +154,7 @@ fn check(path: &Path) -> (usize, usize) {
     let (began, outcome, meter) = save(&plan, &mut file);
     let mut file = file.into_inner().unwrap();
     file.rewind().unwrap();
-    let (mut full, mut blind) = (Reader::new(began, Evidence::ALL), Reader::new(began, Evidence::FROM_OUTSIDE));
+    let (mut full, mut blind) = (Reader::new(began, Evidence::ALL), Reader::new(began, Evidence::FROM_PROXY));
     for line in BufReader::new(file).lines() {
         let (event, is_end, answers): (Event, bool, Answers) = serde_json::from_str(&line.unwrap()).unwrap();
         full.read(&event, is_end, Some(&answers));

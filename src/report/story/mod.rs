@@ -13,7 +13,7 @@ use crate::{
     explore::{self, Schedule},
     judge::Violation,
     plan::Plan,
-    play::{Observation, Watcher},
+    play::{History, Observation, Watcher},
 };
 
 /// A finding later than this step gets no story, since the trace would not fit in memory.
@@ -97,6 +97,8 @@ pub enum Played<'a> {
     /// The ordinary schedule, or its perturbation by a seed.
     Seed(Option<u64>),
     Schedule(&'a Schedule),
+    /// A run on real binaries.
+    History(&'a History),
 }
 
 /// Plays a schedule again, with tracing, and gives the story of each violation that it showed.
@@ -107,6 +109,7 @@ pub fn tell(plan: &Arc<Plan>, played: Played, violations: &[Violation]) -> Vec<V
         _ if recorder.last == 0 => {}
         Played::Seed(seed) => drop(explore::play(plan, seed, &mut recorder)),
         Played::Schedule(schedule) => drop(explore::follow(plan, schedule, &mut recorder)),
+        Played::History(history) => drop(history.replay(&mut recorder)),
     }
     let story = |it: &Violation| recorder.entries.get(..it.step as usize).map(|trace| cut::story(trace, it));
     violations.iter().map(|violation| story(violation).unwrap_or_default()).collect()

@@ -1,13 +1,21 @@
 //! Reduces a run's JSON to the facts that recordings hold, which leave out names, UIDs and times that vary.
+//!
+//! The test of the recordings compiles this file too, so it imports nothing of the crate.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::{items, text};
-
 pub type Facts = BTreeMap<String, Value>;
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
 
 fn fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
@@ -30,8 +38,8 @@ fn is_set(value: &Value) -> bool {
 fn number(quantity: &Value) -> Value {
     let written = quantity.as_str().map_or_else(|| or(quantity, json!(0)).to_string(), str::to_owned);
     let digits = written.trim_end_matches(char::is_alphabetic);
-    let (amount, suffix) = (digits.parse::<f64>().unwrap(), &written[digits.len()..]);
-    let power = |letters: &str| letters.find(&suffix[..1]).unwrap() as i32 + 1;
+    let (Ok(amount), suffix) = (digits.parse::<f64>(), &written[digits.len()..]) else { return quantity.clone() };
+    let power = |letters: &str| letters.find(&suffix[..1]).map_or(0, |place| place as i32 + 1);
     let amount = match suffix {
         "" => amount,
         "m" | "u" | "n" => amount / 1000f64.powi(power("mun")),
@@ -176,7 +184,8 @@ fn snapshot(objects: &Value) -> Facts {
 /// What each `Try` was answered, and what each `Snapshot` held.
 pub fn state(report: &Value) -> Facts {
     let kinds = "Invalid value|Forbidden|Required value|Unsupported value|Duplicate value|Too long|Too many";
-    let field_error = Regex::new(&format!(r"(?:^|[ \[])((?:spec|status|metadata)[\w.\[\]/-]*: (?:{kinds}))")).unwrap();
+    let field_error = Regex::new(&format!(r"(?:^|[ \[])((?:spec|status|metadata)[\w.\[\]/-]*: (?:{kinds}))"))
+        .expect("the pattern is well formed");
     let mut facts = Facts::new();
     for (label, response) in fields(&report["responses"]) {
         facts.insert(format!("response {label}: code"), response["code"].clone());

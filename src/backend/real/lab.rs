@@ -1,0 +1,101 @@
+//! Readies real binaries for one plan after another, keeping the API server where it can.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    Programs,
+    backend::Real,
+    cluster::Cluster,
+    layout::{self, Layout},
+    lifecycle::Reconciles,
+    programs::Binary,
+};
+use crate::{
+    apiserver::Request,
+    events::Actor,
+    input::InputError,
+    plan::Plan,
+    play::{History, Recorder, Run, Setup, Watcher},
+};
+
+/// The API server looks for new admission policies once a second.
+const POLICY_LAG: Duration = Duration::from_secs(2);
+
+pub struct Lab {
+    programs: Programs,
+    cluster: Option<Cluster>,
+}
+
+/// What a run on real binaries came to.
+pub struct RealRun {
+    pub history: History,
+    /// What really ran, by component.
+    pub binaries: BTreeMap<String, Binary>,
+    /// From the processes' own metrics: up to the end of the last step, and after it.
+    pub reconciles: [Reconciles; 2],
+}
+
+impl Lab {
+    /// Starts nothing yet.
+    pub fn new(programs: Programs) -> Self {
+        Self { programs, cluster: None }
+    }
+
+    /// Whether a plan can be played with these programs within this time.
+    pub fn check(&self, plan: &Plan, time: Duration) -> Result<(), InputError> {
+        layout::check_time(plan, time)?;
+        Layout::new(plan, &self.programs).map(drop)
+    }
+
+    /// Plays a plan on an empty cluster with fresh controllers. The run may take `time`, start-up aside.
+    pub fn play(
+        &mut self,
+        plan: &Arc<Plan>,
+        time: Duration,
+        watcher: &mut impl Watcher,
+    ) -> Result<RealRun, InputError> {
+        layout::check_time(plan, time)?;
+        let layout = Layout::new(plan, &self.programs)?;
+        let cluster =
+            self.prepare(&layout, plan).map_err(|why| InputError::new(&plan.scenario.source.path, None, why))?;
+        let cluster = self.cluster.insert(cluster);
+        let binaries = cluster.binaries();
+        let deadline = Instant::now() + time.min(layout::LONGEST_RUN);
+        let mut run = Run::on(Real::new(cluster, plan, deadline), plan, &Setup::default());
+        run.keep_snapshots();
+        let (mut entries, mut in_steps) = (Recorder::default(), None);
+        while let Some(offer) = run.offer().filter(|_| !watcher.has_seen_enough()) {
+            run.take(&offer, None);
+            run.show(&mut entries, offer.was_held);
+            run.show(watcher, offer.was_held);
+            if run.is_in_tail() && in_steps.is_none() {
+                in_steps = Some(run.backend.processes.take_reconciles());
+            }
+        }
+        let in_steps = in_steps.unwrap_or_else(|| run.backend.processes.take_reconciles());
+        let reconciles = [in_steps, run.backend.processes.take_reconciles()];
+        Ok(RealRun { history: entries.finish(run.cluster().began(), run.outcome()), binaries, reconciles })
+    }
+
+    fn prepare(&mut self, layout: &Layout, plan: &Plan) -> Result<Cluster, String> {
+        // A cluster that cannot be emptied is replaced.
+        let kept = self.cluster.take().filter(|cluster| cluster.layout.serves(layout));
+        let emptied = kept.and_then(|mut cluster| cluster.reset().is_ok().then_some(cluster));
+        let mut cluster = emptied.map_or_else(|| Cluster::new(layout), Ok)?;
+        for document in &plan.policies {
+            let creation =
+                cluster.proxy.clone().submit(Actor::USER, Request::create(document.object.clone()), None, false);
+            cluster
+                .runtime
+                .block_on(creation)
+                .map_err(|error| format!("{}:{}: {error}", document.file, document.line))?;
+        }
+        std::thread::sleep(if plan.policies.is_empty() { Duration::ZERO } else { POLICY_LAG });
+        cluster.populate(layout)?;
+        Ok(cluster)
+    }
+}

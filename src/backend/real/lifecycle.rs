@@ -1,0 +1,144 @@
+//! What a run does to the processes, and what they say of their work.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::cluster::{Cluster, START_LIMIT};
+use crate::{
+    api::Time,
+    events::{Fact, State},
+    plan::Plan,
+    releases::Component,
+    runtime::Program,
+};
+
+/// The model's processes start at once, so the user waits for a real one until it has been at work for this long.
+const WARM_UP: Duration = Duration::from_secs(2);
+
+/// Reconciles by controller, such as `kueue/workload`.
+pub type Reconciles = BTreeMap<String, u64>;
+
+pub struct Processes<'a> {
+    pub cluster: &'a mut Cluster,
+    states: BTreeMap<Component, State>,
+    /// The processes that are not ready yet, each with when that was first seen.
+    starting: BTreeMap<Component, Option<Time>>,
+    warm_at: Time,
+    /// What each process had done when it was last asked.
+    counted: BTreeMap<Component, Reconciles>,
+    reconciles: Reconciles,
+}
+
+impl<'a> Processes<'a> {
+    pub fn new(cluster: &'a mut Cluster, plan: &Plan, facts: &mut Vec<Fact>) -> Self {
+        let (states, starting, warm_at, reconciles) = Default::default();
+        let mut processes = Self { cluster, states, starting, warm_at, counted: BTreeMap::new(), reconciles };
+        for program in &plan.programs {
+            facts.push(Fact::Installed(program.installation()));
+            processes.enter(program.release.component, State::Running, facts);
+            processes.count(program.release.component);
+        }
+        processes.reconciles.clear();
+        processes
+    }
+
+    fn enter(&mut self, component: Component, state: State, facts: &mut Vec<Fact>) {
+        self.states.insert(component, state);
+        facts.push(Fact::Process(component, state));
+    }
+
+    fn is(&self, component: Component, state: State) -> bool {
+        self.states.get(&component) == Some(&state)
+    }
+
+    /// Adds what a process has reconciled since it was last asked.
+    fn count(&mut self, component: Component) {
+        if !self.is(component, State::Running) || component == Component::ApiServer {
+            return;
+        }
+        for (controller, count) in self.cluster.metrics(component).map(|it| it.reconciles).unwrap_or_default() {
+            let earlier = self.counted.entry(component).or_default().insert(controller.clone(), count).unwrap_or(0);
+            *self.reconciles.entry(format!("{component}/{controller}")).or_default() += count.saturating_sub(earlier);
+        }
+    }
+
+    /// The reconciles since the last call.
+    pub fn take_reconciles(&mut self) -> Reconciles {
+        Component::VERSIONED.into_iter().for_each(|component| self.count(component));
+        self.reconciles.retain(|_, count| *count > 0);
+        std::mem::take(&mut self.reconciles)
+    }
+
+    pub fn stop(&mut self, component: Component, facts: &mut Vec<Fact>) -> Result<(), String> {
+        self.cluster.check()?;
+        if !self.is(component, State::Stopped) {
+            self.count(component);
+            self.counted.remove(&component);
+            self.starting.remove(&component);
+            self.cluster.stop(component);
+            self.enter(component, State::Stopped, facts);
+        }
+        Ok(())
+    }
+
+    pub fn start(&mut self, component: Component, facts: &mut Vec<Fact>) -> Result<(), String> {
+        self.stop(component, facts)?;
+        self.cluster.start(component)?;
+        self.starting.insert(component, None);
+        self.enter(component, State::Running, facts);
+        Ok(())
+    }
+
+    pub fn upgrade(&mut self, program: &Program, facts: &mut Vec<Fact>) -> Result<(), String> {
+        let component = program.release.component;
+        self.stop(component, facts)?;
+        self.cluster.upgrade(component, program.release.version.to_string())?;
+        facts.push(Fact::Installed(program.installation()));
+        self.start(component, facts)
+    }
+
+    pub fn pause(&mut self, component: Component, facts: &mut Vec<Fact>) -> Result<(), String> {
+        if self.is(component, State::Running) {
+            self.count(component);
+            self.cluster.pause(component)?;
+            self.enter(component, State::Paused, facts);
+        }
+        Ok(())
+    }
+
+    pub fn resume(&mut self, component: Component, facts: &mut Vec<Fact>) -> Result<(), String> {
+        if self.is(component, State::Paused) {
+            self.cluster.resume(component)?;
+            self.enter(component, State::Running, facts);
+        }
+        Ok(())
+    }
+
+    /// Fails if one has died, or does not become ready.
+    pub fn check(&mut self, now: Time) -> Result<(), String> {
+        self.cluster.check()?;
+        for (component, since) in self.starting.clone() {
+            if self.cluster.is_ready(component) {
+                self.starting.remove(&component);
+                self.warm_at = now + WARM_UP;
+            } else if now - since.unwrap_or(now) > START_LIMIT {
+                return Err(self.cluster.complaint(component, &format!("was not ready after {START_LIMIT:?}")));
+            } else {
+                self.starting.insert(component, since.or(Some(now)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn are_up(&self, now: Time) -> bool {
+        self.starting.is_empty() && self.warm_at <= now
+    }
+
+    /// Whether every process that runs answers, and has no key queued or being reconciled.
+    pub fn are_idle(&self) -> bool {
+        let mut running = Component::VERSIONED.into_iter().filter(|component| self.is(*component, State::Running));
+        running.all(|component| match component {
+            Component::ApiServer => self.cluster.is_ready(component),
+            _ => self.cluster.metrics(component).is_some_and(|metrics| !metrics.has_work),
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! What a process says of itself in its Prometheus metrics.
+
+use std::collections::BTreeMap;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Metrics {
+    /// Keys that wait in a work queue, and workers that have one. A key that waits for a timer does not show.
+    pub has_work: bool,
+    /// By controller, in the model's names.
+    pub reconciles: BTreeMap<String, u64>,
+    /// How many of controller-runtime's controllers it has begun to start, but for those of certificates, which log nothing.
+    pub controllers: usize,
+    pub has_garbage_collector: bool,
+    pub version: Option<String>,
+}
+
+fn label<'a>(labels: &'a str, name: &str) -> Option<&'a str> {
+    labels.split_once(&format!("{name}=\""))?.1.split('"').next()
+}
+
+impl Metrics {
+    pub fn read(text: &str) -> Self {
+        let mut metrics = Self::default();
+        let samples = text.lines().filter_map(|line| {
+            let (name, rest) = line.split_once('{')?;
+            Some((name, rest, || rest.rsplit(' ').next().and_then(|it| it.parse::<f64>().ok()).unwrap_or_default()))
+        });
+        for (name, labels, value) in samples {
+            let mut count =
+                |controller: &str| *metrics.reconciles.entry(controller.into()).or_default() += value() as u64;
+            match name {
+                "job_controller_job_syncs_total" => count("job"),
+                "controller_runtime_reconcile_total" => {
+                    count(label(labels, "controller").unwrap_or_default().trim_end_matches("_controller"));
+                }
+                "workqueue_depth" | "workqueue_unfinished_work_seconds" => {
+                    metrics.has_work |= value() > 0.0;
+                    metrics.has_garbage_collector |= labels.contains("garbage_collector_graph_changes");
+                }
+                "controller_runtime_active_workers" => {
+                    metrics.has_work |= value() > 0.0;
+                    metrics.controllers += usize::from(!labels.contains("cert-rotator"));
+                }
+                "kubernetes_build_info" => metrics.version = label(labels, "git_version").map(str::to_owned),
+                _ => {}
+            }
+        }
+        metrics
+    }
+}

@@ -1,0 +1,125 @@
+//! A watch's way through the proxy. Its events keep their order, so one that is held holds all that follow.
+
+use std::{sync::Arc, time::Instant};
+
+use http_body_util::{
+    BodyExt,
+    channel::{Channel, Sender},
+};
+use hyper::{
+    Request, Response, StatusCode,
+    body::{Bytes, Incoming},
+    header::ACCEPT,
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Answer, Lane, Proxy, Resource, Signal, header, route::has_parameter, status};
+use crate::{
+    api::{Kind, Typed},
+    backend::real::client::{explain, parse},
+    events::{Action, Actor, Fault, What},
+    releases::Component,
+};
+
+#[derive(Deserialize)]
+struct Event {
+    r#type: String,
+    object: Named,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: Names,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Names {
+    namespace: String,
+    name: String,
+    resource_version: String,
+}
+
+struct Watch {
+    lane: Lane,
+    actor: Actor,
+    resource: Resource,
+    /// It streams a list first, up to a bookmark. That is no event, and is never held.
+    is_listing: bool,
+    client: Sender<Bytes, String>,
+}
+
+impl Proxy {
+    pub(super) async fn watch(
+        self: Arc<Self>,
+        component: Component,
+        resource: Resource,
+        request: Request<Bytes>,
+    ) -> Answer {
+        let is_metadata = header(request.headers(), ACCEPT).contains("PartialObjectMetadata");
+        let actor = Actor { component, controller: if is_metadata { "metadata" } else { "" } };
+        let is_listing = has_parameter(request.uri(), "sendInitialEvents");
+        let (head, events) = self.client.open(request).await?.into_parts();
+        if !head.status.is_success() {
+            return Ok(Response::from_parts(head, events.map_err(|error| explain(&error)).boxed()));
+        }
+        let (client, body) = Channel::new(1);
+        self.broken_watches.lock().unwrap().remove(&(actor, resource.kind));
+        let token = self.tokens.lock().unwrap().get(&component).cloned();
+        let mut watch = Watch { lane: Lane::new(), actor, resource, is_listing, client };
+        // However the stream ends, the client sees its end and watches again.
+        tokio::spawn(async move {
+            let is_wanted = self.pump(&mut watch, events).await.is_some();
+            if is_wanted && watch.is_modelled() && self.tokens.lock().unwrap().get(&component) == token.as_ref() {
+                self.broken_watches.lock().unwrap().insert((actor, watch.resource.kind), Instant::now());
+            }
+        });
+        Ok(Response::from_parts(head, body.boxed()))
+    }
+
+    /// Returns when the server or a fault ends the watch, or with `None` when the client has gone.
+    async fn pump(&self, watch: &mut Watch, mut events: Incoming) -> Option<()> {
+        let mut pending = Vec::new();
+        while let Some(Ok(frame)) = events.frame().await {
+            pending.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
+                let rest = pending.split_off(end + 1);
+                let line = Bytes::from(std::mem::replace(&mut pending, rest));
+                if self.await_word(watch, &line).await? == Some(Fault::Relist) {
+                    let expired = status(StatusCode::GONE, "Expired", "too old resource version");
+                    let line = format!("{}\n", json!({"type": "ERROR", "object": expired}));
+                    return watch.client.send_data(line.into()).await.ok();
+                }
+                watch.client.send_data(line).await.ok()?;
+            }
+        }
+        Some(())
+    }
+
+    /// Waits until an event may go on. The API server's own housekeeping is no part of a run, and goes on at once.
+    async fn await_word(&self, watch: &mut Watch, line: &[u8]) -> Option<Option<Fault>> {
+        let Event { r#type, object: Named { metadata } } = parse(line).ok()?;
+        watch.is_listing &= r#type != "BOOKMARK";
+        if watch.is_listing || metadata.name.is_empty() {
+            return Some(None);
+        }
+        let key = watch.resource.key(&metadata.namespace, &metadata.name);
+        let version = metadata.resource_version.parse().unwrap_or_default();
+        self.mirror.catch_up(key, version).await;
+        match self.mirror.get(key).map(|stored| stored.meta().resource_version.0) {
+            None if !watch.is_modelled() => return Some(None),
+            Some(stored) if stored < version && watch.is_modelled() => {
+                self.signal(Signal::Lost(format!("{key} was changed by a request whose answer was never seen")));
+            }
+            _ => {}
+        }
+        self.pass(watch.lane, Action { actor: watch.actor, what: What::Deliver, key: Some(key) }, || None).await.ok()
+    }
+}
+
+impl Watch {
+    fn is_modelled(&self) -> bool {
+        !matches!(self.resource.kind, Kind::Other(_))
+    }
+}
