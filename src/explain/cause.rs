@@ -102,16 +102,13 @@ pub struct Shortage {
 }
 
 impl Cause {
-    /// That there is no such object, if there is none.
-    pub(super) fn missing(store: &Store, object: Key, named_by: Option<Key>) -> Option<Self> {
-        if store.find(object).is_some() {
-            return None;
-        }
+    /// That there is no such object, with the stored one that was probably meant.
+    pub(super) fn missing(store: &Store, object: Key, named_by: Option<Key>) -> Self {
         // Among Workloads a prebuilt one has no likely neighbour, and there may be very many.
         let others = if object.kind == Kind::Workload { Vec::new() } else { store.all(object.kind) };
         let keys = others.into_iter().map(Typed::key).filter(|it| it.namespace == object.namespace);
         let meant = wire::nearest(&object.name, keys.map(|it| it.name.as_str())).map(Str::from);
-        Some(Self::Missing { object, named_by, meant })
+        Self::Missing { object, named_by, meant }
     }
 
     /// What is at fault, if the job waits because of how the cluster is set up and not because of what goes on in it.

@@ -38,9 +38,13 @@ fn pod_specs(job: &Object) -> Vec<&PodSpec> {
     templates.into_iter().map(|it| &*it.spec).chain(job.to::<Pod>().map(|pod| &*pod.spec)).collect()
 }
 
+fn missing(store: &Store, key: Key) -> Option<Cause> {
+    store.find(key).is_none().then(|| Cause::missing(store, key, None))
+}
+
 fn missing_class(store: &Store, kind: Kind, names: impl IntoIterator<Item = Str>) -> Option<Cause> {
     let mut names = names.into_iter().filter(|name| !name.is_empty());
-    names.find_map(|name| Cause::missing(store, Key::cluster(kind, name), None))
+    names.find_map(|name| missing(store, Key::cluster(kind, name)))
 }
 
 fn without_workload(cluster: &Cluster, key: Key, job: &Object, members: &[&Object]) -> Cause {
@@ -64,8 +68,8 @@ fn without_workload(cluster: &Cluster, key: Key, job: &Object, members: &[&Objec
         }
     };
     let (has, needs) = (members.len(), meta.annotations.value(GROUP_TOTAL_COUNT).parse().unwrap_or(0));
-    if let Some(missing) = prebuilt.and_then(|workload| Cause::missing(store, workload, None)).or(class) {
-        missing
+    if let Some(cause) = prebuilt.and_then(|workload| missing(store, workload)).or(class) {
+        cause
     } else if key.kind == Kind::Workload && has < needs {
         Cause::IncompleteGroup { name: key.name, has, needs }
     } else if store.named::<Namespace>(meta.namespace).is_some_and(|it| !config.selects_namespace(&it.meta.labels)) {

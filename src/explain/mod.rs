@@ -15,7 +15,7 @@ pub use self::cause::Cause;
 use self::queue::Queues;
 use crate::{
     api::{Key, Kind, Object, POD_GROUP_NAME, Typed},
-    apiserver::{Read, Store},
+    apiserver::{Index, Read, Store},
     events::Cluster,
     releases::Component,
 };
@@ -25,7 +25,10 @@ const MOST_OWNERS: usize = 4;
 
 /// The job that an object is part of: its topmost owner that is work, or for a Pod group the key of its Workload.
 pub fn job_of(store: &Store, object: &Object) -> Key {
-    let owner = |object: &&Object| store.find(object.meta().controller_key().filter(|key| key.kind.is_work())?);
+    let owner = |object: &&Object| {
+        let (meta, reference) = (object.meta(), object.meta().controller()?);
+        store.find(reference.key(meta.namespace)).filter(|it| it.kind().is_work() && it.meta().uid == reference.uid)
+    };
     let top = std::iter::successors(Some(object), owner).take(MOST_OWNERS).last().unwrap_or(object);
     let meta = top.meta();
     let group = meta.annotations.get(POD_GROUP_NAME).or(meta.labels.get(POD_GROUP_NAME));
@@ -65,4 +68,10 @@ pub fn waiting(cluster: &Cluster, is_passed_over: impl Fn(Key) -> bool) -> Vec<(
     }
     let mut queues = Queues::new(cluster);
     members.into_iter().map(|(key, members)| (key, job::cause(cluster, &mut queues, key, &members))).collect()
+}
+
+/// Why a job had not started when it was deleted, while its Workloads are still stored.
+pub fn deleted(cluster: &Cluster, job: &Object) -> Cause {
+    let workloads = cluster.store.indexed(Kind::Workload, Index::Owner(job.key()));
+    job::cause(cluster, &mut Queues::new(cluster), job.key(), &Vec::from_iter([job].into_iter().chain(workloads)))
 }

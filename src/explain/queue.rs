@@ -8,7 +8,7 @@ use super::{Cause, cause::Shortage, job_of};
 use crate::{
     api::{
         ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, Key, Kind, KueueConfig, LocalQueue, Namespace, Object,
-        PodSpec, ResourceFlavor, ResourceGroup, Str, Typed, Workload,
+        OfKind, PodSpec, ResourceFlavor, ResourceGroup, Str, Typed, Workload,
     },
     apiserver::{Index, Read, Store},
     events::Cluster,
@@ -25,6 +25,9 @@ struct Need {
     flavors: Vec<Str>,
 }
 
+/// A LocalQueue and its ClusterQueue, or what is wrong with them.
+type Route<'a> = Result<(&'a LocalQueue, &'a ClusterQueue), Cause>;
+
 /// The queues of a cluster. What many Workloads have in common is worked out once.
 pub struct Queues<'a> {
     cluster: &'a Cluster,
@@ -37,6 +40,8 @@ pub struct Queues<'a> {
     /// What is left, and what would be with nothing admitted. Nothing is asked yet.
     supplies: FxHashMap<(Str, Slot, bool), Shortage>,
     heads: FxHashMap<Str, Option<&'a Workload>>,
+    /// By LocalQueue.
+    routes: FxHashMap<Key, Route<'a>>,
 }
 
 impl<'a> Queues<'a> {
@@ -52,8 +57,8 @@ impl<'a> Queues<'a> {
             unready = unready.or((!workload.status.conditions.is_true("PodsReady")).then_some(job));
         }
         charges.values_mut().for_each(|held| held.sort_by_key(|(_, amount)| Reverse(*amount)));
-        let (supplies, heads) = Default::default();
-        Self { cluster, store, tree: Tree::new(cluster), charges, unready, supplies, heads }
+        let (supplies, heads, routes) = Default::default();
+        Self { cluster, store, tree: Tree::new(cluster), charges, unready, supplies, heads, routes }
     }
 
     pub fn cause(&mut self, workload: &Workload) -> Cause {
@@ -77,7 +82,9 @@ impl<'a> Queues<'a> {
 
     /// Flaws in the set-up come first, since they would outlast the rest.
     fn obstacle(&mut self, workload: &Workload) -> Result<(), Cause> {
-        let (local, queue) = self.route(workload)?;
+        let key = Key::new(Kind::LocalQueue, workload.meta.namespace, workload.spec.queue_name);
+        let (store, tree) = (self.store, &self.tree);
+        let (local, queue) = self.routes.entry(key).or_insert_with(|| route(store, tree, key)).clone()?;
         let needs = self.needs(workload, queue)?;
         let name = queue.meta.name;
         refuse(
@@ -94,37 +101,6 @@ impl<'a> Queues<'a> {
         refuse(head.map(|head| Cause::BehindHead { queue: name, head: owner(self.store, head) }))?;
         let blocks = self.config().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.block_admission);
         refuse(self.unready.filter(|_| blocks).map(Cause::AwaitsReadiness))
-    }
-
-    /// The Workload's queues, if they exist, have all that they refer to and take its namespace.
-    fn route(&self, workload: &Workload) -> Result<(&'a LocalQueue, &'a ClusterQueue), Cause> {
-        let (store, namespace) = (self.store, workload.meta.namespace);
-        let stored =
-            |key, named_by| store.find(key).ok_or_else(|| Cause::missing(store, key, named_by).expect("it is missing"));
-        refuse(workload.spec.queue_name.is_empty().then_some(Cause::NoQueue))?;
-        let local = stored(Key::new(Kind::LocalQueue, namespace, workload.spec.queue_name), None)?;
-        let local: &LocalQueue = local.to().expect("a key names its kind");
-        let queue = stored(Key::cluster(Kind::ClusterQueue, local.spec.cluster_queue), Some(local.key()))?;
-        let queue: &ClusterQueue = queue.to().expect("a key names its kind");
-        let (name, named_by) = (queue.meta.name, Some(queue.key()));
-        for flavor in arithmetic::flavor_names(queue) {
-            stored(Key::cluster(Kind::ResourceFlavor, flavor), named_by)?;
-        }
-        for check in arithmetic::check_names(queue) {
-            let found = stored(Key::cluster(Kind::AdmissionCheck, check), named_by)?.to::<AdmissionCheck>();
-            refuse(
-                found
-                    .filter(|it| !it.status.conditions.is_true("Active"))
-                    .map(|_| Cause::InactiveCheck { queue: name, check }),
-            )?;
-        }
-        refuse(self.tree.root(name).is_none().then_some(Cause::CohortCycle { queue: name }))?;
-        let selector = queue.spec.namespace_selector.as_ref();
-        let is_selected = store
-            .named::<Namespace>(namespace)
-            .is_none_or(|own| selector.is_some_and(|it| it.matches(&own.meta.labels)));
-        refuse((!is_selected).then_some(Cause::NamespaceNotSelected { queue: Some(name), namespace }))?;
-        Ok((local, queue))
     }
 
     /// What the Workload asks for at its smallest. A pod set whose requests are not known is left out.
@@ -224,6 +200,31 @@ impl<'a> Queues<'a> {
                 .min_by_key(|it| (Reverse(it.priority()), it.meta.creation_timestamp, it.meta.uid))
         })
     }
+}
+
+fn stored<T: OfKind>(store: &Store, namespace: Str, name: Str, named_by: Option<Key>) -> Result<&T, Cause> {
+    store.get(namespace, name).ok_or_else(|| Cause::missing(store, Key::new(T::KIND, namespace, name), named_by))
+}
+
+/// The queues behind a LocalQueue's name, if they exist, have all that they refer to and take its namespace.
+fn route<'a>(store: &'a Store, tree: &Tree, Key { namespace, name, .. }: Key) -> Route<'a> {
+    refuse(name.is_empty().then_some(Cause::NoQueue))?;
+    let local: &LocalQueue = stored(store, namespace, name, None)?;
+    let found: &ClusterQueue = stored(store, namespace, local.spec.cluster_queue, Some(local.key()))?;
+    let (queue, named_by) = (found.meta.name, Some(found.key()));
+    for flavor in arithmetic::flavor_names(found) {
+        stored::<ResourceFlavor>(store, namespace, flavor, named_by)?;
+    }
+    for check in arithmetic::check_names(found) {
+        let status = &stored::<AdmissionCheck>(store, namespace, check, named_by)?.status;
+        refuse((!status.conditions.is_true("Active")).then_some(Cause::InactiveCheck { queue, check }))?;
+    }
+    refuse(tree.root(queue).is_none().then_some(Cause::CohortCycle { queue }))?;
+    let selects =
+        |own: &Namespace| found.spec.namespace_selector.as_ref().is_some_and(|it| it.matches(&own.meta.labels));
+    let is_selected = store.named(namespace).is_none_or(selects);
+    refuse((!is_selected).then_some(Cause::NamespaceNotSelected { queue: Some(queue), namespace }))?;
+    Ok((local, found))
 }
 
 fn refuse(cause: Option<Cause>) -> Result<(), Cause> {

@@ -58,7 +58,6 @@ const KEYS: &[(&str, &str)] = &[
     ("kueue.x-k8s.io/safe-to-forcefully-delete", "recovery from failed nodes"),
     ("provreq.kueue.x-k8s.io/", PROVISIONING),
     ("alpha.jobset.sigs.k8s.io/exclusive-topology", "exclusive placement"),
-    ("pod-security.kubernetes.io/enforce", "Pod Security admission"),
 ];
 
 /// The keys that users set for Kueue or for the model, and the one place where each is read, if there is only one.
@@ -138,8 +137,7 @@ pub fn of_field(type_name: &str, field: &str, value: &Value) -> Option<String> {
 /// What to say about a key among the `labels` or `annotations` of an object of this kind, or of a template in it.
 pub fn of_key(kind: &str, place: &str, key: &str, value: &Value) -> Option<(Weight, String)> {
     if let Some((_, feature)) = KEYS.iter().find(|(prefix, _)| key.starts_with(prefix)) {
-        let asks_nothing = value.is_null() || value == "privileged" || key.ends_with("/enforce-version");
-        return (!asks_nothing).then(|| (Weight::Gap(key.into()), not_modelled(feature)));
+        return (!value.is_null()).then(|| (Weight::Gap(key.into()), not_modelled(feature)));
     }
     let mistake = |message| (Weight::Mistake(key.into()), message);
     if let Some((_, only)) = USERS_KEYS.iter().find(|(known, _)| *known == key) {
@@ -184,23 +182,32 @@ pub fn misnamed(object: &Other) -> Option<wire::DecodeError> {
     Some(wire::DecodeError { path: path.into(), message })
 }
 
-/// Whether a field or a label has this name, at any depth.
-fn mentions(value: &Value, name: &str) -> bool {
+/// Whether a field at any depth passes a test of its name and value.
+pub fn mentions(value: &Value, test: &dyn Fn(&str, &Value) -> bool) -> bool {
     match value {
-        Value::Object(fields) => fields.iter().any(|(key, it)| key == name && !it.is_null() || mentions(it, name)),
-        Value::Array(items) => items.iter().any(|item| mentions(item, name)),
+        Value::Object(fields) => fields.iter().any(|(key, it)| test(key, it) || mentions(it, test)),
+        Value::Array(items) => items.iter().any(|item| mentions(item, test)),
         _ => false,
     }
 }
 
 /// A CustomResourceDefinition only describes the fields that it names.
-fn has_field(object: &Other, name: &str) -> bool {
-    object.spec.kind != "CustomResourceDefinition" && object.spec.fields.iter().any(|(_, it)| mentions(it, name))
+fn has_field(object: &Other, test: &dyn Fn(&str, &Value) -> bool) -> bool {
+    object.spec.kind != "CustomResourceDefinition" && object.spec.fields.iter().any(|(_, it)| mentions(it, test))
 }
 
 /// Whether its controller would create Pods, as a Deployment's does.
 pub fn runs_pods(object: &Other) -> bool {
-    has_field(object, "containers")
+    has_field(object, &|name, _| name == "containers")
+}
+
+fn is_queue_label(name: &str, value: &Value) -> bool {
+    name == "labels" && value[QUEUE_NAME].is_string()
+}
+
+/// Whether it or a template in it has a queue label. A selector of one does not count.
+fn labels_with_queue(object: &Other) -> bool {
+    object.meta.labels.contains(QUEUE_NAME) || has_field(object, &is_queue_label)
 }
 
 /// Whether a webhook configuration would have a stranger called for a modelled kind. Those of the modelled
@@ -226,14 +233,15 @@ pub fn of_kind(object: &Other) -> Option<Remark> {
     let (name, api_version) = (object.spec.kind.as_str(), object.spec.api_version);
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
     let (gap, unknown) = (Weight::Gap(name.into()), format!("{name} ({api_version}) is not modelled"));
-    let is_data = group.is_empty() && !runs_pods(object);
+    // Kustomize can put a queue label on everything, and Kubernetes' own kinds that run no Pods are never queued.
+    let is_data = (!group.contains('.') || group.ends_with(".k8s.io")) && !runs_pods(object) && !name.ends_with("Job");
     let (weight, message) = if name.starts_with("ValidatingAdmissionPolicy") {
         return None;
     } else if let Some((_, feature)) = KINDS.iter().find(|(kinds, _)| kinds.contains(&name)) {
         (gap, format!("{name} {}", not_modelled(feature)))
     } else if intercepts(object) || POLICY_ENGINES.iter().any(|engine| group.ends_with(engine)) {
         (gap, format!("{name} {}", not_modelled("another project's admission control")))
-    } else if !is_data && (object.meta.labels.contains(QUEUE_NAME) || has_field(object, QUEUE_NAME)) {
+    } else if !is_data && labels_with_queue(object) {
         (gap, format!("{unknown}: it gets no Workload, no quota and no Pods"))
     } else if name.ends_with("Job") || BATCH_KINDS.contains(&name) {
         (gap, format!("{unknown}: nothing runs for it"))
@@ -253,5 +261,9 @@ pub fn of_kind(object: &Other) -> Option<Remark> {
 /// What to say about a patch of an object of a kind that is not modelled.
 pub fn of_other_patch(kind: &str, fragment: &Value) -> Option<Remark> {
     let message = format!("{kind} is not modelled, so its queue label gets it no Workload and no quota");
-    mentions(fragment, QUEUE_NAME).then(|| Remark { path: "kind".into(), message, weight: Weight::Gap(kind.into()) })
+    mentions(fragment, &is_queue_label).then(|| Remark {
+        path: "kind".into(),
+        message,
+        weight: Weight::Gap(kind.into()),
+    })
 }

@@ -26,7 +26,12 @@ use std::{
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-pub use self::{coverage::runs_pods, export::resubmit, patch::check_patch, path::check_path};
+pub use self::{
+    coverage::{is_unset, mentions, runs_pods},
+    export::resubmit,
+    patch::check_patch,
+    path::{check_path, conditions},
+};
 use self::{reader::Reader, yaml::Yaml};
 use crate::{
     api::{Object, Str, Typed},

@@ -50,7 +50,11 @@ pub fn check_path(kind: Kind, parts: &[&str]) -> Option<Remark> {
     None
 }
 
+/// The types of condition that upstream's controllers set on a kind.
+pub fn conditions(kind: Kind) -> impl Iterator<Item = &'static str> {
+    TYPES.get(&*format!("{}Conditions", kind.name())).into_iter().flatten().map(|it| it.name)
+}
+
 fn misspelt_condition(kind: Kind, name: &str) -> Option<&'static str> {
-    let known = || TYPES.get(&*format!("{}Conditions", kind.name())).into_iter().flatten().map(|it| it.name);
-    nearest(name, known()).filter(|_| known().all(|it| it != name))
+    nearest(name, conditions(kind)).filter(|_| conditions(kind).all(|it| it != name))
 }

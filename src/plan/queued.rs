@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Whether the Pods of a job with no queue of its own name one.
-fn queues_its_pods(object: &Object) -> bool {
+pub fn queues_its_pods(object: &Object) -> bool {
     let templates = object.as_job().map(|job| job.templates()).unwrap_or_default();
     !object.meta().labels.contains(QUEUE_NAME) && templates.iter().any(|it| it.meta.labels.contains(QUEUE_NAME))
 }

@@ -198,7 +198,7 @@ impl<B: Backend> Run<B> {
         }
         self.policies.notice(event, cluster);
         if self.user.is_reported() {
-            self.starts.notice(event, cluster);
+            self.starts.notice(&self.user.plan, event, cluster);
         }
         if let Some(limit) = exceeded(cluster, event, self.step_limit) {
             self.end.get_or_insert(End::Limit(limit));

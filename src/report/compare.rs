@@ -12,7 +12,10 @@ use super::{
     saved::FORMAT,
     search::SearchReport,
 };
-use crate::{play::Verdict, scenario::budget::Metric};
+use crate::{
+    play::{Caveats, Verdict},
+    scenario::budget::Metric,
+};
 
 /// How many rows a table of differences has on one screen.
 const BRIEF_ROWS: usize = 8;
@@ -27,6 +30,8 @@ pub struct Side {
     label: String,
     verdict: Verdict,
     violations: Vec<Found>,
+    #[serde(flatten)]
+    caveats: Caveats,
     #[serde(skip)]
     responses: BTreeMap<String, String>,
     #[serde(skip)]
@@ -72,8 +77,8 @@ pub struct Comparison {
 
 impl Side {
     fn new(subject: Subject, verdict: Verdict, violations: Vec<Found>, figures: Vec<(String, f64)>) -> Self {
-        let (label, responses, counts, triggers) = Default::default();
-        Self { subject, label, verdict, violations, responses, counts, triggers, figures }
+        let (label, caveats, responses, counts, triggers) = Default::default();
+        Self { subject, label, verdict, violations, caveats, responses, counts, triggers, figures }
     }
 
     /// What may tell it from another: its name, each version, and each switch.
@@ -102,6 +107,7 @@ impl From<RunReport> for Side {
             responses: responses.collect(),
             counts,
             triggers: run.churn.triggers,
+            caveats: run.caveats,
             ..Self::new(run.subject, run.verdict, run.violations, figures)
         }
     }
@@ -112,7 +118,8 @@ impl From<SearchReport> for Side {
         let SearchReport { schedules, skipped, states, steps, .. } = search;
         let figures = [("schedules", schedules), ("skipped", skipped), ("states", states), ("work-steps", steps)];
         let figures = figures.map(|(name, count)| (name.into(), count as f64)).into();
-        Self::new(search.subject, search.verdict, search.violations.into_iter().map(|it| it.found).collect(), figures)
+        let found = search.violations.into_iter().map(|it| it.found).collect();
+        Self { caveats: search.caveats, ..Self::new(search.subject, search.verdict, found, figures) }
     }
 }
 
@@ -230,6 +237,7 @@ impl Report for Comparison {
             [(&it.name).into(), before, after]
         });
         document.extend(Table::new(["", left, right], outcomes).section("Outcome", usize::MAX));
+        document.extend(Caveats::union([&self.before.caveats, &self.after.caveats]).document(is_full));
         let differences = |is_waste| self.differences.iter().filter(move |it| it.metric.is_waste() == is_waste);
         document.extend(self.counts(differences(true)).section("Wasted writes", most));
         let triggers = self.triggers.iter().map(|it| {

@@ -117,7 +117,10 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
         whole.skipped = whole.skipped.saturating_add(other.skipped);
         whole.steps = whole.steps.saturating_add(other.steps);
         whole.limit = whole.limit.or(other.limit);
-        whole.caveats.intersect(&other.caveats);
+        // A shard with no schedule of its own knows nothing of what a run shows.
+        if other.schedules > 0 {
+            whole.caveats.intersect(&other.caveats);
+        }
         whole.notes = Vec::from_iter(whole.notes.into_iter().chain(other.notes).reduce(Noted::join));
         other.violations.into_iter().for_each(|finding| take_in(&mut whole.violations, finding));
     }

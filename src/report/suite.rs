@@ -1,6 +1,6 @@
 //! The results of several runs: a folder of scenarios, many seeds of one, or both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Serialize, Serializer};
 
@@ -10,7 +10,7 @@ use super::{
     run::{RunReport, tone},
     saved::FORMAT,
 };
-use crate::play::Caveats;
+use crate::play::{Caveats, Waiting};
 
 #[derive(Default)]
 pub struct Suite {
@@ -59,6 +59,20 @@ fn spread_section<'a>(runs: &[RunReport], is_full: bool) -> Document<'a> {
     Table::new(["figure", "runs", "mean", "deviation", "min", "median", "max"], rows).section(&heading, usize::MAX)
 }
 
+/// Those of several runs together, with the scenario of each waiting job.
+fn caveats<'a>(runs: impl Iterator<Item = &'a RunReport> + Clone) -> Caveats {
+    let waiting = runs.clone().flat_map(|run| {
+        run.caveats
+            .waiting
+            .iter()
+            .map(|it| Waiting { object: format!("{} in {}", it.object, run.subject.scenario), ..it.clone() })
+    });
+    Caveats {
+        waiting: BTreeSet::from_iter(waiting).into_iter().collect(),
+        ..Caveats::union(runs.map(|run| &run.caveats))
+    }
+}
+
 fn failure(runs: &[RunReport]) -> Option<&RunReport> {
     runs.iter().find(|run| run.problem().is_some())
 }
@@ -87,7 +101,7 @@ fn row(runs: &[RunReport]) -> [Text; 5] {
 }
 
 impl Suite {
-    fn files(&self) -> impl Iterator<Item = &[RunReport]> {
+    fn files(&self) -> impl Iterator<Item = &[RunReport]> + Clone {
         self.runs.chunk_by(|a, b| self.has_seeds && a.path == b.path)
     }
 
@@ -96,6 +110,8 @@ impl Suite {
         let mut text = format!("{} passed", self.runs.len() - failed);
         let others = [(failed, "failed"), (self.errors.len(), "could not be run")];
         text.extend(others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")));
+        let accepted = self.runs.iter().flat_map(|run| &run.violations).filter(|it| it.accepted).count();
+        text += &caveats(self.runs.iter()).summary(accepted);
         if failed + self.errors.len() == 0 { Tone::Good } else { Tone::Bad }.on(text)
     }
 }
@@ -126,9 +142,9 @@ impl Report for Suite {
             .push(Block::Table(Table::new(["", "scenario", "verdict", "requests", "wasted"], self.files().map(row))));
         document.extend(self.files().filter(|_| self.has_seeds).flat_map(|runs| spread_section(runs, is_full)));
         let length = document.len();
-        document.extend(self.files().filter_map(failure).flat_map(|run| run.findings(false)));
         let passed = self.files().filter(|runs| failure(runs).is_none()).flatten();
-        document.extend(Caveats::union(passed.map(|run| &run.caveats)).document(is_full));
+        document.extend(caveats(passed).document(is_full));
+        document.extend(self.files().filter_map(failure).flat_map(|run| run.findings(false)));
         let errors = self.errors.iter().map(|(_, error)| [error.into()]);
         document.extend(Table::new(["error"], errors).section("Could not be run", usize::MAX));
         // On a terminal it is the last line that is in sight.

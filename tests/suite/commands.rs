@@ -91,12 +91,18 @@ fn the_pods_of_a_dump_stay_as_they_are() {
 fn check_reads_every_file_and_runs_none() {
     let (refused, misspelt) =
         (scenario("", "JOB, JOB"), JOB.replace("spec: {template", "spec: {paralelism: 2, template"));
-    let folder = folder(&[("all/bad.ron", "Scenario("), ("all/refused.ron", &refused), ("job.yaml", &misspelt)]);
+    let folder = folder(&[
+        ("all/bad.ron", "Scenario("),
+        ("all/refused.ron", &refused),
+        ("job.yaml", &misspelt),
+        ("odd.yaml", &JOB.replace("spec: {template", "spec: {colour: red, template")),
+    ]);
     let check = |args: &[&str]| reconsim_in(folder.path(), &[&["check"], args].concat());
     let report = check(&["all", "--format", "json"]).exits(2).json();
     assert_eq!(Vec::from_iter(items(&report["files"]).map(|it| it["valid"] == true)), [false, true]);
-    assert!(check(&["job.yaml"]).exits(0).err.contains("parallelism"));
-    check(&["job.yaml", "--strict"]).exits(2);
+    assert!(check(&["job.yaml"]).exits(2).err.contains("parallelism"));
+    assert!(check(&["odd.yaml"]).exits(0).err.contains("colour"));
+    check(&["odd.yaml", "--strict"]).exits(2);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::{
     api::{Kind, KueueConfig, Object, QUEUE_NAME, Typed},
     input::Warning,
     manifest::{self, Document},
-    plan::{Plan, dump},
+    plan::{Plan, dump, queued::queues_its_pods},
     releases::{Component, KueueGate, KueueJobs},
 };
 
@@ -51,6 +51,9 @@ pub fn review(plan: &Plan) -> Vec<Warning> {
                 && release.has(KueueJobs::QueueLabelOnly) =>
             {
                 format!("names its queue in an annotation, and Kueue {version} reads only the label")
+            }
+            _ if is_job && queues_its_pods(object) && !config.integrates(Kind::Pod) => {
+                format!("has its queue label on its Pod template, where Kueue {version} does not read it as configured")
             }
             _ => return None,
         };

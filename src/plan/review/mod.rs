@@ -1,12 +1,21 @@
 //! Finds, before a run, the parts of a plan that would test nothing or that the model would leave out.
 
 mod integrations;
+mod pod_security;
 mod policies;
+mod rules;
 mod steps;
 
 use super::Plan;
 use crate::input::Warning;
 
 pub fn all(plan: &Plan) -> Vec<Warning> {
-    [steps::review(plan), policies::review(plan), integrations::review(plan)].concat()
+    [
+        steps::review(plan),
+        policies::review(plan),
+        rules::review(plan),
+        integrations::review(plan),
+        pod_security::review(plan),
+    ]
+    .concat()
 }

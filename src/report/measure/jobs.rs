@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Key, Kind, Object, POD_GROUP_NAME, Phase, Pod, Str, Typed, Workload},
+    api::{Key, Kind, Object, POD_GROUP_NAME, Phase, Pod, QUEUE_NAME, Str, Typed, Workload},
     apiserver::{Read, Store},
     events::{Fact, Next, Outcome},
 };
@@ -44,6 +44,8 @@ pub struct Job {
     pub priority: i32,
     /// Whether it ever had a Workload.
     pub is_queued: bool,
+    /// Whether it was created with a queue label.
+    pub names_queue: bool,
     pub created: f64,
     pub admitted: Option<f64>,
     pub last_admitted: Option<f64>,
@@ -146,7 +148,8 @@ impl Ledger {
         }
         let job = self.jobs.len() as u32;
         self.groups.extend(group.map(|group| (group, job)));
-        self.jobs.push(Job::new(group.unwrap_or(object.key()), at));
+        self.jobs
+            .push(Job { names_queue: meta.labels.contains(QUEUE_NAME), ..Job::new(group.unwrap_or(object.key()), at) });
         job
     }
 
@@ -183,6 +186,7 @@ impl Job {
             queue: Str::EMPTY,
             priority: 0,
             is_queued: false,
+            names_queue: false,
             created,
             admitted: None,
             last_admitted: None,
@@ -194,6 +198,11 @@ impl Job {
             pod_seconds_lost: 0.0,
             churn: Tally::default(),
         }
+    }
+
+    /// One that never got a Workload counts too, unless it ran without.
+    pub fn is_unadmitted(&self) -> bool {
+        self.admitted.is_none() && (self.is_queued || self.names_queue && self.first_pod.or(self.finished).is_none())
     }
 
     pub fn ended(&self) -> Option<f64> {

@@ -14,7 +14,7 @@ use super::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Waits {
     pub jobs: usize,
-    /// Jobs with a Workload that was never admitted.
+    /// Jobs that asked for a queue and were never admitted.
     pub unadmitted: usize,
     pub finished: usize,
     pub evictions: u64,
@@ -49,7 +49,7 @@ impl Waits {
             |until: fn(&Job) -> Option<f64>| Summary::of(jobs.iter().filter_map(|job| Some(until(job)? - job.created)));
         Self {
             jobs: jobs.len(),
-            unadmitted: jobs.iter().filter(|job| job.is_queued && job.admitted.is_none()).count(),
+            unadmitted: jobs.iter().filter(|job| job.is_unadmitted()).count(),
             finished: jobs.iter().filter(|job| job.finished.is_some()).count(),
             evictions: jobs.iter().map(|job| u64::from(job.evictions)).sum(),
             admission: waits(|job| job.admitted),

@@ -11,7 +11,7 @@ const PODS: &str = "spec: {template: {spec: {containers: [{name: c}]}}}";
 
 #[test]
 fn a_kind_that_could_change_the_answer_is_a_gap() {
-    let labelled = "spec: {template: {metadata: {labels: {kueue.x-k8s.io/queue-name: main}}}}";
+    let labelled = "spec: {template: {metadata: {labels: {kueue.x-k8s.io/queue-name: main}}, spec: {containers: []}}}";
     let hook = "webhooks: [{name: h, rules: [{resources: [pods]}]}]";
     for (api_version, kind, rest) in [
         ("ray.io/v1", "RayCluster", ""),
@@ -29,7 +29,11 @@ fn a_kind_that_could_change_the_answer_is_a_gap() {
 fn what_has_no_bearing_still_passes() {
     let steps = [
         object("v1", "ConfigMap", "data: {kueue.x-k8s.io/queue-name: main}"),
-        object("policy/v1", "PodDisruptionBudget", ""),
+        object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            "spec: {selector: {matchLabels: {kueue.x-k8s.io/queue-name: main}}}",
+        ),
         object("apps/v1", "Deployment", PODS),
         object(
             "admissionregistration.k8s.io/v1",
@@ -71,6 +75,20 @@ fn a_field_or_key_is_a_gap_in_a_manifest_and_in_each_sort_of_patch() {
         (patch("PatchStatus", "workload-of:job/a", r#"{"status": {"clusterName": "far"}}"#), "clusterName"),
     ];
     cases.iter().for_each(|(step, name)| assert_gap(&running("", step), name));
+}
+
+#[test]
+fn pod_security_is_a_gap_only_where_it_might_refuse_a_pod() {
+    let key = "pod-security.kubernetes.io/enforce";
+    let level = |level| {
+        patch("Patch", "namespace/default", &format!(r#"{{"metadata": {{"labels": {{"{key}": "{level}"}}}}}}"#))
+    };
+    run(&running("", &level("baseline"))).exits(0);
+    assert_gap(&running("", &level("restricted")), key);
+    assert_gap(
+        &running("", &(level("baseline") + &job("b", 1).replace("restartPolicy", "hostIPC: true, restartPolicy"))),
+        key,
+    );
 }
 
 #[test]
@@ -121,6 +139,7 @@ fn every_command_and_format_names_a_gap_and_a_waiver() {
             assert!(code == 3 || out.to_lowercase().contains("waived"), "{args:?}: {out}");
         }
     }
+    assert!(reconsim_in(place.path(), &["compare", "open.ron", "waived.ron"]).exits(0).out.contains("RayJob"));
     let report = reconsim::Scenario::parse(&open).unwrap().run().unwrap();
     assert_eq!((report.verdict(), report.warnings().len()), (reconsim::Verdict::Inconclusive, 1));
     assert_eq!(Vec::from_iter(report.gaps().map(|(name, _)| name)), ["RayJob"]);

@@ -122,6 +122,16 @@ fn a_rule_that_was_never_judged_is_a_gap() {
 }
 
 #[test]
+fn a_slip_that_would_make_a_rule_always_true_is_refused() {
+    let rule = |test: &str| running(&format!(r#"invariants: [(name: "r", {test})],"#), "");
+    assert_refused(&rule(r#"each: "job", always: "!has(object.status.faild)""#), "did you mean failed?");
+    assert_refused(&rule(r#"each: "job", always: "object.spec.?suspended.orValue(true)""#), "did you mean suspend?");
+    assert_refused(&rule(r#"always: "workloads.all(it, !it.hasCondition('Evictd'))""#), "did you mean Evicted?");
+    run(&rule(r#"each: "job", always: "!has(object.metadata.labels.team) && object.status.conditions.size() < 9""#))
+        .exits(0);
+}
+
+#[test]
 fn a_scenario_that_does_nothing_is_no_pass() {
     assert_gap(&queued("", ""), "steps");
 }

@@ -64,6 +64,31 @@ fn an_assertion_about_another_job_excuses_nothing() {
 }
 
 #[test]
+fn deleting_a_job_does_not_hide_the_slip_that_kept_it_waiting() {
+    let clean_up = r#"Settle, Delete("job/z"),"#;
+    assert_gap(&running("", &(job("z", 1).replace("name: main", "name: mian") + clean_up)), "localqueue/mian");
+    run(&running("", &(job("z", 4) + clean_up))).exits(0);
+    run(&queued("", &(job("z", 1) + clean_up + &queues("")))).exits(0);
+}
+
+#[test]
+fn a_job_with_no_workload_counts_as_never_admitted() {
+    let ranked = job("z", 1).replace("labels: {", "labels: {kueue.x-k8s.io/priority-class: gold, ");
+    assert_eq!(run(&running("", &ranked)).exits(3).json()["queueing"]["all"]["unadmitted"], 1);
+}
+
+#[test]
+fn merged_shards_keep_a_gap_although_one_of_them_had_no_schedule() {
+    let place = folder(&[("s.ron", &running("", &job("z", 1).replace("name: main", "name: mian")))]);
+    for shard in ["0", "1"] {
+        let args = ["explore", "s.ron", "--runs", "1", "--shard", &format!("{shard}/2"), "--format", "json"];
+        std::fs::write(place.path().join(format!("{shard}.json")), reconsim_in(place.path(), &args).out).unwrap();
+    }
+    let merged = reconsim_in(place.path(), &["merge", "0.json", "1.json", "--format", "json"]).exits(3).json();
+    assert_eq!((gaps(&merged), waiting(&merged).len()), (vec!["localqueue/mian"], 1));
+}
+
+#[test]
 fn an_incomplete_pod_group_is_one_waiting_job() {
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {kueue.x-k8s.io/pod-group-total-count: '2'}, \
         labels: {kueue.x-k8s.io/queue-name: main, kueue.x-k8s.io/pod-group-name: team}}, spec: {containers: [{name: c, image: i}]}}";
@@ -122,7 +147,9 @@ fn a_job_that_ran_and_was_stopped_did_start() {
 #[test]
 fn the_verdict_line_counts_waiting_jobs_and_each_format_lists_them() {
     let place = folder(&[("s.ron", &running("", &(job("b", 4) + &job("z", 4))))]);
-    for command in [&["run"][..], &["explore", "--runs", "2"], &["matrix", "--vary", "kueue=0.18,0.19"]] {
+    for command in
+        [&["run"][..], &["run", "--seeds", "2"], &["explore", "--runs", "2"], &["matrix", "--vary", "kueue=0.18,0.19"]]
+    {
         let out = |format| reconsim_in(place.path(), &[command, &["s.ron", "--format", format]].concat()).exits(0).out;
         assert!(out("table").lines().next().unwrap().contains("2 jobs never started"), "{command:?}");
         for format in ["table", "json", "markdown", "junit"] {
