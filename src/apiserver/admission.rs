@@ -12,9 +12,7 @@ pub enum Stage {
     Mutate,
     /// A CRD's schema and CEL rules. These outlive the operator's process too.
     Schema,
-    /// ValidatingAdmissionPolicies.
-    Policy,
-    /// Validating webhooks.
+    /// Validating webhooks. Admission policies come just before them.
     Validate,
 }
 
@@ -27,7 +25,27 @@ pub struct Review<'a, T = Object> {
     pub new: &'a mut T,
 }
 
+/// A write or a delete, as admission policies see it.
+pub struct Attempt<'a> {
+    pub part: Part,
+    /// `None` on create.
+    pub old: Option<&'a Object>,
+    /// `None` on delete.
+    pub new: Option<&'a Object>,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn object(&self) -> &'a Object {
+        self.new.or(self.old).expect("a request is about an object")
+    }
+}
+
 pub trait Admission {
+    /// Runs the ValidatingAdmissionPolicies, if there are any.
+    fn check_policies(&self, _attempt: &Attempt) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Runs every rule of one stage, and stops at the first that refuses.
     fn run(&self, stage: Stage, review: &mut Review) -> Result<(), Error>;
 

@@ -1,6 +1,6 @@
 //! Deletion: grace periods, finalizers and propagation. This is `rest.BeforeDelete` and `Store.Delete`.
 
-use super::{Decision, DeleteOptions, Error, Propagation, Server, server::require_uid};
+use super::{Attempt, Decision, DeleteOptions, Error, Part, Propagation, Server, server::require_uid};
 use crate::api::{Kind, Object, Pod, Stamp, Typed};
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -17,6 +17,7 @@ impl Server<'_> {
         if running_grace.is_some_and(|seconds| grace >= seconds) {
             return Ok(Decision::Keep(old.clone()));
         }
+        self.admission.check_policies(&Attempt { part: Part::Main, old: Some(old), new: None })?;
         let mut new = old.clone();
         set_propagation(&mut new, options.propagation);
         let is = new.meta_mut();

@@ -19,7 +19,7 @@ mod store;
 mod table;
 
 pub use self::{
-    admission::{Admission, Review, Stage},
+    admission::{Admission, Attempt, Review, Stage},
     error::{Error, Reason},
     field::FieldErrors,
     index::Index,

@@ -1,6 +1,8 @@
 //! The order of work in a create, update or patch: `registry.Store` and the handlers in front of it.
 
-use super::{Admission, Body, Error, FieldErrors, Lock, Part, Read, Reason, Request, Review, Stage, Store, rules};
+use super::{
+    Admission, Attempt, Body, Error, FieldErrors, Lock, Part, Read, Reason, Request, Review, Stage, Store, rules,
+};
 use crate::{
     api::{Key, Object, ResourceVersion, Stamp, Str, Typed, wire},
     releases::Release,
@@ -148,9 +150,9 @@ impl Server<'_> {
         rules::validate(self, review, &mut errors);
         errors.into_invalid(key)?;
         rules::approve(self, review)?;
-        [Stage::Schema, Stage::Policy, Stage::Validate]
-            .into_iter()
-            .try_for_each(|stage| self.admission.run(stage, review))
+        self.admission.run(Stage::Schema, review)?;
+        self.admission.check_policies(&Attempt { part: review.part, old: review.old, new: Some(review.new) })?;
+        self.admission.run(Stage::Validate, review)
     }
 }
 

@@ -128,11 +128,8 @@ impl Webhook {
 
     pub(super) fn install(&self, program: &mut Program) {
         let admit = self.admit.clone();
-        let webhook = runtime::Webhook::for_kind(
-            self.name.as_str(),
-            self.stage,
-            Some(self.kind),
-            move |_, review: &mut Review| {
+        let webhook =
+            runtime::Webhook::for_kind(self.name.as_str(), self.stage, self.kind, move |_, review: &mut Review| {
                 let sent = json(review.new);
                 let mut answer = sent.clone();
                 admit(review.old.map(json).as_ref(), &mut answer)
@@ -145,8 +142,7 @@ impl Webhook {
                     *review.new = changed;
                 }
                 Ok(())
-            },
-        );
+            });
         program.webhook(if self.fails_open { webhook.fail_open() } else { webhook });
     }
 }

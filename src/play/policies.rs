@@ -12,10 +12,8 @@ use crate::{
 /// The names of policies. They do not steer a run, so they are not part of its fingerprint.
 #[derive(Clone, Default)]
 pub struct PolicyUse {
-    /// Those that are under test and have matched no create or update.
+    /// Those that are under test and have matched no request.
     unmatched: List<Str>,
-    /// Those that have matched no delete, to which the model does not apply them.
-    without_deletes: List<Str>,
 }
 
 fn policies<'a>(documents: impl Iterator<Item = &'a Document>) -> impl Iterator<Item = &'a Document> {
@@ -32,23 +30,17 @@ impl PolicyUse {
         if !plan.scenario.has_policies && plan.policies.is_empty() {
             return Self::default();
         }
-        let name = |it: &Document| it.object.meta().name;
-        Self {
-            unmatched: policies(plan.submitted()).map(name).collect(),
-            without_deletes: policies(plan.submitted().chain(&plan.scenario.state)).map(name).collect(),
-        }
+        Self { unmatched: policies(plan.submitted()).map(|it| it.object.meta().name).collect() }
     }
 
     pub fn notice(&mut self, event: &Event, cluster: &Cluster) {
-        if self.unmatched.is_empty() && self.without_deletes.is_empty() {
+        if self.unmatched.is_empty() {
             return;
         }
         for exchange in event.exchanges() {
-            let names =
-                if exchange.request.verb() == "delete" { &mut self.without_deletes } else { &mut self.unmatched };
-            let applies = |name: &Str| policy::applies(*name, exchange, &cluster.store);
-            if names.iter().any(applies) {
-                names.retain(|name| !applies(name));
+            let applies = |name: &Str| policy::applies(*name, exchange, cluster);
+            if self.unmatched.iter().any(applies) {
+                self.unmatched.retain(|name| !applies(name));
             }
         }
     }
@@ -59,11 +51,5 @@ impl PolicyUse {
         }
         let unused = policies(plan.submitted()).filter(|it| self.unmatched.contains(&it.object.meta().name));
         unused.map(|it| warning(it, "matched no request through a binding that denies")).collect()
-    }
-
-    pub fn unmodelled(&self, plan: &Plan) -> Vec<Warning> {
-        let all = policies(plan.submitted().chain(&plan.scenario.state));
-        let passed_over = all.filter(|it| !self.without_deletes.contains(&it.object.meta().name));
-        passed_over.map(|it| warning(it, "matched a DELETE, to which the model does not apply policies")).collect()
     }
 }

@@ -249,7 +249,6 @@ impl<B: Backend> Run<B> {
             if self.user.is_reported() { self.starts.conclude(plan, &self.cluster) } else { Default::default() };
         // The steps that a run did not reach might have set up the rest.
         warnings.retain(|_| self.end == Some(End::Judged));
-        warnings.extend(self.policies.unmodelled(plan));
         Outcome {
             end: self.end.unwrap_or(End::Limit(Limit::Steps(self.step_limit))),
             violations,

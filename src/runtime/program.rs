@@ -17,6 +17,7 @@ pub struct Program {
     pub forget: Option<fn(&Release, &mut Object)>,
     /// Reports what the process's memory holds, for the invariants to check.
     pub beliefs: Option<fn(&View, Topic) -> Vec<Belief>>,
+    pub policies: Option<super::webhook::PolicyPlugin>,
     pub(super) config: Arc<dyn Any + Send + Sync>,
     pub(super) controllers: Vec<Controller>,
     pub(super) clients: Vec<Client>,
@@ -59,6 +60,7 @@ impl Program {
             release,
             forget: None,
             beliefs: None,
+            policies: None,
             config: Arc::new(config),
             controllers: Vec::new(),
             clients: vec![Client::UNLIMITED],
@@ -103,9 +105,7 @@ impl Program {
 
     /// Webhooks of one stage run in the order in which they were added.
     pub fn webhook(&mut self, webhook: Webhook) {
-        let slots = webhook.kind.map_or(0..Kind::SLOTS, |kind| kind.slot()..kind.slot() + 1);
-        let webhook = Arc::new(webhook);
-        self.webhooks[slots].iter_mut().for_each(|webhooks| webhooks.push(webhook.clone()));
+        self.webhooks[webhook.kind.slot()].push(Arc::new(webhook));
     }
 
     /// Declares the API version in which this program's CRD stores a kind.

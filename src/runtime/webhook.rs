@@ -5,9 +5,13 @@ use std::cell::{Cell, RefCell};
 use super::{View, World};
 use crate::{
     api::{Kind, Object, OfKind, Str, Typed},
-    apiserver::{Admission, Error, Part, Reason, Review, Stage},
+    apiserver::{Admission, Attempt, Error, Part, Reason, Review, Stage},
     events::State,
+    releases::{Component, Release},
 };
+
+/// The API server's plugin for admission policies.
+pub type PolicyPlugin = fn(&World, &Attempt) -> Result<(), Error>;
 
 type Admitter = Box<dyn Fn(&View, &mut Review) -> Result<(), Error> + Send + Sync>;
 
@@ -17,8 +21,7 @@ type Admitter = Box<dyn Fn(&View, &mut Review) -> Result<(), Error> + Send + Syn
 /// server's "denied the request". In the others the API server runs it, so it outlives the process.
 pub struct Webhook {
     name: &'static str,
-    /// `None` for every kind.
-    pub(super) kind: Option<Kind>,
+    pub(super) kind: Kind,
     stage: Stage,
     on_create: bool,
     on_update: bool,
@@ -35,17 +38,17 @@ impl Webhook {
         stage: Stage,
         rule: impl Fn(&View, &mut Review<T>) -> Result<(), Error> + Send + Sync + 'static,
     ) -> Self {
-        Self::for_kind(name, stage, Some(T::KIND), move |view, review| match T::cast_mut(review.new) {
+        Self::for_kind(name, stage, T::KIND, move |view, review| match T::cast_mut(review.new) {
             Some(new) => rule(view, &mut Review { part: review.part, old: review.old.and_then(T::cast), new }),
             None => Ok(()),
         })
     }
 
-    /// [`Webhook::new`] for a kind known only at run time, or for every kind.
+    /// [`Webhook::new`] for a kind known only at run time.
     pub fn for_kind(
         name: &'static str,
         stage: Stage,
-        kind: Option<Kind>,
+        kind: Kind,
         rule: impl Fn(&View, &mut Review) -> Result<(), Error> + Send + Sync + 'static,
     ) -> Self {
         let (on_create, on_update, on_status, fails_open) = (true, true, false, false);
@@ -76,7 +79,7 @@ impl Webhook {
     }
 
     pub(super) fn covers(&self, kind: Kind, part: Part, is_create: bool) -> bool {
-        self.kind.is_none_or(|own| own == kind)
+        self.kind == kind
             && match part {
                 Part::Main if is_create => self.on_create,
                 Part::Main => self.on_update,
@@ -144,6 +147,11 @@ impl<'a> Chain<'a> {
 }
 
 impl Admission for Chain<'_> {
+    fn check_policies(&self, attempt: &Attempt) -> Result<(), Error> {
+        let mut plugins = self.world.processes().filter_map(|(_, process)| process.program.0.policies);
+        plugins.try_for_each(|plugin| plugin(self.world, attempt))
+    }
+
     fn run(&self, stage: Stage, review: &mut Review) -> Result<(), Error> {
         let (kind, part, is_create) = (review.new.kind(), review.part, review.old.is_none());
         let slot = kind.slot();
@@ -170,6 +178,10 @@ impl Admission for Chain<'_> {
 }
 
 impl World {
+    pub fn release_of(&self, component: Component) -> Option<&Release> {
+        self.processes().find(|(own, _)| *own == component).map(|(_, process)| &process.program.0.release)
+    }
+
     /// The API version in which a kind is stored. An object of an unmodelled kind carries its own.
     pub fn api_version(&self, kind: Kind) -> &'static str {
         let mut declared = self.processes().flat_map(|(_, process)| &process.program.0.api_versions);

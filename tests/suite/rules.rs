@@ -79,6 +79,20 @@ fn each_part_of_a_policy_bears_on_its_answer() {
         ("validations: [{expression: 'false', reason: Forbidden}]", "", 403, "denied request"),
         ("validations: [{expression: object.spec.nope}]", "", 422, "resulted in error"),
         ("validations: [{expression: object.spec.nope}], failurePolicy: Ignore", "", 201, ""),
+        (
+            "validations: [{expression: object.spec.nope}, {expression: 'false'}], failurePolicy: Ignore",
+            "",
+            422,
+            "failed",
+        ),
+        ("validations: [{expression: 'false', reason: RequestEntityTooLarge}]", "", 413, "denied request"),
+        ("validations: [{expression: 'has(request.subResource)', message: ' none '}]", "", 422, "request: none"),
+        (
+            "variables: [{name: v, expression: object.x}], validations: [{expression: variables.v}]",
+            "",
+            422,
+            "no such key: x",
+        ),
         (named, "", 422, "denied request: not a"),
         (capped, "paramRef: {name: caps, parameterNotFoundAction: Deny}", 422, "failed expression"),
         (capped, "paramRef: {name: other, parameterNotFoundAction: Deny}", 422, "no params found"),
@@ -89,6 +103,45 @@ fn each_part_of_a_policy_bears_on_its_answer() {
             response["code"] == code && text(&response["message"]).contains(words),
             "{policy} {binding}: {response}"
         );
+    }
+}
+
+/// What a policy that denies all that it matches says to each of a user's requests.
+fn denied(constraints: &str) -> Vec<String> {
+    let head = "apiVersion: admissionregistration.k8s.io/v1, metadata: {name: p}, kind: ValidatingAdmissionPolicy";
+    let message = "request.operation + ' ' + request.kind.kind + ' ' + request.kind.version";
+    let manifest = format!(
+        "{{{head}, spec: {{matchConstraints: {{{constraints}}}, validations: [{{expression: 'false', messageExpression: {message:?}}}]}}}}\n\
+         ---\n{{{head}Binding, spec: {{policyName: p, validationActions: [Deny]}}}}"
+    );
+    let steps = r#"Try("1", Create("{apiVersion: v1, kind: Namespace, metadata: {name: own, labels: {env: dev}}}")),
+        Try("2", Create("{apiVersion: kueue.x-k8s.io/v1beta1, kind: ResourceFlavor, metadata: {name: f}}")),
+        Try("3", JOB), Try("4", Delete("job/a"))"#;
+    let text = scenario(r#"waive: ["p"],"#, steps).replace("cluster: {", r#"cluster: {"kueue": (version: "0.18"), "#);
+    let folder = folder(&[("s.ron", &text), ("p.yaml", &manifest)]);
+    let report = reconsim_in(folder.path(), &["run", "s.ron", "--policy", "p.yaml", "--format", "json"]).json();
+    let responses = report["responses"].as_object().unwrap().values();
+    responses.filter_map(|it| Some(it["message"].as_str()?.split_once("denied request: ")?.1.to_owned())).collect()
+}
+
+#[test]
+fn a_policy_matches_by_operation_version_scope_and_namespace() {
+    let rule = |versions: &str, operation: &str, more: &str| {
+        format!(
+            "resourceRules: [{{apiGroups: ['*'], resources: ['*'], apiVersions: [{versions}], operations: [{operation}], {more}}}]"
+        )
+    };
+    for (constraints, expected) in [
+        (rule("v1", "DELETE", ""), &["DELETE Job v1"][..]),
+        (rule("v1", "CREATE", "scope: Cluster"), &["CREATE Namespace v1"]),
+        (rule("v1beta1", "CREATE", ""), &["CREATE ResourceFlavor v1beta1"]),
+        (rule("v1beta1", "CREATE", "") + ", matchPolicy: Exact", &[]),
+        (
+            rule("'*'", "CREATE", "") + ", namespaceSelector: {matchLabels: {env: prod}}",
+            &["CREATE ResourceFlavor v1beta2"],
+        ),
+    ] {
+        assert_eq!(denied(&constraints), expected, "{constraints}");
     }
 }
 

@@ -1,11 +1,12 @@
 //! Whether a policy can apply to anything, and whether it applied to a request.
 
-use super::{BINDING, POLICY, PolicyEvaluation, ResourceRule, Spec, Write, bindings, lists};
+use super::{Attributes, BINDING, POLICY, PolicyEvaluation, Spec, bindings, matching::lists, spec::ResourceRule};
 use crate::{
     api::{Kind, Object, Other, Str, Typed, wire},
-    apiserver::Store,
-    events::Exchange,
+    apiserver::Attempt,
+    events::{Cluster, Exchange},
     input::{Weight, suggestion},
+    releases::Component,
 };
 
 pub fn is_policy(object: &Object) -> bool {
@@ -47,28 +48,20 @@ fn slip(rule: &ResourceRule) -> Option<String> {
     })
 }
 
-/// Whether the policy of this name had a say in a write, or on a real cluster would have had one in a delete.
-pub fn applies(name: Str, exchange: &Exchange, store: &Store) -> bool {
+/// Whether the policy of this name had a say in a request.
+pub fn applies(name: Str, exchange: &Exchange, cluster: &Cluster) -> bool {
     if let Some(error) = exchange.error() {
         return error.message.contains(&format!("{POLICY} '{name}'"));
     }
-    let operation = match exchange.request.verb() {
-        "get" => return false,
-        "create" => "CREATE",
-        "delete" => "DELETE",
-        _ => "UPDATE",
+    let (verb, old) = (exchange.request.verb(), exchange.before.as_ref());
+    let Some(object) = exchange.after.as_ref().or(old).filter(|it| verb != "get" && !super::concerns(it)) else {
+        return false;
     };
-    let old = exchange.before.as_ref();
-    let Some(new) = exchange.after.as_ref().or(old).filter(|it| !super::concerns(it)) else { return false };
-    let review = &Write { operation, part: exchange.request.part, old, new };
-    bindings(store).iter().filter(|(_, binding, _)| binding.policy_name == name).any(|(_, binding, policy)| {
-        let case = PolicyEvaluation { view: store, review, policy, binding };
-        let passes_conditions = |rule| {
-            case.parameters().unwrap_or_default().into_iter().any(|parameters| {
-                let variables = case.variables(rule, parameters);
-                policy.match_conditions.iter().all(|it| it.expression.test(&variables) != Ok(false))
-            })
-        };
-        case.rule().is_some_and(passes_conditions)
+    let attempt = Attempt { part: exchange.request.part, old, new: (verb != "delete").then_some(object) };
+    let kueue = cluster.installation(Component::Kueue).map(|it| &it.release);
+    let request = Attributes::new(&attempt, &cluster.store, cluster.api_version(object.kind()), kueue);
+    let mut own = bindings(&cluster.store).into_iter().filter(|(_, binding, _)| binding.policy_name == name);
+    own.any(|(_, binding, policy)| {
+        PolicyEvaluation::new(&request, &policy, &binding).is_some_and(|it| it.passes_conditions())
     })
 }

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::{
     api::{LabelSelector, Other, Str, digest, wire},
+    apiserver::Reason,
     expression::Expression,
+    input::suggestion,
 };
 
 pub const POLICY: &str = "ValidatingAdmissionPolicy";
@@ -22,7 +24,7 @@ pub struct Spec {
     pub match_conditions: Vec<NamedExpression>,
     pub variables: Vec<NamedExpression>,
     pub validations: Vec<Validation>,
-    pub failure_policy: String,
+    pub failure_policy: FailurePolicy,
     pub param_kind: Option<ParamKind>,
 
     pub policy_name: Str,
@@ -38,6 +40,48 @@ pub struct Match {
     pub object_selector: LabelSelector,
     pub resource_rules: Vec<ResourceRule>,
     pub exclude_resource_rules: Vec<ResourceRule>,
+    pub match_policy: MatchPolicy,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+pub enum MatchPolicy {
+    #[default]
+    Equivalent,
+    Exact,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+pub enum Scope {
+    #[default]
+    #[serde(rename = "*")]
+    All,
+    Cluster,
+    Namespaced,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+pub enum StatusReason {
+    #[default]
+    Invalid,
+    Forbidden,
+    RequestEntityTooLarge,
+}
+
+impl From<StatusReason> for Reason {
+    fn from(reason: StatusReason) -> Self {
+        match reason {
+            StatusReason::Invalid => Self::Invalid,
+            StatusReason::Forbidden => Self::Forbidden,
+            StatusReason::RequestEntityTooLarge => Self::TooLarge,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -48,6 +92,7 @@ pub struct ResourceRule {
     pub operations: Vec<String>,
     pub resources: Vec<String>,
     pub resource_names: Vec<Str>,
+    pub scope: Scope,
 }
 
 #[derive(Deserialize)]
@@ -60,9 +105,11 @@ pub struct NamedExpression {
 #[serde(rename_all = "camelCase")]
 pub struct Validation {
     pub expression: Expression,
-    pub message: Option<String>,
+    #[serde(default)]
+    pub message: String,
     pub message_expression: Option<Expression>,
-    pub reason: Option<String>,
+    #[serde(default)]
+    pub reason: StatusReason,
 }
 
 #[derive(Deserialize)]
@@ -101,8 +148,33 @@ impl Spec {
         COMPILED.with_borrow_mut(|compiled| compiled.entry(digest(&object.spec)).or_insert_with(compile).clone())
     }
 
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        let named = self.match_conditions.iter().chain(&self.variables).map(|named| &named.expression);
-        named.chain(self.validations.iter().map(|validation| &validation.expression))
+    pub fn denies(&self) -> bool {
+        self.validation_actions.iter().any(|action| action == "Deny")
+    }
+
+    /// Refuses a name that the API server would not have declared, or that the model has no value for.
+    pub fn check_names(&self) -> Result<(), String> {
+        let conditions = self.match_conditions.iter().map(|it| (&it.expression, false));
+        let validations = self.validations.iter().flat_map(|it| it.message_expression.iter().chain([&it.expression]));
+        let others = self.variables.iter().map(|it| &it.expression).chain(validations);
+        for (expression, has_variables) in conditions.chain(others.map(|it| (it, true))) {
+            let mut declared = vec!["object", "oldObject", "request", "namespaceObject"];
+            declared.extend(self.param_kind.as_ref().map(|_| "params"));
+            declared.extend(has_variables.then_some("variables"));
+            let reads = |name: &str| expression.variables().iter().any(|it| it == name);
+            if reads("authorizer") || reads("request") && expression.text.contains("userInfo") {
+                return Err(
+                    "`authorizer` and `request.userInfo` are not modelled, so this policy cannot be evaluated".into()
+                );
+            }
+            if let Some(name) = expression.variables().iter().find(|name| !declared.contains(&name.as_str())) {
+                return Err(format!(
+                    "undeclared reference to '{name}' in {:?}{}",
+                    expression.text,
+                    suggestion(name, declared)
+                ));
+            }
+        }
+        Ok(())
     }
 }

@@ -25,7 +25,7 @@ pub fn install(program: &mut Program) {
     }
     if !program.release.has(KueueCore::CohortObjects) {
         let missing = || Error::new(Reason::NotFound, "the server could not find the requested resource");
-        program.webhook(Webhook::for_kind("CRD", Stage::Default, Some(Kind::Cohort), move |_, _| Err(missing())));
+        program.webhook(Webhook::for_kind("CRD", Stage::Default, Kind::Cohort, move |_, _| Err(missing())));
     }
     crd(program, defaults::workload, workload_schema::check);
     crd(program, defaults::cluster_queue, queue_schema::cluster_queue);
@@ -65,7 +65,7 @@ fn protecting(name: &'static str, kind: Kind) -> Webhook {
         review.new.meta_mut().add_finalizer(RESOURCE_IN_USE);
         Ok(())
     };
-    Webhook::for_kind(name, Stage::Mutate, Some(kind), rule).create_only()
+    Webhook::for_kind(name, Stage::Mutate, kind, rule).create_only()
 }
 
 fn validating<T: OfKind>(name: &'static str, check: fn(&Release, Option<&T>, &T, &mut FieldErrors)) -> Webhook {

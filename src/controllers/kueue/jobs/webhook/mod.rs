@@ -33,7 +33,7 @@ pub fn install<J: GenericJob>(program: &mut Program, default: fn(&View, &mut J) 
         }
         Ok(())
     };
-    program.webhook(Webhook::for_kind(mutating, Stage::Mutate, Some(J::KIND), mutate).create_only());
+    program.webhook(Webhook::for_kind(mutating, Stage::Mutate, J::KIND, mutate).create_only());
     program.webhook(Webhook::new(validating, Stage::Validate, validate::<J>));
 }
 
