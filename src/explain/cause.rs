@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::{
     api::{Key, Kind, QUEUE_NAME, Str, Typed, wire},
     apiserver::{Read, Store},
-    judge::arithmetic::{Amount, Slot},
+    judge::arithmetic::{QuotaAmount, QuotaSlot},
     releases::Component,
 };
 
@@ -93,11 +93,11 @@ pub enum Cause {
 /// What one flavor lacks.
 #[derive(Clone, Debug)]
 pub struct Shortage {
-    pub slot: Slot,
-    pub asked: Amount,
-    pub available: Amount,
+    pub slot: QuotaSlot,
+    pub asked: QuotaAmount,
+    pub available: QuotaAmount,
     /// The first few jobs that hold the quota, those of the same queue first, and how many there are in all.
-    pub holders: Vec<(Key, Amount)>,
+    pub holders: Vec<(Key, QuotaAmount)>,
     pub holder_count: usize,
 }
 

@@ -12,7 +12,7 @@ use crate::{
     },
     apiserver::{Index, Read, Store},
     events::Cluster,
-    judge::arithmetic::{self, Amount, Slot, Tree},
+    judge::arithmetic::{self, QuotaAmount, QuotaSlot, Tree},
     releases::{Component, KueueCore},
 };
 
@@ -21,7 +21,7 @@ const MOST_HOLDERS: usize = 5;
 
 /// What one pod set asks of one resource group, and the flavors that could give it.
 struct Need {
-    amounts: Vec<(Str, Amount)>,
+    amounts: Vec<(Str, QuotaAmount)>,
     flavors: Vec<Str>,
 }
 
@@ -34,11 +34,11 @@ pub struct Queues<'a> {
     store: &'a Store,
     tree: Tree,
     /// By ClusterQueue: each job's charge, largest first.
-    charges: FxHashMap<(Str, Slot), Vec<(Key, Amount)>>,
+    charges: FxHashMap<(Str, QuotaSlot), Vec<(Key, QuotaAmount)>>,
     /// A job that holds quota and is not ready.
     unready: Option<Key>,
     /// What is left, and what would be with nothing admitted. Nothing is asked yet.
-    supplies: FxHashMap<(Str, Slot, bool), Shortage>,
+    supplies: FxHashMap<(Str, QuotaSlot, bool), Shortage>,
     heads: FxHashMap<Str, Option<&'a Workload>>,
     /// By LocalQueue.
     routes: FxHashMap<Key, Route<'a>>,
@@ -111,7 +111,8 @@ impl<'a> Queues<'a> {
             let Some(readings) = arithmetic::readings(self.cluster, namespace, &set.template.spec) else { continue };
             let reading =
                 readings.into_iter().rfind(|it| it.is_allowed).ok_or(Cause::RequestsNotAllowed { namespace })?;
-            let count = Amount::from(arithmetic::needed_count(workload, set).min(set.min_count.unwrap_or(i32::MAX)));
+            let count =
+                QuotaAmount::from(arithmetic::needed_count(workload, set).min(set.min_count.unwrap_or(i32::MAX)));
             let each = reading.amounts.into_iter().filter(|(_, amount)| *amount > 0 && count > 0);
             let mut asked = Vec::from_iter(each.map(|(resource, amount)| (resource, amount.saturating_mul(count))));
             let uncovered = asked.iter().find(|it| !ignores_undeclared && arithmetic::group_of(queue, it.0).is_none());
@@ -149,12 +150,12 @@ impl<'a> Queues<'a> {
 
     /// Gives each need the first flavor with room. For the first that finds none, it says what each flavor lacks.
     fn shortages(&mut self, queue: Str, needs: &[Need], if_empty: bool) -> Option<Vec<Shortage>> {
-        let mut taken = FxHashMap::<Slot, Amount>::default();
+        let mut taken = FxHashMap::<QuotaSlot, QuotaAmount>::default();
         for Need { amounts, flavors } in needs {
             let mut shortages = Vec::new();
             let roomy = flavors.iter().find(|&&flavor| {
                 let lack = amounts.iter().find_map(|&(resource, amount)| {
-                    let slot = Slot { flavor, resource };
+                    let slot = QuotaSlot { flavor, resource };
                     let (supply, asked) = (
                         self.supply(queue, slot, if_empty),
                         amount.saturating_add(taken.get(&slot).map_or(0, |it| *it)),
@@ -166,12 +167,12 @@ impl<'a> Queues<'a> {
             let Some(&flavor) = roomy else { return Some(shortages) };
             amounts
                 .iter()
-                .for_each(|&(resource, amount)| *taken.entry(Slot { flavor, resource }).or_default() += amount);
+                .for_each(|&(resource, amount)| *taken.entry(QuotaSlot { flavor, resource }).or_default() += amount);
         }
         None
     }
 
-    fn supply(&mut self, queue: Str, slot: Slot, if_empty: bool) -> &Shortage {
+    fn supply(&mut self, queue: Str, slot: QuotaSlot, if_empty: bool) -> &Shortage {
         let Self { tree, charges, supplies, .. } = self;
         supplies.entry((queue, slot, if_empty)).or_insert_with(|| {
             let held = |queue| charges.get(&(queue, slot)).filter(|_| !if_empty).map_or(&[][..], Vec::as_slice);

@@ -4,5 +4,5 @@ pub use super::quota::{
     fit::{check_names, flavor_names, group_of, is_candidate, is_stopped, is_strict, local_queues, suits},
     requests::readings,
     tree::Tree,
-    usage::{Amount, Slot, accumulate, charges, is_charged, needed_count, queue_of},
+    usage::{QuotaAmount, QuotaSlot, accumulate, charges, is_charged, needed_count, queue_of},
 };

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 
 use super::{
     evidence::{self, Check},
-    finding::Breach,
+    finding::PendingViolation,
     history::History,
     jobs::family,
     progress::timers::TimeLimit,
-    quota::{tree::Tree, usage::UsageTotals},
+    quota::{tree::Tree, usage::QuotaTotals},
 };
 use crate::{
     api::{Key, KueueConfig, Object, Stamp, Time, Typed},
@@ -41,8 +41,8 @@ pub struct CheckContext<'a> {
     pub insight: Option<&'a dyn Insight>,
     evidence: &'static [Evidence],
     pub past: &'a History,
-    pub totals: &'a UsageTotals,
-    pub findings: RefCell<Vec<Breach>>,
+    pub totals: &'a QuotaTotals,
+    pub findings: RefCell<Vec<PendingViolation>>,
     /// The time limits that are still to come.
     pub limits: RefCell<Vec<TimeLimit>>,
 }
@@ -51,7 +51,7 @@ impl<'a> CheckContext<'a> {
     pub fn new(
         Knowledge { cluster, insight, evidence }: Knowledge<'a>,
         past: &'a History,
-        totals: &'a UsageTotals,
+        totals: &'a QuotaTotals,
     ) -> Self {
         let (findings, limits) = Default::default();
         Self { cluster, store: &cluster.store, insight, evidence, past, totals, findings, limits }
@@ -110,7 +110,7 @@ impl<'a> CheckContext<'a> {
 
     /// Reports a breach of safety.
     pub fn flag(&self, invariant: &'static str, rule: &str, object: Key, message: String) {
-        self.findings.borrow_mut().push(Breach::new(invariant, rule, object, message));
+        self.findings.borrow_mut().push(PendingViolation::new(invariant, rule, object, message));
     }
 
     /// Reports work that `debtor` owes, and adds what blocks it. Nothing is owed by a component that is not running,
@@ -133,8 +133,10 @@ impl<'a> CheckContext<'a> {
             }
             None => "This stays so throughout a loop.".to_owned(),
         };
-        let finding = Breach::new(invariant, rule, object, format!("{message} {blocker}"));
-        self.findings.borrow_mut().push(Breach { is_refused: refusal.is_some_and(|it| it.is_denial()), ..finding });
+        let finding = PendingViolation::new(invariant, rule, object, format!("{message} {blocker}"));
+        self.findings
+            .borrow_mut()
+            .push(PendingViolation { is_refused: refusal.is_some_and(|it| it.is_denial()), ..finding });
     }
 
     fn next_wake_up(&self, component: Component, object: Key) -> Option<Time> {

@@ -24,6 +24,7 @@ macro_rules! checks {
 checks! {
     MEMORY_AGREES LEDGER_AGREES "Kueue's memory" [Rest, Memory],
     STRICT_ORDER QUEUE_ORDER "the order of admission under StrictFIFO" [Decisions],
+    NOMINAL_VICTIMS QUEUE_ORDER "that a victim's queue was borrowing" [Rest, Decisions],
     LOST_UPDATES NO_LOST_UPDATE "" [Sending],
     FIRST_REFUSAL OWN_WRITES_ACCEPTED "a refusal that does not recur" [Reads],
     EMPTY_WRITES NO_EMPTY_WRITES "" [Sending],
@@ -36,10 +37,13 @@ checks! {
 const AT_REST: &[&str] = &[
     RUNS_ONLY_WHEN_ADMITTED,
     TEMPLATE_FOLLOWS_ADMISSION,
+    WORKLOAD_FOLLOWS_JOB,
     LEDGER_AGREES,
+    POLICIES_ARE_OBEYED,
     FITTING_WORK_IS_ADMITTED,
     ADMITTED_WORK_RUNS,
     EVICTION_COMPLETES,
+    UNUSED_QUOTA_IS_RELEASED,
     FINALIZERS_DRAIN,
     STATUS_CONVERGES,
     TIMERS_FIRE,

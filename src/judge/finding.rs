@@ -18,18 +18,23 @@ macro_rules! invariants {
 
 invariants! {
     QUOTA_RESPECTED "quota-respected",
+    ADMISSION_IS_VALID "admission-is-valid",
     RUNS_ONLY_WHEN_ADMITTED "runs-only-when-admitted",
     TEMPLATE_FOLLOWS_ADMISSION "template-follows-admission",
+    WORKLOAD_FOLLOWS_JOB "workload-follows-job",
+    UNMANAGED_WORK_IS_UNTOUCHED "unmanaged-work-is-untouched",
     LEDGER_AGREES "ledger-agrees",
     QUEUE_ORDER "queue-order",
     PODS_COUNTED_ONCE "pods-counted-once",
     FINISHED_IS_TRUE_AND_FINAL "finished-is-true-and-final",
+    POLICIES_ARE_OBEYED "policies-are-obeyed",
     NO_LOST_UPDATE "no-lost-update",
     IDENTITY_ISOLATION "identity-isolation",
     STATUS_IS_TRUTHFUL "status-is-truthful",
     FITTING_WORK_IS_ADMITTED "fitting-work-is-admitted",
     ADMITTED_WORK_RUNS "admitted-work-runs",
     EVICTION_COMPLETES "eviction-completes",
+    UNUSED_QUOTA_IS_RELEASED "unused-quota-is-released",
     FINALIZERS_DRAIN "finalizers-drain",
     STATUS_CONVERGES "status-converges",
     TIMERS_FIRE "timers-fire",
@@ -61,7 +66,7 @@ pub struct Violation {
 
 /// A finding that is not yet a violation, because a loop may still show it to be a transient.
 #[derive(Clone, Debug)]
-pub(super) struct Breach {
+pub(super) struct PendingViolation {
     pub invariant: &'static str,
     pub object: Key,
     pub message: String,
@@ -70,7 +75,7 @@ pub(super) struct Breach {
     pub is_refused: bool,
 }
 
-impl Breach {
+impl PendingViolation {
     /// `rule` tells apart the ways in which one invariant can break.
     pub fn new(invariant: &'static str, rule: &str, object: Key, message: String) -> Self {
         let signature = format!("{invariant}: {}: {rule}", object.kind.name());
@@ -99,7 +104,11 @@ impl ViolationList {
     }
 
     /// Lists a finding, unless it is listed already or its signature has enough examples.
-    pub fn record(&mut self, cluster: &Cluster, Breach { invariant, object, message, signature, .. }: Breach) {
+    pub fn record(
+        &mut self,
+        cluster: &Cluster,
+        PendingViolation { invariant, object, message, signature, .. }: PendingViolation,
+    ) {
         let new = Violation { invariant, object, message, signature, step: cluster.steps(), at: cluster.elapsed() };
         let is_accepted = self.accepts(&new);
         let mut alike = self.all.iter().filter(|it| it.signature == new.signature && self.accepts(it) == is_accepted);

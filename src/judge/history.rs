@@ -2,7 +2,7 @@
 
 use super::{
     context::Knowledge,
-    jobs::{family, tally::Tallies, template::Requested},
+    jobs::{family, tally::JobTallies, template::Requested},
     quota::usage,
     writes::refusals::Refusals,
 };
@@ -17,7 +17,7 @@ use crate::{
 #[derive(Clone, Default, Hash)]
 pub struct History {
     pub recent: Shared<Recent>,
-    pub tallies: Shared<Tallies>,
+    pub tallies: Shared<JobTallies>,
     pub requested: Shared<Requested>,
     pub refusals: Shared<Refusals>,
     /// The types of the conditions that others than Kueue have set, by the Workload's UID.
@@ -36,11 +36,16 @@ pub struct Recent {
     informed: Option<Vec<Key>>,
     /// Something that decides who may be admitted or preempted has changed, other than a Workload.
     pub rules_moved: bool,
+    /// Such a thing was edited or removed, or one that sets defaults was made. Kueue admits nothing into what it has
+    /// not seen, so merely making a queue or a flavor is no edit.
+    pub rules_edited: bool,
+    /// ClusterQueues of a cohort in which some Workload's charge may have fallen.
+    pub relieved: Lookup<Str, ()>,
     /// Workloads that ceased to be admitted, and their owners.
     pub unadmitted: Lookup<Key, ()>,
     /// Jobs and Pods that went from reporting nothing active to reporting something.
     pub activated: Lookup<Key, ()>,
-    /// Workloads whose priority or pod sets changed.
+    /// Workloads whose spec or boost changed, and jobs and Pods whose labels a user changed.
     pub respecified: Lookup<Key, ()>,
 }
 
@@ -80,7 +85,7 @@ impl History {
             Refusals::forget(&mut self.refusals, exchange.key);
         }
         match exchange.key.kind {
-            Kind::Workload => self.enter_workload(exchange),
+            Kind::Workload => self.enter_workload(cluster, exchange),
             kind if kind.is_work() => self.enter_job(cluster, exchange),
             Kind::Other(_) => {}
             _ => self.enter_rules(exchange),
@@ -99,9 +104,14 @@ impl History {
     }
 
     fn enter_job(&mut self, cluster: &Cluster, exchange: &Exchange) {
-        Tallies::enter(&mut self.tallies, cluster, exchange);
+        JobTallies::enter(&mut self.tallies, cluster, exchange);
         if cluster.state(Component::Kueue).is_none() {
             return;
+        }
+        if exchange.is_by(Component::User)
+            && exchange.updated::<Object>().is_some_and(|(old, new)| old.meta().labels != new.meta().labels)
+        {
+            self.recent.respecified.insert(exchange.key, ());
         }
         let is_pod = exchange.key.kind == Kind::Pod;
         if !is_pod {
@@ -116,7 +126,7 @@ impl History {
         }
     }
 
-    fn enter_workload(&mut self, exchange: &Exchange) {
+    fn enter_workload(&mut self, cluster: &Cluster, exchange: &Exchange) {
         let (old, new) = (exchange.old::<Workload>(), exchange.new_version::<Workload>());
         if new.is_none_or(Workload::is_reserved) && self.recent.informed.is_some() {
             self.recent.informed.iter_mut().for_each(|informed| informed.retain(|key| *key != exchange.key));
@@ -128,11 +138,20 @@ impl History {
                 self.recent.unadmitted.insert(key, ());
             }
         }
-        if old
-            .zip(new)
-            .is_some_and(|(old, new)| (old.priority(), &old.spec.pod_sets) != (new.priority(), &new.spec.pod_sets))
-        {
+        let is_respecified = |(old, new): (&Workload, &Workload)| {
+            old.spec != new.spec
+                || old.meta.annotations.get(usage::PRIORITY_BOOST) != new.meta.annotations.get(usage::PRIORITY_BOOST)
+                || !new.is_reserved() && old.status.reclaimable_pods != new.status.reclaimable_pods
+        };
+        if old.zip(new).is_some_and(is_respecified) {
             self.recent.respecified.insert(exchange.key, ());
+        }
+        if let Some(old) = old.filter(|old| usage::holds_quota(old) && is_relieved(old, new))
+            && let Some(queue) = cluster.store.named::<ClusterQueue>(usage::queue_of(old))
+            && !queue.spec.cohort_name.is_empty()
+            && !self.recent.relieved.contains(&queue.meta.name)
+        {
+            self.recent.relieved.insert(queue.meta.name, ());
         }
         match (old, new) {
             (Some(old), Some(new)) if !exchange.is_by(Component::Kueue) => self.enter_outside_write(old, new),
@@ -163,6 +182,8 @@ impl History {
             return;
         }
         self.recent.rules_moved = true;
+        self.recent.rules_edited |=
+            exchange.before.is_some() || matches!(exchange.key.kind, Kind::LimitRange | Kind::RuntimeClass);
         // A new ClusterQueue only adds quota, but a new Cohort can bring limits.
         match (exchange.key.kind, &exchange.before, &exchange.after) {
             (Kind::ClusterQueue, Some(_), Some(new)) if !new.meta().is_deleting() => {
@@ -174,4 +195,8 @@ impl History {
             _ => {}
         }
     }
+}
+
+fn is_relieved(old: &Workload, new: Option<&Workload>) -> bool {
+    new.is_none_or(|new| !usage::holds_quota(new) || !usage::charges(old).eq(usage::charges(new)))
 }

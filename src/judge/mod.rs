@@ -21,9 +21,9 @@ use std::{sync::Arc, time::Duration};
 
 use self::{
     context::{CheckContext, Knowledge},
-    finding::{Breach, ViolationList},
+    finding::{PendingViolation, ViolationList},
     history::History,
-    jobs::{counting, finality, identity, surplus},
+    jobs::{counting, description, family, finality, identity, operators, surplus, unmanaged},
     progress::{
         changes::{Changes, SurveyScope},
         limits::PendingLimits,
@@ -31,13 +31,7 @@ use self::{
         retries::Retries,
         survey, timers,
     },
-    quota::{
-        admission,
-        order::{self, Order},
-        preemption::Preemptions,
-        reservation,
-        usage::UsageTotals,
-    },
+    quota::{admission, eviction, order::Order, preemption::Preemptions, reservation, usage::QuotaTotals, validity},
     writes::{
         lost_update,
         refusals::Refusals,
@@ -49,7 +43,7 @@ pub use self::{
     finding::{NAMES, Violation, gist},
 };
 use crate::{
-    api::{Key, Note, Object, Unhashed, Workload},
+    api::{Key, Note, Object, Typed, Unhashed, Workload},
     events::{Action, Actor, Cluster, Event, Evidence, Exchange, Fact, Insight, Next, State, What},
     releases::Component,
 };
@@ -72,7 +66,7 @@ pub struct Judge {
 struct Bookkeeping {
     violations: ViolationList,
     surplus: Option<String>,
-    totals: UsageTotals,
+    totals: QuotaTotals,
     loops: LoopDetector,
     evidence: &'static [Evidence],
     changes: Changes,
@@ -122,6 +116,10 @@ impl Judge {
             self.with_context(known, |cx, parts| parts.loops.recur(cx, (actor, key, What::Timer)));
         }
         event.facts.iter().for_each(|fact| self.take_in(known, fact));
+        // Totals that are made afresh come from the store, which already has all that this event wrote.
+        if event.facts.iter().any(|fact| matches!(fact, Fact::Process(..))) {
+            self.rest.0.totals.enter_process(cluster);
+        }
         self.rest.0.repose = self.find_repose(known);
         if self.rest.0.repose != Repose::Busy {
             self.settle(known);
@@ -188,7 +186,6 @@ impl Judge {
             Fact::Process(component, state) => {
                 self.disturb();
                 let rest = &mut self.rest.0;
-                rest.totals.forget_tree();
                 rest.changes.mark_everything();
                 rest.retries.disturb();
                 if *state == State::Stopped {
@@ -335,7 +332,7 @@ impl Judge {
         result
     }
 
-    fn record(&mut self, cluster: &Cluster, findings: Vec<Breach>) {
+    fn record(&mut self, cluster: &Cluster, findings: Vec<PendingViolation>) {
         findings.into_iter().for_each(|finding| self.rest.0.violations.record(cluster, finding));
     }
 }
@@ -359,12 +356,20 @@ impl Checkers<'_> {
             self.preemptions.finish(cx, old);
         }
         if !exchange.is_by_controller() {
-            return;
+            let created = exchange.after.iter().filter(|new| exchange.before.is_none() && new.kind().is_work());
+            return created.for_each(|new| unmanaged::check_creation(cx, exchange, new));
         }
         self.empty_writes.check(cx, exchange);
         match (&exchange.before, &exchange.after) {
             _ if !exchange.changed_store() => {}
-            (None, Some(new)) => finality::check_child(cx, exchange, new),
+            (None, Some(Object::Workload(new))) if exchange.is_by(Component::Kueue) => {
+                description::check_creation(cx, exchange, new);
+            }
+            (None, Some(new)) => {
+                finality::check_child(cx, exchange, new);
+                unmanaged::check_write(cx, exchange, new);
+                operators::check_child(cx, exchange, new);
+            }
             (Some(old), new) => {
                 timers::check_early(cx, exchange, old);
                 new.iter().for_each(|new| self.check_update(cx, exchange, old, new));
@@ -376,14 +381,21 @@ impl Checkers<'_> {
     fn check_update(&mut self, cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object) {
         finality::check_update(cx, exchange, old, new);
         counting::check(cx, exchange, old, new);
+        unmanaged::check_write(cx, exchange, new);
+        if family::is_suspended(old) && !family::is_suspended(new) {
+            operators::check_child(cx, exchange, new);
+        }
         match (old, new) {
             _ if !exchange.is_by(Component::Kueue) => {}
             (Object::Workload(old), Object::Workload(new)) => {
                 reservation::check_reservation(cx, exchange, old, new);
+                validity::check(cx, exchange, old, new);
                 admission::check_release(cx, exchange, old, new);
+                eviction::check_cause(cx, exchange, old, new);
+                timers::check_backoff(cx, exchange, old, new);
                 self.order.enter(new);
                 if let Some(preemptor) = self.preemptions.check(cx, old, new) {
-                    order::check_victim(cx, exchange, new, preemptor);
+                    self.order.check_victim(cx, exchange, new, preemptor);
                 }
             }
             _ => {

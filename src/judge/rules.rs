@@ -24,7 +24,7 @@ pub const UNREACHED: &str = "never reached";
 pub const MOST_RULES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum RuleMoment {
     Always,
     Settled,
     Reached,
@@ -53,13 +53,13 @@ pub struct CelTest {
 }
 
 #[derive(Clone)]
-pub struct Rule {
+pub struct UserInvariant {
     pub name: Str,
-    moment: Moment,
+    moment: RuleMoment,
     test: Test,
 }
 
-impl std::fmt::Debug for Rule {
+impl std::fmt::Debug for UserInvariant {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.name)
     }
@@ -89,12 +89,12 @@ fn is_of(wanted: Kind, kind: Kind) -> bool {
     wanted.name().eq_ignore_ascii_case(kind.name())
 }
 
-impl Rule {
-    pub fn code(name: &str, moment: Moment, check: Predicate) -> Self {
+impl UserInvariant {
+    pub fn code(name: &str, moment: RuleMoment, check: Predicate) -> Self {
         Self { name: name.into(), moment, test: Test::Code(check) }
     }
 
-    pub fn cel(name: &str, moment: Moment, test: CelTest) -> Self {
+    pub fn cel(name: &str, moment: RuleMoment, test: CelTest) -> Self {
         Self { name: name.into(), moment, test: Test::Cel(test) }
     }
 
@@ -142,7 +142,7 @@ impl Rule {
     /// Whether its moment has come. Beside retries, only a rule about each object by itself can leave some out.
     fn applies(&self, repose: Repose) -> bool {
         match (self.moment, repose, &self.test) {
-            (Moment::Always | Moment::Reached, ..) | (_, Repose::Whole, _) => true,
+            (RuleMoment::Always | RuleMoment::Reached, ..) | (_, Repose::Whole, _) => true,
             (_, Repose::BesideRetries, Test::Cel(test)) => test.each.is_some() && test.lists.is_empty(),
             _ => false,
         }
@@ -160,7 +160,7 @@ impl Rule {
     }
 
     fn broken(&self, cluster: &Cluster, object: Option<Key>, message: &str) -> Violation {
-        let when = if self.moment == Moment::Settled { "Settled at" } else { "At" };
+        let when = if self.moment == RuleMoment::Settled { "Settled at" } else { "At" };
         let message = format!("{when} {:.3}s: {}.", cluster.elapsed().as_secs_f64(), message.trim_end_matches('.'));
         self.violation(cluster, object, message, "broken")
     }
@@ -222,7 +222,7 @@ impl RuleChecker {
     /// Called once the judge has seen the event. An expression that cannot be evaluated is an error in the scenario.
     pub fn observe(
         &mut self,
-        rules: &[Rule],
+        rules: &[UserInvariant],
         event: &Event,
         cluster: &Cluster,
         judge: &Judge,
@@ -236,7 +236,7 @@ impl RuleChecker {
             let only = read.filter(|_| self.checked & bit != 0);
             self.checked &= !read.map_or(0, |_| bit);
             self.checked_in_part &= !read.map_or(0, |_| bit);
-            let is_in_part = rule.moment == Moment::Settled && repose == Repose::BesideRetries;
+            let is_in_part = rule.moment == RuleMoment::Settled && repose == Repose::BesideRetries;
             let checked = if is_in_part { self.checked | self.checked_in_part } else { self.checked };
             if (self.decided | checked) & bit != 0 || !rule.applies(repose) {
                 continue;
@@ -245,11 +245,11 @@ impl RuleChecker {
             if self.judged & bit == 0 && !rule.is_vacuous(cluster) {
                 self.judged |= bit;
             }
-            rule.search(cluster, rule.moment == Moment::Reached, only, &mut |object, message| match object
+            rule.search(cluster, rule.moment == RuleMoment::Reached, only, &mut |object, message| match object
                 .is_some_and(|object| is_in_part && judge.excuses(cluster, object))
             {
                 true => ControlFlow::Continue(()),
-                false if rule.moment == Moment::Reached => self.decide(bit),
+                false if rule.moment == RuleMoment::Reached => self.decide(bit),
                 false => self.report(bit, rule.broken(cluster, object, &message), judge),
             })?;
         }
@@ -262,9 +262,9 @@ impl RuleChecker {
     }
 
     /// Says, once a run has ended, which of the rules that held had nothing to judge, or missed its last changes.
-    pub fn unjudged(&self, rules: &[Rule], file: &str) -> impl Iterator<Item = Warning> {
+    pub fn unjudged(&self, rules: &[UserInvariant], file: &str) -> impl Iterator<Item = Warning> {
         let open =
-            rules.iter().enumerate().filter(|(at, it)| it.moment != Moment::Reached && self.decided >> at & 1 == 0);
+            rules.iter().enumerate().filter(|(at, it)| it.moment != RuleMoment::Reached && self.decided >> at & 1 == 0);
         open.filter_map(move |(at, rule)| {
             let why = match ((self.checked | self.checked_in_part) >> at & 1, self.judged >> at & 1) {
                 (0, _) => "was not judged on the final state, since the cluster did not settle",
@@ -292,10 +292,10 @@ impl RuleChecker {
     }
 
     /// Reports what should have been reached and was not.
-    pub fn finish(&mut self, rules: &[Rule], cluster: &Cluster) {
+    pub fn finish(&mut self, rules: &[UserInvariant], cluster: &Cluster) {
         let decided = self.decided;
         for (_, rule) in
-            rules.iter().enumerate().filter(|(at, rule)| rule.moment == Moment::Reached && decided >> at & 1 == 0)
+            rules.iter().enumerate().filter(|(at, rule)| rule.moment == RuleMoment::Reached && decided >> at & 1 == 0)
         {
             let what = if let Test::Cel(CelTest { expression, .. }) = &rule.test {
                 format!("`{}`", expression.text)

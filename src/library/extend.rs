@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::{Kind, Object, Str, Typed},
     apiserver::{Error, Reason, Review, Stage},
-    judge::rules::{Moment, Rule},
+    judge::rules::{RuleMoment, UserInvariant},
     runtime::{self, Local, Next, Program, WatchEvent},
 };
 
@@ -149,22 +149,22 @@ impl Webhook {
 
 /// An invariant of your own. The error of its check is the finding's message.
 #[derive(Clone)]
-pub struct Invariant(pub(super) Rule);
+pub struct Invariant(pub(super) UserInvariant);
 
 impl Invariant {
     /// Checked after every write.
     pub fn always(name: &str, check: impl Fn(&Objects) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self(Rule::code(name, Moment::Always, Arc::new(move |cluster| check(&Objects(cluster)))))
+        Self(UserInvariant::code(name, RuleMoment::Always, Arc::new(move |cluster| check(&Objects(cluster)))))
     }
 
     /// Checked whenever no event, request, ready key or retry is outstanding.
     pub fn settled(name: &str, check: impl Fn(&Objects) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self(Rule::code(name, Moment::Settled, Arc::new(move |cluster| check(&Objects(cluster)))))
+        Self(UserInvariant::code(name, RuleMoment::Settled, Arc::new(move |cluster| check(&Objects(cluster)))))
     }
 
     /// Must be true at some moment of a run, or of at least one schedule of a search.
     pub fn reached(name: &str, test: impl Fn(&Objects) -> bool + Send + Sync + 'static) -> Self {
         let check = move |cluster: &_| test(&Objects(cluster)).then_some(()).ok_or_else(String::new);
-        Self(Rule::code(name, Moment::Reached, Arc::new(check)))
+        Self(UserInvariant::code(name, RuleMoment::Reached, Arc::new(check)))
     }
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     controllers::kubelet::{self, Lifecycle},
     input::{InputError, Warning},
-    judge::rules::Rule,
+    judge::rules::UserInvariant,
     manifest::{self, Document},
     scenario::{
         format::{FORMAT, File},
@@ -27,7 +27,7 @@ pub struct Scenario {
     pub lifecycle: Lifecycle,
     pub state: Vec<Document>,
     pub lines: Vec<Line>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<UserInvariant>,
     pub has_policies: bool,
     /// Those about `state`. Each step has its own.
     pub warnings: Vec<Warning>,
@@ -65,7 +65,8 @@ impl Scenario {
         dump::review(&state, &mut compiler.warnings);
         let lines = compiler.lines(&file.steps, &source.steps())?;
         let Compiler { read: files, warnings, has_policies, .. } = compiler;
-        let rules = file.invariants.iter().map(|rule| Rule::compile(rule, &source)).collect::<Result<_, _>>()?;
+        let rules =
+            file.invariants.iter().map(|rule| UserInvariant::compile(rule, &source)).collect::<Result<_, _>>()?;
         let time = |text: &Option<String>, default| match text {
             Some(text) => kubelet::span(text).map_err(|message| source.error_at_string(text, message)),
             None => Ok(default),

@@ -15,7 +15,7 @@ use crate::{
     api::Typed,
     controllers::{kubelet, runner},
     input::{InputError, Warning, refuse_mistakes, suggestion},
-    judge::{self, Violation, rules::Rule},
+    judge::{self, Violation, rules::UserInvariant},
     manifest::{self, Document},
     releases::Component,
     runtime::Program,
@@ -47,7 +47,7 @@ pub struct Plan {
     pub blocks: Vec<Vec<Range<usize>>>,
     /// What `--policy` stores before the first step.
     pub policies: Vec<Document>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<UserInvariant>,
     accepted: Vec<Accepted>,
     needs_runner: bool,
 }
@@ -56,7 +56,7 @@ pub struct Plan {
 #[derive(Clone, Default)]
 pub struct Extensions {
     pub program: Option<Arc<Program>>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<UserInvariant>,
 }
 
 impl Plan {
@@ -87,7 +87,7 @@ impl Plan {
             accepted: Vec::new(),
             needs_runner: false,
         };
-        Rule::check_all(&plan.rules, &scenario.source)?;
+        UserInvariant::check_all(&plan.rules, &scenario.source)?;
         plan.read_policies()?;
         plan.choose_verdict(&cluster)?;
         plan.admit(&scenario.state, &cluster)?;

@@ -9,19 +9,19 @@ use crate::{
     input::{InputError, suggestion},
     judge::{
         self,
-        rules::{CelTest, MOST_RULES, Moment, Rule},
+        rules::{CelTest, MOST_RULES, RuleMoment, UserInvariant},
     },
     scenario::{format, source::Source},
 };
 
-impl Rule {
+impl UserInvariant {
     pub fn compile(written: &format::Rule, source: &Source) -> Result<Self, InputError> {
         let error =
             |message: String| source.error_at_string(&written.name, format!("invariant {:?}: {message}", written.name));
         let moments = [
-            (Moment::Always, &written.always),
-            (Moment::Settled, &written.settled),
-            (Moment::Reached, &written.reached),
+            (RuleMoment::Always, &written.always),
+            (RuleMoment::Settled, &written.settled),
+            (RuleMoment::Reached, &written.reached),
         ];
         let given: Vec<_> = moments.into_iter().filter_map(|(moment, text)| Some((moment, text.as_ref()?))).collect();
         let [(moment, text)] = given[..] else {

@@ -17,6 +17,7 @@ mod mpi;
 #[cfg(test)]
 mod properties;
 mod release;
+mod routine_writes;
 mod version;
 
 pub use self::{
@@ -29,6 +30,7 @@ pub use self::{
     kueue_jobs::KueueJobs,
     mpi::MpiBehaviour,
     release::Release,
+    routine_writes::Occasion,
     table::{Behaviour, Gate, Switch},
     version::{Range, Version},
 };

@@ -10,7 +10,7 @@ use std::{path::Path, sync::Arc};
 use crate::{
     api::{Key, Namespace},
     apiserver::{Error, Read},
-    judge::rules::{Moment, Rule},
+    judge::rules::{RuleMoment, UserInvariant},
     plan::{Extensions, Plan, Scenario},
     play::Setup,
     releases::{Component, Release, Version},
@@ -56,7 +56,7 @@ fn toy() -> Arc<Plan> {
     let check = |cluster: &crate::events::Cluster| {
         (cluster.store.all(crate::api::Kind::Namespace).len() <= 3).then_some(()).ok_or("twins".into())
     };
-    let rules = vec![Rule::code("one-child", Moment::Always, Arc::new(check))];
+    let rules = vec![UserInvariant::code("one-child", RuleMoment::Always, Arc::new(check))];
     let touch = r#"Patch("namespace/parent", "{metadata: {labels: {a: b}}}")"#;
     let steps = format!("{CREATE_PARENT}, Wait(\"1s\"), {touch}");
     plan(&["apiserver"], &steps, &Extensions { program: Some(Arc::new(program)), rules })

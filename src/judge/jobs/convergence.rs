@@ -73,6 +73,10 @@ pub fn due_outcome(cx: &CheckContext, family: &Family, job: &Job) -> Lag {
         && has(K8sGate::JobBackoffLimitPerIndex)
     {
         unfinished("too many of its indexes have failed")
+    } else if failed_indexes > 0
+        && spec.completions.is_some_and(|all| failed_indexes + i64::from(status.succeeded) == i64::from(all))
+    {
+        unfinished("each of its indexes has succeeded or failed")
     } else if spec.success_policy.as_ref().is_some_and(|it| it.rules.iter().any(is_met))
         && has(K8sGate::JobSuccessPolicy)
     {
@@ -134,6 +138,8 @@ fn stale_holder(cx: &CheckContext, workload: &Workload) -> Lag {
         unevicted("an admission check has failed")
     } else if policies.into_iter().flatten().any(|policy| policy == "HoldAndDrain") {
         unevicted("its queue is being drained")
+    } else if !workload.is_admitted() && policies.into_iter().flatten().any(fit::is_stopped) {
+        Some(("reservation kept", "keeps its reservation, although its queue is stopped".to_owned()))
     } else if !workload.is_admitted() && checks().all(|state| state == "Ready") {
         Some(("not admitted", "is not admitted, although it holds quota and every check is ready".to_owned()))
     } else {
@@ -142,8 +148,18 @@ fn stale_holder(cx: &CheckContext, workload: &Workload) -> Lag {
 }
 
 pub fn check_queue(cx: &CheckContext, queue: &ClusterQueue) {
+    let is_active = queue.status.conditions.is_true("Active");
+    for local in fit::local_queues(cx.store, queue).filter(|it| !it.meta.is_deleting() && !queue.meta.is_deleting()) {
+        let what =
+            match (local.status.conditions.is_true("Active"), is_active && !fit::is_stopped(local.spec.stop_policy)) {
+                (true, false) => "shows Active=True, although it is stopped or its ClusterQueue is not active",
+                (false, true) => "does not show Active=True, although its ClusterQueue does",
+                _ => continue,
+            };
+        report(cx, Component::Kueue, local.key(), Some(("condition Active", what.to_owned())));
+    }
     let lacks_flavor = || fit::flavor_names(queue).any(|name| cx.store.named::<ResourceFlavor>(name).is_none());
-    let what = match queue.status.conditions.is_true("Active") {
+    let what = match is_active {
         _ if queue.meta.is_deleting() => return,
         false if fit::is_open(cx.store, queue) && cx.tree().root(queue.meta.name).is_some() => {
             "does not show Active=True, although it has all that it needs"

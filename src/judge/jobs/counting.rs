@@ -1,6 +1,6 @@
 //! `pods-counted-once` and `status-is-truthful`: a status shows no more than has happened, and a final one no less.
 
-use super::{family, identity, operators, tally::Tally};
+use super::{family, identity, indexes, operators, tally::JobTally};
 use crate::{
     api::{COMPLETION_INDEX, Job, Kind, Object, Phase, Pod, Typed, Workload},
     events::Exchange,
@@ -42,17 +42,19 @@ pub fn check_bound(
     count <= bound
 }
 
-pub fn check_job_counts(cx: &CheckContext, exchange: &Exchange, job: &Job, tally: &Tally) {
+pub fn check_job_counts(cx: &CheckContext, exchange: &Exchange, job: &Job, tally: &JobTally) {
     let (status, uncounted) = (&job.status, job.status.uncounted_terminated_pods.as_ref());
     let succeeded = i64::from(status.succeeded) + uncounted.map_or(0, |pods| pods.succeeded.len() as i64);
     let failed = i64::from(status.failed) + uncounted.map_or(0, |pods| pods.failed.len() as i64);
     // A Job that fails, or is being deleted, counts its unfinished Pods as failed.
     let is_ending =
         job.meta.is_deleting() || ["FailureTarget", "Failed"].iter().any(|it| status.conditions.is_true(it));
+    let failed_indexes = indexes::count(&status.failed_indexes.unwrap_or_default());
     let ready = status.ready.unwrap_or(0).into();
     let bounds = [
         (PODS_COUNTED_ONCE, ("succeeded Pod", succeeded), (tally.succeeded, "succeeded")),
-        (PODS_COUNTED_ONCE, ("failed Pod", failed), (if is_ending { tally.pods } else { tally.lost }, "failed")),
+        (PODS_COUNTED_ONCE, ("failed Pod", failed), (if is_ending { tally.pods } else { tally.failures() }, "failed")),
+        (PODS_COUNTED_ONCE, ("failed completion", failed_indexes), (tally.lost, "failed")),
         (PODS_COUNTED_ONCE, ("finished Pod", succeeded + failed), (tally.pods, "existed")),
         (STATUS_IS_TRUTHFUL, ("active Pod", status.active.into()), (tally.pods, "existed")),
         (STATUS_IS_TRUTHFUL, ("ready Pod", ready), (tally.started, "ran")),

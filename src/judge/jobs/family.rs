@@ -15,9 +15,10 @@ use crate::{
 pub const MANAGED: &str = "kueue.x-k8s.io/managed";
 /// The scheduling gates that stand in for suspension.
 const QUOTA_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/elastic-job"];
+pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
 const PREBUILT: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 /// Owner references can form a cycle, and no modelled chain is longer than a Pod, its Job and that Job's owner.
-const MAX_DEPTH: usize = 3;
+pub const MAX_DEPTH: usize = 3;
 
 pub struct Family<'a> {
     pub job: &'a Object,
@@ -139,6 +140,21 @@ pub fn reports_active(job: &Object) -> bool {
 /// The Pod templates, in the order of a Workload's pod sets.
 pub fn templates(job: &Object) -> Vec<&PodTemplate> {
     job.as_job().map(AnyJob::templates).unwrap_or_default()
+}
+
+/// The WorkloadPriorityClass that a job or a Pod names, or else each PriorityClass that it does.
+pub fn priority_classes(job: &Object) -> impl Iterator<Item = Key> {
+    let label = job.meta().labels.get(PRIORITY_CLASS).filter(|name| !name.is_empty());
+    let own = job.to::<Pod>().map(|pod| pod.spec.priority_class_name).or_else(|| job.as_job()?.priority_class());
+    let of_pods = own.into_iter().chain(templates(job).into_iter().map(|template| template.spec.priority_class_name));
+    let of_pods = of_pods.filter(move |name| label.is_none() && !name.is_empty());
+    let label = label.map(|name| Key::cluster(Kind::WorkloadPriorityClass, *name));
+    label.into_iter().chain(of_pods.map(|name| Key::cluster(Kind::PriorityClass, name)))
+}
+
+/// Kueue waits for a class that a job names, as it is documented to.
+pub fn lacks_priority_class(cx: &CheckContext, job: &Object) -> bool {
+    priority_classes(job).any(|class| cx.store.find(class).is_none())
 }
 
 pub fn is_gated(pod: &Pod) -> bool {

@@ -1,6 +1,6 @@
 //! `finished-is-true-and-final`: an outcome has a cause, stays, stands alone, and ends the making of children.
 
-use super::{family, identity, operators, tally::Tally};
+use super::{family, identity, operators, tally::JobTally};
 use crate::{
     api::{Condition, Job, Kind, Object, Typed, Workload},
     events::Exchange,
@@ -50,7 +50,7 @@ fn contradiction(cx: &CheckContext, old: &Object, new: &Object, outcome: &Condit
 }
 
 /// The same for a job that ends as its child Jobs do, of which this many must complete.
-pub fn of_parent(outcome: &Condition, tally: &Tally, needed: i64) -> Option<String> {
+pub fn of_parent(outcome: &Condition, tally: &JobTally, needed: i64) -> Option<String> {
     if outcome.r#type == "Failed" {
         return (tally.failed_jobs + tally.lost == 0).then(|| "none of its own Jobs or Pods had failed".to_owned());
     }
@@ -58,7 +58,7 @@ pub fn of_parent(outcome: &Condition, tally: &Tally, needed: i64) -> Option<Stri
         .then(|| format!("only {} of {needed} of its own Jobs had completed", tally.complete_jobs))
 }
 
-pub fn of_failed_job(cx: &CheckContext, old: &Job, job: &Job, outcome: &Condition, tally: &Tally) -> Option<String> {
+pub fn of_failed_job(cx: &CheckContext, old: &Job, job: &Job, outcome: &Condition, tally: &JobTally) -> Option<String> {
     let needed = match outcome.reason.as_str() {
         "DeadlineExceeded" => {
             let due = [old, job].into_iter().filter_map(timers::deadline).min();
@@ -69,7 +69,8 @@ pub fn of_failed_job(cx: &CheckContext, old: &Job, job: &Job, outcome: &Conditio
         "BackoffLimitExceeded" => i64::from(job.spec.backoff_limit.unwrap_or(0)) + 1,
         _ => 1,
     };
-    (tally.lost < needed).then(|| format!("only {} of the {needed} Pods that it takes had failed", tally.lost))
+    let failures = tally.failures();
+    (failures < needed).then(|| format!("only {failures} of the {needed} Pods that it takes had failed"))
 }
 
 fn of_workload(cx: &CheckContext, workload: &Workload, outcome: &Condition) -> Option<String> {

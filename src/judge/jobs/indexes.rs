@@ -16,3 +16,7 @@ pub fn overlap(one: &str, other: &str) -> i64 {
     let shared = |(first, last): (i64, i64)| ranges(other).map(move |(from, to)| last.min(to) - first.max(from) + 1);
     ranges(one).flat_map(shared).filter(|length| *length > 0).sum()
 }
+
+pub fn contains(list: &str, index: i64) -> bool {
+    ranges(list).any(|(first, last)| (first..=last).contains(&index))
+}

@@ -2,13 +2,16 @@
 
 pub mod convergence;
 pub mod counting;
+pub mod description;
 pub mod family;
 pub mod finality;
 pub mod finalizers;
 pub mod identity;
 pub mod indexes;
 pub mod operators;
+pub mod pod_failure;
 pub mod running;
 pub mod surplus;
 pub mod tally;
 pub mod template;
+pub mod unmanaged;

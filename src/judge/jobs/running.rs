@@ -119,12 +119,12 @@ fn wanted_pods(family: &Family, job: &Job) -> (i64, i64) {
     ((target(done + ending) - awaited).max(0), if done + ending > 0 { most } else { most.min(parallelism) })
 }
 
-pub fn check_suspension(cx: &CheckContext, family: &Family) {
+pub fn check_suspension(cx: &CheckContext, family: &Family, children: &[&Job]) {
     let is_suspended = family::is_suspended(family.job);
     // Kueue holds the children of a job that it has not admitted.
     let is_held_back = family.is_managed && !family.workloads.iter().any(|workload| workload.is_admitted());
     let differs = |child: &&&Job| !child.is_finished() && child.spec.is_suspended() != is_suspended;
-    if let Some(child) = family.children.iter().find(differs).filter(|_| is_suspended || !is_held_back) {
+    if let Some(child) = children.iter().find(differs).filter(|_| is_suspended || !is_held_back) {
         let (key, state) = (family.key(), if is_suspended { "suspended" } else { "unsuspended" });
         let since = cx.since(family.job, "Suspended");
         let message = format!("{key} has been {state} since {since}, but its {} is not.", child.key());

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use super::family;
+use super::{family, pod_failure};
 use crate::{
     api::{Job, Key, Kind, Lookup, Meta, Object, Phase, Pod, Shared, Stamp, Str, Time, Typed},
     events::Cluster,
     events::Exchange,
     kinds,
+    releases::Component,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
@@ -15,13 +16,18 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(600);
 
 /// Counts that only grow, so that no view of the past, however old, shows more.
 #[derive(Clone, Copy, Debug, Default, Hash)]
-pub struct Tally {
+pub struct JobTally {
     pub pods: i64,
     /// Pods that ran, those of child Jobs included.
     pub started: i64,
     pub succeeded: i64,
     /// Pods that failed, or were deleted before they had succeeded.
     pub lost: i64,
+    /// Those of them that a `podFailurePolicy` says to ignore.
+    pub ignored: i64,
+    /// The highest `parallelism` that a Job has had. It is unbounded once it may have a Pod that its controller does not
+    /// expect, because another made it or because the reply to its creation was lost.
+    pub widest: i32,
     /// Some container was restarted, which counts against the backoff limit too.
     pub has_restarts: bool,
     pub complete_jobs: i64,
@@ -35,8 +41,8 @@ pub struct Tally {
 
 /// A job has a tally only if it was created during the run and nobody but its controller has edited its counts.
 #[derive(Clone, Default, Hash)]
-pub struct Tallies {
-    by_uid: Lookup<Str, Tally>,
+pub struct JobTallies {
+    by_uid: Lookup<Str, JobTally>,
     /// Members that ran, by the key of the group's Workload.
     groups: Lookup<Key, i64>,
     departed: Lookup<Key, Stamp>,
@@ -68,7 +74,12 @@ impl Progress {
     }
 }
 
-impl Tally {
+impl JobTally {
+    /// The most Pods that can count against the backoff limit.
+    pub fn failures(&self) -> i64 {
+        self.lost - self.ignored
+    }
+
     /// The latest time until which the Job's own failures can keep it from creating Pods.
     pub fn backoff_ends(&self) -> Option<Time> {
         let doublings = self.streak.checked_sub(1)?.min(16);
@@ -94,8 +105,8 @@ impl Tally {
     }
 }
 
-impl Tallies {
-    pub fn of(&self, job: &Meta) -> Option<&Tally> {
+impl JobTallies {
+    pub fn of(&self, job: &Meta) -> Option<&JobTally> {
         self.by_uid.get(&job.uid)
     }
 
@@ -111,7 +122,8 @@ impl Tallies {
             _ if exchange.key.kind == Kind::Pod => Self::enter_pod(this, cluster, exchange),
             (None, Some(new)) => {
                 let predecessor = this.departed.remove(&exchange.key);
-                this.by_uid.insert(new.meta().uid, Tally { predecessor, ..Tally::default() });
+                this.by_uid
+                    .insert(new.meta().uid, JobTally { predecessor, widest: parallelism(new), ..JobTally::default() });
             }
             (Some(old), None) => {
                 if this
@@ -125,6 +137,11 @@ impl Tallies {
             (Some(old), Some(new)) => {
                 if let (Some(old), Some(new)) = (old.to(), new.to()) {
                     Self::enter_child(this, old, new);
+                }
+                if parallelism(new) > parallelism(old)
+                    && let Some(tally) = this.by_uid.get_mut(&new.meta().uid)
+                {
+                    tally.widest = tally.widest.max(parallelism(new));
                 }
                 if !exchange.is_by(family::operator(exchange.key.kind)) && !same_counts(old, new) {
                     this.by_uid.remove(&new.meta().uid);
@@ -158,6 +175,11 @@ impl Tallies {
         }
         if let Some(tally) = controller(pod).and_then(|uid| this.by_uid.get_mut(&uid)) {
             tally.advance(pod, (was, is), cluster.now().stamp());
+            if !was.exists && (old.is_some() || exchange.reply_lost || !exchange.is_by(Component::ControllerManager)) {
+                tally.widest = i32::MAX;
+            }
+            let action = || pod_failure::action(cluster, family::owner(&cluster.store, &pod.meta)?.to()?, pod);
+            tally.ignored += i64::from(is.ended && !was.ended && is.lost && action().is_some_and(|it| it == "Ignore"));
         }
         let started = i64::from(is.started && !was.started);
         if kinds::optional().any(|kind| cluster.state(kind.operator).is_some())
@@ -170,6 +192,10 @@ impl Tallies {
             *this.groups.entry(group).or_default() += started;
         }
     }
+}
+
+fn parallelism(job: &Object) -> i32 {
+    job.to::<Job>().map_or(0, |job| job.spec.parallelism.unwrap_or(1))
 }
 
 /// Others may clear a Job's start time without taking its status out of its controller's hands.

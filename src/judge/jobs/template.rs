@@ -18,10 +18,10 @@ use crate::{
 /// What the user asked for in each unfinished job, by UID. Once Kueue has edited a job, nothing stored is sure to
 /// show it.
 #[derive(Clone, Default, Hash)]
-pub struct Requested(Lookup<Str, Request>);
+pub struct Requested(Lookup<Str, UserTemplates>);
 
 #[derive(Clone, Hash)]
-struct Request {
+struct UserTemplates {
     templates: List<PodTemplate>,
     /// How many Pods a Job runs at once. Partial admission lowers it.
     count: Option<i32>,
@@ -33,7 +33,7 @@ impl Requested {
         let (uid, is_edit) = (job.meta().uid, exchange.is_by(Component::User));
         match (&exchange.before, &exchange.after) {
             (None, _) if family::is_suspended(job) && job.meta().controller().is_none() => {
-                this.0.insert(uid, Request::of(job));
+                this.0.insert(uid, UserTemplates::of(job));
             }
             _ if !this.0.contains(&uid) => {}
             (Some(old), Some(new)) if is_edit && !old.same_spec(new) => this.edit(old, new),
@@ -47,7 +47,7 @@ impl Requested {
     }
 
     fn edit(&mut self, old: &Object, new: &Object) {
-        let (uid, before, after) = (new.meta().uid, Request::of(old), Request::of(new));
+        let (uid, before, after) = (new.meta().uid, UserTemplates::of(old), UserTemplates::of(new));
         let Some(request) = self.0.get_mut(&uid) else { return };
         if before.count != after.count {
             request.count = after.count;
@@ -61,7 +61,7 @@ impl Requested {
     }
 }
 
-impl Request {
+impl UserTemplates {
     fn of(job: &Object) -> Self {
         let count = job.to::<Job>().map(|job| job.spec.pod_count());
         Self { templates: family::templates(job).into_iter().cloned().collect(), count }
@@ -83,7 +83,7 @@ pub fn check_job(cx: &CheckContext, family: &Family) {
     }
 }
 
-fn check_waiting(cx: &CheckContext, family: &Family, workload: &Workload, request: &Request) {
+fn check_waiting(cx: &CheckContext, family: &Family, workload: &Workload, request: &UserTemplates) {
     let (key, own) = (family.key(), family::templates(family.job));
     let count = family.job.to::<Job>().map(|job| job.spec.pod_count());
     let in_job = request.templates.iter().zip(&own).find_map(|(asked, own)| {
@@ -138,14 +138,14 @@ fn difference(asked: &PodTemplate, own: &PodTemplate) -> Option<(&'static str, S
 }
 
 /// What every Pod of one pod set must have under an admission.
-struct Expected {
+struct ExpectedPod {
     node_selector: Labels,
     tolerations: Vec<Toleration>,
     labels: Labels,
     annotations: Labels,
 }
 
-impl Expected {
+impl ExpectedPod {
     /// `None` if a flavor has changed since it was made, because what it added at the time is then unknown.
     fn of(
         cx: &CheckContext,
@@ -206,13 +206,13 @@ impl Expected {
     }
 }
 
-fn check_pods(cx: &CheckContext, family: &Family, workload: &Workload, request: &Request) {
+fn check_pods(cx: &CheckContext, family: &Family, workload: &Workload, request: &UserTemplates) {
     let admitted = workload.status.conditions.find("Admitted").map(|it| it.last_transition_time);
     let sets = workload.spec.pod_sets.iter().zip(&request.templates).zip(family::templates(family.job));
     for (position, ((set, asked), started)) in sets.enumerate() {
         let is_new = |pod: &Pod| pod.is_active() && Some(pod.meta.creation_timestamp) >= admitted;
         let mut pods = family.pods.iter().filter(|(at, pod)| *at == position && is_new(pod)).peekable();
-        let Some(expected) = pods.peek().and_then(|_| Expected::of(cx, workload, set, asked, started)) else {
+        let Some(expected) = pods.peek().and_then(|_| ExpectedPod::of(cx, workload, set, asked, started)) else {
             continue;
         };
         if let Some((pod, (fault, entry))) = pods.find_map(|(_, pod)| Some((pod, expected.fault(cx, pod)?))) {

@@ -6,7 +6,7 @@ use super::{changes::SurveyScope, survey};
 use crate::{
     api::{Key, LocalQueue, Object, Time},
     apiserver::Read,
-    judge::{context::CheckContext, finding::Breach, jobs::family},
+    judge::{context::CheckContext, finding::PendingViolation, jobs::family},
 };
 
 /// How long the rest of the cluster is watched. A demand counts only if nothing there changed in the second half.
@@ -19,7 +19,7 @@ pub struct Bystanders {
     ends: Time,
     last_change: Time,
     /// The demands that have been unmet at every look.
-    unmet: Vec<Breach>,
+    unmet: Vec<PendingViolation>,
     /// Another cohort is preempting too, and may turn out to cycle.
     has_rival: bool,
     is_over: bool,

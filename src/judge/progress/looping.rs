@@ -10,7 +10,7 @@ use crate::{
     judge::{
         context::CheckContext,
         evidence,
-        finding::{Breach, SETTLES, abridge, gist},
+        finding::{PendingViolation, SETTLES, abridge, gist},
         jobs::family,
         writes::waste,
     },
@@ -37,11 +37,11 @@ const MOST_STATES: usize = 1 << 16;
 #[derive(Clone, Default)]
 pub struct LoopDetector {
     visits: u32,
-    watch: Option<Shared<Watch>>,
+    watch: Option<Shared<LoopWatch>>,
 }
 
 #[derive(Clone, Default)]
-struct Watch {
+struct LoopWatch {
     /// The sum of the outlines of all objects, relative to when the watch began.
     outline: u64,
     /// For each state, the era in which it was last visited and how often in that era.
@@ -64,9 +64,9 @@ struct Turn {
     anchor: u64,
     ends: Time,
     /// The demands that have been unmet throughout.
-    unmet: Vec<Breach>,
+    unmet: Vec<PendingViolation>,
     /// For each job, the gravest thing in it that no loop may contain, with its rank.
-    offences: BTreeMap<Key, (u8, Breach)>,
+    offences: BTreeMap<Key, (u8, PendingViolation)>,
 }
 
 impl LoopDetector {
@@ -130,7 +130,7 @@ impl LoopDetector {
                 let since = cx.cluster.clock(since);
                 let message =
                     format!("Since {since} {actor} has been reconciling {key} again and again, with no delay.");
-                Breach::new(SETTLES, &format!("{actor} requeues at once"), key, message)
+                PendingViolation::new(SETTLES, &format!("{actor} requeues at once"), key, message)
             });
         }
         watch.visit(cx, (actor, key));
@@ -143,14 +143,14 @@ impl LoopDetector {
         }
     }
 
-    fn watching(&mut self, cx: &CheckContext) -> Option<&mut Watch> {
+    fn watching(&mut self, cx: &CheckContext) -> Option<&mut LoopWatch> {
         self.visits = self.visits.saturating_add(1);
         (self.visits > WARM_UP && cx.can_judge(&evidence::LOOPS)).then(|| &mut **self.watch.get_or_insert_default())
     }
 }
 
-impl Watch {
-    fn accuse(&mut self, job: Key, rank: u8, finding: impl FnOnce(Time) -> Breach) {
+impl LoopWatch {
+    fn accuse(&mut self, job: Key, rank: u8, finding: impl FnOnce(Time) -> PendingViolation) {
         if let Some(turn) = self.turn.as_mut().filter(|turn| turn.offences.get(&job).is_none_or(|it| it.0 < rank)) {
             turn.offences.insert(job, (rank, finding(self.era_began)));
         }
@@ -212,7 +212,7 @@ fn is_irreversible(cx: &CheckContext, old: &Object, new: &Object) -> bool {
     }
 }
 
-fn repeated_write(cx: &CheckContext, exchange: &Exchange, since: Time) -> Breach {
+fn repeated_write(cx: &CheckContext, exchange: &Exchange, since: Time) -> PendingViolation {
     let (shape, result) = match &exchange.outcome {
         Outcome::Refused(error) => (gist(&error.message), format!("is refused: {}", abridge(&error.message))),
         Outcome::Empty => ("changes nothing".to_owned(), "changes nothing.".to_owned()),
@@ -224,5 +224,5 @@ fn repeated_write(cx: &CheckContext, exchange: &Exchange, since: Time) -> Breach
         exchange.actor,
         exchange.request,
     );
-    Breach::new(SETTLES, &format!("{}: {shape}", waste::action(exchange)), exchange.key, message)
+    PendingViolation::new(SETTLES, &format!("{}: {shape}", waste::action(exchange)), exchange.key, message)
 }

@@ -10,9 +10,6 @@ use crate::{
     releases::Component,
 };
 
-/// No modelled chain of owners is longer than Pod, Job, JobSet, and owner references can form a cycle.
-const MOST_OWNERS: usize = 3;
-
 /// It decides only when a verdict is reached, so none of it is hashed.
 #[derive(Clone, Default)]
 pub struct Retries {
@@ -122,7 +119,7 @@ fn top(store: &Store, key: Key) -> Key {
         let meta = store.find(*key)?.meta();
         family::group_key(meta).filter(|_| key.kind == Kind::Pod).or(meta.controller_key())
     });
-    owners.take(MOST_OWNERS).last().unwrap_or(key)
+    owners.take(family::MAX_DEPTH).last().unwrap_or(key)
 }
 
 fn namespace(name: Str) -> Key {

@@ -6,30 +6,30 @@ use crate::{
     apiserver::Read,
     judge::{
         context::CheckContext,
-        finding::Breach,
+        finding::PendingViolation,
         jobs::{
-            convergence,
+            convergence, description,
             family::{self, Family},
             finalizers, operators, running, template,
         },
-        quota::{admission, eviction, ledger, pending, usage},
+        quota::{admission, eviction, ledger, pending, reclaim, usage},
     },
     kinds,
     releases::Component,
 };
 
 /// The demands that are unmet now, kept apart from the context's findings.
-pub fn unmet(cx: &CheckContext, scope: &SurveyScope) -> Vec<Breach> {
+pub fn unmet(cx: &CheckContext, scope: &SurveyScope) -> Vec<PendingViolation> {
     let apart = cx.apart();
     check(&apart, scope);
     apart.findings.into_inner()
 }
 
 /// Drops the demands that have been met since they were found.
-pub fn retain_unmet(cx: &CheckContext, demands: &mut Vec<Breach>) {
+pub fn retain_unmet(cx: &CheckContext, demands: &mut Vec<PendingViolation>) {
     if !demands.is_empty() {
         let unmet = unmet(cx, &SurveyScope::around(cx.store, demands.iter().map(|demand| demand.object)));
-        let unmet = std::collections::BTreeSet::from_iter(unmet.iter().map(Breach::identity));
+        let unmet = std::collections::BTreeSet::from_iter(unmet.iter().map(PendingViolation::identity));
         demands.retain(|demand| unmet.contains(&demand.identity()));
     }
 }
@@ -68,6 +68,9 @@ fn check_job(cx: &CheckContext, job: &Object) {
         return finalizers::check_collection(cx, job);
     }
     if family::is_finished(job) {
+        if !family::is_foreign(job) && cx.runs(family::operator(job.kind())) {
+            operators::of(job).into_iter().for_each(|checks| checks.check_clean_up(cx));
+        }
         return timers::check_finished(cx, job);
     }
     let family = Family::of(cx, job);
@@ -76,7 +79,10 @@ fn check_job(cx: &CheckContext, job: &Object) {
         running::check_admitted(cx, &family);
         admission::check_job(cx, &family);
         template::check_job(cx, &family);
+        description::check_job(cx, &family);
+        reclaim::check_job(cx, &family);
         convergence::check_readiness(cx, &family);
+        timers::check_deactivated(cx, &family);
     }
     if !family::is_foreign(job) && cx.runs(family::operator(job.kind())) {
         operators::of(job).into_iter().for_each(|job| job.check_children(cx, &family));
@@ -99,12 +105,13 @@ fn check_pod(cx: &CheckContext, object: &Object) {
 fn check_workload(cx: &CheckContext, workload: &Workload) {
     finalizers::check_workload(cx, workload);
     if workload.is_finished() {
-        return;
+        return timers::check_finished_workload(cx, workload);
     }
     convergence::check_workload(cx, workload);
     timers::check_workload(cx, workload);
     if usage::holds_quota(workload) {
         eviction::check_holder(cx, workload);
         admission::check_group(cx, workload);
+        reclaim::check_group(cx, workload);
     }
 }

@@ -9,8 +9,11 @@ use crate::{
     events::{Exchange, Insight},
     judge::{
         context::CheckContext,
-        finding::{Breach, TIMERS_FIRE},
-        jobs::{family, running},
+        finding::{PendingViolation, TIMERS_FIRE},
+        jobs::{
+            family::{self, Family},
+            running,
+        },
     },
     releases::Component,
 };
@@ -33,22 +36,22 @@ impl TimeLimit {
         insight.agenda().next().is_none_or(|next| next.at > self.at + SLACK)
     }
 
-    pub fn slept_through(self, cluster: &Cluster) -> Breach {
+    pub fn slept_through(self, cluster: &Cluster) -> PendingViolation {
         self.finding(cluster, &format!("and had not taken effect by {}", cluster.clock(cluster.now())))
     }
 
-    pub fn never_comes(self, cluster: &Cluster) -> Breach {
+    pub fn never_comes(self, cluster: &Cluster) -> PendingViolation {
         self.finding(cluster, "and never takes effect")
     }
 
-    fn finding(self, cluster: &Cluster, outcome: &str) -> Breach {
+    fn finding(self, cluster: &Cluster, outcome: &str) -> PendingViolation {
         let Self { object, limit, component, .. } = self;
         let message = format!(
             "The {limit} of {object} is due at {} {outcome}: {component} has no timer for it, so only an unrelated \
              event would wake it.",
             cluster.clock(self.at)
         );
-        Breach::new(TIMERS_FIRE, &format!("{limit} is late"), object, message)
+        PendingViolation::new(TIMERS_FIRE, &format!("{limit} is late"), object, message)
     }
 }
 
@@ -116,6 +119,56 @@ pub fn check_finished(cx: &CheckContext, job: &Object) {
     if let Some(due) = expiry(job).filter(|_| job.to::<Job>().is_some() || !family::is_foreign(job)) {
         expect(cx, family::operator(job.kind()), job.key(), "time to live", due);
     }
+}
+
+/// When `objectRetentionPolicies` has a finished Workload deleted.
+fn retention_end(cx: &CheckContext, workload: &Workload) -> Option<Time> {
+    let finished = workload.status.conditions.find_true("Finished").filter(|_| !workload.meta.is_deleting())?;
+    after(finished.last_transition_time, cx.kueue()?.retention.after_finished?)
+}
+
+pub fn check_finished_workload(cx: &CheckContext, workload: &Workload) {
+    retention_end(cx, workload)
+        .into_iter()
+        .for_each(|due| expect(cx, Component::Kueue, workload.key(), "retention", due));
+}
+
+/// Judges at rest a managed job, which is deleted some time after Kueue itself has deactivated its Workload.
+pub fn check_deactivated(cx: &CheckContext, family: &Family) {
+    let Some(retention) = cx.kueue().and_then(|config| config.retention.after_deactivated_by_kueue) else { return };
+    for workload in family.unfinished_workloads().filter(|workload| !workload.is_active()) {
+        let evicted =
+            workload.status.conditions.find_true("Evicted").filter(|it| it.reason.starts_with("DeactivatedDueTo"));
+        if let Some(due) = evicted.and_then(|evicted| after(evicted.last_transition_time, retention)) {
+            expect(cx, Component::Kueue, family.key(), "retention", due);
+        }
+    }
+}
+
+/// Judges a write by Kueue. Each timeout doubles the backoff up to its maximum, until the limit on requeues is reached.
+pub fn check_backoff(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {
+    let count = |workload: &Workload| workload.status.requeue_state.as_ref().and_then(|state| state.count);
+    let evicted =
+        new.status.conditions.find_true("Evicted").filter(|it| it.reason == "PodsReadyTimeout" && !old.is_evicted());
+    let (Some(evicted), Some(count), Some(config)) =
+        (evicted, count(new), cx.kueue().and_then(|it| it.wait_for_pods_ready))
+    else {
+        return;
+    };
+    let backoff = config.backoff_base.saturating_mul(1 << count.saturating_sub(1).clamp(0, 31)).min(config.backoff_max);
+    // Upstream adds a jitter of up to one part in 10,000.
+    let is_off = |(due, end): &(Time, Time)| *end + SLACK < *due || *end > *due + SLACK + backoff / 10_000;
+    let ends =
+        after(evicted.last_transition_time, backoff).zip(requeue_time(new)).filter(|_| requeue_time(old).is_none());
+    let (rule, what) = match (config.backoff_limit_count.filter(|limit| count > *limit), ends.filter(is_off)) {
+        (Some(limit), _) => ("requeued beyond the limit", format!("although backoffLimitCount is {limit}")),
+        (_, Some((due, end))) => {
+            let [due, end] = [due, end].map(|time| cx.cluster.clock(time));
+            ("requeue backoff has another length", format!("until {end}, where the configuration makes it {due}"))
+        }
+        _ => return,
+    };
+    cx.flag(TIMERS_FIRE, rule, new.key(), format!("{}, which began backoff number {count} {what}.", cx.sent(exchange)));
 }
 
 pub fn check_workload(cx: &CheckContext, workload: &Workload) {

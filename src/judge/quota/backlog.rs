@@ -9,7 +9,7 @@ use super::{fit, requests, usage};
 use crate::api::{REPLACEMENT_FOR, Stamp, Str, Workload, digest};
 
 /// Sorts Workloads by priority and age. The last part is the name.
-pub type QueuePlace = (Reverse<i32>, Stamp, Str);
+pub type QueuePlace = (Reverse<i64>, Stamp, Str);
 
 /// The unfinished Workloads without quota.
 #[derive(Clone, Default)]
@@ -33,10 +33,10 @@ pub struct BacklogEntry {
 }
 
 impl BacklogEntry {
-    pub fn of(workload: &Workload) -> Option<Self> {
+    pub fn of(workload: &Workload, priority: i64) -> Option<Self> {
         (!workload.is_reserved() && !workload.is_finished()).then(|| Self {
             local_queue: workload.spec.queue_name,
-            place: (Reverse(workload.priority()), workload.meta.creation_timestamp, workload.meta.name),
+            place: (Reverse(priority), workload.meta.creation_timestamp, workload.meta.name),
             is_active: workload.is_active(),
             is_candidate: fit::is_candidate(workload),
             is_requeued: fit::is_requeued(workload),
@@ -50,7 +50,7 @@ impl Backlog {
         self.queued += usize::from(entry.is_candidate && entry.is_requeued);
         self.active.extend(entry.is_active.then_some(entry.place));
         if entry.is_candidate {
-            self.by_shape.entry(shape(workload)).or_default().insert(entry.place);
+            self.by_shape.entry(shape(entry, workload)).or_default().insert(entry.place);
         }
     }
 
@@ -58,7 +58,7 @@ impl Backlog {
         self.count -= 1;
         self.queued -= usize::from(entry.is_candidate && entry.is_requeued);
         self.active.remove(&entry.place);
-        let shape = shape(workload);
+        let shape = shape(entry, workload);
         if self.by_shape.get_mut(&shape).is_some_and(|alike| alike.remove(&entry.place) && alike.is_empty()) {
             self.by_shape.remove(&shape);
         }
@@ -72,8 +72,8 @@ pub fn keeps_shape(old: &Workload, new: &Workload) -> bool {
 }
 
 /// Stands for all that decides whether a Workload fits, apart from its age.
-fn shape(workload: &Workload) -> u128 {
-    let start = digest(&(workload.priority(), workload.meta.annotations.get(REPLACEMENT_FOR)));
+fn shape(entry: BacklogEntry, workload: &Workload) -> u128 {
+    let start = digest(&(entry.place.0, workload.meta.annotations.get(REPLACEMENT_FOR)));
     workload.spec.pod_sets.iter().fold(start, |earlier, set| {
         let pod = &set.template.spec;
         let counts = (set.count, set.min_count, usage::needed_count(workload, set));

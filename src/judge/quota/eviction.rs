@@ -2,10 +2,12 @@
 
 use super::usage;
 use crate::{
-    api::{Object, Typed, Workload},
+    api::{ClusterQueue, LocalQueue, Object, Typed, Workload},
+    apiserver::Read,
+    events::Exchange,
     judge::{
         context::CheckContext,
-        finding::EVICTION_COMPLETES,
+        finding::{EVICTION_COMPLETES, STATUS_IS_TRUTHFUL},
         jobs::family::{self, Family},
     },
     releases::Component,
@@ -27,6 +29,24 @@ pub fn check_holder(cx: &CheckContext, workload: &Workload) {
         usage::queue_of(workload),
     );
     cx.owed(Component::Kueue, EVICTION_COMPLETES, "evicted but holds quota", workload.key(), message);
+}
+
+/// Judges a write by Kueue. Only `HoldAndDrain` stops what has been admitted.
+pub fn check_cause(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {
+    let Some(evicted) = new.status.conditions.find_true("Evicted").filter(|_| !old.is_evicted()) else { return };
+    let policy = match evicted.reason.as_str() {
+        _ if cx.past.recent.rules_edited => None,
+        "ClusterQueueStopped" => cx.store.named::<ClusterQueue>(usage::queue_of(old)).map(|it| it.spec.stop_policy),
+        "LocalQueueStopped" => {
+            cx.store.get::<LocalQueue>(old.meta.namespace, old.spec.queue_name).map(|it| it.spec.stop_policy)
+        }
+        _ => None,
+    };
+    if policy.is_some_and(|policy| policy != "HoldAndDrain") {
+        let (sent, reason) = (cx.sent(exchange), evicted.reason);
+        let message = format!("{sent}, which evicted it as {reason}, although that queue is not being drained.");
+        cx.flag(STATUS_IS_TRUTHFUL, "evicted from a queue that is not drained", new.key(), message);
+    }
 }
 
 /// Whether nothing outside Kueue keeps a job from reporting that it has stopped.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     requests,
-    usage::{self, Amount, Slot},
+    usage::{self, QuotaAmount, QuotaSlot},
 };
 use crate::{
     api::{
@@ -13,16 +13,17 @@ use crate::{
     },
     apiserver::{Index, Read, Store},
     judge::{context::CheckContext, progress::timers},
+    releases::{Component, KueueGate},
 };
 
 /// How long after the end of its backoff a Workload is surely back in its queue.
 pub const REQUEUE_LAG: Duration = Duration::from_secs(3);
 
 /// What each pod set asks for, by resource.
-pub type SetRequests = Vec<Vec<(Str, Amount)>>;
+pub type SetRequests = Vec<Vec<(Str, QuotaAmount)>>;
 
 /// Amounts by slot, each slot once.
-pub type Demand = Vec<(Slot, Amount)>;
+pub type Demand = Vec<(QuotaSlot, QuotaAmount)>;
 
 pub fn is_stopped(policy: Str) -> bool {
     !matches!(policy.as_str(), "" | "None")
@@ -83,6 +84,11 @@ pub fn is_candidate(workload: &Workload) -> bool {
         && !status.admission_checks.iter().any(|check| check.state == "Retry" || check.state == "Rejected")
 }
 
+pub fn is_gated(cx: &CheckContext, workload: &Workload) -> bool {
+    !workload.meta.annotations.value(ADMISSION_GATED_BY).is_empty()
+        && cx.has(Component::Kueue, KueueGate::AdmissionGatedBy)
+}
+
 /// Whether Kueue itself regards any backoff of the Workload as over.
 pub fn is_requeued(workload: &Workload) -> bool {
     !workload.status.conditions.is_false("Requeued") && timers::requeue_time(workload).is_none()
@@ -106,7 +112,8 @@ pub fn requests(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) ->
             }
         }
         let needed = usage::needed_count(workload, set);
-        let count = Amount::from(set.min_count.map_or(needed, |least| if needed < set.count { needed } else { least }));
+        let count =
+            QuotaAmount::from(set.min_count.map_or(needed, |least| if needed < set.count { needed } else { least }));
         Some(each.into_iter().map(|(name, amount)| (name, amount * count)).collect())
     };
     workload.spec.pod_sets.iter().map(of_set).collect()
@@ -129,7 +136,7 @@ pub fn growth(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue, aske
             let flavor = *assignment.flavors.get(&resource)?;
             let group = group_of(queue, resource).filter(|group| group.flavors.iter().any(|it| it.name == flavor))?;
             suits(cx.store, group, flavor, &set.template.spec).then_some(())?;
-            usage::accumulate(&mut demand, Slot { flavor, resource }, amount);
+            usage::accumulate(&mut demand, QuotaSlot { flavor, resource }, amount);
         }
     }
     demand.iter_mut().for_each(|(slot, amount)| *amount = (*amount - usage::charge(old, *slot)).max(0));
@@ -161,7 +168,7 @@ pub fn placement(
     workload: &Workload,
     queue: &ClusterQueue,
     requests: &SetRequests,
-    has_room: &dyn Fn(Slot, Amount) -> bool,
+    has_room: &dyn Fn(QuotaSlot, QuotaAmount) -> bool,
 ) -> Option<Demand> {
     let (groups, mut demand) = (&queue.spec.resource_groups, Demand::new());
     for (position, set) in workload.spec.pod_sets.iter().enumerate() {
@@ -174,12 +181,13 @@ pub fn placement(
             };
             let is_enough = |flavor: Str| {
                 suits(cx.store, group, flavor, &set.template.spec)
-                    && asked().all(|&(resource, _)| has_room(Slot { flavor, resource }, at_worst(flavor, resource)))
+                    && asked()
+                        .all(|&(resource, _)| has_room(QuotaSlot { flavor, resource }, at_worst(flavor, resource)))
             };
             if asked().next().is_some() {
                 let flavor = group.flavors.iter().map(|flavor| flavor.name).find(|flavor| is_enough(*flavor))?;
                 for &(resource, amount) in asked() {
-                    usage::accumulate(&mut demand, Slot { flavor, resource }, amount);
+                    usage::accumulate(&mut demand, QuotaSlot { flavor, resource }, amount);
                 }
             }
         }

@@ -6,10 +6,12 @@ use super::{
     fit,
     holdings::{ChargeSum, Holdings},
     pending,
-    usage::{self, Amount, Slot},
+    usage::{self, QuotaAmount, QuotaSlot},
 };
 use crate::{
-    api::{Belief, ClusterQueue, FlavorUsage, Key, Kind, Lookup, QueueStatus, Str, Topic, Typed, Workload},
+    api::{
+        Belief, ClusterQueue, FlavorUsage, Key, Kind, Lookup, QueueStatus, ResourceUsage, Str, Topic, Typed, Workload,
+    },
     apiserver::Read,
     events::Insight,
     judge::{context::CheckContext, evidence, finding::LEDGER_AGREES, progress::changes::SurveyScope},
@@ -49,7 +51,7 @@ fn check_beliefs(cx: &CheckContext, beliefs: &[Belief]) {
         match *belief {
             Belief::Usage { .. } => {}
             Belief::Capacity { cohort, flavor, resource, amount } => {
-                check_capacity(cx, cohort, Slot { flavor, resource }, amount.into());
+                check_capacity(cx, cohort, QuotaSlot { flavor, resource }, amount.into());
             }
             Belief::Pending { queue, workload, .. } => check_entry(cx, queue, workload),
             Belief::Awaiting { object, what } => check_awaited(cx, object, what),
@@ -58,14 +60,14 @@ fn check_beliefs(cx: &CheckContext, beliefs: &[Belief]) {
 }
 
 fn check_usage(cx: &CheckContext, queues: &[&ClusterQueue], beliefs: &[Belief]) {
-    let mut usages = BTreeMap::<_, (Amount, Amount)>::new();
+    let mut usages = BTreeMap::<_, (QuotaAmount, QuotaAmount)>::new();
     for name in queues.iter().map(|queue| queue.meta.name) {
         let charged = cx.totals.holdings(name).reserving.amounts.iter();
         usages.extend(charged.map(|(slot, amount)| ((name, *slot), (0, *amount))));
     }
     for belief in beliefs {
         if let Belief::Usage { queue, flavor, resource, amount } = *belief {
-            usages.entry((queue, Slot { flavor, resource })).or_default().0 += Amount::from(amount);
+            usages.entry((queue, QuotaSlot { flavor, resource })).or_default().0 += QuotaAmount::from(amount);
         }
     }
     for ((queue, slot), (believed, stored)) in usages {
@@ -104,7 +106,7 @@ fn check_queued(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue]
     }
 }
 
-fn check_capacity(cx: &CheckContext, cohort: Str, slot: Slot, believed: Amount) {
+fn check_capacity(cx: &CheckContext, cohort: Str, slot: QuotaSlot, believed: QuotaAmount) {
     if let Some(stored) = cx.tree().capacity(cohort, slot).filter(|it| (*it).min(i64::MAX.into()) != believed) {
         let (believed, stored) = (slot.describe(believed), slot.quantity(stored));
         let message =
@@ -143,11 +145,28 @@ fn check_statuses(cx: &CheckContext, queue: &ClusterQueue) {
     if !queue.meta.is_deleting() {
         let pending = locals.iter().fold((0, 0), |sum, (_, fewest, most)| (sum.0 + fewest, sum.1 + most));
         check_status(cx, queue.key(), &queue.status, cx.totals.holdings(name), pending);
+        check_borrowed(cx, queue);
     }
     for (local, fewest, most) in locals.into_iter().filter(|(local, ..)| !local.meta.is_deleting()) {
         // A LocalQueue does not count the head that the scheduler is examining, which may be at any time.
         let pending = (fewest.saturating_sub(1), most);
         check_status(cx, local.key(), &local.status, cx.totals.local_holdings(name, local.key()), pending);
+    }
+}
+
+fn check_borrowed(cx: &CheckContext, queue: &ClusterQueue) {
+    for flavor in queue.status.flavors_reservation.iter().filter(|_| !queue.spec.cohort_name.is_empty()) {
+        for ResourceUsage { name, total, borrowed, .. } in &flavor.resources {
+            let slot = QuotaSlot { flavor: flavor.name, resource: *name };
+            let due = (QuotaAmount::from(total.amount(name)) - cx.tree().nominal(queue.meta.name, slot)).max(0);
+            let shown = QuotaAmount::from(borrowed.unwrap_or_default().amount(name));
+            if shown != due {
+                let (key, shown, due) = (queue.key(), slot.describe(shown), slot.quantity(due));
+                let message =
+                    format!("{key} shows {shown} as borrowed, where its total is {due} above its nominal quota.");
+                report(cx, "status.flavorsReservation.borrowed", key, message);
+            }
+        }
     }
 }
 
@@ -177,7 +196,7 @@ fn check_status(cx: &CheckContext, key: Key, status: &QueueStatus, holdings: &Ho
 fn wrong_total(field: &'static str, shown: &[FlavorUsage], sum: &ChargeSum) -> Option<(&'static str, String, String)> {
     shown.iter().flat_map(|flavor| flavor.resources.iter().map(move |it| (flavor.name, it))).find_map(
         |(flavor, usage)| {
-            let slot = Slot { flavor, resource: usage.name };
+            let slot = QuotaSlot { flavor, resource: usage.name };
             let stored = slot.quantity(sum.of(slot));
             (stored != usage.total)
                 .then(|| (field, slot.describe(usage.total.amount(&usage.name).into()), stored.to_string()))

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{fit, usage};
 use crate::{
-    api::{ClusterQueue, Key, LocalQueue, Lookup, Note, Shared, Stamp, Str, Typed, Workload},
+    api::{BorrowWithinCohort, ClusterQueue, Key, LocalQueue, Lookup, Note, Shared, Stamp, Str, Typed, Workload},
     apiserver::{Index, Read},
     events::{Exchange, Handled},
     judge::{context::CheckContext, evidence, finding::QUEUE_ORDER},
@@ -63,7 +63,7 @@ impl Order {
             matches!(insight.handled(Component::Kueue, stored.key()), Handled::Stored).then_some(stored)
         };
         let head = known(head.namespace, head.name)?;
-        let place = (Reverse(head.priority()), queue_times(cx, head).0);
+        let place = (Reverse(cx.totals.priority(head)), queue_times(cx, head).0);
         let is_overtaken = |other: &&Workload| {
             is_ahead(cx, other, head)
                 && fit::wants_quota(other, cx.cluster.now())
@@ -91,46 +91,81 @@ pub fn queue_times(cx: &CheckContext, workload: &Workload) -> (Stamp, Stamp) {
 
 /// Whether one Workload surely sorts before another. A tie of timestamps can go either way.
 pub fn is_ahead(cx: &CheckContext, one: &Workload, other: &Workload) -> bool {
-    match one.priority().cmp(&other.priority()) {
+    match cx.totals.priority(one).cmp(&cx.totals.priority(other)) {
         std::cmp::Ordering::Equal => queue_times(cx, one).1 < queue_times(cx, other).0,
         order => order.is_gt(),
     }
 }
 
-/// Judges the write that evicts a victim.
-pub fn check_victim(cx: &CheckContext, exchange: &Exchange, victim: &Workload, preemptor: Key) {
-    let recent = &cx.past.recent;
-    let is_in_flux = |key: Key| recent.respecified.contains(&key);
-    if recent.rules_moved || is_in_flux(victim.key()) || is_in_flux(preemptor) || !usage::holds_quota(victim) {
-        return;
+impl Order {
+    /// Judges the write that evicts a victim.
+    pub fn check_victim(&self, cx: &CheckContext, exchange: &Exchange, victim: &Workload, preemptor: Key) {
+        let recent = &cx.past.recent;
+        let is_in_flux = |key: Key| recent.respecified.contains(&key);
+        if recent.rules_moved || is_in_flux(victim.key()) || is_in_flux(preemptor) || !usage::holds_quota(victim) {
+            return;
+        }
+        let Some(preemptor) = cx.store.get::<Workload>(preemptor.namespace, preemptor.name) else { return };
+        let local = cx.store.get::<LocalQueue>(preemptor.meta.namespace, preemptor.spec.queue_name);
+        let Some(queue) = local.and_then(|local| cx.store.named::<ClusterQueue>(local.spec.cluster_queue)) else {
+            return;
+        };
+        let theirs = usage::queue_of(victim);
+        let within_quota = || {
+            let why = format!("{theirs} is within its nominal quota");
+            (theirs != queue.meta.name && self.is_within_quota(cx, theirs)).then_some(("nominalQuota", why))
+        };
+        if let Some((field, why)) = forbidden(cx, queue, preemptor, victim).or_else(within_quota) {
+            let message = format!(
+                "{}, which preempted it (priority {}, in {theirs}) for {} (priority {}, in {}), although {why}.",
+                cx.sent(exchange),
+                cx.totals.priority(victim),
+                preemptor.key(),
+                cx.totals.priority(preemptor),
+                queue.meta.name,
+            );
+            cx.flag(QUEUE_ORDER, &format!("victim not permitted by {field}"), victim.key(), message);
+        }
     }
-    let Some(preemptor) = cx.store.get::<Workload>(preemptor.namespace, preemptor.name) else { return };
-    let local = cx.store.get::<LocalQueue>(preemptor.meta.namespace, preemptor.spec.queue_name);
-    let Some(queue) = local.and_then(|local| cx.store.named::<ClusterQueue>(local.spec.cluster_queue)) else {
-        return;
-    };
+
+    /// Whether a queue borrows nothing, and cannot have seemed to when the scheduler decided.
+    fn is_within_quota(&self, cx: &CheckContext, queue: Str) -> bool {
+        let mut used = cx.totals.holdings(queue).reserving.amounts.iter();
+        cx.can_judge(&evidence::NOMINAL_VICTIMS)
+            && self.assumed.is_empty()
+            && !cx.past.recent.relieved.contains(&queue)
+            && used.all(|(slot, amount)| *amount <= cx.tree().nominal(queue, *slot))
+    }
+}
+
+/// The field of the preemptor's queue that rules a victim out, and why.
+fn forbidden(
+    cx: &CheckContext,
+    queue: &ClusterQueue,
+    preemptor: &Workload,
+    victim: &Workload,
+) -> Option<(&'static str, String)> {
     let (policies, theirs) = (&queue.spec.preemption, usage::queue_of(victim));
-    let (field, policy) = match theirs == queue.meta.name {
-        true => ("withinClusterQueue", policies.within_cluster_queue),
-        false => ("reclaimWithinCohort", policies.reclaim_within_cohort),
+    let reason = victim.status.conditions.find("Preempted").map(|condition| condition.reason);
+    let (field, policy, threshold) = match policies.borrow_within_cohort {
+        _ if theirs == queue.meta.name => ("withinClusterQueue", policies.within_cluster_queue, None),
+        BorrowWithinCohort { policy, max_priority_threshold, .. }
+            if reason.is_some_and(|reason| reason == "InCohortReclaimWhileBorrowing") =>
+        {
+            ("borrowWithinCohort", policy, max_priority_threshold)
+        }
+        _ => ("reclaimWithinCohort", policies.reclaim_within_cohort, None),
     };
     let is_permitted = match policy.as_str() {
         "Any" => true,
-        "LowerPriority" => victim.priority() < preemptor.priority(),
+        "LowerPriority" => cx.totals.priority(victim) < cx.totals.priority(preemptor),
         "LowerOrNewerEqualPriority" => !is_ahead(cx, victim, preemptor),
         _ => false,
     };
-    let is_related = cx.tree().root(theirs) == cx.tree().root(queue.meta.name);
-    if !is_permitted || !is_related {
-        let message = format!(
-            "{}, which preempted it (priority {}, in {theirs}) for {} (priority {}, in {}), although {}.",
-            cx.sent(exchange),
-            victim.priority(),
-            preemptor.key(),
-            preemptor.priority(),
-            queue.meta.name,
-            if is_related { format!("{field} is {policy}") } else { "they share no cohort".to_owned() },
-        );
-        cx.flag(QUEUE_ORDER, &format!("victim not permitted by {field}"), victim.key(), message);
-    }
+    let why = match threshold.filter(|threshold| cx.totals.priority(victim) > i64::from(*threshold)) {
+        _ if cx.tree().root(theirs) != cx.tree().root(queue.meta.name) => "they share no cohort".to_owned(),
+        _ if !is_permitted => format!("{field} is {policy}"),
+        threshold => format!("maxPriorityThreshold is {}", threshold?),
+    };
+    Some((field, why))
 }

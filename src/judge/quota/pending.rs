@@ -11,10 +11,7 @@ use super::{
     usage,
 };
 use crate::{
-    api::{
-        Belief, ClusterQueue, LocalQueue, Object, Pod, PriorityClass, Str, Topic, Typed, Workload,
-        WorkloadPriorityClass,
-    },
+    api::{Belief, ClusterQueue, LocalQueue, Object, Pod, Str, Topic, Typed, Workload},
     apiserver::{Index, Read},
     events::Evidence,
     judge::{
@@ -88,7 +85,7 @@ fn check_backlog(cx: &CheckContext, pool: &QuotaPool, queue: &ClusterQueue) {
             fitting.extend(tried.filter(|(workload, _)| fit::wants_quota(workload, cx.cluster.now())));
         }
     }
-    fitting.sort_by_key(|(it, _)| (Reverse(it.priority()), it.meta.creation_timestamp, it.key()));
+    fitting.sort_by_key(|(it, _)| (Reverse(cx.totals.priority(it)), it.meta.creation_timestamp, it.key()));
     fitting.into_iter().for_each(|(workload, way)| report(cx, workload, queue.meta.name, way));
 }
 
@@ -115,15 +112,15 @@ fn check_heads(cx: &CheckContext, pool: &QuotaPool, queue: &ClusterQueue) {
     for local in locals().filter(|local| fit::feeds(cx.store, local, queue)) {
         for workload in active(local).filter(|it| fit::wants_quota(it, cx.cluster.now())) {
             let latest = order::queue_times(cx, workload).1;
-            front = front.into_iter().chain([(Reverse(workload.priority()), latest)]).min();
+            front = front.into_iter().chain([(Reverse(cx.totals.priority(workload)), latest)]).min();
             if latest <= workload.meta.creation_timestamp {
                 break;
             }
         }
     }
     let Some(front) = front else { return };
-    let is_early = |it: &&Workload| (Reverse(it.priority()), it.meta.creation_timestamp) <= front;
-    let can_lead = |it: &&Workload| (Reverse(it.priority()), order::queue_times(cx, it).0) <= front;
+    let is_early = |it: &&Workload| (Reverse(cx.totals.priority(it)), it.meta.creation_timestamp) <= front;
+    let can_lead = |it: &&Workload| (Reverse(cx.totals.priority(it)), order::queue_times(cx, it).0) <= front;
     let heads = || locals().flat_map(|local| active(local).take_while(is_early)).filter(can_lead);
     if heads().all(|head| !fit::is_requeued(head) || pool.way_in(queue, head).is_some()) {
         for head in heads().filter(|head| is_eligible(cx, head, queue)) {
@@ -196,7 +193,7 @@ fn report_unqueued(cx: &CheckContext, job: &Object, finished: Option<&Workload>)
     let verdict = finished.and_then(|workload| workload.status.conditions.find("Finished"));
     let is_given_up = verdict.is_some_and(|it| it.reason == "FailedToStart" || it.reason == "OutOfSync")
         || finished.is_some_and(|workload| cx.past.is_set_from_outside(workload, "Finished"));
-    if is_given_up || family::is_prebuilt(job.meta()) || lacks_priority_class(cx, job) {
+    if is_given_up || family::is_prebuilt(job.meta()) || family::lacks_priority_class(cx, job) {
         return;
     }
     let (key, created) = (job.key(), cx.at(job.meta().creation_timestamp));
@@ -209,14 +206,4 @@ fn report_unqueued(cx: &CheckContext, job: &Object, finished: Option<&Workload>)
     };
     let message = format!("{key}, created at {created}, is unfinished and can never be admitted: {state}.");
     cx.owed(Component::Kueue, FITTING_WORK_IS_ADMITTED, rule, key, message);
-}
-
-/// Kueue waits for a class that a job names, as it is documented to.
-fn lacks_priority_class(cx: &CheckContext, job: &Object) -> bool {
-    if let Some(name) = job.meta().labels.get("kueue.x-k8s.io/priority-class") {
-        return cx.store.named::<WorkloadPriorityClass>(*name).is_none();
-    }
-    let of_templates = family::templates(job).into_iter().map(|template| template.spec.priority_class_name);
-    let own = job.to().map_or_else(|| job.as_job()?.priority_class(), |pod: &Pod| Some(pod.spec.priority_class_name));
-    of_templates.chain(own).any(|name| !name.is_empty() && cx.store.named::<PriorityClass>(name).is_none())
 }

@@ -39,14 +39,14 @@ struct CycleWatch {
 struct Trail {
     /// Stands for who holds which quota.
     holders: u64,
-    moves: Vec<Move>,
+    moves: Vec<QuotaMove>,
     /// How often each victim was chosen with these holders, and the last such move.
     seen: Lookup<(u64, Key), (u32, usize)>,
     is_cycle: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Move {
+struct QuotaMove {
     at: Time,
     /// The job, or the Workload if it has none.
     job: Key,
@@ -124,7 +124,7 @@ impl Preemptions {
         if let Some(trail) = self.watch.0.as_mut().and_then(|watch| watch.trails.get_mut(&cohort_of(cx, workload))) {
             trail.holders ^= digest(&(key, &workload.status.admission)) as u64;
             if is_admission {
-                trail.moves.push(Move::of(cx, workload, None));
+                trail.moves.push(QuotaMove::of(cx, workload, None));
             }
         }
     }
@@ -139,7 +139,7 @@ impl Preemptions {
         let reason = victim.status.conditions.find("Preempted").map(|it| it.reason).unwrap_or_default();
         let stored = cx.store.get::<Workload>(preemptor.namespace, preemptor.name);
         let is_for_partial = stored.is_some_and(|it| it.spec.pod_sets.iter().any(|set| set.min_count.is_some()));
-        let this = Move { is_for_partial, ..Move::of(cx, victim, Some((job_of(cx, preemptor), reason))) };
+        let this = QuotaMove { is_for_partial, ..QuotaMove::of(cx, victim, Some((job_of(cx, preemptor), reason))) };
         let position = trail.moves.len();
         trail.moves.push(this);
         let seen = trail.seen.entry((trail.holders, victim.key())).or_insert((0, position));
@@ -181,7 +181,7 @@ fn cohort_of(cx: &CheckContext, holder: &Workload) -> usize {
     cx.tree().root(usage::queue_of(holder)).unwrap_or(usize::MAX)
 }
 
-impl Move {
+impl QuotaMove {
     fn of(cx: &CheckContext, workload: &Workload, preempted: Option<(Key, Str)>) -> Self {
         let job = workload.meta.controller_key().unwrap_or(workload.key());
         let needed = workload.spec.pod_sets.iter().map(|set| i64::from(usage::needed_count(workload, set)));
@@ -191,7 +191,7 @@ impl Move {
 }
 
 /// Tells apart the cycles that come from different parts of the scheduler.
-fn cause(turn: &[Move]) -> String {
+fn cause(turn: &[QuotaMove]) -> String {
     if turn.iter().any(|it| it.is_for_partial) {
         return "with partial admission".into();
     }
@@ -209,8 +209,8 @@ fn job_of(cx: &CheckContext, workload: Key) -> Key {
     family::root(cx.store, workload)
 }
 
-fn describe(cx: &CheckContext, moves: &[Move]) -> String {
-    let tell = |Move { at, job, queue, preempted, pods, .. }: &Move| {
+fn describe(cx: &CheckContext, moves: &[QuotaMove]) -> String {
+    let tell = |QuotaMove { at, job, queue, preempted, pods, .. }: &QuotaMove| {
         let at = cx.cluster.clock(*at);
         match preempted {
             Some((preemptor, reason)) => format!("at {at} {preemptor} preempts {job} in {queue} ({reason})"),

@@ -1,6 +1,6 @@
 //! What one Pod is charged, after LimitRanges, its RuntimeClass and Kueue's rules for resources.
 
-use super::usage::{self, Amount};
+use super::usage::{self, QuotaAmount};
 use crate::{
     api::{
         Container, LimitRange, LimitRangeItem, PodSpec, Quantity, Requirements, ResourceList, ResourceRules,
@@ -13,7 +13,7 @@ use crate::{
 
 /// One way to read a Pod's requests. Kueue and Kubernetes differ on some defaults, and so do Kueue's releases.
 pub struct RequestReading {
-    pub amounts: Vec<(Str, Amount)>,
+    pub amounts: Vec<(Str, QuotaAmount)>,
     /// No request exceeds its limit, and the namespace's LimitRanges allow it.
     pub is_allowed: bool,
 }
@@ -73,6 +73,12 @@ fn disagree(one: &LimitRangeItem, other: &LimitRangeItem) -> bool {
     };
     one.r#type == other.r#type
         && (differ(&one.default, &other.default) || differ(&one.default_request, &other.default_request))
+}
+
+impl RequestReading {
+    pub fn of(&self, resource: Str) -> QuotaAmount {
+        self.amounts.iter().find(|(name, _)| *name == resource).map_or(0, |(_, amount)| *amount)
+    }
 }
 
 impl RequestReader<'_> {
@@ -140,12 +146,12 @@ impl RequestReader<'_> {
 }
 
 /// Applies `excludeResourcePrefixes` and then `transformations`.
-fn transformed(mut totals: Vec<(Str, Quantity)>, rules: &ResourceRules) -> Vec<(Str, Amount)> {
+fn transformed(mut totals: Vec<(Str, Quantity)>, rules: &ResourceRules) -> Vec<(Str, QuotaAmount)> {
     totals.retain(|(name, _)| !rules.exclude_prefixes.iter().any(|prefix| name.starts_with(prefix.as_str())));
-    let thousandths = |name: Str| totals.iter().find(|it| it.0 == name).map(|it| Amount::from(it.1.milli()));
+    let thousandths = |name: Str| totals.iter().find(|it| it.0 == name).map(|it| QuotaAmount::from(it.1.milli()));
     let is_replaced = |name: Str| rules.transformations.iter().any(|rule| rule.replace && rule.input == name);
     let kept = totals.iter().filter(|(name, _)| !is_replaced(*name));
-    let mut amounts = Vec::from_iter(kept.map(|(name, total)| (*name, Amount::from(total.amount(name)))));
+    let mut amounts = Vec::from_iter(kept.map(|(name, total)| (*name, QuotaAmount::from(total.amount(name)))));
     // The product of three numbers in thousandths is in billionths.
     let mut outputs = Vec::new();
     for rule in &rules.transformations {

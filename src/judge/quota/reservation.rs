@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::usage::{self, Amount, Slot};
+use super::usage::{self, QuotaAmount, QuotaSlot};
 use crate::{
     api::{REPLACEMENT_FOR, Str, Typed, Workload},
     events::Exchange,
@@ -19,7 +19,7 @@ pub fn check_reservation(cx: &CheckContext, exchange: &Exchange, old: &Workload,
     let queue = usage::queue_of(new);
     for (slot, _) in usage::charges(new) {
         let charge = usage::charge(new, slot);
-        let room = |replaced: &dyn Fn(Str) -> Amount| {
+        let room = |replaced: &dyn Fn(Str) -> QuotaAmount| {
             let others = |name| cx.totals.usage(name, slot) - replaced(name) - if name == queue { charge } else { 0 };
             cx.tree().headroom(queue, slot, &others).map(|room| room.max(0)).filter(|room| *room < charge)
         };
@@ -40,7 +40,7 @@ pub fn check_reservation(cx: &CheckContext, exchange: &Exchange, old: &Workload,
 }
 
 /// Names the others that hold the same quota, the latest first.
-fn rivals(cx: &CheckContext, workload: &Workload, slot: Slot) -> String {
+fn rivals(cx: &CheckContext, workload: &Workload, slot: QuotaSlot) -> String {
     let queues = cx.tree().relatives(usage::queue_of(workload));
     let holders = queues.into_iter().flat_map(|queue| cx.totals.holders(cx.store, queue));
     let is_rival = |it: &&Workload| it.key() != workload.key() && usage::is_charged(it) && usage::charge(it, slot) > 0;
@@ -54,7 +54,7 @@ fn rivals(cx: &CheckContext, workload: &Workload, slot: Slot) -> String {
 }
 
 /// An old slice is finished only after its successor is admitted, and their Pods are the same.
-fn replaced_slices(cx: &CheckContext, queue: Str, slot: Slot) -> Amount {
+fn replaced_slices(cx: &CheckContext, queue: Str, slot: QuotaSlot) -> QuotaAmount {
     let holders = || cx.totals.holders(cx.store, queue);
     let replaced: Vec<Str> = holders().filter_map(|it| it.meta.annotations.get(REPLACEMENT_FOR).copied()).collect();
     let is_replaced = |holder: &&Workload| replaced.iter().any(|path| *path == *holder.key().path());

@@ -7,7 +7,7 @@ use super::{
     holdings::ChargeSum,
     order,
     tree::Balances,
-    usage::{Amount, Slot},
+    usage::{QuotaAmount, QuotaSlot},
 };
 use crate::{
     api::{ClusterQueue, REPLACEMENT_FOR, Str, Workload},
@@ -51,7 +51,8 @@ impl<'a> QuotaPool<'a> {
             let fits = growth.iter().all(|(slot, amount)| *amount <= self.room(name, *slot, 0));
             return fits.then_some((WayIn::FreeQuota, growth));
         }
-        let place = |has_room: &dyn Fn(Slot, Amount) -> bool| fit::placement(cx, workload, queue, &asked, has_room);
+        let place =
+            |has_room: &dyn Fn(QuotaSlot, QuotaAmount) -> bool| fit::placement(cx, workload, queue, &asked, has_room);
         if let Some(demand) = place(&|slot, amount| amount <= self.room(name, slot, 0)) {
             return Some((WayIn::FreeQuota, demand));
         }
@@ -63,7 +64,7 @@ impl<'a> QuotaPool<'a> {
     }
 
     /// What a queue can take once it has freed some of its own usage.
-    fn room(&self, queue: Str, slot: Slot, freed: Amount) -> Amount {
+    fn room(&self, queue: Str, slot: QuotaSlot, freed: QuotaAmount) -> QuotaAmount {
         let (tree, totals) = (self.cx.tree(), self.cx.totals);
         let usage = |name| match totals.usage(name, slot) {
             usage if self.closed.contains(&name) => usage.max(tree.nominal(name, slot)),
@@ -75,16 +76,16 @@ impl<'a> QuotaPool<'a> {
 
     /// The Workloads of a queue that a policy surely lets this one preempt.
     fn victims(&self, queue: Str, policy: Str, preemptor: &Workload) -> ChargeSum {
-        let (cx, own) = (self.cx, preemptor.priority());
+        let (cx, own) = (self.cx, self.cx.totals.priority(preemptor));
         let takes_newer = policy == "LowerOrNewerEqualPriority"
             && !cx.has(Component::Kueue, KueueGate::SchedulerTimestampPreemptionBuffer);
-        let is_in_reach = |priority: i32| match policy.as_str() {
+        let is_in_reach = |priority: i64| match policy.as_str() {
             "" | "Never" => false,
             "Any" => true,
             _ => priority < own || takes_newer && priority == own,
         };
         let mut sum = ChargeSum::default();
-        for victim in cx.totals.holders(cx.store, queue).take_while(|holder| is_in_reach(holder.priority())) {
+        for victim in cx.totals.holders(cx.store, queue).take_while(|holder| is_in_reach(cx.totals.priority(holder))) {
             if policy == "Any" || order::is_ahead(cx, preemptor, victim) {
                 sum.add(victim, 1);
             }
@@ -94,7 +95,7 @@ impl<'a> QuotaPool<'a> {
 
     /// A Workload may preempt only for a request within the nominal quota. It may go on borrowing beside its queue's
     /// other Workloads only if no victim can come from the cohort.
-    fn fits_without(&self, queue: &ClusterQueue, victims: &ChargeSum, slot: Slot, amount: Amount) -> bool {
+    fn fits_without(&self, queue: &ClusterQueue, victims: &ChargeSum, slot: QuotaSlot, amount: QuotaAmount) -> bool {
         let (name, freed) = (queue.meta.name, victims.of(slot));
         let beside = if reclaims(queue) { self.cx.totals.usage(name, slot) - freed } else { 0 };
         beside + amount <= self.cx.tree().nominal(name, slot) && amount <= self.room(name, slot, freed)
@@ -114,7 +115,13 @@ impl<'a> QuotaPool<'a> {
     }
 
     /// Another queue gives up Workloads until it no longer borrows, or has none left that the policy permits.
-    fn fits_after_reclaim(&self, queue: &ClusterQueue, preemptor: &Workload, slot: Slot, amount: Amount) -> bool {
+    fn fits_after_reclaim(
+        &self,
+        queue: &ClusterQueue,
+        preemptor: &Workload,
+        slot: QuotaSlot,
+        amount: QuotaAmount,
+    ) -> bool {
         let (tree, totals, name) = (self.cx.tree(), self.cx.totals, queue.meta.name);
         if totals.usage(name, slot) + amount > tree.nominal(name, slot) {
             return false;

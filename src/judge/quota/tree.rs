@@ -1,6 +1,6 @@
 //! The stored ClusterQueues and cohorts as a forest, and how much quota each queue has left.
 
-use super::usage::{Amount, Slot};
+use super::usage::{QuotaAmount, QuotaSlot};
 use crate::{
     api::{ClusterQueue, Cohort, Lookup, Quantity, ResourceGroup, Str},
     apiserver::Read,
@@ -10,39 +10,39 @@ use crate::{
 
 #[derive(Default)]
 pub struct Tree {
-    nodes: Vec<Node>,
+    nodes: Vec<QuotaNode>,
     queues: Lookup<Str, usize>,
     cohorts: Lookup<Str, usize>,
 }
 
 #[derive(Default)]
-struct Node {
+struct QuotaNode {
     /// Empty for a cohort.
     queue: Str,
     parent: Option<usize>,
     children: Vec<usize>,
-    quotas: Vec<(Slot, Quota)>,
+    quotas: Vec<(QuotaSlot, NodeQuota)>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Quota {
-    nominal: Amount,
-    borrowing_limit: Option<Amount>,
-    lending_limit: Option<Amount>,
+struct NodeQuota {
+    nominal: QuotaAmount,
+    borrowing_limit: Option<QuotaAmount>,
+    lending_limit: Option<QuotaAmount>,
 }
 
 /// The balances that have been worked out so far, for one state of usage.
 #[derive(Default)]
-pub struct Balances(Lookup<(usize, Slot), Balance>);
+pub struct Balances(Lookup<(usize, QuotaSlot), Balance>);
 
 /// One slot of a node and everything below it.
 #[derive(Clone, Copy)]
 struct Balance {
     /// Its own quota, and what its children lend it.
-    pooled: Amount,
+    pooled: QuotaAmount,
     /// The part of that which it does not lend on.
-    kept: Amount,
-    used: Amount,
+    kept: QuotaAmount,
+    used: QuotaAmount,
 }
 
 impl Tree {
@@ -57,7 +57,7 @@ impl Tree {
         }
         for queue in cluster.store.list::<ClusterQueue>() {
             let (node, quotas) = (tree.nodes.len(), quotas(&queue.spec.resource_groups, lends_in_part));
-            tree.nodes.push(Node { queue: queue.meta.name, quotas, ..Node::default() });
+            tree.nodes.push(QuotaNode { queue: queue.meta.name, quotas, ..QuotaNode::default() });
             tree.queues.insert(queue.meta.name, node);
             tree.attach(node, queue.spec.cohort_name);
         }
@@ -66,7 +66,7 @@ impl Tree {
 
     /// What a queue could still take, given each queue's usage. It is `None` for a queue that is missing or lies
     /// under a cycle of cohorts.
-    pub fn headroom(&self, queue: Str, slot: Slot, usage: &impl Fn(Str) -> Amount) -> Option<Amount> {
+    pub fn headroom(&self, queue: Str, slot: QuotaSlot, usage: &impl Fn(Str) -> QuotaAmount) -> Option<QuotaAmount> {
         self.root(queue)?;
         Some(self.available(*self.queues.get(&queue)?, slot, &mut |node| self.balance(node, slot, usage)))
     }
@@ -76,15 +76,15 @@ impl Tree {
         &self,
         known: &mut Balances,
         queue: Str,
-        slot: Slot,
-        usage: &impl Fn(Str) -> Amount,
-    ) -> Option<Amount> {
+        slot: QuotaSlot,
+        usage: &impl Fn(Str) -> QuotaAmount,
+    ) -> Option<QuotaAmount> {
         self.root(queue)?;
         let mut balance = |node| *known.0.entry((node, slot)).or_insert_with(|| self.balance(node, slot, usage));
         Some(self.available(*self.queues.get(&queue)?, slot, &mut balance))
     }
 
-    pub fn nominal(&self, queue: Str, slot: Slot) -> Amount {
+    pub fn nominal(&self, queue: Str, slot: QuotaSlot) -> QuotaAmount {
         self.queues.get(&queue).map_or(0, |node| self.quota(*node, slot).nominal)
     }
 
@@ -106,7 +106,7 @@ impl Tree {
     }
 
     /// The nominal quota of a cohort and everything below it. It is `None` under a cycle.
-    pub fn capacity(&self, cohort: Str, slot: Slot) -> Option<Amount> {
+    pub fn capacity(&self, cohort: Str, slot: QuotaSlot) -> Option<QuotaAmount> {
         let Some(&node) = self.cohorts.get(&cohort) else { return Some(0) };
         self.top(node)?;
         Some(self.below(node).into_iter().map(|node| self.quota(node, slot).nominal).sum())
@@ -114,7 +114,7 @@ impl Tree {
 
     fn cohort(&mut self, name: Str) -> usize {
         *self.cohorts.entry(name).or_insert_with(|| {
-            self.nodes.push(Node::default());
+            self.nodes.push(QuotaNode::default());
             self.nodes.len() - 1
         })
     }
@@ -141,12 +141,12 @@ impl Tree {
         nodes
     }
 
-    fn quota(&self, node: usize, slot: Slot) -> Quota {
+    fn quota(&self, node: usize, slot: QuotaSlot) -> NodeQuota {
         self.nodes[node].quotas.iter().find(|(own, _)| *own == slot).map(|(_, quota)| *quota).unwrap_or_default()
     }
 
-    fn balance(&self, node: usize, slot: Slot, usage: &impl Fn(Str) -> Amount) -> Balance {
-        let (Node { queue, children, .. }, quota) = (&self.nodes[node], self.quota(node, slot));
+    fn balance(&self, node: usize, slot: QuotaSlot, usage: &impl Fn(Str) -> QuotaAmount) -> Balance {
+        let (QuotaNode { queue, children, .. }, quota) = (&self.nodes[node], self.quota(node, slot));
         let (mut pooled, mut used) = (quota.nominal, if queue.is_empty() { 0 } else { usage(*queue) });
         for child in children {
             let child = self.balance(*child, slot, usage);
@@ -156,23 +156,23 @@ impl Tree {
         Balance { pooled, kept: quota.lending_limit.map_or(0, |limit| (pooled - limit).max(0)), used }
     }
 
-    fn available(&self, node: usize, slot: Slot, balance: &mut impl FnMut(usize) -> Balance) -> Amount {
+    fn available(&self, node: usize, slot: QuotaSlot, balance: &mut impl FnMut(usize) -> Balance) -> QuotaAmount {
         let Balance { pooled, kept, used } = balance(node);
         let Some(parent) = self.nodes[node].parent else { return pooled - used };
         let limit = self.quota(node, slot).borrowing_limit;
-        let allowance = limit.map_or(Amount::MAX, |limit| pooled - kept.max(used) + limit);
+        let allowance = limit.map_or(QuotaAmount::MAX, |limit| pooled - kept.max(used) + limit);
         (kept - used).max(0) + self.available(parent, slot, balance).min(allowance)
     }
 }
 
-fn quotas(groups: &[ResourceGroup], lends_in_part: bool) -> Vec<(Slot, Quota)> {
+fn quotas(groups: &[ResourceGroup], lends_in_part: bool) -> Vec<(QuotaSlot, NodeQuota)> {
     let flavors = groups.iter().flat_map(|group| &group.flavors);
     let slots = flavors.flat_map(|flavor| flavor.resources.iter().map(move |quota| (flavor.name, quota)));
     let entries = slots.map(|(flavor, quota)| {
-        let amount = |quantity: Quantity| Amount::from(quantity.amount(&quota.name));
+        let amount = |quantity: Quantity| QuotaAmount::from(quantity.amount(&quota.name));
         let (nominal, borrowing_limit) = (amount(quota.nominal_quota), quota.borrowing_limit.map(amount));
         let lending_limit = quota.lending_limit.filter(|_| lends_in_part).map(amount);
-        (Slot { flavor, resource: quota.name }, Quota { nominal, borrowing_limit, lending_limit })
+        (QuotaSlot { flavor, resource: quota.name }, NodeQuota { nominal, borrowing_limit, lending_limit })
     });
     entries.collect()
 }

@@ -14,32 +14,37 @@ use crate::{
     api::{Key, Kind, Lookup, Object, PodSet, Quantity, Shared, Str, Time, Typed, Workload},
     apiserver::{Read, Store},
     events::Cluster,
+    releases::{Component, KueueGate},
 };
+
+pub const PRIORITY_BOOST: &str = "kueue.x-k8s.io/priority-boost";
 
 /// One resource of one flavor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Slot {
+pub struct QuotaSlot {
     pub flavor: Str,
     pub resource: Str,
 }
 
 /// Wide enough that no product of a quantity and a count overflows.
-pub type Amount = i128;
+pub type QuotaAmount = i128;
 
 /// All of it follows from the store, so none of it is hashed.
 #[derive(Clone, Default)]
-pub struct UsageTotals {
-    usage: Shared<Lookup<(Str, Slot), Amount>>,
+pub struct QuotaTotals {
+    usage: Shared<Lookup<(Str, QuotaSlot), QuotaAmount>>,
     /// By ClusterQueue, and for a part of that also by LocalQueue.
     holdings: Shared<Lookup<(Str, Option<Key>), Holdings>>,
     backlogs: Shared<Lookup<Key, Backlog>>,
     /// The Workloads that hold quota and do not show `PodsReady=True`.
     unready: Shared<BTreeSet<Key>>,
+    /// Kueue adds the boost in a Workload's annotation to its priority.
+    boosts: bool,
     tree: Arc<OnceLock<Tree>>,
     pub last_change: Time,
 }
 
-impl UsageTotals {
+impl QuotaTotals {
     pub fn enter(&mut self, old: Option<&Object>, new: Option<&Object>) {
         match old.or(new) {
             Some(Object::Workload(_)) => self.enter_workload(old.and_then(Object::to), new.and_then(Object::to)),
@@ -52,7 +57,23 @@ impl UsageTotals {
         }
     }
 
-    pub fn forget_tree(&mut self) {
+    /// Takes in a change of processes, after which Kueue may read the same objects differently.
+    pub fn enter_process(&mut self, cluster: &Cluster) {
+        self.forget_tree();
+        let boosts = cluster.installation(Component::Kueue).is_some_and(|it| it.release.has(KueueGate::PriorityBoost));
+        if boosts != self.boosts {
+            *self = Self { boosts, last_change: self.last_change, ..Self::default() };
+            cluster.store.list().for_each(|workload| self.enter_workload(None, Some(workload)));
+        }
+    }
+
+    /// The priority by which Kueue orders and preempts.
+    pub fn priority(&self, workload: &Workload) -> i64 {
+        let boost = self.boosts.then(|| workload.meta.annotations.get(PRIORITY_BOOST)?.parse::<i32>().ok());
+        i64::from(workload.priority()) + i64::from(boost.flatten().unwrap_or(0))
+    }
+
+    fn forget_tree(&mut self) {
         if self.tree.get().is_some() || Arc::strong_count(&self.tree) > 1 {
             self.tree = Arc::default();
         }
@@ -62,7 +83,7 @@ impl UsageTotals {
         self.tree.get_or_init(|| Tree::new(cluster))
     }
 
-    pub fn usage(&self, queue: Str, slot: Slot) -> Amount {
+    pub fn usage(&self, queue: Str, slot: QuotaSlot) -> QuotaAmount {
         self.usage.get(&(queue, slot)).copied().unwrap_or(0)
     }
 
@@ -97,14 +118,15 @@ impl UsageTotals {
             (None, Some(key)) => _ = self.unready.insert(key),
             _ => {}
         }
-        if old.map(Holdings::terms) != new.map(Holdings::terms) {
+        let [was, is] = [old, new].map(|holder| holder.map(|it| (Holdings::terms(it), self.priority(it))));
+        if was != is {
             old.into_iter().for_each(|old| self.enter_holder(old, -1));
             new.into_iter().for_each(|new| self.enter_holder(new, 1));
         }
     }
 
     fn enter_waiting(&mut self, old: Option<&Workload>, new: Option<&Workload>) {
-        let (was, is) = (old.and_then(BacklogEntry::of), new.and_then(BacklogEntry::of));
+        let [was, is] = [old, new].map(|it| it.and_then(|it| BacklogEntry::of(it, self.priority(it))));
         if was == is && (is.is_none() || old.zip(new).is_some_and(|(old, new)| backlog::keeps_shape(old, new))) {
             return;
         }
@@ -117,13 +139,13 @@ impl UsageTotals {
     }
 
     fn enter_holder(&mut self, workload: &Workload, sign: i64) {
-        let queue = queue_of(workload);
+        let (queue, priority) = (queue_of(workload), self.priority(workload));
         self.holdings.entry((queue, Some(local_queue_of(workload)))).or_default().add(workload, sign);
         let holdings = self.holdings.entry((queue, None)).or_default();
         holdings.add(workload, sign);
-        holdings.list(workload, sign > 0);
+        holdings.list((priority, workload.key()), sign > 0);
         for (slot, amount) in charges(workload).filter(|_| workload.is_active()) {
-            *self.usage.entry((queue, slot)).or_default() += Amount::from(sign) * amount;
+            *self.usage.entry((queue, slot)).or_default() += QuotaAmount::from(sign) * amount;
         }
     }
 }
@@ -132,7 +154,7 @@ static NO_HOLDINGS: LazyLock<Holdings> = LazyLock::new(Holdings::default);
 static NO_BACKLOG: LazyLock<Backlog> = LazyLock::new(Backlog::default);
 
 /// Adds to the entry for a key in a short list.
-pub fn accumulate<K: PartialEq>(sums: &mut Vec<(K, Amount)>, key: K, amount: Amount) {
+pub fn accumulate<K: PartialEq>(sums: &mut Vec<(K, QuotaAmount)>, key: K, amount: QuotaAmount) {
     match sums.iter_mut().find(|(known, _)| *known == key) {
         Some((_, sum)) => *sum = sum.saturating_add(amount),
         None => sums.push((key, amount)),
@@ -180,31 +202,36 @@ pub fn still_admitted_pods(workload: &Workload) -> i64 {
 }
 
 /// The charge for each resource of each pod set. One slot can come more than once.
-pub fn charges(workload: &Workload) -> impl Iterator<Item = (Slot, Amount)> {
+pub fn charges(workload: &Workload) -> impl Iterator<Item = (QuotaSlot, QuotaAmount)> {
     let assignments = workload.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
     assignments.flat_map(move |assignment| {
         let set = workload.spec.pod_sets.iter().find(|set| set.name == assignment.name);
         let (admitted, needed) =
             set.map_or((0, 0), |set| (assignment.count.unwrap_or(set.count), needed_count(workload, set)));
         assignment.resource_usage.iter().map(move |(resource, quantity)| {
-            let whole = Amount::from(quantity.amount(&resource));
-            let amount = if needed < admitted { whole / Amount::from(admitted) * Amount::from(needed) } else { whole };
-            (Slot { flavor: assignment.flavors.value(&resource), resource }, amount)
+            let whole = QuotaAmount::from(quantity.amount(&resource));
+            let amount =
+                if needed < admitted { whole / QuotaAmount::from(admitted) * QuotaAmount::from(needed) } else { whole };
+            (QuotaSlot { flavor: assignment.flavors.value(&resource), resource }, amount)
         })
     })
 }
 
-pub fn charge(workload: &Workload, slot: Slot) -> Amount {
+pub fn charge(workload: &Workload, slot: QuotaSlot) -> QuotaAmount {
     charges(workload).filter(|(charged, _)| *charged == slot).map(|(_, amount)| amount).sum()
 }
 
-impl Slot {
-    pub fn quantity(self, amount: Amount) -> Quantity {
-        Quantity::of(&self.resource, amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+pub fn quantity(resource: Str, amount: QuotaAmount) -> Quantity {
+    Quantity::of(&resource, amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+}
+
+impl QuotaSlot {
+    pub fn quantity(self, amount: QuotaAmount) -> Quantity {
+        quantity(self.resource, amount)
     }
 
     /// Such as `3 cpu of flavor spot`.
-    pub fn describe(self, amount: Amount) -> String {
+    pub fn describe(self, amount: QuotaAmount) -> String {
         format!("{} {} of flavor {}", self.quantity(amount), self.resource, self.flavor)
     }
 }

@@ -18,8 +18,8 @@ fn denial() -> Error {
     Error::new(Reason::Forbidden, "admission webhook \"vjob.kb.io\" denied the request: 9 is too many")
 }
 
-fn admitted() -> Stage {
-    Stage::new().queued().admit("a").clone()
+fn admitted() -> TestStage {
+    TestStage::new().queued().admit("a").clone()
 }
 
 fn from_a_stale_view(exchange: &mut Exchange) {
@@ -28,19 +28,19 @@ fn from_a_stale_view(exchange: &mut Exchange) {
 }
 
 /// Repeats a step every ten seconds until the judge sees a loop.
-fn looped(stage: &mut Stage, step: impl Fn(&mut Stage) -> &mut Stage) -> Stage {
+fn looped(stage: &mut TestStage, step: impl Fn(&mut TestStage) -> &mut TestStage) -> TestStage {
     assert!((0..200).any(|_| step(stage.pass(10.0)).judge.is_looping()), "no loop was seen");
     stage.clone()
 }
 
 /// `low` is admitted and `high` may preempt it.
-fn rivals() -> Stage {
-    let mut stage = Stage::new();
+fn rivals() -> TestStage {
+    let mut stage = TestStage::new();
     stage.patch(USER, "clusterqueue/main", json!({"spec": {"preemption": {"withinClusterQueue": "LowerPriority"}}}));
     stage.workload("low", "main", 2, 0).admit("low").workload("high", "main", 2, 9).clone()
 }
 
-fn wasted_preemption(stage: &mut Stage) -> &mut Stage {
+fn wasted_preemption(stage: &mut TestStage) -> &mut TestStage {
     stage.preempt("low", "high").release("low").admit("low")
 }
 
@@ -83,15 +83,21 @@ fn an_empty_write_counts_unless_its_view_was_stale_or_it_retries_an_unclear_resu
 }
 
 #[test]
-fn the_empty_writes_of_current_releases_are_only_churn() {
+fn the_empty_writes_that_a_release_is_known_for_are_only_churn() {
     let status = |exchange: &mut Exchange| exchange.request.part = Part::Status;
+    let update = |exchange: &mut Exchange| {
+        let sent = exchange.before.clone().unwrap();
+        (exchange.request.part, exchange.request.body) = (Part::Status, Body::Update { sent, meant: None });
+    };
+    let delete = |exchange: &mut Exchange| exchange.request.body = Body::Delete(Default::default());
     let mut stage = admitted();
-    stage.repeat(KUEUE, "clusterqueue/main", status).repeat(KUEUE, "localqueue/main", status);
-    stage.create(USER, "cohort/all", json!({})).repeat(KUEUE, "cohort/all", status);
+    stage.repeat(KUEUE, "clusterqueue/main", update).repeat(KUEUE, "localqueue/main", update);
+    stage.create(USER, "cohort/all", json!({})).repeat(KUEUE, "cohort/all", update);
     stage.repeat(KUEUE, "job/a", |_| {}).pod("a-0").repeat(KUEUE, "pod/a-0", status).repeat(MANAGER, "pod/a-0", |_| {});
-    stage.repeat(KUEUE, "pod/a-0", |exchange| exchange.request.body = Body::Delete(Default::default()));
+    stage.delete("pod/a-0").repeat(KUEUE, "pod/a-0", delete);
     stage.repeat(SCHEDULER, "workload/a", status).keeps(NO_EMPTY_WRITES);
-    stage.repeat(SCHEDULER, "workload/a", status).breaks(NO_EMPTY_WRITES, "kueue/scheduler");
+    stage.clone().repeat(SCHEDULER, "workload/a", status).breaks(NO_EMPTY_WRITES, "kueue/scheduler");
+    stage.delete("workload/a").repeat(KUEUE, "workload/a", delete).breaks(NO_EMPTY_WRITES, "delete workload/a");
 }
 
 #[test]
@@ -115,7 +121,7 @@ fn a_demand_that_is_met_for_part_of_a_loop_is_not_violated_but_the_loop_is() {
 fn a_loop_is_blamed_on_the_write_that_drives_it_and_not_on_a_queues_status() {
     let names = ["localqueue/main", "workload/a", "clusterqueue/main"];
     for first in 0..names.len() {
-        let stage = looped(Stage::new().workload("a", "main", 3, 0), |stage| {
+        let stage = looped(TestStage::new().workload("a", "main", 3, 0), |stage| {
             names.iter().cycle().skip(first).take(3).fold(stage, |stage, name| stage.repeat(KUEUE, name, |_| {}))
         });
         stage.breaks(SETTLES, "patch workload/a");
@@ -126,7 +132,7 @@ fn a_loop_is_blamed_on_the_write_that_drives_it_and_not_on_a_queues_status() {
 fn a_requeue_loop_is_a_violation_only_without_a_delay() {
     let requeue = |next| {
         let ended = Fact::Ended { actor: KUEUE, key: key("job/a"), result: Ok(next), writes: 0, stale: None };
-        looped(&mut Stage::new(), |stage| stage.fact(ended.clone()))
+        looped(&mut TestStage::new(), |stage| stage.fact(ended.clone()))
     };
     requeue(Next::Soon(Duration::from_nanos(1))).breaks(SETTLES, "with no delay");
     requeue(Next::Requeue).keeps(SETTLES);
@@ -135,7 +141,7 @@ fn a_requeue_loop_is_a_violation_only_without_a_delay() {
 #[test]
 fn a_scheduler_may_examine_a_blocked_head_for_ever_without_writing() {
     let head = crate::api::Note::Head { workload: key("workload/a"), queue: name("main") };
-    looped(Stage::new().workload("a", "main", 3, 0), |stage| stage.note(head)).keeps(SETTLES);
+    looped(TestStage::new().workload("a", "main", 3, 0), |stage| stage.note(head)).keeps(SETTLES);
 }
 
 #[test]
@@ -226,7 +232,7 @@ fn a_preemptor_may_be_overtaken_for_as_long_as_work_finishes_in_its_cohort() {
 
 #[test]
 fn one_fault_on_many_objects_is_listed_a_few_times_under_one_signature() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     for number in 0..20 {
         let error = Error::new(Reason::Invalid, format!("Workload \"w{number}\" is invalid: {number} is too many"));
         stage.workload(&format!("w{number}"), "main", 9, 0).refuse(KUEUE, &format!("workload/w{number}"), error);
@@ -237,7 +243,7 @@ fn one_fault_on_many_objects_is_listed_a_few_times_under_one_signature() {
 
 #[test]
 fn history_is_hashed_only_while_it_can_change_a_verdict() {
-    let mut untouched = Stage::new();
+    let mut untouched = TestStage::new();
     let mut readmitted = untouched.workload("a", "main", 1, 0).clone();
     readmitted.admit("a").release("a");
     assert_ne!(digest(&readmitted.judge), digest(&untouched.judge));

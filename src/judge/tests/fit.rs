@@ -8,12 +8,12 @@ use crate::{
     judge::finding::FITTING_WORK_IS_ADMITTED,
 };
 
-fn is_owed(stage: &mut Stage) -> bool {
+fn is_owed(stage: &mut TestStage) -> bool {
     !stage.settle().messages(FITTING_WORK_IS_ADMITTED).is_empty()
 }
 
 /// Whether a Workload of one such Pod is owed an admission in the two CPUs of `main`.
-fn fits(stage: &mut Stage, pod: Value) -> bool {
+fn fits(stage: &mut TestStage, pod: Value) -> bool {
     let sets = json!([{"name": "main", "count": 1, "template": {"spec": pod}}]);
     is_owed(stage.create(KUEUE, "workload/a", json!({"spec": {"queueName": "main", "podSets": sets}})))
 }
@@ -26,8 +26,8 @@ fn cpus(amount: i32) -> Value {
     json!({"requests": {"cpu": amount}})
 }
 
-fn limited(limit: Value) -> Stage {
-    Stage::new().create(USER, "limitrange/cap", json!({"spec": {"limits": [limit]}})).clone()
+fn limited(limit: Value) -> TestStage {
+    TestStage::new().create(USER, "limitrange/cap", json!({"spec": {"limits": [limit]}})).clone()
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_default_is_charged_under_its_dearest_reading() {
 #[test]
 fn overhead_and_a_pods_own_requests_are_charged() {
     let with = |fields: Value| {
-        let (mut stage, mut pod) = (Stage::new(), asking(cpus(1)));
+        let (mut stage, mut pod) = (TestStage::new(), asking(cpus(1)));
         for (name, overhead) in [("light", 1), ("heavy", 2)] {
             stage.create(USER, &format!("runtimeclass/{name}"), json!({"overhead": {"podFixed": {"cpu": overhead}}}));
         }
@@ -71,7 +71,7 @@ fn a_transformed_resource_is_charged_as_its_outputs() {
         let rule = Transformation { input: name("example.com/gpu"), replace, outputs, ..Transformation::default() };
         let resources = ResourceRules { transformations: vec![rule], ..ResourceRules::default() };
         let pod = asking(json!({"requests": {"cpu": 1, "example.com/gpu": gpus}}));
-        fits(Stage::new().kueue_with(KueueConfig { resources, ..KueueConfig::default() }, None), pod)
+        fits(TestStage::new().kueue_with(KueueConfig { resources, ..KueueConfig::default() }, None), pod)
     };
     assert!(with(true, 2) && !with(true, 3));
     assert!(!with(false, 2), "the queue does not cover what is retained");
@@ -83,7 +83,7 @@ fn a_workload_may_preempt_in_any_flavor() {
         let flavor = |name| json!({"name": name, "resources": [{"name": "cpu", "nominalQuota": 1}]});
         let groups = json!([{"coveredResources": ["cpu"], "flavors": [flavor("spot"), flavor("default")]}]);
         let spec = json!({"resourceGroups": groups, "preemption": {"withinClusterQueue": "LowerPriority"}});
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         stage.create(
             USER,
             "resourceflavor/spot",
@@ -98,7 +98,7 @@ fn a_workload_may_preempt_in_any_flavor() {
 #[test]
 fn an_older_workload_may_preempt_a_newer_one_of_its_priority() {
     let waiting = |gap| {
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         let preemption = json!({"withinClusterQueue": "LowerOrNewerEqualPriority"});
         stage.patch(USER, "clusterqueue/main", json!({"spec": {"preemption": preemption}}));
         is_owed(stage.workload("old", "main", 2, 0).pass(gap).workload("new", "main", 2, 0).admit("new"))
@@ -109,7 +109,7 @@ fn an_older_workload_may_preempt_a_newer_one_of_its_priority() {
 #[test]
 fn nominal_quota_is_reclaimed_from_the_borrowers_that_the_policy_permits() {
     let waiting = |preemption_strategies, priority| {
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         let spec = json!({"cohortName": "all", "preemption": {"reclaimWithinCohort": "LowerPriority"}});
         stage.kueue_with(KueueConfig { preemption_strategies, ..KueueConfig::default() }, None);
         stage.patch(USER, "clusterqueue/main", json!({"spec": spec})).queue("other", json!({"cohortName": "all"}));
@@ -123,7 +123,7 @@ fn nominal_quota_is_reclaimed_from_the_borrowers_that_the_policy_permits() {
 #[test]
 fn a_slice_needs_room_only_for_what_it_adds() {
     let growing = |count| {
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         stage.workload("old", "main", 1, 0).admit("old").workload("new", "main", count, 0);
         is_owed(stage.patch(
             KUEUE,
@@ -136,9 +136,20 @@ fn a_slice_needs_room_only_for_what_it_adds() {
 
 #[test]
 fn a_workload_at_the_back_of_a_long_queue_is_tried() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.workload("holder", "main", 2, 0).admit("holder");
     (0..200).for_each(|number| _ = stage.workload(&format!("large-{number}"), "main", 3, 9));
     stage.workload("small", "main", 1, 0).settle().keeps(FITTING_WORK_IS_ADMITTED);
     stage.set(USER, "workload/holder", "Finished").settle().breaks(FITTING_WORK_IS_ADMITTED, "workload/small");
+}
+
+#[test]
+fn a_boost_counts_once_its_gate_is_on() {
+    let mut stage = TestStage::new();
+    stage.patch(USER, "clusterqueue/main", json!({"spec": {"preemption": {"withinClusterQueue": "LowerPriority"}}}));
+    stage.workload("holder", "main", 2, 5).admit("holder").workload("a", "main", 2, 0);
+    stage.patch(USER, "workload/a", json!({"metadata": {"annotations": {"kueue.x-k8s.io/priority-boost": "6"}}}));
+    assert!(!is_owed(&mut stage));
+    stage.gates.push("PriorityBoost");
+    assert!(is_owed(stage.kueue(None, None)));
 }

@@ -3,6 +3,8 @@
 mod churn;
 mod fit;
 mod jobs;
+mod policies;
+mod promises;
 mod quota;
 mod reach;
 mod stage;

@@ -10,30 +10,30 @@ use crate::{
 };
 
 /// `main` is full with `a`, and `b` waits.
-fn full() -> Stage {
-    let mut stage = Stage::new();
+fn full() -> TestStage {
+    let mut stage = TestStage::new();
     stage.workload("a", "main", 2, 0).admit("a").workload("b", "main", 1, 0).settle();
     stage
 }
 
-fn with_queue(spec: serde_json::Value) -> Stage {
-    let mut stage = Stage::new();
+fn with_queue(spec: serde_json::Value) -> TestStage {
+    let mut stage = TestStage::new();
     stage.patch(USER, "clusterqueue/main", json!({"spec": spec})).settle();
     stage
 }
 
 /// `main` shares a cohort with `other`, whose quota has these fields.
-fn cohort(other: serde_json::Value) -> Stage {
+fn cohort(other: serde_json::Value) -> TestStage {
     let mut stage = with_queue(json!({"cohortName": "all"}));
     stage.queue("other", json!({"cohortName": "all", "resourceGroups": quota(other)})).settle();
     stage
 }
 
-fn strict() -> Stage {
+fn strict() -> TestStage {
     with_queue(json!({"queueingStrategy": "StrictFIFO"}))
 }
 
-fn take(stage: &mut Stage, workload: &str) -> Stage {
+fn take(stage: &mut TestStage, workload: &str) -> TestStage {
     let workload = key(&format!("workload/{workload}"));
     stage.note(Note::Heads).note(Note::Head { workload, queue: name("main") }).note(Note::Assumed { workload }).clone()
 }
@@ -80,7 +80,7 @@ fn a_borrowing_limit_binds_although_the_cohort_has_more() {
 #[test]
 fn lowered_quota_binds_only_admissions_that_kueue_decides_after_handling_it() {
     let lower = json!({"spec": {"resourceGroups": quota(json!({"nominalQuota": 1}))}});
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.workload("a", "main", 2, 0).patch(USER, "clusterqueue/main", lower);
     stage.clone().admit("a").settle().keeps(QUOTA_RESPECTED);
     take(&mut stage.clone(), "a").deliver().admit("a").keeps(QUOTA_RESPECTED);
@@ -97,7 +97,7 @@ fn a_borrower_keeps_its_quota_when_the_lender_goes() {
 
 #[test]
 fn terminating_pods_of_a_former_holder_are_not_charged() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.running().workload("b", "main", 2, 0).patch(KUEUE, "job/a", json!({"spec": {"suspend": true}}));
     stage.delete("pod/a-0").delete("pod/a-1").status(MANAGER, "job/a", json!({"active": 0}));
     stage.clone().admit("b").breaks(QUOTA_RESPECTED, "workload/b");
@@ -109,7 +109,7 @@ fn terminating_pods_of_a_former_holder_are_not_charged() {
 fn usage_in_memory_must_be_the_sum_of_the_charges() {
     let believing = |amount| {
         let usage = Belief::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount };
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         let shown = json!({"reservingWorkloads": 1, "admittedWorkloads": 1});
         stage.workload("a", "main", 2, 0).admit("a").workload("done", "main", 1, 0).admit("done");
         stage.set(USER, "workload/done", "Finished").status(KUEUE, "clusterqueue/main", shown.clone());
@@ -123,7 +123,7 @@ fn usage_in_memory_must_be_the_sum_of_the_charges() {
 fn an_eligible_workload_is_in_memory_exactly_once_unless_it_is_in_backoff() {
     let believing = |times, conditions| {
         let pending = Belief::Pending { queue: name("main"), workload: key("workload/a"), is_parked: true };
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         stage.workload("a", "main", 3, 0).set(KUEUE, "workload/a", conditions);
         stage.status(KUEUE, "clusterqueue/main", json!({"pendingWorkloads": 1}));
         stage.kueue(None, Some(vec![pending; times])).settle().clone()
@@ -138,7 +138,7 @@ fn an_eligible_workload_is_in_memory_exactly_once_unless_it_is_in_backoff() {
 fn memory_may_lack_the_head_or_charge_it_early_until_the_world_is_settled() {
     let assumed = Belief::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount: 1000 };
     for (beliefs, complaint) in [(vec![], "has it in []"), (vec![assumed], "counts 1 cpu")] {
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         stage.kueue(None, Some(Vec::new())).settle().workload("a", "main", 1, 0).believe(beliefs);
         take(stage.deliver(), "a").keeps(LEDGER_AGREES);
         stage.settle().breaks(LEDGER_AGREES, complaint);
@@ -147,7 +147,7 @@ fn memory_may_lack_the_head_or_charge_it_early_until_the_world_is_settled() {
 
 #[test]
 fn memory_keeps_nothing_of_what_is_gone() {
-    let believing = |belief| Stage::new().kueue(None, Some(vec![belief])).settle().clone();
+    let believing = |belief| TestStage::new().kueue(None, Some(vec![belief])).settle().clone();
     let (workload, flavor, resource) = (key("workload/a"), name("default"), name("cpu"));
     believing(Belief::Pending { queue: name("main"), workload, is_parked: false }).breaks(LEDGER_AGREES, "it is gone");
     believing(Belief::Awaiting { object: workload, what: "eviction" }).breaks(LEDGER_AGREES, "(eviction)");
@@ -157,7 +157,7 @@ fn memory_keeps_nothing_of_what_is_gone() {
 
 #[test]
 fn queue_status_may_lag_only_until_the_world_is_settled() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.workload("a", "main", 2, 0).admit("a").deliver().keeps(LEDGER_AGREES);
     stage.settle().breaks(LEDGER_AGREES, "status.reservingWorkloads of clusterqueue/main shows 0");
 }
@@ -173,10 +173,10 @@ fn strict_fifo_admits_by_priority_and_then_by_age() {
 
 #[test]
 fn a_workload_may_be_overtaken_while_unhandled_assumed_in_backoff_or_evicted() {
-    let behind = |prepare: fn(&mut Stage) -> &mut Stage| {
+    let behind = |prepare: fn(&mut TestStage) -> &mut TestStage| {
         take(prepare(strict().workload("low", "main", 1, 0).deliver().workload("high", "main", 1, 9)), "low")
     };
-    behind(Stage::deliver).breaks(QUEUE_ORDER, "workload/high");
+    behind(TestStage::deliver).breaks(QUEUE_ORDER, "workload/high");
     behind(|stage| stage).keeps(QUEUE_ORDER);
     behind(|stage| stage.deliver().note(Note::Assumed { workload: key("workload/high") })).keeps(QUEUE_ORDER);
     behind(|stage| stage.set(KUEUE, "workload/high", "Requeued=False").deliver()).keeps(QUEUE_ORDER);
@@ -186,7 +186,7 @@ fn a_workload_may_be_overtaken_while_unhandled_assumed_in_backoff_or_evicted() {
 #[test]
 fn order_is_free_in_a_tie_in_best_effort_fifo_and_between_queues() {
     take(strict().workload("a", "main", 1, 0).workload("b", "main", 1, 0).deliver(), "b").keeps(QUEUE_ORDER);
-    take(Stage::new().workload("a", "main", 3, 9).workload("b", "main", 1, 0).deliver(), "b").keeps(QUEUE_ORDER);
+    take(TestStage::new().workload("a", "main", 3, 9).workload("b", "main", 1, 0).deliver(), "b").keeps(QUEUE_ORDER);
     let mut stage = strict();
     stage.queue("other", json!({})).settle().workload("a", "other", 1, 9).workload("b", "main", 1, 0);
     take(stage.deliver(), "b").keeps(QUEUE_ORDER);
@@ -226,8 +226,9 @@ fn a_workload_that_fits_does_not_stay_pending() {
 
 #[test]
 fn a_workload_that_is_not_eligible_may_wait() {
-    let after = |object, patch| Stage::new().workload("a", "main", 1, 0).patch(USER, object, patch).settle().clone();
-    let later = Stage::new().stamp(60);
+    let after =
+        |object, patch| TestStage::new().workload("a", "main", 1, 0).patch(USER, object, patch).settle().clone();
+    let later = TestStage::new().stamp(60);
     let changes = [
         ("workload/a", json!({"spec": {"active": false}})),
         ("workload/a", json!({"status": {"requeueState": {"requeueAt": later}}})),
@@ -267,7 +268,7 @@ fn a_fit_that_needs_another_order_of_flavors_is_not_demanded() {
 
 #[test]
 fn block_admission_excuses_waiting_until_the_admitted_are_ready() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.kueue(Some(WaitForPodsReady { block_admission: true, ..waits_for_pods() }), None);
     stage.workload("a", "main", 1, 0).admit("a").workload("b", "main", 1, 0).settle().keeps(FITTING_WORK_IS_ADMITTED);
     stage.set(USER, "workload/a", "PodsReady").settle().breaks(FITTING_WORK_IS_ADMITTED, "workload/b");
@@ -290,7 +291,7 @@ fn a_workload_that_may_preempt_its_way_in_does_not_stay_pending() {
 
 #[test]
 fn a_managed_job_has_an_unfinished_workload_unless_its_priority_class_is_missing() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.queued().remove("workload/a").clone().settle().breaks(FITTING_WORK_IS_ADMITTED, "it has no Workload");
     stage.patch(USER, "job/a", json!({"metadata": {"labels": {"kueue.x-k8s.io/priority-class": "none"}}}));
     stage.settle().keeps(FITTING_WORK_IS_ADMITTED);
@@ -298,21 +299,21 @@ fn a_managed_job_has_an_unfinished_workload_unless_its_priority_class_is_missing
 
 #[test]
 fn a_pod_group_needs_a_workload_once_it_is_complete() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.member("a").settle().keeps(FITTING_WORK_IS_ADMITTED);
     stage.member("b").settle().breaks(FITTING_WORK_IS_ADMITTED, "pod/a");
 }
 
 #[test]
 fn nothing_is_demanded_of_kueue_while_it_is_stopped_or_paused() {
-    let pending = || Stage::new().workload("a", "main", 1, 0).clone();
+    let pending = || TestStage::new().workload("a", "main", 1, 0).clone();
     pending().world(|world| world.stop(Component::Kueue)).finish().keeps(FITTING_WORK_IS_ADMITTED);
     pending().world(|world| world.pause(Component::Kueue)).finish().keeps(FITTING_WORK_IS_ADMITTED);
 }
 
 #[test]
 fn an_evicted_workload_gives_up_its_quota_once_its_job_can_stop() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.running().set(KUEUE, "workload/a", "Evicted:Preempted").keeps(EVICTION_COMPLETES);
     stage.clone().settle().breaks(EVICTION_COMPLETES, "(Preempted) and still holds its quota");
     stage.clone().world(|world| world.pause(Component::ControllerManager)).settle().keeps(EVICTION_COMPLETES);
@@ -331,12 +332,13 @@ fn a_preemptor_waits_only_for_a_victim_whose_eviction_is_stored() {
 
 #[test]
 fn a_deleted_queue_or_flavor_goes_once_nothing_uses_it() {
-    let deleting = |stage: &mut Stage, object| {
+    let deleting = |stage: &mut TestStage, object| {
         let held = json!({"metadata": {"finalizers": [crate::api::RESOURCE_IN_USE]}});
         stage.patch(KUEUE, object, held).delete(object).settle().clone()
     };
     deleting(&mut full(), "clusterqueue/main").keeps(FINALIZERS_DRAIN);
-    deleting(&mut Stage::new(), "clusterqueue/main").breaks(FINALIZERS_DRAIN, "no Workload holds quota in it");
-    deleting(&mut Stage::new(), "resourceflavor/default").keeps(FINALIZERS_DRAIN);
-    deleting(Stage::new().remove("clusterqueue/main"), "resourceflavor/default").breaks(FINALIZERS_DRAIN, "uses it");
+    deleting(&mut TestStage::new(), "clusterqueue/main").breaks(FINALIZERS_DRAIN, "no Workload holds quota in it");
+    deleting(&mut TestStage::new(), "resourceflavor/default").keeps(FINALIZERS_DRAIN);
+    deleting(TestStage::new().remove("clusterqueue/main"), "resourceflavor/default")
+        .breaks(FINALIZERS_DRAIN, "uses it");
 }

@@ -25,10 +25,12 @@ pub const MPI: Actor = Actor { component: Component::MpiOperator, controller: "m
 pub const KUBELET: Actor = Actor { component: Component::Kubelet, controller: "pods" };
 
 #[derive(Clone)]
-pub struct Stage {
+pub struct TestStage {
     sim: Sim,
     cluster: Cluster,
     pub judge: Judge,
+    /// The feature gates that are turned on when Kueue next starts.
+    pub gates: Vec<&'static str>,
     uids: u32,
 }
 
@@ -65,15 +67,20 @@ fn program(component: Component, config: impl std::any::Any + Send + Sync) -> Pr
     Program::new(Release::new(component, component.newest()), config)
 }
 
-impl Stage {
+impl TestStage {
     /// The flavor `default`, and a ClusterQueue and LocalQueue `main` with two CPUs.
     pub fn new() -> Self {
         let mut world = World::new(Arc::new(program(Component::ApiServer, ())), Time::START, Timing::REAL);
         for component in [Component::ControllerManager, Component::JobSet, Component::MpiOperator] {
             world.start(Arc::new(program(component, ())));
         }
-        let mut stage =
-            Self { sim: world.into(), cluster: Cluster::new(Time::START), judge: Judge::new(Evidence::ALL), uids: 0 };
+        let mut stage = Self {
+            sim: world.into(),
+            cluster: Cluster::new(Time::START),
+            judge: Judge::new(Evidence::ALL),
+            gates: Vec::new(),
+            uids: 0,
+        };
         stage.kueue(None, None);
         stage.create(USER, "namespace/default", json!({}));
         stage.create(USER, "resourceflavor/default", json!({"spec": {"nodeLabels": {"pool": "default"}}}));
@@ -81,7 +88,7 @@ impl Stage {
         stage
     }
 
-    /// Restarts Kueue. Its watches keep the world unsettled from a write until [`Stage::settle`].
+    /// Restarts Kueue. Its watches keep the world unsettled from a write until [`TestStage::settle`].
     pub fn kueue(&mut self, wait_for_pods_ready: Option<WaitForPodsReady>, beliefs: Option<Vec<Belief>>) -> &mut Self {
         self.kueue_with(KueueConfig { wait_for_pods_ready, ..KueueConfig::default() }, beliefs)
     }
@@ -89,6 +96,9 @@ impl Stage {
     pub fn kueue_with(&mut self, mut config: KueueConfig, beliefs: Option<Vec<Belief>>) -> &mut Self {
         config.integrations.frameworks = vec![Kind::Job, Kind::JobSet, Kind::MPIJob, Kind::Pod];
         let mut kueue = program(Component::Kueue, config);
+        for gate in crate::releases::gates(Component::Kueue).filter(|gate| self.gates.contains(&gate.name)) {
+            kueue.release.set_gate(gate, true).unwrap();
+        }
         if let Some(beliefs) = beliefs {
             self.believe(beliefs);
             kueue.beliefs = Some(|_, topic| {
@@ -265,7 +275,11 @@ impl Stage {
         });
         json_patch::merge(&mut queue, &json!({"spec": spec}));
         self.create(USER, &format!("clusterqueue/{name}"), queue);
-        self.create(USER, &format!("localqueue/{name}"), json!({"spec": {"clusterQueue": name}}))
+        self.create(
+            USER,
+            &format!("localqueue/{name}"),
+            json!({"spec": {"clusterQueue": name}, "status": {"conditions": [{"type": "Active", "status": "True"}]}}),
+        )
     }
 
     /// A Workload with no job, whose Pods take one CPU each.
@@ -316,7 +330,7 @@ impl Stage {
         self.patch(KUEUE, "job/a", json!({"spec": {"suspend": false, "template": template}}))
     }
 
-    /// [`Stage::queued`], admitted, with the ready Pods `a-0` and `a-1`, at rest.
+    /// [`TestStage::queued`], admitted, with the ready Pods `a-0` and `a-1`, at rest.
     pub fn running(&mut self) -> &mut Self {
         self.queued().admit("a").start().pod("a-0").pod("a-1");
         self.status(MANAGER, "job/a", json!({"active": 2})).settle()

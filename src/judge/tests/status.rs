@@ -12,22 +12,22 @@ use crate::{
 };
 
 /// A Job whose first Pod is in this phase and whose second runs.
-fn job_with(phase: &str, spec: Value) -> Stage {
-    Stage::new().job(spec).pod("a-0").pod("a-1").phase("a-0", phase).clone()
+fn job_with(phase: &str, spec: Value) -> TestStage {
+    TestStage::new().job(spec).pod("a-0").pod("a-1").phase("a-0", phase).clone()
 }
 
-fn reporting(phase: &str, status: Value) -> Stage {
+fn reporting(phase: &str, status: Value) -> TestStage {
     job_with(phase, json!({})).status(MANAGER, "job/a", status).clone()
 }
 
-fn completed() -> Stage {
+fn completed() -> TestStage {
     let mut stage = job_with("Succeeded", json!({}));
     stage.phase("a-1", "Succeeded").status(MANAGER, "job/a", json!({"succeeded": 2}));
     stage.set(MANAGER, "job/a", "SuccessCriteriaMet").set(MANAGER, "job/a", "Complete").clone()
 }
 
 /// Kueue reads an object, `rival` patches it, and Kueue's unlocked patch lands.
-fn raced(stage: &mut Stage, object: &str, (rival, first): (Actor, Value), second: Value) -> Stage {
+fn raced(stage: &mut TestStage, object: &str, (rival, first): (Actor, Value), second: Value) -> TestStage {
     let edit = Edit { basis: stage.get(object), lock: Lock::None, apply: Arc::new(|_| {}) };
     let written = stage.patch(rival, object, first).patched(object, second);
     stage.write(KUEUE, key(object), Some(written), |exchange| exchange.request.body = Body::Edit(edit)).clone()
@@ -56,7 +56,7 @@ fn a_pod_counts_as_failed_once_it_is_deleted_or_its_job_fails_whatever_its_exit(
 
 #[test]
 fn a_finished_job_has_counted_each_pod_that_is_not_exempt() {
-    let finish = |stage: &mut Stage| {
+    let finish = |stage: &mut TestStage| {
         stage.phase("a-1", "Succeeded").status(MANAGER, "job/a", json!({"succeeded": 1}));
         stage.set(MANAGER, "job/a", "Complete").clone()
     };
@@ -108,14 +108,14 @@ fn an_outcome_needs_its_stated_cause() {
 #[test]
 fn a_job_may_fail_beside_a_terminating_pod_or_although_it_has_enough_successes() {
     let mut stage = job_with("Failed", json!({"backoffLimit": 0, "completions": 1}));
-    let fail = |stage: &mut Stage| stage.set(MANAGER, "job/a", "Failed:BackoffLimitExceeded").finish().clone();
+    let fail = |stage: &mut TestStage| stage.set(MANAGER, "job/a", "Failed:BackoffLimitExceeded").finish().clone();
     fail(stage.clone().delete("pod/a-1")).keeps(FINISHED_IS_TRUE_AND_FINAL);
     fail(stage.phase("a-1", "Succeeded")).keeps(FINISHED_IS_TRUE_AND_FINAL);
 }
 
 #[test]
 fn a_finished_mpijob_may_keep_its_workers_but_gets_no_new_one() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.create(USER, "mpijob/a", json!({}));
     let owned = json!({"metadata": {"ownerReferences": stage.owned_by("mpijob/a")}});
     stage.create(MPI, "job/launcher", owned.clone()).create(MPI, "pod/a-0", owned.clone()).phase("a-0", "Running");
@@ -128,11 +128,12 @@ fn a_finished_mpijob_may_keep_its_workers_but_gets_no_new_one() {
 
 #[test]
 fn a_workload_finishes_after_its_job_has_finished_or_gone() {
-    let finish = |stage: &mut Stage, reason| stage.set(KUEUE, "workload/a", reason).clone();
-    finish(Stage::new().queued(), "Finished:OwnerNotFound").breaks(FINISHED_IS_TRUE_AND_FINAL, "job/a has existed");
-    finish(Stage::new().queued().remove("job/a"), "Finished:OwnerNotFound").keeps(FINISHED_IS_TRUE_AND_FINAL);
-    finish(Stage::new().running(), "Finished:Succeeded").breaks(FINISHED_IS_TRUE_AND_FINAL, "job/a is not finished");
-    finish(Stage::new().running().set(USER, "job/a", "Complete"), "Finished:Succeeded")
+    let finish = |stage: &mut TestStage, reason| stage.set(KUEUE, "workload/a", reason).clone();
+    finish(TestStage::new().queued(), "Finished:OwnerNotFound").breaks(FINISHED_IS_TRUE_AND_FINAL, "job/a has existed");
+    finish(TestStage::new().queued().remove("job/a"), "Finished:OwnerNotFound").keeps(FINISHED_IS_TRUE_AND_FINAL);
+    finish(TestStage::new().running(), "Finished:Succeeded")
+        .breaks(FINISHED_IS_TRUE_AND_FINAL, "job/a is not finished");
+    finish(TestStage::new().running().set(USER, "job/a", "Complete"), "Finished:Succeeded")
         .keeps(FINISHED_IS_TRUE_AND_FINAL);
 }
 
@@ -140,7 +141,7 @@ fn a_workload_finishes_after_its_job_has_finished_or_gone() {
 fn an_outcome_is_never_removed_or_contradicted() {
     completed().set(MANAGER, "job/a", "Complete=False").breaks(FINISHED_IS_TRUE_AND_FINAL, "took back Complete=True");
     completed().set(MANAGER, "job/a", "Failed").breaks(FINISHED_IS_TRUE_AND_FINAL, "beside Failed=True");
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.create(USER, "mpijob/a", json!({})).set(USER, "mpijob/a", "Succeeded").set(MPI, "mpijob/a", "Running");
     stage.breaks(FINISHED_IS_TRUE_AND_FINAL, "Succeeded=True beside Running=True");
 }
@@ -153,7 +154,7 @@ fn a_finished_job_gets_no_further_pod_but_an_unfinished_one_may_get_a_surplus() 
 
 #[test]
 fn a_surplus_pod_is_noted_and_a_replacement_is_not() {
-    let note = |stage: &mut Stage| stage.pod("a-2").judge.note().map(str::to_owned);
+    let note = |stage: &mut TestStage| stage.pod("a-2").judge.note().map(str::to_owned);
     assert!(note(&mut job_with("Running", json!({}))).unwrap().contains("3 active Pods where it needed 2"));
     assert!(note(&mut job_with("Succeeded", json!({}))).unwrap().contains("2 active Pods where it needed 1"));
     assert_eq!(note(&mut job_with("Succeeded", json!({"completions": 3}))), None);
@@ -167,7 +168,7 @@ fn a_surplus_pod_is_noted_and_a_replacement_is_not() {
 fn a_patch_keeps_the_finalizers_that_its_author_had_not_seen() {
     let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
     let race = |seen, stored, written| {
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         raced(stage.create(USER, "pod/a", finalizers(seen)), "pod/a", (USER, finalizers(stored)), finalizers(written))
     };
     race(&["own"], &["own", "other"], &["other"]).keeps(NO_LOST_UPDATE);
@@ -180,7 +181,7 @@ fn kueue_may_overtake_its_own_writes_but_not_those_of_others() {
     let finished = json!({"status": {"conditions": [{"type": "Finished", "status": "True"}]}});
     let race = |rival| {
         let erased = json!({"status": {"conditions": null}});
-        raced(Stage::new().workload("a", "main", 1, 0), "workload/a", (rival, finished.clone()), erased)
+        raced(TestStage::new().workload("a", "main", 1, 0), "workload/a", (rival, finished.clone()), erased)
     };
     race(SCHEDULER).keeps(NO_LOST_UPDATE);
     race(USER).breaks(NO_LOST_UPDATE, "reverted the condition Finished");
@@ -188,7 +189,7 @@ fn kueue_may_overtake_its_own_writes_but_not_those_of_others() {
 
 #[test]
 fn kueue_may_stop_a_job_and_clear_its_start_time_over_writes_that_it_has_not_seen() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     let started = json!({"status": {"startTime": stage.stamp(0)}});
     let stop = json!({"spec": {"suspend": true, "parallelism": 1}, "status": {"startTime": null}});
     raced(stage.running(), "job/a", (MANAGER, started), stop).keeps(NO_LOST_UPDATE);
@@ -196,7 +197,7 @@ fn kueue_may_stop_a_job_and_clear_its_start_time_over_writes_that_it_has_not_see
 
 #[test]
 fn a_new_admission_may_reset_an_eviction_that_it_has_seen() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.workload("a", "main", 1, 0).set(USER, "workload/a", "Evicted");
     let admission = json!({"status": {"conditions": stage.conditions("workload/a", "QuotaReserved Evicted=False")}});
     raced(&mut stage, "workload/a", (USER, json!({"spec": {"priority": 1}})), admission).keeps(NO_LOST_UPDATE);
@@ -204,7 +205,7 @@ fn a_new_admission_may_reset_an_eviction_that_it_has_seen() {
 
 #[test]
 fn the_api_server_may_drop_a_field_that_a_client_has_sent() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     let sent = stage.job(json!({"novel": true})).get("job/a");
     let (meant, stored) = (Some(sent.clone()), stage.patched("job/a", json!({"spec": {"novel": null}})));
     stage.write(KUEUE, key("job/a"), Some(stored), |it| it.request.body = Body::Update { sent, meant });
@@ -214,13 +215,13 @@ fn the_api_server_may_drop_a_field_that_a_client_has_sent() {
 #[test]
 fn a_conflict_loses_nothing() {
     let conflict = Error::new(Reason::Conflict, "stale");
-    Stage::new().running().refuse(KUEUE, "pod/a-0", conflict).keeps(NO_LOST_UPDATE);
+    TestStage::new().running().refuse(KUEUE, "pod/a-0", conflict).keeps(NO_LOST_UPDATE);
 }
 
 #[test]
 fn a_webhook_may_add_and_change_fields_but_not_drop_them() {
     let rewritten = |answer| {
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         let asked = stage.job(json!({"novel": true})).get("job/a");
         let answered = stage.patched("job/a", json!({"spec": answer}));
         let rewrite = ("mjob.kb.io".into(), asked, answered.clone());
@@ -236,7 +237,7 @@ fn a_webhook_may_add_and_change_fields_but_not_drop_them() {
 
 #[test]
 fn an_old_client_may_not_erase_a_field_that_it_does_not_know() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     let meant = Some(stage.job(json!({"novel": true})).get("job/a"));
     let sent = stage.patched("job/a", json!({"spec": {"novel": null}}));
     stage.clone().write(KUEUE, key("job/a"), Some(sent.clone()), |_| {}).keeps(NO_LOST_UPDATE);
@@ -277,7 +278,7 @@ fn ready_exceeds_active_only_by_pods_just_deleted() {
 
 #[test]
 fn pods_ready_needs_the_whole_admitted_count_to_have_been_ready() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.member("a").workload("team", "main", 2, 0).admit("team").phase("a", "Running");
     stage.clone().set(KUEUE, "workload/team", "PodsReady").breaks(STATUS_IS_TRUTHFUL, "only 1 of the 2 Pods");
     stage.member("b").phase("b", "Running").phase("b", "Failed").set(KUEUE, "workload/team", "PodsReady");
@@ -290,12 +291,12 @@ fn a_jobs_status_catches_up_by_the_time_the_world_is_settled() {
     let mut stage = reporting("Running", json!({"active": 2, "ready": 1}));
     stage.deliver().keeps(STATUS_CONVERGES);
     stage.settle().breaks(STATUS_CONVERGES, "shows 1 in status.ready, where there are 2");
-    Stage::new().job(json!({"suspend": true})).settle().breaks(STATUS_CONVERGES, "does not show Suspended=True");
+    TestStage::new().job(json!({"suspend": true})).settle().breaks(STATUS_CONVERGES, "does not show Suspended=True");
 }
 
 #[test]
 fn a_conditions_time_and_message_need_not_converge() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     let later = stage.stamp(99);
     let odd = json!([{"type": "Suspended", "status": "True", "message": "?", "lastTransitionTime": later}]);
     stage.job(json!({"suspend": true})).status(MANAGER, "job/a", json!({"conditions": odd})).settle();
@@ -307,13 +308,13 @@ fn a_job_that_meets_its_criteria_is_finished_once_its_pods_have_stopped() {
     let mut stage = job_with("Failed", json!({"backoffLimit": 0}));
     stage.delete("pod/a-1").status(MANAGER, "job/a", json!({"failed": 1})).settle().keeps(STATUS_CONVERGES);
     stage.phase("a-1", "Failed").settle().breaks(STATUS_CONVERGES, "its backoff limit is exceeded");
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.jobset().child().set(MANAGER, "job/a", "Complete").settle().breaks(STATUS_CONVERGES, "jobset/set is not");
 }
 
 #[test]
 fn counts_are_frozen_at_the_finish_and_the_workload_follows_it() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.running().remove("pod/a-0").set(USER, "job/a", "Complete");
     stage.clone().set(KUEUE, "workload/a", "Finished").settle().keeps(STATUS_CONVERGES);
     stage.settle().breaks(STATUS_CONVERGES, "workload/a is not finished, although job/a is");
@@ -321,10 +322,12 @@ fn counts_are_frozen_at_the_finish_and_the_workload_follows_it() {
 
 #[test]
 fn a_deactivated_or_drained_holder_is_evicted() {
-    let after = |object, spec| Stage::new().running().patch(USER, object, json!({"spec": spec})).settle().clone();
+    let after = |object, spec| TestStage::new().running().patch(USER, object, json!({"spec": spec})).settle().clone();
     after("workload/a", json!({"active": false})).breaks(STATUS_CONVERGES, "it is deactivated");
     after("localqueue/main", json!({"stopPolicy": "HoldAndDrain"})).breaks(STATUS_CONVERGES, "being drained");
-    after("localqueue/main", json!({"stopPolicy": "Hold"})).keeps(STATUS_CONVERGES);
+    let mut held = TestStage::new();
+    held.running().patch(USER, "localqueue/main", json!({"spec": {"stopPolicy": "Hold"}}));
+    held.set(KUEUE, "localqueue/main", "Active=False").settle().keeps(STATUS_CONVERGES);
 }
 
 #[test]

@@ -6,14 +6,14 @@ use super::stage::*;
 use crate::{judge::finding::TIMERS_FIRE, releases::Component};
 
 /// A running Job with a deadline of a minute.
-fn limited() -> Stage {
-    let mut stage = Stage::new();
+fn limited() -> TestStage {
+    let mut stage = TestStage::new();
     let started = json!({"startTime": stage.stamp(0)});
     stage.job(json!({"activeDeadlineSeconds": 60})).status(MANAGER, "job/a", started).clone()
 }
 
-fn unready() -> Stage {
-    Stage::new().kueue(Some(waits_for_pods()), None).running().clone()
+fn unready() -> TestStage {
+    TestStage::new().kueue(Some(waits_for_pods()), None).running().clone()
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_pods_ready_timeout_is_neither_early_nor_late() {
 #[test]
 fn a_limit_runs_from_a_time_that_is_rounded_to_the_second() {
     let evicted_after = |seconds| {
-        let mut stage = Stage::new();
+        let mut stage = TestStage::new();
         stage.pass(0.9).kueue(Some(waits_for_pods()), None).running().pass(seconds);
         stage.set(KUEUE, "workload/a", "Evicted:PodsReadyTimeout").clone()
     };
@@ -67,7 +67,7 @@ fn a_limit_runs_from_a_time_that_is_rounded_to_the_second() {
 
 #[test]
 fn a_requeue_backoff_has_the_jitter_that_its_stored_time_has() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     let backoff = json!({"requeueState": {"count": 1, "requeueAt": stage.stamp(70)}});
     stage.kueue(Some(waits_for_pods()), None).workload("a", "main", 3, 0).status(KUEUE, "workload/a", backoff);
     stage.set(KUEUE, "workload/a", "Requeued=False:PodsReadyTimeout").pass(69.0).settle().keeps(TIMERS_FIRE);
@@ -76,7 +76,7 @@ fn a_requeue_backoff_has_the_jitter_that_its_stored_time_has() {
 
 #[test]
 fn a_requeue_backoff_ends() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     let backoff = json!({"requeueState": {"requeueAt": stage.stamp(60)}});
     stage.workload("a", "main", 3, 0).status(KUEUE, "workload/a", backoff);
     stage.set(KUEUE, "workload/a", "Requeued=False:PodsReadyTimeout");
@@ -88,7 +88,7 @@ fn a_requeue_backoff_ends() {
 
 #[test]
 fn a_finished_job_is_deleted_when_its_time_to_live_is_over() {
-    let mut stage = Stage::new();
+    let mut stage = TestStage::new();
     stage.job(json!({"ttlSecondsAfterFinished": 60})).set(USER, "job/a", "Complete");
     stage.clone().finish().breaks(TIMERS_FIRE, "time to live");
     stage.clone().write(MANAGER, key("job/a"), None, |_| {}).breaks(TIMERS_FIRE, "runs until 60s");

@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use crate::{
     api::{Key, Lookup, Object, Shared, Typed},
-    apiserver::{Body, Part},
+    apiserver::Body,
     events::{Exchange, Outcome},
-    judge::jobs::operators,
     judge::{
         context::CheckContext,
         evidence,
         finding::{NO_EMPTY_WRITES, OWN_WRITES_ACCEPTED, gist},
         jobs::family,
     },
-    releases::Component,
+    releases::Occasion,
 };
 
 /// No cache stays behind for this long unless it is held back.
@@ -53,10 +52,7 @@ impl EmptyWrites {
         }
         let Some(object) = exchange.before.as_ref().filter(|_| cx.can_judge(&evidence::EMPTY_WRITES)) else { return };
         let is_retry = || cx.past.refusals.find(cx.cluster, exchange).is_some();
-        if is_baseline(exchange, object) || !is_informed(exchange) || is_retry() {
-            return;
-        }
-        if exchange.actor.controller == "scheduler" && self.0.insert(exchange.key, ()).is_none() {
+        if !is_informed(exchange) || is_retry() || self.is_routine(cx, exchange, object) {
             return;
         }
         let message = format!(
@@ -65,6 +61,23 @@ impl EmptyWrites {
             exchange.key
         );
         cx.flag(NO_EMPTY_WRITES, &action(exchange), exchange.key, message);
+    }
+
+    fn is_routine(&mut self, cx: &CheckContext, exchange: &Exchange, object: &Object) -> bool {
+        let Some(installed) = cx.cluster.installation(exchange.actor.component) else { return false };
+        let request = (exchange.request.verb(), exchange.request.part.name());
+        installed.release.routine_writes().any(|routine| {
+            routine.kind.is_none_or(|kind| kind == object.kind())
+                && routine.request.split_once(' ').unwrap_or((routine.request, "")) == request
+                && match routine.when {
+                    Occasion::Always => true,
+                    Occasion::Suspended => family::is_suspended(object),
+                    Occasion::Over => object.has_ended() || object.meta().is_deleting(),
+                    Occasion::OnceByScheduler => {
+                        exchange.actor.controller == "scheduler" && self.0.insert(exchange.key, ()).is_none()
+                    }
+                }
+        })
     }
 }
 
@@ -76,23 +89,6 @@ fn is_informed(exchange: &Exchange) -> bool {
         _ => true,
     };
     has_current_basis && exchange.stale().is_some_and(<[_]>::is_empty)
-}
-
-/// The empty writes that current releases make all the time. They are counted as churn, so as not to drown a new one.
-fn is_baseline(exchange: &Exchange, object: &Object) -> bool {
-    let (request, by_kueue) = (&exchange.request, exchange.is_by(Component::Kueue));
-    let is_patch = request.verb() == "patch";
-    let ends_a_stop = match object {
-        Object::Pod(_) => request.part == Part::Status,
-        _ => request.part == Part::Main && family::is_suspended(object),
-    };
-    // The controller manager patches only to remove a finalizer or an owner reference, or to adopt a Pod.
-    let lets_go = exchange.is_by(Component::ControllerManager)
-        || request.part == Part::Main && object.to::<crate::api::Pod>().is_some_and(|pod| !pod.is_active());
-    let is_always_written = object.kind().is_queue() || operators::of(object).is_some_and(|it| it.rewrites_status());
-    matches!(request.body, Body::Delete(_))
-        || is_always_written && request.part == Part::Status
-        || is_patch && (by_kueue && ends_a_stop || lets_go)
 }
 
 /// Such as `kueue/job patch status`.

@@ -4,11 +4,15 @@ mod job;
 mod jobset;
 mod mpijob;
 
-use super::{convergence::Lag, family::Family, tally::Tally};
+use super::{
+    convergence::Lag,
+    family::{self, Family},
+    tally::JobTally,
+};
 use crate::{
-    api::{Condition, Object},
+    api::{Condition, Key, Object, Typed},
     events::Exchange,
-    judge::context::CheckContext,
+    judge::{context::CheckContext, finding::POLICIES_ARE_OBEYED},
     kinds::with_job_kinds,
 };
 
@@ -21,13 +25,41 @@ pub trait OperatorChecks {
     fn stale_status(&self, cx: &CheckContext, family: &Family) -> Lag;
 
     /// `status-is-truthful`: the status that the controller has just written shows no more than has happened.
-    fn check_counts(&self, cx: &CheckContext, exchange: &Exchange, tally: &Tally);
+    fn check_counts(&self, cx: &CheckContext, exchange: &Exchange, tally: &JobTally);
 
     /// `finished-is-true-and-final`: what shows that the stated reason for a new outcome has never held.
-    fn contradiction(&self, cx: &CheckContext, old: &Object, outcome: &Condition, tally: &Tally) -> Option<String>;
+    fn contradiction(&self, cx: &CheckContext, old: &Object, outcome: &Condition, tally: &JobTally) -> Option<String>;
 
-    /// `no-empty-writes`: whether the controller sends this job's status without comparing it first.
-    fn rewrites_status(&self) -> bool;
+    /// `policies-are-obeyed`: the controller has just created or resumed this child, and may.
+    fn check_child(&self, cx: &CheckContext, exchange: &Exchange, child: &Object, tally: &JobTally);
+
+    /// `policies-are-obeyed`: a finished job at rest has stopped the children that it should.
+    fn check_clean_up(&self, cx: &CheckContext);
+
+    /// `unused-quota-is-released`: how many Pods of a pod set it can still use, going by its status. `None` until some
+    /// are done.
+    fn pods_left(&self, pod_set: usize) -> Option<i64>;
+
+    /// `unmanaged-work-is-untouched`: whether the installed controller knows the way in which this job is foreign.
+    fn obeys_managed_by(&self, cx: &CheckContext) -> bool;
+}
+
+/// Judges an object that a controller has created or resumed.
+pub fn check_child(cx: &CheckContext, exchange: &Exchange, child: &Object) {
+    let job = family::owner(cx.store, child.meta()).filter(|job| exchange.is_by(family::operator(job.kind())));
+    if let Some((checks, tally)) = job.and_then(|job| of(job).zip(cx.past.tallies.of(job.meta()))) {
+        checks.check_child(cx, exchange, child, tally);
+    }
+}
+
+/// Reports a write that goes against a field of the job.
+fn flag_policy(cx: &CheckContext, exchange: &Exchange, job: Key, field: &str, what: &str) {
+    cx.flag(POLICIES_ARE_OBEYED, field, job, format!("{}, although {what}.", cx.sent(exchange)));
+}
+
+/// Reports a state at rest that goes against a field of the job.
+fn owe_policy(cx: &CheckContext, job: Key, field: &str, what: &str) {
+    cx.owed(family::operator(job.kind), POLICIES_ARE_OBEYED, field, job, format!("At {} {job} {what}.", cx.now()));
 }
 
 macro_rules! dispatch {
