@@ -4,21 +4,23 @@ use std::path::PathBuf;
 
 use super::{
     Failure, Status, explore, files, inputs,
-    options::{Overrides, Work},
+    known::KnownFlags,
+    options::{self, Overrides, Work},
     output::{self, Presentation},
+    recognise::recognise,
 };
 use crate::{
-    explore::{Stop, Witness},
+    explore::{Control, KnownCauses, Stop, Witness},
     hunt::{Catch, Fixed, Hunt, Quarry},
     manifest,
-    play::Verdict,
+    play::{Caveats, Gap, Verdict},
     report::{
-        hunt::{Asked, Caught, HuntReport},
+        hunt::{HuntBounds, Caught, HuntReport},
+        known::Provenance,
         merge::Share,
         run::{FORMAT, Found},
         story::{self, Played},
     },
-    scenario::Settings,
 };
 
 /// Generate scenarios to find new bugs, a livelock in your own queues, or what an upgrade changes
@@ -46,9 +48,14 @@ pub struct Args {
     /// Look for what this changes: kueue=0.14.2, BEHAVIOUR=on or COMPONENT:GATE=false
     #[arg(long, value_name = "SETTING")]
     against: Vec<String>,
+    /// Let the hunt pass although this is not modelled
+    #[arg(long, value_name = "NAME")]
+    waive: Vec<String>,
     /// Where to write the scenarios that show something
     #[arg(long, value_name = "DIR", default_value = "hunted")]
     out: PathBuf,
+    #[command(flatten)]
+    known: KnownFlags,
     #[command(flatten)]
     presentation: Presentation,
     #[command(flatten)]
@@ -70,7 +77,7 @@ fn documents(paths: &[PathBuf]) -> Result<Vec<manifest::Document>, Failure> {
     Ok(documents)
 }
 
-fn caught(args: &Args, catch: &Catch, stop: Stop) -> Caught {
+fn caught(args: &Args, catch: &Catch, known: Option<&KnownCauses>, stop: Stop) -> Caught {
     let Catch { plan, schedule, .. } = catch;
     let needs_witness = schedule.needs() != "nothing" || !plan.settings.policies.is_empty();
     let witness =
@@ -79,7 +86,7 @@ fn caught(args: &Args, catch: &Catch, stop: Stop) -> Caught {
     let path = args.out.join(format!("{}-{:04x}.ron", plan.scenario.name(), crate::api::digest(text) as u16));
     let is_saved = files::carry_on(files::save(&path, text));
     let path = path.display().to_string();
-    let found = match &catch.violation {
+    let mut found = match &catch.violation {
         Some(violation) => {
             let tell = || story::tell(plan, Played::Schedule(schedule), std::slice::from_ref(violation)).concat();
             let story = if stop.is_due() { Vec::new() } else { tell() };
@@ -87,8 +94,16 @@ fn caught(args: &Args, catch: &Catch, stop: Stop) -> Caught {
         }
         None => Found { invariant: catch.invariant.into(), message: catch.message.clone(), ..Found::default() },
     };
+    let provenance = catch.cause.as_ref().map_or_else(Provenance::default, |cause| Provenance {
+        known: args.known.excuse(known, cause),
+        matches: recognise(plan, schedule, cause, stop),
+        cause: Some(cause.clone()),
+    });
+    found.accepted = provenance.known.is_some();
+    catch.violation.iter().for_each(|it| args.presentation.add_bug_report(&mut found, plan, it, schedule, stop));
     Caught {
         found,
+        provenance,
         text: (args.work.shard.is_some() || !is_saved).then(|| text.clone()),
         witness: witness.map(|_| path.clone()),
         scenario: path,
@@ -98,18 +113,18 @@ fn caught(args: &Args, catch: &Catch, stop: Stop) -> Caught {
         count: catch.count,
         queues: catch.queues,
         jobs: catch.jobs,
-        signature: catch.cause.clone(),
+        signature: catch.signature.clone(),
         rank: catch.rank,
     }
 }
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
-    let (settings, mut against) = (args.overrides.settings()?, Settings::default());
-    args.against.iter().try_for_each(|it| against.assign(it).map_err(|why| format!("--against {it}: {why}")))?;
+    let (settings, against) = (args.overrides.settings()?, options::against(&args.against)?);
+    let known = args.known.open()?;
     let (runs, shard) = (args.work.runs(args.runs), args.work.share());
     let (seed, schedules, faults) = (args.seed, args.schedules, args.faults.into());
     let config = args.config.iter().map(|path| path.display().to_string()).collect();
-    let asked = Asked {
+    let asked = HuntBounds {
         runs: runs.unwrap_or(0),
         seed,
         schedules,
@@ -117,6 +132,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         settings: settings.flags(),
         against: against.flags(),
         config,
+        by_cause: known.is_some(),
     };
     let quarry = if args.against.is_empty() { Quarry::Violations } else { Quarry::Differences(against) };
     let documents = documents(&args.config)?;
@@ -131,19 +147,22 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         quarry,
         fixed: (!args.config.is_empty()).then(|| Fixed::new(&documents)).transpose()?,
     };
-    args.presentation.check()?;
+    files::check(args.presentation.html.iter().chain(args.known.output()))?;
     files::check_folder(&args.out)?;
     let (stop, total) = (args.work.begin(), runs.map(|runs| shard.count_of(runs)));
-    let hunted = args.work.supervise(stop, total, "scenarios", |control| hunt.run(control))?;
-    let violations = Vec::from_iter(hunted.catches.iter().map(|it| caught(args, it, stop.extended().extended())));
+    let hunted = args.work.supervise(stop, total, "scenarios", |control| hunt.run(&Control { known: known.as_ref(), ..*control }))?;
+    let violations = Vec::from_iter(hunted.catches.iter().map(|it| caught(args, it, known.as_ref(), stop.extended().extended())));
     explore::note_haste(stop, violations.len());
+    let gaps = hunted.gaps.iter().map(|(name, message)| Gap::new(name, message.clone(), args.waive.contains(name)));
+    let warnings = hunted.gaps.iter().map(|(_, message)| message.clone()).collect();
     let mut report = HuntReport {
         format: FORMAT,
         hunt: asked,
-        shard: args.work.shard.map(|shard| Share::new(shard, &objects)),
+        shard: args.work.shard.map(|shard| Share::new(shard, &(&objects, &known))),
         verdict: Verdict::Inconclusive,
         limit: None,
         violations,
+        caveats: Caveats { warnings, gaps: gaps.collect(), ..Caveats::default() },
         scenarios: hunted.scenarios,
         skipped: hunted.discarded,
         limited: hunted.limited,
@@ -151,7 +170,9 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         steps: hunted.steps,
         coverage: hunted.coverage,
     };
-    report.conclude(Work::shortfall(hunted.cut_short, runs, hunted.scenarios, stop));
+    let cut_short = Work::shortfall(hunted.cut_short, runs, hunted.scenarios, stop);
+    args.known.save(known, hunted.catches.into_iter().filter_map(|it| it.cause), cut_short.as_deref());
+    report.conclude(cut_short);
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.verdict == Verdict::Holds))
 }

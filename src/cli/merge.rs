@@ -59,10 +59,13 @@ fn unpack(args: &Args, scenario: &str, finding: &mut Witnessed) -> Result<(), Fa
     let text = finding.witness_text.take().ok_or_else(lost)?;
     let folder = args.out.as_deref().unwrap_or(Path::new("witnesses"));
     explore::save_witness(folder, scenario, finding, text.clone());
-    if args.presentation.html.is_some() {
+    if args.presentation.html.is_some() || args.presentation.is_markdown() {
         let witness = Witness::read(&Source::new(&finding.witness, &text))?;
-        let plan = witness.plan(&finding.witness, &Settings::default())?;
-        finding.timeline = observe::timeline(&plan, Played::Schedule(&witness.schedule()), Stop::NEVER);
+        let (plan, schedule) = (witness.plan(&finding.witness, &Settings::default())?, witness.schedule());
+        finding.timeline = args.presentation.html.as_ref().and_then(|_| observe::timeline(&plan, Played::Schedule(&schedule), Stop::NEVER));
+        if let Some(violation) = witness.finding(&plan, Stop::NEVER) {
+            args.presentation.add_bug_report(&mut finding.found, &plan, &violation, &schedule, Stop::NEVER);
+        }
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The command line: arguments, files, threads and progress. It has no model logic.
 
+mod bug;
 mod catalog;
 mod check;
 mod compare;
@@ -11,6 +12,7 @@ mod hunt;
 mod init;
 mod inputs;
 mod interrupt;
+mod known;
 mod matrix;
 mod merge;
 mod observe;
@@ -18,6 +20,7 @@ mod options;
 mod output;
 mod perfetto;
 mod real;
+mod recognise;
 mod replay;
 mod run;
 mod shipped;

@@ -54,6 +54,13 @@ impl Overrides {
     }
 }
 
+/// The settings that `--against` gives.
+pub fn against(assignments: &[String]) -> Result<Settings, Failure> {
+    let mut settings = Settings::default();
+    assignments.iter().try_for_each(|it| settings.assign(it).map_err(|why| format!("--against {it}: {why}")))?;
+    Ok(settings)
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Work")]
 pub struct Work {
@@ -122,6 +129,7 @@ impl Work {
         let result = work(&Control {
             threads: self.threads(),
             stop,
+            known: None,
             progress: std::io::stderr().is_terminal().then_some(&progress),
         });
         bar.finish_and_clear();

@@ -55,6 +55,10 @@ impl Presentation {
         files::check(&self.html)
     }
 
+    pub fn is_markdown(&self) -> bool {
+        self.format == Format::Markdown
+    }
+
     pub fn present(&self, report: &impl Report) -> Result<(), Failure> {
         if let Some(path) = &self.html {
             files::carry_on(files::save(path, &html::render(&report.document(true))));

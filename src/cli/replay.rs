@@ -42,13 +42,14 @@ pub struct Args {
 }
 
 /// Plays a witness's schedule. Its own invariant comes first among the violations.
-pub fn repeat(source: &Source, settings: &Settings, observer: &Observer, is_drawn: bool) -> Result<RunReport, Failure> {
+pub fn repeat(source: &Source, settings: &Settings, observer: &Observer, presentation: &Presentation) -> Result<RunReport, Failure> {
     let witness = Witness::read(source)?;
     let plan = witness.plan(&source.path, settings)?;
     output::warn(&plan.warnings);
-    let Observed { mut report, unapplied, .. } =
-        observer.observe(&plan, Played::Schedule(&witness.schedule()), is_drawn)?;
+    let Observed { mut report, unapplied, outcome } =
+        observer.observe(&plan, Played::Schedule(&witness.schedule()), presentation.html.is_some())?;
     report.violations.sort_by_key(|found| found.invariant != witness.invariant);
+    presentation.add_leading_bug_report(&mut report, &plan, &outcome, &witness.schedule());
     report.unapplied = unapplied.iter().map(|at| witness.lapse(*at)).collect();
     // A fix may well remove the action that a decision names. With no change of settings, the model has moved on.
     if report.verdict == Verdict::Holds && !report.unapplied.is_empty() && *settings == Settings::default() {
@@ -90,7 +91,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
             output::warn(&errand.plan().warnings);
             bench.run(&mut bench.lab(), &errand, &args.observer, is_drawn, Stop::NEVER)?
         }
-        None => repeat(&source, &settings, &args.observer, is_drawn)?,
+        None => repeat(&source, &settings, &args.observer, &args.presentation)?,
     };
     args.presentation.present(&report)?;
     Ok(Status::of(report.verdict, report.as_expected))

@@ -17,7 +17,7 @@ use super::{
     replay,
 };
 use crate::{
-    explore::{self, Control, Stop, Witness},
+    explore::{self, Control, Schedule, Stop, Witness},
     input::Warning,
     plan::{Plan, Scenario},
     report::{render::csv, run::RunReport, story::Played, suite::Suite},
@@ -84,6 +84,9 @@ impl Args {
     fn one(&self, plan: &Arc<Plan>, seed: Option<u64>, is_alone: bool) -> Result<(RunReport, Vec<Warning>), Failure> {
         let wants_timeline = is_alone && self.presentation.html.is_some();
         let Observed { mut report, outcome, .. } = self.observer.observe(plan, Played::Seed(seed), wants_timeline)?;
+        if is_alone && seed.is_none() {
+            self.presentation.add_leading_bug_report(&mut report, plan, &outcome, &Schedule::default());
+        }
         if self.jobs_csv.is_none() {
             report.jobs = Vec::new();
         }
@@ -105,7 +108,7 @@ impl Args {
             return Err("--seed needs a scenario: a witness is one schedule".to_owned().into());
         }
         self.check_outputs()?;
-        replay::repeat(&source, settings, &self.observer, self.presentation.html.is_some())
+        replay::repeat(&source, settings, &self.observer, &self.presentation)
     }
 
     /// Opens every scenario before any is run, since an output may be a file that only the last one names.

@@ -83,10 +83,14 @@ pub fn under(folder: &Path) -> Vec<PathBuf> {
     files.filter_map(|(path, _)| Some(format!("{PREFIX}{}", path.strip_suffix(".ron")?).into())).collect()
 }
 
+/// A built-in file, by its path under scenarios/.
+pub fn text(path: &str) -> Option<&'static str> {
+    SHIPPED.get_file(path)?.contents_utf8()
+}
+
 pub fn source(path: &Path) -> Result<Source, InputError> {
     let (shown, wanted) = (path.display().to_string(), name(path).unwrap_or_default());
-    let text = SHIPPED.get_file(format!("{wanted}.ron")).and_then(|file| file.contents_utf8());
-    text.map(|text| Source::new(&shown, text)).ok_or_else(|| {
+    text(&format!("{wanted}.ron")).map(|text| Source::new(&shown, text)).ok_or_else(|| {
         let hint = suggestion(wanted, under(Path::new(PREFIX)).iter().filter_map(|path| name(path)));
         InputError::new(&shown, None, format!("there is no such built-in scenario (`reconsim list` shows them){hint}"))
     })

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Control, Exploration, Point, Schedule,
+    Control, Diagnoser, Exploration, Point, Schedule,
     driver::{Choice, Driver},
     play,
     schedule::LONGEST_DELAY,
@@ -163,6 +163,7 @@ pub struct ExhaustiveSearch<'a> {
     /// Split in two words, which need no padding, each with the largest budget that it was seen with.
     seen: FxHashMap<[u64; 2], (u8, u8)>,
     visits: u64,
+    diagnoser: Diagnoser<'a>,
     pub exploration: Exploration,
     /// Told of each state in which a schedule ends.
     pub on_end: Option<&'a mut dyn FnMut(&SearchState)>,
@@ -176,6 +177,7 @@ impl<'a> ExhaustiveSearch<'a> {
             control,
             seen: FxHashMap::default(),
             visits: 0,
+            diagnoser: Diagnoser::new(plan, control.stop),
             exploration: Exploration::default(),
             on_end: None,
         }
@@ -232,9 +234,9 @@ impl<'a> ExhaustiveSearch<'a> {
     fn collect(&mut self, node: &mut SearchState) {
         let total = node.driver.run.violations().count();
         if std::mem::replace(&mut node.reported, total) < total {
-            for violation in node.driver.run.violations() {
-                self.exploration.add_violation(self.plan, self.exploration.schedules, violation, &node.driver.schedule);
-            }
+            let violations = Vec::from_iter(node.driver.run.violations().cloned());
+            let shown = self.diagnoser.examine(&violations, &node.driver.schedule, self.control.known.is_some());
+            self.exploration.add_findings(self.plan, self.exploration.schedules, shown.unwrap_or_default());
         }
     }
 
@@ -260,7 +262,7 @@ impl<'a> ExhaustiveSearch<'a> {
             self.exploration.cut_short =
                 Some(format!("over the limit on states: {limit} are kept; raise --max-states"));
         }
-        if self.bounds.first && self.exploration.has_unaccepted(self.plan) {
+        if self.bounds.first && self.exploration.has_new(self.plan, self.control.known) {
             self.exploration.cut_short = Some("stopped at the first finding".into());
         }
         self.exploration.cut_short.is_some()
@@ -281,7 +283,8 @@ pub fn exhaust(plan: &Arc<Plan>, bounds: &Bounds, control: &Control) -> Result<E
     }
     let mut search = ExhaustiveSearch::new(plan, bounds, control);
     search.exploration.caveats = Caveats::of_run(plan, &ordinary);
-    search.exploration.add(plan, 0, &ordinary, &Schedule::default(), control.stop);
+    let shown = search.diagnoser.examine(&ordinary.violations, &Schedule::default(), control.known.is_some());
+    search.exploration.add_shown(plan, 0, &ordinary, shown.unwrap_or_default(), control.stop);
     let all = orders(plan);
     for orders in all.iter().take(MOST_ORDERS) {
         if search.exploration.cut_short.is_none() {

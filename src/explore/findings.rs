@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Schedule, Stop, map_in_order, shrink};
+use super::{FindingCause, Diagnoser, KnownCauses, Schedule, Stop, diagnosis::Shown, map_in_order, shrink};
 use crate::{
     input::Warning,
     judge::{Violation, rules::UNREACHED},
@@ -16,6 +16,8 @@ use crate::{
 pub struct SearchFinding {
     pub violation: Violation,
     pub schedule: Schedule,
+    /// It is known once the schedule has been shrunk.
+    pub cause: Option<FindingCause>,
     /// The first schedule that showed it, by number.
     pub first: u64,
     /// Orders the schedules that showed it, before shrinking: the size and number of the simplest.
@@ -78,6 +80,10 @@ pub fn is_same(plan: &Plan, a: &Violation, b: &Violation) -> bool {
 impl Exploration {
     /// Takes in one schedule. One that was stopped on the way is not counted, but what it had broken by then is.
     pub fn add(&mut self, plan: &Plan, number: u64, outcome: &Outcome, schedule: &Schedule, stop: Stop) {
+        self.add_shown(plan, number, outcome, Shown::undiagnosed(&outcome.violations, schedule), stop);
+    }
+
+    pub(super) fn add_shown(&mut self, plan: &Plan, number: u64, outcome: &Outcome, shown: Vec<Shown>, stop: Stop) {
         self.steps += u64::from(outcome.steps);
         self.caveats.narrow(Some(&outcome.end), &outcome.unused);
         if stop.has_cut(outcome) {
@@ -85,11 +91,7 @@ impl Exploration {
         } else {
             self.add_end(number, &outcome.end, outcome.note.as_deref());
         }
-        for (at, violation) in outcome.violations.iter().enumerate() {
-            if !outcome.violations[..at].iter().any(|earlier| is_same(plan, earlier, violation)) {
-                self.add_violation(plan, number, violation, schedule);
-            }
-        }
+        self.add_findings(plan, number, shown);
     }
 
     pub(super) fn add_end(&mut self, number: u64, end: &End, note: Option<&str>) {
@@ -112,25 +114,36 @@ impl Exploration {
         }
     }
 
-    pub(super) fn add_violation(&mut self, plan: &Plan, number: u64, violation: &Violation, schedule: &Schedule) {
-        let rank = (schedule.size(), number);
-        let found = |first, count| SearchFinding {
-            violation: violation.clone(),
-            schedule: schedule.clone(),
-            first,
-            rank,
-            count,
-        };
-        match self.findings.iter_mut().find(|known| is_same(plan, &known.violation, violation)) {
-            Some(known) if rank < known.rank => *known = found(known.first, known.count + 1),
-            Some(known) => known.count += 1,
-            None => self.findings.push(found(number, 1)),
+    /// A schedule counts once for each finding, on however many objects it shows it.
+    pub(super) fn add_findings(&mut self, plan: &Plan, number: u64, shown: Vec<Shown>) {
+        let mut counted = Vec::new();
+        for Shown { violation, schedule, cause } in shown {
+            let is_alike = |it: &SearchFinding| is_same(plan, &it.violation, &violation) && it.cause == cause;
+            let at = self.findings.iter().position(is_alike).unwrap_or(self.findings.len());
+            if counted.contains(&at) {
+                continue;
+            }
+            counted.push(at);
+            let new = SearchFinding { rank: (schedule.size(), number), violation, schedule, cause, first: number, count: 1 };
+            match self.findings.get_mut(at) {
+                Some(old) if new.rank < old.rank => *old = SearchFinding { first: old.first, count: old.count + 1, ..new },
+                Some(old) => old.count += 1,
+                None => self.findings.push(new),
+            }
         }
     }
 
-    pub fn has_unaccepted(&self, plan: &Plan) -> bool {
-        let mut violations = self.findings.iter().map(|finding| &finding.violation);
-        violations.any(|violation| violation.signature != UNREACHED && plan.acceptance(violation).is_none())
+    /// Whether there is a finding that is neither accepted nor known.
+    pub fn has_new(&self, plan: &Plan, known: Option<&KnownCauses>) -> bool {
+        self.findings.iter().any(|SearchFinding { violation, cause, .. }| {
+            let is_known = known.zip(cause.as_ref()).is_some_and(|(known, cause)| known.cover(cause));
+            violation.signature != UNREACHED && plan.acceptance(violation).is_none() && !is_known
+        })
+    }
+
+    /// The causes of the findings that the scenario does not accept.
+    pub fn causes<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = FindingCause> {
+        self.findings.iter().filter(|it| plan.acceptance(&it.violation).is_none()).filter_map(|it| it.cause.clone())
     }
 
     /// Judges what takes all the schedules. A `reached` rule holds if any one of them reached it.
@@ -153,11 +166,15 @@ impl Exploration {
         self.cut_short.is_none() && self.limited == 0
     }
 
-    /// Shrinks every finding's schedule, as far as there is time to.
+    /// Shrinks every finding's schedule and traces its cause, as far as there is time to.
     pub fn shrink(&mut self, plan: &Arc<Plan>, threads: usize, stop: Stop) {
         self.findings = map_in_order(threads, &self.findings, |finding| {
+            if finding.cause.is_some() {
+                return finding.clone();
+            }
             let (violation, schedule) = shrink(plan, &finding.violation, &finding.schedule, stop);
-            SearchFinding { violation, schedule, ..*finding }
+            let cause = Some(Diagnoser::new(plan, stop).cause(&violation, &schedule)).filter(|_| !stop.is_due());
+            SearchFinding { violation, schedule, cause, ..*finding }
         });
     }
 }

@@ -3,6 +3,8 @@
 //! Every strategy is a [`driver::Policy`], and whatever a policy does is recorded as named [`Decision`]s, so that
 //! one replayer and one shrinker serve them all.
 
+mod cause;
+mod diagnosis;
 mod driver;
 mod exhaustive;
 mod findings;
@@ -14,6 +16,7 @@ mod pool;
 mod sample;
 mod schedule;
 mod shrink;
+mod standing;
 mod stop;
 mod strategy;
 #[cfg(test)]
@@ -21,6 +24,8 @@ mod tests;
 mod witness;
 
 pub use self::{
+    cause::{FindingCause, KnownCauses},
+    diagnosis::Diagnoser,
     exhaustive::{Bounds, exhaust},
     findings::{Exploration, MOSTLY_SKIPPED, Noted, SearchFinding, is_mostly_skipped},
     follow::follow,
@@ -28,7 +33,7 @@ pub use self::{
     grid::{Axis, Grid},
     play::play,
     pool::{Control, Shard, in_order, map_in_order},
-    sample::{Sampling, perturbed, sample},
+    sample::{Sampling, perturbed, sample, sample_around},
     schedule::{Decision, Point, Schedule, Until},
     shrink::shrink,
     stop::Stop,

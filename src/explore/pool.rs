@@ -12,20 +12,22 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Stop;
+use super::{KnownCauses, Stop};
 
 /// What the caller of a search has a say in.
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
     pub threads: usize,
     pub stop: Stop<'a>,
+    /// With this, even if it is empty, findings are told apart by their causes and not by their symptoms alone.
+    pub known: Option<&'a KnownCauses>,
     /// Told how much has been done and how many findings there are.
     pub progress: Option<&'a (dyn Fn(u64, usize) + Sync)>,
 }
 
 impl Control<'_> {
     pub const fn threads(threads: usize) -> Self {
-        Self { threads, stop: Stop::NEVER, progress: None }
+        Self { threads, stop: Stop::NEVER, known: None, progress: None }
     }
 
     pub fn report(&self, done: u64, findings: usize) {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
+use itertools::Itertools;
 use rand::{
     RngExt, SeedableRng,
     seq::{IndexedRandom, SliceRandom},
@@ -9,13 +10,15 @@ use rand::{
 use rand_chacha::ChaCha8Rng;
 
 use super::{
-    Control, Exploration, Point, Schedule, Shard, Stop,
+    Control, Decision, Diagnoser, Exploration, Point, Schedule, Shard, Stop,
+    diagnosis::Shown,
     driver::{Choice, Driver},
     in_order,
     shrink::TYPICAL_REPLAYS,
     strategy::{self, Background, DelayEnd, HORIZONS, Strategy},
 };
 use crate::{
+    api::Str,
     events::{Action, Fault},
     input::InputError,
     plan::Plan,
@@ -118,6 +121,26 @@ impl<'a> Sampler<'a> {
             None => self.mixed(rng),
         };
         finish(driver, strategy, self.ordinary.steps, self.stop)
+    }
+
+    /// Plays a schedule in which this fault strikes an action of the same class as the named one.
+    fn play_with(&self, number: u64, (name, fault): (Str, Fault)) -> (Outcome, Schedule) {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        rng.set_stream(number);
+        let class = self.classes.iter().find(|class| class.iter().any(|at| self.spots[*at].point.0 == name));
+        let Some(mut spot) = class.and_then(|class| class.choose(&mut rng)).map(|at| self.spots[*at]) else {
+            return self.play(number);
+        };
+        let (driver, first) = &self.checkpoints[rng.random_range(0..=spot.checkpoint)];
+        let background = match rng.random() {
+            true => Background::random(&mut rng, (self.spots.len() - first) as f64),
+            false => Background::Nothing,
+        };
+        // Delays bring retries, so the action may come up more often than on the ordinary schedule.
+        spot.point.1 += u32::from(rng.random_ratio(1, 4));
+        let mut strategy = Strategy::new(rng, background);
+        target(&mut strategy, &spot, Some(fault), DelayEnd::Idle);
+        finish(driver.clone(), strategy, self.ordinary.steps, self.stop)
     }
 
     fn single(&self, (spot, fault, horizon): Single, rng: ChaCha8Rng) -> (Driver, Strategy) {
@@ -226,36 +249,73 @@ fn sweep(spots: &[Spot], classes: &[Vec<usize>], rng: &mut ChaCha8Rng) -> Vec<Si
     ranked.into_iter().map(|(_, single)| single).collect()
 }
 
-/// Samples a shard's runs. The findings are not shrunk yet.
+/// Samples a shard's runs. The findings are not shrunk yet, unless they are told apart by their causes.
 pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Result<Exploration, InputError> {
-    let (stop, began, total) = (control.stop, Instant::now(), sampling.shard.count_of(sampling.runs));
-    let (mut exploration, mut error) =
-        (Exploration { caveats: Caveats::of_plan(plan), ..Exploration::default() }, None);
-    let play = |sampler: &mut Sampler, turn| match &sampler.ordinary.end {
-        End::Skipped(error) => Err(error.clone()),
-        _ => Ok((
-            sampler.play(sampling.shard.number(turn)),
-            (turn == 0).then(|| Caveats::of_run(plan, &sampler.ordinary)),
-        )),
+    let mut exploration = Exploration { caveats: Caveats::of_plan(plan), ..Exploration::default() };
+    let play = |sampler: &Sampler, turn| (sampling.shard.number(turn), sampler.play(sampling.shard.number(turn)));
+    take_samples(plan, sampling, control, sampling.shard.count_of(sampling.runs), play, &mut exploration)?;
+    Ok(exploration)
+}
+
+/// Adds a quarter as many schedules again, each with a fault that a finding needs. One fault has many symptoms, some of
+/// them rare, and a list of known causes should have them all before another seed meets them.
+pub fn sample_around(plan: &Arc<Plan>, sampling: &Sampling, control: &Control, exploration: &mut Exploration) -> Result<(), InputError> {
+    let decisions = exploration.findings.iter().flat_map(|finding| &finding.schedule.decisions);
+    let faults = decisions.filter_map(|it| if let Decision::Fault(at, fault) = *it { Some((at.0, fault)) } else { None });
+    let (faults, done) = (Vec::from_iter(faults.unique()), exploration.schedules);
+    let play = |sampler: &Sampler, turn| (done + turn, sampler.play_with(done + turn, faults[turn as usize % faults.len()]));
+    take_samples(plan, sampling, control, if faults.is_empty() { 0 } else { done / 4 }, play, exploration)
+}
+
+/// What one thread hands over of one schedule.
+struct Sample {
+    number: u64,
+    outcome: Outcome,
+    /// `None` if there was no time to trace their causes.
+    shown: Option<Vec<Shown>>,
+    /// Those of the ordinary schedule, with a search's first sample.
+    caveats: Option<Caveats>,
+}
+
+fn take_samples(
+    plan: &Arc<Plan>,
+    sampling: &Sampling,
+    control: &Control,
+    total: u64,
+    play: impl Fn(&Sampler, u64) -> (u64, (Outcome, Schedule)) + Sync,
+    exploration: &mut Exploration,
+) -> Result<(), InputError> {
+    let (stop, began, is_fresh, mut error) = (control.stop, Instant::now(), exploration.schedules == 0, None);
+    let tools = || (Sampler::new(plan, sampling.seed, sampling.faults, stop), Diagnoser::new(plan, stop));
+    let work = |(sampler, diagnoser): &mut (Sampler, Diagnoser), turn| {
+        if let End::Skipped(error) = &sampler.ordinary.end {
+            return Err(error.clone());
+        }
+        let (number, (outcome, schedule)) = play(sampler, turn);
+        let shown = diagnoser.examine(&outcome.violations, &schedule, control.known.is_some());
+        let caveats = (is_fresh && turn == 0).then(|| Caveats::of_run(plan, &sampler.ordinary));
+        Ok(Sample { number, outcome, shown, caveats })
     };
-    let take_in = |turn, played: Result<((Outcome, Schedule), Option<Caveats>), InputError>| {
-        match played {
-            Ok(((outcome, schedule), ordinary)) => {
-                ordinary.into_iter().for_each(|caveats| exploration.caveats = caveats);
-                exploration.add(plan, sampling.shard.number(turn), &outcome, &schedule, stop);
+    let take_in = |turn, sample: Result<Sample, InputError>| {
+        match sample {
+            Ok(Sample { number, outcome, shown: Some(shown), caveats }) => {
+                caveats.into_iter().for_each(|caveats| exploration.caveats = caveats);
+                exploration.add_shown(plan, number, &outcome, shown, stop);
             }
+            Ok(_) => exploration.cut_short = Some(stop.reason()),
             Err(failure) => error = Some(failure),
         }
         control.report(exploration.schedules, exploration.findings.len());
-        if stop.is_time_to_shrink(began, turn + 1, total, exploration.findings.len() as u64 * TYPICAL_REPLAYS) {
+        let unshrunk = exploration.findings.iter().filter(|finding| finding.cause.is_none()).count() as u64;
+        if stop.is_time_to_shrink(began, turn + 1, total, unshrunk * TYPICAL_REPLAYS) {
             exploration.cut_short = Some(stop.reason());
             return false;
         }
-        error.is_none() && !(sampling.first && exploration.has_unaccepted(plan))
+        error.is_none() && !(sampling.first && exploration.has_new(plan, control.known))
     };
-    if !in_order(control, total, || Sampler::new(plan, sampling.seed, sampling.faults, stop), play, take_in) {
+    if !in_order(control, total, tools, work, take_in) {
         exploration.cut_short = Some(stop.reason());
     }
     exploration.conclude(plan);
-    error.map_or(Ok(exploration), Err)
+    error.map_or(Ok(()), Err)
 }

@@ -16,6 +16,9 @@ use crate::{
 /// How long one delay lasts at most.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(30);
 
+/// The letters with which the API server completes a `generateName`.
+const GENERATED: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+
 /// The n-th time, from 1, that an action comes up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Point(pub Str, pub u32);
@@ -66,6 +69,19 @@ pub fn unhashed(key: Key) -> Key {
         Some((stem, suffix)) if key.kind == Kind::Workload && is_hash(suffix) => Key { name: text!("{stem}-*"), ..key },
         _ => key,
     }
+}
+
+/// Whether two schedules mean one object by these keys, apart from the parts of a name that follow from UIDs.
+pub fn is_same_object(a: Key, b: Key) -> bool {
+    let stem = |key: Key| {
+        let parts = unhashed(key).name.as_str().split('-').map(|part| {
+            let start = part.len().saturating_sub(5);
+            let is_random = part.len() >= 5 && part.bytes().skip(start).all(|it| GENERATED.contains(&it));
+            if is_random { &part[..start] } else { part }
+        });
+        (key.kind, key.namespace, Vec::from_iter(parts))
+    };
+    a == b || stem(a) == stem(b)
 }
 
 impl Until {

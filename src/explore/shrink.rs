@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Decision, Schedule, Stop, Until, driver::Driver, findings::is_same, follow};
+use super::{Decision, Schedule, Stop, Until, driver::Driver, findings::is_same, follow, schedule::is_same_object};
 use crate::{judge::Violation, plan::Plan, play::Setup};
 
 /// Shrinking stops after this many steps of simulation, so that a huge scenario still gets an answer.
@@ -14,24 +14,33 @@ pub const TYPICAL_REPLAYS: u64 = 100;
 /// Above this many decisions, trading their ends in pairs costs too much.
 const FEW: usize = 10;
 
-struct Shrinker<'a> {
+struct ScheduleShrinker<'a> {
     plan: &'a Arc<Plan>,
     violation: Violation,
+    keeps_object: bool,
     best: Schedule,
     effort: u64,
     stop: Stop<'a>,
 }
 
-/// Returns the finding as the smaller schedule shows it, and that schedule.
+/// Returns the finding as the smaller schedule shows it, on whichever object, and that schedule.
 pub fn shrink(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop: Stop) -> (Violation, Schedule) {
-    let mut shrinker = Shrinker { plan, violation: violation.clone(), best: schedule.clone(), effort: 0, stop };
-    if *schedule != Schedule::default() && !shrinker.attempt(Schedule::default()) {
-        while shrinker.simplify_setup() | shrinker.drop_decisions() || shrinker.merge_delays() {}
-    }
-    (shrinker.violation, shrinker.best)
+    ScheduleShrinker { plan, violation: violation.clone(), keeps_object: false, best: schedule.clone(), effort: 0, stop }.run()
 }
 
-impl Shrinker<'_> {
+/// The same, but the finding stays on its object, since another may have the same symptom from a simpler cause.
+pub fn shrink_on_object(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop: Stop) -> (Violation, Schedule) {
+    ScheduleShrinker { plan, violation: violation.clone(), keeps_object: true, best: schedule.clone(), effort: 0, stop }.run()
+}
+
+impl ScheduleShrinker<'_> {
+    fn run(mut self) -> (Violation, Schedule) {
+        if self.best != Schedule::default() && !self.attempt(Schedule::default()) {
+            while self.simplify_setup() | self.drop_decisions() || self.merge_delays() || self.trade_fault() {}
+        }
+        (self.violation, self.best)
+    }
+
     /// Keeps what the candidate really did, if that shows the finding and is no larger.
     fn attempt(&mut self, candidate: Schedule) -> bool {
         if self.effort > EFFORT || self.stop.is_due() {
@@ -39,7 +48,8 @@ impl Shrinker<'_> {
         }
         let replayed = follow::finish(Driver::new(self.plan, &candidate.setup), &candidate, &mut self.stop.watcher());
         self.effort += u64::from(replayed.outcome.steps);
-        let shown = replayed.outcome.violations.into_iter().find(|it| is_same(self.plan, it, &self.violation));
+        let is_on_object = |it: &Violation| !self.keeps_object || is_same_object(it.object, self.violation.object);
+        let shown = replayed.outcome.violations.into_iter().filter(is_on_object).find(|it| is_same(self.plan, it, &self.violation));
         shown.map(|violation| (self.violation, self.best) = (violation, replayed.schedule)).is_some()
     }
 
@@ -71,6 +81,19 @@ impl Shrinker<'_> {
             size /= 2;
         }
         self.best.decisions.len() < before
+    }
+
+    /// A request that fails is sent again, so a fault may matter only as a delay.
+    fn trade_fault(&mut self) -> bool {
+        let decisions = self.best.decisions.clone();
+        decisions.iter().enumerate().any(|(at, decision)| {
+            let Decision::Fault(point, _) = *decision else { return false };
+            [10_000, 200_000, 2_000_000].into_iter().any(|micros| {
+                let mut candidate = decisions.clone();
+                candidate[at] = Decision::Delay(point, Until::Micros(micros));
+                self.attempt_decisions(candidate)
+            })
+        })
     }
 
     /// Two delays are often one longer one: drops a decision, and gives another its end, or the longest.

@@ -40,6 +40,12 @@ impl<'a> Stop<'a> {
         Self { deadline: self.deadline.into_iter().chain(own).min(), ..self }
     }
 
+    /// The stop for a first part of the work, which gets this share of the time that is left.
+    pub fn share(self, share: f64) -> Self {
+        let now = Instant::now();
+        Self { deadline: self.deadline.map(|deadline| now + (deadline - now).mul_f64(share)), ..self }
+    }
+
     fn has_passed(&self, moment: Option<Instant>) -> bool {
         moment.is_some_and(|moment| Instant::now().checked_duration_since(moment) >= Some(self.grace))
     }

@@ -81,12 +81,17 @@ impl Witness {
         Schedule { setup: self.setup.clone(), decisions: self.decisions.clone() }
     }
 
-    /// A scenario whose own steps force the finding. `plan` is the one that [`Witness::plan`] gave.
-    pub fn force(&self, plan: &Arc<Plan>, stop: Stop) -> Result<Forced, Unforced> {
+    /// The finding as the schedule shows it now. `plan` is the one that [`Witness::plan`] gave.
+    pub fn finding(&self, plan: &Arc<Plan>, stop: Stop) -> Option<Violation> {
         let shown = follow(plan, &self.schedule(), &mut stop.watcher()).outcome.violations;
-        let own = shown.iter().filter(|it| it.invariant == self.invariant);
-        match own.min_by_key(|it| (it.message != self.message, plan.acceptance(it).is_some())) {
-            Some(violation) => force(plan, violation, &self.schedule(), stop),
+        let own = shown.into_iter().filter(|it| it.invariant == self.invariant);
+        own.min_by_key(|it| (it.message != self.message, plan.acceptance(it).is_some()))
+    }
+
+    /// A scenario whose own steps force the finding.
+    pub fn force(&self, plan: &Arc<Plan>, stop: Stop) -> Result<Forced, Unforced> {
+        match self.finding(plan, stop) {
+            Some(violation) => force(plan, &violation, &self.schedule(), stop),
             None if stop.is_due() => Err(Unforced::Stopped(stop.reason())),
             None => Err(Unforced::NotShown),
         }

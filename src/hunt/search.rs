@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::Kind,
-    explore::{self, Control, Schedule, Shard, Stop},
+    explore::{self, FindingCause, Control, Schedule, Shard, Stop},
     input::InputError,
     judge::Violation,
     kinds,
@@ -62,7 +62,10 @@ pub struct Coverage {
 /// One cause, with the smallest scenario that shows it.
 pub struct Catch {
     pub invariant: &'static str,
-    pub cause: String,
+    /// Equal for the catches of different shards that are one finding.
+    pub signature: String,
+    /// It is absent if there was no time to trace it.
+    pub cause: Option<FindingCause>,
     pub message: String,
     pub also: Vec<&'static str>,
     pub count: u64,
@@ -79,6 +82,8 @@ pub struct Catch {
 pub struct Hunted {
     pub catches: Vec<Catch>,
     pub coverage: Coverage,
+    /// The name and message of whatever the model left out of a case.
+    pub gaps: BTreeSet<(String, String)>,
     pub scenarios: u64,
     /// Cases that could not be repaired, and those that met a limit.
     pub discarded: u64,
@@ -93,6 +98,7 @@ struct Tried {
     case: Case,
     sightings: Vec<Sighting>,
     ending: Ending,
+    gaps: Vec<(String, String)>,
     /// The behaviour that was switched, and whether that changed the run.
     switched: Option<(&'static str, bool)>,
     schedules: u64,
@@ -106,14 +112,15 @@ struct Best {
     count: u64,
 }
 
-/// Sorts findings for a report by their rank and count. Only the whole hunt can tell which churn is the largest.
-pub fn order<T>(findings: &mut Vec<T>, standing: impl Fn(&T) -> ((u64, usize, usize, u64), u64), shard: Shard) {
+/// Sorts findings for a report by their rank and count. Only a whole hunt can keep just the largest differences in
+/// churn, and not one in which they may be known.
+pub fn order<T>(findings: &mut Vec<T>, standing: impl Fn(&T) -> ((u64, usize, usize, u64), u64), keeps_largest: bool) {
     let is_churn = |it: &T| standing(it).0.0 < u32::MAX.into();
     findings.sort_by_key(|it| {
         let ((lightness, upset, ..), count) = standing(it);
         (is_churn(it), lightness, upset > 0, u64::MAX - count)
     });
-    if shard == Shard::WHOLE {
+    if keeps_largest {
         findings.truncate(findings.iter().filter(|it| !is_churn(it)).count() + CHURN_ROWS);
     }
 }
@@ -127,7 +134,7 @@ impl Hunt {
         let mut was_stopped = false;
         // A case that was stopped on the way would seem to end differently.
         let work = |(): &mut (), turn| {
-            Some(self.try_case(&generator, self.shard.number(turn), stop)).filter(|_| !stop.is_due())
+            Some(self.try_case(&generator, self.shard.number(turn), control)).filter(|_| !stop.is_due())
         };
         let take_in = |turn, tried| {
             match tried {
@@ -148,7 +155,7 @@ impl Hunt {
         let Coverage { behaviours, behaviours_not_reached, .. } = &mut hunted.coverage;
         behaviours_not_reached.retain(|name| !behaviours.contains_key(name));
         let mut best = Vec::from_iter(best.into_values());
-        order(&mut best, |it| (it.rank, it.count), self.shard);
+        order(&mut best, |it| (it.rank, it.count), self.shard == Shard::WHOLE && control.known.is_none());
         let catches = explore::map_in_order(control.threads, &best, |best| self.catch(best, stop.extended()));
         hunted.catches = catches.into_iter().flatten().collect();
         Ok(hunted)
@@ -171,8 +178,8 @@ impl Hunt {
         unreachable!("repairs are bounded")
     }
 
-    fn try_case(&self, generator: &Generator, number: u64, stop: Stop) -> Result<Tried, InputError> {
-        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+    fn try_case(&self, generator: &Generator, number: u64, control: &Control) -> Result<Tried, InputError> {
+        let (mut rng, stop) = (ChaCha8Rng::seed_from_u64(self.seed), control.stop);
         rng.set_stream(number);
         let mut case = generator.case(&mut rng);
         let (plan, ending) = self.repair(&mut case, stop)?;
@@ -186,29 +193,35 @@ impl Hunt {
             let (outcome, schedule) = explore::perturbed(&plan, rng.random(), ending.steps, self.faults, stop);
             if !matches!(outcome.end, End::Skipped(_)) {
                 let mut new = Sighting::of(&outcome.violations, &schedule);
-                new.retain(|it| sightings.iter().all(|known| known.cause != it.cause));
+                new.retain(|it| sightings.iter().all(|known| known.symptom != it.symptom));
                 sightings.append(&mut new);
             }
             (schedules, steps) = (schedules + 1, steps + u64::from(outcome.steps));
+        }
+        if control.known.is_some() {
+            sightings.iter_mut().for_each(|sighting| sighting.diagnose(&plan, stop));
         }
         let switched = rng
             .random_bool(0.5)
             .then(|| switch(&self.quarry, &plan, &ending, rng.random::<u32>() as usize, stop))
             .flatten();
-        Ok(Tried { case, sightings, ending, switched, schedules, steps })
+        let gaps = plan.warnings.iter().filter_map(|it| Some((it.weight.name()?.into(), it.message.clone()))).collect();
+        Ok(Tried { case, sightings, ending, gaps, switched, schedules, steps })
     }
 
     fn catch(&self, best: &Best, stop: Stop) -> Option<Catch> {
         let (case, sighting) = shrink(&self.quarry, &self.settings, &best.case, &best.sighting, stop);
-        let Sighting { invariant, cause, message, violation, also, schedule, .. } = sighting;
-        let name = format!("hunt-{invariant}-{:06x}", crate::api::digest(&cause) as u32 >> 8);
+        let signature = sighting.signature();
+        let Sighting { invariant, cause, message, violation, also, schedule, .. } = sighting.clone();
+        let name = format!("hunt-{invariant}-{:06x}", crate::api::digest(&signature) as u32 >> 8);
         let plan = case.write(&self.settings, Some((&name, &message))).plan(&self.settings).ok()?;
         let groups = case.count(&["Pod"]).min(1);
         let (queues, jobs) =
             (case.count(&["ClusterQueue"]), case.count(&Vec::from_iter(kinds::job_kinds().map(Kind::name))) + groups);
         Some(Catch {
             invariant,
-            cause,
+            signature,
+            cause: cause.or_else(|| Some(sighting.trace(&plan, stop)).filter(|_| !stop.is_due())),
             message,
             also,
             count: best.count,
@@ -245,7 +258,8 @@ fn switch(
 
 impl Hunted {
     fn add(&mut self, number: u64, tried: Tried, best: &mut BTreeMap<(&'static str, String), Best>) {
-        let Tried { case, sightings, ending, switched, schedules, steps } = tried;
+        let Tried { case, sightings, ending, gaps, switched, schedules, steps } = tried;
+        self.gaps.extend(gaps);
         self.scenarios += 1;
         self.schedules += schedules;
         self.steps += steps;
@@ -262,7 +276,7 @@ impl Hunted {
             let (faults, decisions, is_reshuffled) = sighting.schedule.size();
             let upset = 2 * faults + usize::from(decisions > 0 || is_reshuffled);
             let rank = (u64::from(u32::MAX) - sighting.weight, upset, case.size() + 10 * decisions, number);
-            let key = (sighting.invariant, sighting.cause.clone());
+            let key = (sighting.invariant, sighting.signature());
             let known = best.remove(&key);
             let count = known.as_ref().map_or(0, |known| known.count) + 1;
             let kept = known.filter(|known| known.rank < rank).unwrap_or_else(|| Best {

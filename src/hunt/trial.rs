@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::ending::{Ending, is_cycle};
 use crate::{
-    explore::{self, Schedule, Stop},
+    explore::{self, FindingCause, Diagnoser, Schedule, Stop},
     judge::Violation,
     plan::Plan,
     play::End,
@@ -24,8 +24,10 @@ pub enum Quarry {
 #[derive(Clone, Debug)]
 pub struct Sighting {
     pub invariant: &'static str,
-    /// Equal for sightings with one cause.
-    pub cause: String,
+    /// Equal for sightings of one kind.
+    pub symptom: String,
+    /// Where findings are told apart by it.
+    pub cause: Option<FindingCause>,
     pub message: String,
     /// For a difference in churn, how large it is.
     pub weight: u64,
@@ -67,8 +69,30 @@ impl Sighting {
             sighting(first, also.into_iter().collect())
         });
         let wasted = violations.iter().filter(|it| is_waste(it.invariant)).map(|it| sighting(it, Vec::new()));
-        let mut causes = BTreeSet::new();
-        first.into_iter().chain(wasted).filter(|it| causes.insert(it.cause.clone())).collect()
+        let mut symptoms = BTreeSet::new();
+        first.into_iter().chain(wasted).filter(|it| symptoms.insert(it.symptom.clone())).collect()
+    }
+
+    /// Equal for sightings that are listed as one finding.
+    pub fn signature(&self) -> String {
+        self.cause.iter().fold(self.symptom.clone(), |symptom, cause| format!("{symptom} ({cause})"))
+    }
+
+    /// The cause as this schedule has it. A difference between two releases has none but its kind.
+    pub fn trace(&self, plan: &Arc<Plan>, stop: Stop) -> FindingCause {
+        match &self.violation {
+            Some(violation) => FindingCause::of(plan, violation, &self.schedule, stop),
+            None => FindingCause { invariant: self.invariant.into(), check: self.symptom.clone(), ..FindingCause::default() },
+        }
+    }
+
+    /// Shrinks the schedule to what the finding needs, and notes the cause.
+    pub fn diagnose(&mut self, plan: &Arc<Plan>, stop: Stop) {
+        let perturbed = self.violation.as_ref().filter(|_| self.schedule != Schedule::default());
+        if let Some(shown) = perturbed.and_then(|it| Diagnoser::new(plan, stop).diagnose(it, &self.schedule)) {
+            (self.violation, self.schedule) = (Some(shown.violation), shown.schedule);
+        }
+        self.cause = Some(self.trace(plan, stop));
     }
 
     /// Whether it hides whatever another schedule of the same case would show.
@@ -76,14 +100,14 @@ impl Sighting {
         !is_waste(self.invariant) || !self.also.is_empty()
     }
 
-    fn plain(invariant: &'static str, cause: String, message: String) -> Self {
-        Self { invariant, cause, message, weight: 0, violation: None, also: Vec::new(), schedule: Schedule::default() }
+    fn plain(invariant: &'static str, symptom: String, message: String) -> Self {
+        Self { invariant, symptom, cause: None, message, weight: 0, violation: None, also: Vec::new(), schedule: Schedule::default() }
     }
 }
 
 /// The first way in which two endings differ.
 fn ends_differently(own: &Ending, other: &Ending, flags: &str) -> Option<Sighting> {
-    let sighting = |cause, message| Some(Sighting::plain("ends-differently", cause, message));
+    let sighting = |symptom, message| Some(Sighting::plain("ends-differently", symptom, message));
     if let End::Skipped(error) = &other.end {
         let cause = other.refusals.difference(&own.refusals).next().cloned().unwrap_or_default();
         return sighting(format!("step {cause}"), format!("With {flags} a step fails: {}.", error.message));
@@ -157,7 +181,9 @@ impl Quarry {
         };
         sightings
             .into_iter()
-            .find(|it| (it.invariant, &it.cause) == (known.invariant, &known.cause) && it.weight >= least)
+            .find(|it| (it.invariant, &it.symptom) == (known.invariant, &known.symptom) && it.weight >= least)
+            .filter(|it| known.cause.as_ref().is_none_or(|cause| *cause == it.trace(plan, stop)))
+            .map(|it| Sighting { cause: known.cause.clone(), ..it })
             .filter(|_| !stop.is_due())
     }
 }

@@ -11,6 +11,7 @@ mod finding;
 mod history;
 mod jobs;
 mod progress;
+mod promise;
 mod quota;
 pub mod rules;
 #[cfg(test)]
@@ -41,6 +42,7 @@ use self::{
 pub use self::{
     evidence::{Unjudged, unjudged},
     finding::{NAMES, Violation, gist},
+    promise::promise,
 };
 use crate::{
     api::{Key, Note, Object, Typed, Unhashed, Workload},

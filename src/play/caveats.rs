@@ -18,6 +18,12 @@ pub struct Gap {
     is_of_schedule: bool,
 }
 
+impl Gap {
+    pub fn new(name: &str, message: String, waived: bool) -> Self {
+        Self { name: name.into(), message, waived, is_of_schedule: false }
+    }
+}
+
 /// Every result has these fields. Results that earlier releases saved lack them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,7 +59,7 @@ impl Caveats {
         }
         if let Some(name) = warning.weight.name() {
             let waived = plan.scenario.file.waive.iter().any(|it| it == name);
-            self.gaps.push(Gap { name: name.into(), message: message.clone(), waived, is_of_schedule: false });
+            self.gaps.push(Gap::new(name, message.clone(), waived));
         }
         self.warnings.push(message);
     }

@@ -2,20 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    known::Provenance,
     merge::Share,
     render::{Block, Document, Report, Table, Tone, junit::Case, plural},
     run::{self, Found},
     search::quoted,
 };
-use crate::{explore::is_mostly_skipped, hunt::Coverage, play::Verdict, scenario::format::is_default};
+use crate::{explore::is_mostly_skipped, hunt::Coverage, play::{Caveats, Verdict}, scenario::format::is_default};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caught {
     #[serde(flatten)]
     pub found: Found,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     /// The file that shows it: a scenario for `run`, or where it needs delays or a fault, a witness for `replay`.
     pub scenario: String,
     /// The same path, when it is a witness.
@@ -40,7 +44,7 @@ pub struct Caught {
 
 /// What was asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Asked {
+pub struct HuntBounds {
     pub runs: u64,
     pub seed: u64,
     pub schedules: u32,
@@ -48,18 +52,23 @@ pub struct Asked {
     pub settings: Vec<String>,
     pub against: Vec<String>,
     pub config: Vec<String>,
+    /// Findings are told apart by their causes, as a file of known ones needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_cause: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HuntReport {
     pub format: u32,
-    pub hunt: Asked,
+    pub hunt: HuntBounds,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shard: Option<Share>,
     pub verdict: Verdict,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<String>,
     pub violations: Vec<Caught>,
+    #[serde(flatten)]
+    pub caveats: Caveats,
     pub scenarios: u64,
     /// Generated scenarios that could not be made to run.
     pub skipped: u64,
@@ -74,7 +83,8 @@ pub struct HuntReport {
 impl Caught {
     fn document(&self, against: &[String], is_full: bool) -> Document<'_> {
         let mut document = self.found.document();
-        document.retain(|block| is_full || !matches!(block, Block::Story(_)));
+        document.retain(|block| is_full || self.found.bug_report.is_some() || !matches!(block, Block::Story(_)));
+        document.extend(self.provenance.document());
         document.extend((!self.decisions.is_empty()).then(|| Block::List(self.decisions.clone())));
         let also =
             if self.also.is_empty() { String::new() } else { format!(" It also breaks {}.", self.also.join(", ")) };
@@ -103,7 +113,14 @@ impl HuntReport {
     pub fn conclude(&mut self, cut_short: Option<String>) {
         self.limit = cut_short.or(self.shortcoming());
         let broken = self.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
-        (self.verdict, _) = Verdict::of(broken, &BTreeSet::new(), self.limit.is_none());
+        (self.verdict, _) = Verdict::of(broken, &BTreeSet::new(), self.limit.is_none() && self.caveats.allow_a_pass());
+    }
+
+    fn tally(&self) -> String {
+        match self.violations.iter().filter(|it| it.found.accepted).count() {
+            0 => plural(self.violations.len(), "finding"),
+            known => format!("{}, and {known} known", plural(self.violations.len() - known, "new finding")),
+        }
     }
 
     fn coverage(&self, is_full: bool) -> Document<'_> {
@@ -135,22 +152,32 @@ impl HuntReport {
 
 impl Report for HuntReport {
     fn document(&self, is_full: bool) -> Document<'_> {
-        let Asked { seed, settings, against, .. } = &self.hunt;
+        let HuntBounds { seed, settings, against, .. } = &self.hunt;
         let verdict =
-            run::tone(self.verdict, self.verdict == Verdict::Holds).on(plural(self.violations.len(), "finding"));
+            run::tone(self.verdict, self.verdict == Verdict::Holds).on(self.tally());
         let (scenarios, schedules) = (plural(self.scenarios, "scenario"), plural(self.schedules, "schedule"));
         let detail = [format!("{scenarios}, {schedules}, seed {seed}")].into_iter().chain(settings.iter().cloned());
         let mut document =
             vec![Block::Title { name: "hunt".into(), verdict, detail: Vec::from_iter(detail).join(" ") }];
         document
             .extend(self.limit.iter().map(|limit| Block::Paragraph(Tone::Warning.on(format!("Cut short: {limit}.")))));
-        document.extend(self.violations.iter().flat_map(|caught| caught.document(against, is_full)));
+        let new_first = self.violations.iter().sorted_by_key(|caught| caught.found.accepted);
+        document.extend(new_first.flat_map(|caught| caught.document(against, is_full)));
+        // A hunt has no scenario in which to waive a gap.
+        let caveats = self.caveats.document(is_full).into_iter().filter(|block| !matches!(block, Block::Paragraph(_)));
+        let flags = self.caveats.open_gaps().map(|gap| format!("--waive {}", quoted(&gap.name))).unique().join(" ");
+        let advice = format!("If the answer does not depend on what is not modelled, add: {flags}");
+        document.extend(caveats.chain((!flags.is_empty()).then(|| Block::paragraph(advice))));
         document.extend(self.coverage(is_full));
         document
     }
 
     fn cases(&self) -> Vec<Case> {
-        let problem = (self.verdict != Verdict::Holds).then(|| plural(self.violations.len(), "finding"));
+        let problem = match self.verdict {
+            Verdict::Holds => None,
+            Verdict::Inconclusive => self.limit.as_deref().or(self.caveats.reason()).map(Into::into),
+            Verdict::Violated => Some(self.tally()),
+        };
         vec![Case::new("hunt", self.verdict, problem, &self.document(true))]
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     hunt,
     judge::rules::UNREACHED,
     plan::Scenario,
-    play::Verdict,
+    play::Caveats,
 };
 
 /// Which share of which work a result is.
@@ -107,7 +107,7 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
         shard.schedules > shard.skipped && !shard.violations.iter().any(|own| is_same(own, finding))
     };
     let all = || others.iter().chain([&first]);
-    let unreached = all().flat_map(|shard| &shard.violations).filter(|it| it.signature == UNREACHED);
+    let unreached = all().flat_map(|shard| &shard.violations).filter(|it| it.signature.starts_with(UNREACHED));
     let reached = Vec::from_iter(unreached.filter(|it| all().any(|shard| lacks(shard, it))).cloned());
     let skipping = all().flat_map(|shard| &shard.caveats.gaps).find(|gap| gap.name == MOSTLY_SKIPPED).cloned();
     let mut whole = first;
@@ -131,10 +131,7 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
     }
     whole.violations.retain(|finding| !reached.iter().any(|it| is_same(it, finding)));
     whole.violations.sort_by_key(|finding| finding.first);
-    let broken = whole.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
-    let expected = whole.subject.expected.iter().cloned().collect();
-    (whole.verdict, whole.as_expected) =
-        Verdict::of(broken, &expected, whole.limit.is_none() && whole.caveats.allow_a_pass());
+    whole.conclude();
     SearchReport { shard: None, ..whole }
 }
 
@@ -170,7 +167,10 @@ pub fn matrices(first: MatrixReport, others: Vec<MatrixReport>) -> Result<Matrix
 pub fn hunts(first: HuntReport, others: Vec<HuntReport>) -> HuntReport {
     let cut_short = |shard: &HuntReport| shard.limit.clone().filter(|_| shard.limit != shard.shortcoming());
     let cut_short = [&first].into_iter().chain(&others).find_map(cut_short);
-    let mut whole = first;
+    let mut caveats = Caveats::union([&first].into_iter().chain(&others).map(|shard| &shard.caveats));
+    caveats.gaps.sort_by(|a, b| (&a.name, &a.message).cmp(&(&b.name, &b.message)));
+    caveats.warnings = caveats.gaps.iter().map(|gap| gap.message.clone()).collect();
+    let mut whole = HuntReport { caveats, ..first };
     for other in others {
         let totals =
             [&mut whole.scenarios, &mut whole.skipped, &mut whole.limited, &mut whole.schedules, &mut whole.steps];
@@ -189,7 +189,7 @@ pub fn hunts(first: HuntReport, others: Vec<HuntReport>) -> HuntReport {
         kept.count = kept.count.saturating_add(if cause(later) == cause(kept) { later.count } else { 0 });
         cause(later) == cause(kept)
     });
-    hunt::order(&mut whole.violations, |it| (it.rank, it.count), Shard::WHOLE);
+    hunt::order(&mut whole.violations, |it| (it.rank, it.count), !whole.hunt.by_cause);
     whole.conclude(cut_short);
     HuntReport { shard: None, ..whole }
 }

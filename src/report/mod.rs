@@ -1,5 +1,6 @@
 //! Results as tables, JSON, Markdown, JUnit, CSV and HTML. It watches runs, and never chooses a schedule.
 
+pub mod bug;
 pub mod catalog;
 mod caveats;
 pub mod compare;
@@ -8,6 +9,7 @@ pub mod diff;
 pub mod gate;
 mod grid;
 pub mod hunt;
+pub mod known;
 pub mod log;
 pub mod matrix;
 pub mod measure;

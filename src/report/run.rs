@@ -7,6 +7,7 @@ use serde_json::Value;
 
 pub use super::saved::FORMAT;
 use super::{
+    bug::BugReport,
     gate::{Change, Checked, Spent},
     measure::{
         Measured,
@@ -58,6 +59,8 @@ pub struct Found {
     pub accepted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub story: Vec<story::StoryLine>,
+    #[serde(skip)]
+    pub bug_report: Option<Box<BugReport>>,
 }
 
 /// Something worth knowing that breaks no invariant.
@@ -202,6 +205,7 @@ impl Found {
             at: violation.at.as_secs_f64(),
             accepted: plan.acceptance(violation).is_some(),
             story: Vec::new(),
+            bug_report: None,
         }
     }
 
@@ -218,6 +222,9 @@ impl Found {
 
     pub fn document(&self) -> Document<'_> {
         let heading = if self.accepted { Tone::Warning } else { Tone::Bad }.on(self.name());
+        if let Some(report) = &self.bug_report {
+            return [Block::Heading(heading)].into_iter().chain(report.document(self)).collect();
+        }
         let story = (!self.story.is_empty()).then_some(Block::Story(&self.story));
         [Block::Heading(heading), Block::paragraph(&self.message)].into_iter().chain(story).collect()
     }

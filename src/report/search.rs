@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
+    known::Provenance,
     merge::Share,
     render::{Block, Document, Report, Tone, junit::Case, plural},
     run::{Found, Subject},
@@ -19,6 +20,8 @@ use crate::{
 pub struct Witnessed {
     #[serde(flatten)]
     pub found: Found,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     /// The path of the witness file.
     pub witness: String,
     /// `nothing` when the ordinary schedule shows it, `delays`, or `fault`.
@@ -42,7 +45,7 @@ pub struct Witnessed {
 /// What was asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Asked {
+pub enum SearchBounds {
     Sampled { runs: u64, seed: u64, faults: u32 },
     Exhaustive { delays: u8, faults: u8 },
 }
@@ -51,7 +54,7 @@ pub enum Asked {
 pub struct SearchReport {
     #[serde(flatten)]
     pub subject: Subject,
-    pub search: Asked,
+    pub search: SearchBounds,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shard: Option<Share>,
     pub verdict: Verdict,
@@ -78,6 +81,7 @@ impl Witnessed {
     pub fn new(plan: &Plan, finding: &SearchFinding) -> Self {
         Self {
             found: Found::new(plan, &finding.violation),
+            provenance: Provenance { cause: finding.cause.clone(), ..Provenance::default() },
             witness: String::new(),
             needs: finding.schedule.needs().into(),
             decisions: finding.schedule.departures(),
@@ -90,13 +94,15 @@ impl Witnessed {
         }
     }
 
-    fn document(&self) -> Document<'_> {
+    fn document(&self, is_full: bool) -> Document<'_> {
         let needs = match self.needs.as_str() {
             "nothing" => "It shows on the ordinary schedule.",
             "delays" => "It needs no fault, only this:",
             _ => "It needs a fault:",
         };
         let mut document = self.found.document();
+        document.retain(|block| is_full || self.provenance.known.is_none() || !matches!(block, Block::Story(_)));
+        document.extend(self.provenance.document());
         document.push(Block::paragraph(needs));
         document.extend((!self.decisions.is_empty()).then(|| Block::List(self.decisions.clone())));
         document.push(Block::paragraph(format!("Seen in {}. Repeat it with:", plural(self.count, "schedule"))));
@@ -113,7 +119,7 @@ pub fn quoted(path: &str) -> String {
 }
 
 impl SearchReport {
-    pub fn new(plan: &Plan, search: Asked, exploration: &Exploration, violations: Vec<Witnessed>) -> Self {
+    pub fn new(plan: &Plan, search: SearchBounds, exploration: &Exploration, violations: Vec<Witnessed>) -> Self {
         let (verdict, as_expected) = exploration.verdict(plan);
         Self {
             subject: Subject::new(plan),
@@ -134,15 +140,34 @@ impl SearchReport {
         }
     }
 
+    /// For a search that has kept causes apart, as `merge` then must. In a gate only what is new counts, whatever
+    /// invariants the scenario expects to break.
+    pub fn tell_apart_by_cause(&mut self, is_gate: bool) {
+        for Witnessed { signature, provenance, .. } in &mut self.violations {
+            signature.extend(provenance.cause.iter().map(|cause| format!(" ({cause})")));
+        }
+        if is_gate {
+            self.subject.expected.clear();
+            self.conclude();
+        }
+    }
+
+    /// Sets the verdict by the findings that are listed.
+    pub fn conclude(&mut self) {
+        let broken = self.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
+        let expected = self.subject.expected.iter().cloned().collect();
+        (self.verdict, self.as_expected) = Verdict::of(broken, &expected, self.limit.is_none() && self.caveats.allow_a_pass());
+    }
+
     /// How much was searched, in a sentence or two.
     pub fn extent(&self) -> String {
         let Self { schedules, skipped, states, steps, .. } = self;
         let extent = match self.search {
-            Asked::Sampled { seed, faults, .. } => {
+            SearchBounds::Sampled { seed, faults, .. } => {
                 let (schedules, faults) = (plural(schedules, "schedule"), plural(faults, "fault"));
                 format!("Sampled {schedules} with seed {seed} and at most {faults}")
             }
-            Asked::Exhaustive { delays, faults } => {
+            SearchBounds::Exhaustive { delays, faults } => {
                 let how = if self.exhausted { "Exhausted within these bounds" } else { "Not exhausted" };
                 format!("{how}: {} and {}, {states} states", plural(delays, "delay"), plural(faults, "fault"))
             }
@@ -163,7 +188,7 @@ impl Report for SearchReport {
         while !left.is_empty() {
             let first = left.remove(0);
             let others = left.extract_if(.., |it| !is_full && it.decisions == first.decisions);
-            document.extend(first.document().into_iter().chain(Found::others(others.map(|it| &it.found))));
+            document.extend(first.document(is_full).into_iter().chain(Found::others(others.map(|it| &it.found))));
         }
         document.extend(self.caveats.document(is_full));
         let skip = self.skip.iter().filter(|_| is_full || is_mostly_skipped(self.skipped, self.schedules));

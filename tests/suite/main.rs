@@ -8,6 +8,7 @@ mod formats;
 mod frozen;
 mod hunt;
 mod layers;
+mod known;
 mod library;
 mod measures;
 mod outputs;

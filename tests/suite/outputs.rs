@@ -10,7 +10,10 @@ const RACE: &str = "builtin:bugs/job-pod-counted-twice";
 #[cfg(unix)]
 fn no_output_replaces_an_input_however_its_path_is_spelt() {
     let text = scenario("", r#"Apply("jobs"), Settle"#);
-    let policy = "{apiVersion: v1, kind: Namespace, metadata: {name: a}}";
+    let policy = "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: a}, spec: {
+        matchConstraints: {resourceRules: [{apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}]},
+        validations: [{expression: 'true'}]}}\n---\n{apiVersion: admissionregistration.k8s.io/v1, \
+        kind: ValidatingAdmissionPolicyBinding, metadata: {name: a}, spec: {policyName: a, validationActions: [Deny]}}";
     let inputs = [("a.ron", &scenario("", "Settle")[..]), ("s.ron", &text), ("jobs/a.yaml", JOB), ("p.yaml", policy)];
     let scratch = folder(&inputs);
     std::os::unix::fs::symlink("jobs", scratch.path().join("link")).unwrap();
@@ -22,6 +25,7 @@ fn no_output_replaces_an_input_however_its_path_is_spelt() {
         "run s.ron --baseline b.json --html b.json",
         "run s.ron --policy p.yaml --save-baseline p.yaml",
         "explore s.ron --html jobs/a.yaml",
+        "explore s.ron --save-known jobs/a.yaml",
         "matrix s.ron --vary apiserver=1.33,1.34 --html s.ron",
         "compare a.ron s.ron --html jobs/a.yaml",
         "perfetto t.jsonl ./t.jsonl",

@@ -50,6 +50,8 @@ pub enum Unforced {
     /// Nothing that can be done from outside a process stands in for this departure.
     Departure(String),
     Stopped(String),
+    /// The limit on effort was met first.
+    TooLong,
     Unwritable(InputError),
 }
 
@@ -59,6 +61,7 @@ impl fmt::Display for Unforced {
             Self::NotShown => write!(f, "the schedule does not show its finding in the model"),
             Self::Departure(it) => write!(f, "no hold of a request, a reply or a watch was found to stand for: {it}"),
             Self::Stopped(reason) => write!(f, "{reason} before the steps that force the order were found"),
+            Self::TooLong => write!(f, "the scenario is too long to search for the steps that force the order"),
             Self::Unwritable(error) => write!(f, "the steps that force the order make no scenario: {error}"),
         }
     }
@@ -116,6 +119,7 @@ pub fn force(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop:
     match rehearsal.best() {
         Some((script, shown)) => text::forced(&base, script, Some(violation), f64::from(*shown) / f64::from(SLOW_RUNS)),
         None if stop.is_due() => Err(Unforced::Stopped(stop.reason())),
+        None if schedule == Schedule::default() => Err(Unforced::TooLong),
         None => Err(Unforced::Departure(equivalents.err().unwrap_or_else(|| schedule.departures().join("; ")))),
     }
 }

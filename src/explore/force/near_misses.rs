@@ -21,10 +21,10 @@ use super::{
     text,
 };
 use crate::{
-    api::{Kind, Object, Str, Typed},
+    api::Kind,
     apiserver::Part,
     events::{Actor, Exchange, Fact, Outcome as Effect, Stale},
-    explore::{Control, Exploration, Sampling, Schedule, Stop, in_order, map_in_order, play},
+    explore::{Control, Exploration, Sampling, Schedule, Stop, in_order, map_in_order, play, standing::Standing},
     judge::{Violation, rules::UNREACHED},
     plan::Plan,
     play::{Observation, Watcher},
@@ -55,10 +55,6 @@ pub struct Trials {
     pub unforced: Vec<(Violation, Unforced)>,
 }
 
-/// What matters of an object to a controller: whether it exists, is suspended or is being deleted, and its conditions.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Standing(Option<Vec<Str>>);
-
 /// What a controller did, and to or with what, without names or numbers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Situation {
@@ -78,28 +74,6 @@ enum Situation {
         seen: Standing,
         stored: Standing,
     },
-}
-
-impl Standing {
-    fn of(object: Option<&Object>) -> Self {
-        Self(object.map(|object| {
-            let conditions = object.conditions().into_iter().flat_map(|all| all.iter()).filter(|it| it.is_true());
-            let is_suspended = matches!(object, Object::Job(job) if job.spec.is_suspended());
-            let marks = [("deleting", object.meta().is_deleting()), ("suspended", is_suspended)];
-            let marks = marks.into_iter().filter(|(_, is_so)| *is_so).map(|(mark, _)| mark.into());
-            Vec::from_iter(BTreeSet::from_iter(conditions.map(|it| it.r#type).chain(marks)))
-        }))
-    }
-}
-
-impl fmt::Display for Standing {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0.as_deref() {
-            None => write!(f, "absent"),
-            Some([]) => write!(f, "without conditions"),
-            Some(marks) => write!(f, "{}", Vec::from_iter(marks.iter().map(|it| it.as_str())).join("+")),
-        }
-    }
 }
 
 impl Situation {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Block, Table, Text, Tone, printable};
+use super::{Block, Table, Text, Tone, printable, printable_lines};
 use crate::report::story::{LineKind, StoryLine};
 
 /// A diagram's labels are cut to this many characters. The list under it has them whole.
@@ -23,10 +23,9 @@ fn block(block: &Block) -> Option<String> {
         Block::Paragraph(text) => format!("{}\n", cell(text)),
         Block::Footnote(text) => format!("<sub>{}</sub>\n", escape(text)),
         Block::List(items) => items.iter().map(|item| format!("- {}\n", escape(item))).collect(),
-        Block::Command(command) => {
-            let longest = command.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-            format!("{0}sh\n{1}\n{0}\n", "`".repeat(longest.max(2) + 1), printable(command))
-        }
+        Block::Command(command) => fenced("sh", &format!("{}\n", printable(command))),
+        Block::Label(label) => format!("#### {label}\n"),
+        Block::Listing(text) => fenced("ron", &printable_lines(text)),
         Block::Story(lines) => {
             let item = |(line, number): (&StoryLine, u32)| {
                 format!("{number}. {:.3} s, **{}**: {}\n", line.at, escape(&line.actor), escape(&line.text))
@@ -36,6 +35,12 @@ fn block(block: &Block) -> Option<String> {
         Block::Table(it) => table(it),
         Block::Charts(_) | Block::Timeline(_) => return None,
     })
+}
+
+/// The fence is longer than any run of backticks in the lines.
+fn fenced(language: &str, lines: &str) -> String {
+    let longest = lines.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    format!("{0}{language}\n{lines}{0}\n", "`".repeat(longest.max(2) + 1))
 }
 
 /// Escapes whatever could start markup, a list, a mention or a link.

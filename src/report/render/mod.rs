@@ -31,6 +31,10 @@ pub enum Block<'a> {
     Paragraph(Text),
     List(Vec<String>),
     Command(String),
+    /// A heading within a section.
+    Label(&'static str),
+    /// The text of a RON file.
+    Listing(&'a str),
     Footnote(String),
     Story(&'a [StoryLine]),
     Table(Table),
@@ -134,6 +138,11 @@ pub fn number(value: Option<f64>) -> Text {
 pub fn plural(count: impl std::fmt::Display, noun: &str) -> String {
     let count = count.to_string();
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// The same as [`printable`], for text that keeps its lines and tabs.
+fn printable_lines(text: &str) -> String {
+    text.lines().map(|line| Vec::from_iter(line.split('\t').map(printable)).join("\t") + "\n").collect()
 }
 
 /// Text on one line. Control characters, those that reorder text and those that XML forbids are spelt out.

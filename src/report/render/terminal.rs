@@ -6,7 +6,7 @@ use tabled::{
     settings::{self, Alignment, Width, object::Columns, peaker::Priority, width::Wrap},
 };
 
-use super::{Block, Table, Text, Tone, printable};
+use super::{Block, Table, Text, Tone, printable, printable_lines};
 use crate::report::story::{LineKind, StoryLine};
 
 /// The default is plain text of any width, as for a pipe.
@@ -35,6 +35,8 @@ impl Terminal {
             Block::Paragraph(text) => self.wrapped("", &self.paint(text)),
             Block::List(items) => items.iter().map(|item| self.wrapped("  - ", &printable(item))).collect(),
             Block::Command(command) => format!("  {}\n", printable(command)),
+            Block::Label(label) => self.wrapped("", &self.bold(&(*label).into())),
+            Block::Listing(text) => printable_lines(text),
             Block::Footnote(text) => format!("\n{}", self.wrapped("", &self.paint(&Tone::Faint.on(text)))),
             Block::Story(lines) => self.story(lines),
             Block::Table(table) => self.table(table),

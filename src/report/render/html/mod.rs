@@ -69,6 +69,8 @@ fn block(block: &Block) -> String {
         }
         Block::Footnote(text) => element("p", &Tone::Faint.on(text)),
         Block::Command(command) => element("pre", &command.into()),
+        Block::Label(label) => element("h3", &(*label).into()),
+        Block::Listing(text) => format!("<pre>{}</pre>", Vec::from_iter(text.lines().map(escape)).join("\n")),
         Block::Story(lines) => format!("<ol class=\"story\">\n{}</ol>", String::from_iter(lines.iter().map(line))),
         Block::Table(it) => table(it),
         Block::Charts(charts) => data("charts", charts),
