@@ -18,7 +18,14 @@ use crate::{
 const MOST_STEPS: u32 = 100_000;
 
 impl Presentation {
-    pub fn add_bug_report(&self, found: &mut Found, plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop: Stop) {
+    pub fn add_bug_report(
+        &self,
+        found: &mut Found,
+        plan: &Arc<Plan>,
+        violation: &Violation,
+        schedule: &Schedule,
+        stop: Stop,
+    ) {
         if self.is_markdown() && !found.accepted && violation.step <= MOST_STEPS && violation.signature != UNREACHED {
             let (stem, forced) = (files::slug(plan.scenario.name()), explore::force(plan, violation, schedule, stop));
             let witness = Witness::new(plan, violation, schedule).to_ron();
@@ -27,7 +34,13 @@ impl Presentation {
     }
 
     /// For the finding of one run whose story leads.
-    pub fn add_leading_bug_report(&self, report: &mut RunReport, plan: &Arc<Plan>, outcome: &Outcome, schedule: &Schedule) {
+    pub fn add_leading_bug_report(
+        &self,
+        report: &mut RunReport,
+        plan: &Arc<Plan>,
+        outcome: &Outcome,
+        schedule: &Schedule,
+    ) {
         let leading = report.violations.iter_mut().min_by_key(|found| report.subject.rank(found));
         if let Some(found) = leading.filter(|_| outcome.steps <= MOST_STEPS)
             && let Some(violation) = outcome.violations.iter().find(|it| it.message == found.message)

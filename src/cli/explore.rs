@@ -6,17 +6,21 @@ use std::{
 };
 
 use super::{
-    Failure, Status, files, inputs, observe,
+    Failure, Status, files, inputs,
     known::KnownFlags,
+    observe,
     options::{self, Overrides, Work},
     output::{self, Presentation},
     real::{Real, RunTime},
-    trials::RealSearch,
     recognise::recognise,
+    trials::RealSearch,
 };
 use crate::{
     api::digest,
-    explore::{self, Bounds, FindingCause, Control, Diagnoser, Exploration, KnownCauses, Sampling, Schedule, SearchFinding, Stop, Witness},
+    explore::{
+        self, Bounds, Control, Diagnoser, Exploration, FindingCause, KnownCauses, Sampling, Schedule, SearchFinding,
+        Stop, Witness,
+    },
     plan::Plan,
     report::{
         merge::Share,
@@ -77,7 +81,13 @@ pub struct Args {
 }
 
 /// With `is_thorough`, the causes will stand for all that can be found, so the search goes on around them.
-fn search(args: &Args, plan: &Arc<Plan>, known: Option<&KnownCauses>, is_thorough: bool, stop: Stop) -> Result<(SearchBounds, Exploration), Failure> {
+fn search(
+    args: &Args,
+    plan: &Arc<Plan>,
+    known: Option<&KnownCauses>,
+    is_thorough: bool,
+    stop: Stop,
+) -> Result<(SearchBounds, Exploration), Failure> {
     let Args { seed, faults, first, .. } = *args;
     if args.exhaustive {
         let delays = args.delays.unwrap_or(1);
@@ -114,8 +124,10 @@ impl OtherSide {
         let against = options::against(&args.against)?;
         let flags = against.flags().join(" ");
         let under_flags = |Failure(message)| Failure(format!("with {flags}: {message}"));
-        let plan = Plan::new(&plan.scenario, &plan.settings.clone().merged(&against)).map_err(|it| under_flags(it.into()))?;
-        let (_, found) = search(args, &plan, Some(&KnownCauses::default()), true, stop.share(0.5)).map_err(under_flags)?;
+        let plan =
+            Plan::new(&plan.scenario, &plan.settings.clone().merged(&against)).map_err(|it| under_flags(it.into()))?;
+        let (_, found) =
+            search(args, &plan, Some(&KnownCauses::default()), true, stop.share(0.5)).map_err(under_flags)?;
         let causes = KnownCauses(found.findings.into_iter().filter_map(|finding| finding.cause).collect());
         Ok(Self { flags, plan, causes })
     }
@@ -185,7 +197,11 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         args.known.excuse(listed.as_ref(), cause).or_else(|| other.as_ref()?.excuse(cause, schedule, stop.extended()))
     };
     let excuses = Vec::from_iter(exploration.findings.iter().map(excuse));
-    let violations = exploration.findings.iter().zip(excuses).map(|(it, excuse)| witnessed(args, &plan, it, excuse, stop.extended().extended()));
+    let violations = exploration
+        .findings
+        .iter()
+        .zip(excuses)
+        .map(|(it, excuse)| witnessed(args, &plan, it, excuse, stop.extended().extended()));
     let mut report = SearchReport::new(&plan, asked, &exploration, violations.collect());
     if known.is_some() {
         report.tell_apart_by_cause(args.known.is_gating() || other.is_some());

@@ -15,7 +15,7 @@ use crate::{
     manifest,
     play::{Caveats, Gap, Verdict},
     report::{
-        hunt::{HuntBounds, Caught, HuntReport},
+        hunt::{Caught, HuntBounds, HuntReport},
         known::Provenance,
         merge::Share,
         run::{FORMAT, Found},
@@ -150,8 +150,11 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     files::check(args.presentation.html.iter().chain(args.known.output()))?;
     files::check_folder(&args.out)?;
     let (stop, total) = (args.work.begin(), runs.map(|runs| shard.count_of(runs)));
-    let hunted = args.work.supervise(stop, total, "scenarios", |control| hunt.run(&Control { known: known.as_ref(), ..*control }))?;
-    let violations = Vec::from_iter(hunted.catches.iter().map(|it| caught(args, it, known.as_ref(), stop.extended().extended())));
+    let hunted = args
+        .work
+        .supervise(stop, total, "scenarios", |control| hunt.run(&Control { known: known.as_ref(), ..*control }))?;
+    let violations =
+        Vec::from_iter(hunted.catches.iter().map(|it| caught(args, it, known.as_ref(), stop.extended().extended())));
     explore::note_haste(stop, violations.len());
     let gaps = hunted.gaps.iter().map(|(name, message)| Gap::new(name, message.clone(), args.waive.contains(name)));
     let warnings = hunted.gaps.iter().map(|(_, message)| message.clone()).collect();

@@ -50,7 +50,11 @@ impl KnownFlags {
     pub fn save(&self, known: Option<KnownCauses>, found: impl Iterator<Item = FindingCause>, cut_short: Option<&str>) {
         let Some((path, mut known)) = self.save_known.as_ref().zip(known) else { return };
         if let Some(reason) = cut_short.filter(|_| self.output().is_some_and(|path| path.is_file())) {
-            files::carry_on(Err(format!("{} is not replaced, since the search was cut short: {reason}", path.display()).into()));
+            files::carry_on(Err(format!(
+                "{} is not replaced, since the search was cut short: {reason}",
+                path.display()
+            )
+            .into()));
             return;
         }
         known.0.extend(found);

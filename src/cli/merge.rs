@@ -62,7 +62,11 @@ fn unpack(args: &Args, scenario: &str, finding: &mut Witnessed) -> Result<(), Fa
     if args.presentation.html.is_some() || args.presentation.is_markdown() {
         let witness = Witness::read(&Source::new(&finding.witness, &text))?;
         let (plan, schedule) = (witness.plan(&finding.witness, &Settings::default())?, witness.schedule());
-        finding.timeline = args.presentation.html.as_ref().and_then(|_| observe::timeline(&plan, Played::Schedule(&schedule), Stop::NEVER));
+        finding.timeline = args
+            .presentation
+            .html
+            .as_ref()
+            .and_then(|_| observe::timeline(&plan, Played::Schedule(&schedule), Stop::NEVER));
         if let Some(violation) = witness.finding(&plan, Stop::NEVER) {
             args.presentation.add_bug_report(&mut finding.found, &plan, &violation, &schedule, Stop::NEVER);
         }

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::{inputs, shipped};
 use crate::{
-    explore::{FindingCause, Diagnoser, Schedule, Stop, Witness},
+    explore::{Diagnoser, FindingCause, Schedule, Stop, Witness},
     plan::Plan,
     report::known::ShippedFinding,
     scenario::{Settings, settings},
@@ -33,7 +33,8 @@ fn candidates(cause: &FindingCause) -> Vec<&'static str> {
     let fits = |glob: &str| {
         Regex::new(&format!("^{}$", regex::escape(glob).replace(r"\*", ".*"))).is_ok_and(|it| it.is_match(&signature))
     };
-    let rows = shipped::text("findings/signatures.txt").unwrap_or_default().lines().filter_map(|it| it.split_once(" => "));
+    let rows =
+        shipped::text("findings/signatures.txt").unwrap_or_default().lines().filter_map(|it| it.split_once(" => "));
     let rows = rows.filter(|(glob, _)| glob.starts_with('*') || glob.starts_with(&cause.invariant));
     let mut names = Vec::from_iter(rows.filter(|(glob, _)| fits(glob)).flat_map(|(_, names)| names.split_whitespace()));
     names.sort_unstable();

@@ -42,7 +42,12 @@ pub struct Args {
 }
 
 /// Plays a witness's schedule. Its own invariant comes first among the violations.
-pub fn repeat(source: &Source, settings: &Settings, observer: &Observer, presentation: &Presentation) -> Result<RunReport, Failure> {
+pub fn repeat(
+    source: &Source,
+    settings: &Settings,
+    observer: &Observer,
+    presentation: &Presentation,
+) -> Result<RunReport, Failure> {
     let witness = Witness::read(source)?;
     let plan = witness.plan(&source.path, settings)?;
     output::warn(&plan.warnings);

@@ -43,7 +43,8 @@ impl FindingCause {
     /// Plays a schedule again to see how its finding came about. All its departures count, so shrink it first.
     pub fn of(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop: Stop) -> Self {
         let (needs, write, fault, deed) = Default::default();
-        let mut watchers = (Inquest { violation, is_over: violation.step == 0, needs, write, fault, deed }, stop.watcher());
+        let mut watchers =
+            (Inquest { violation, is_over: violation.step == 0, needs, write, fault, deed }, stop.watcher());
         follow(plan, schedule, &mut watchers);
         let Inquest { mut needs, write, fault, deed, .. } = watchers.0;
         needs.extend((schedule.setup != Setup::default()).then(|| DELAY.into()));
@@ -59,7 +60,8 @@ impl FindingCause {
     /// Whether the other is this one, or is this one's fault with a delay besides.
     pub fn covers(&self, other: &Self) -> bool {
         let has_fault = self.needs.iter().any(|need| need != DELAY);
-        let adds_a_delay = || has_fault && other.needs.symmetric_difference(&self.needs).eq([DELAY]) && other.needs.contains(DELAY);
+        let adds_a_delay =
+            || has_fault && other.needs.symmetric_difference(&self.needs).eq([DELAY]) && other.needs.contains(DELAY);
         (&self.invariant, &self.check, &self.harm) == (&other.invariant, &other.check, &other.harm)
             && (self.needs == other.needs || adds_a_delay())
     }
@@ -82,7 +84,8 @@ impl KnownCauses {
 /// A failed step goes by its name and its path, since its line moves and its object may be renamed.
 fn check(plan: &Plan, violation: &Violation) -> String {
     let Violation { invariant, signature, .. } = violation;
-    let line = plan.lines.iter().find(|line| *invariant == EXPECTATION && *signature == format!("line {}", line.number));
+    let line =
+        plan.lines.iter().find(|line| *invariant == EXPECTATION && *signature == format!("line {}", line.number));
     let Some(step) = line.map(|line| &plan.scenario.source.text[line.span.clone()]) else {
         return signature.strip_prefix(&format!("{invariant}: ")).unwrap_or(signature).into();
     };
@@ -100,7 +103,9 @@ fn request(exchange: &Exchange) -> String {
 
 /// Whether a write landed on an object that stood otherwise than its sender had read.
 fn is_blind(exchange: &Exchange) -> bool {
-    let (Body::Edit(Edit { basis, .. }), Some(before)) = (&exchange.request.body, &exchange.before) else { return false };
+    let (Body::Edit(Edit { basis, .. }), Some(before)) = (&exchange.request.body, &exchange.before) else {
+        return false;
+    };
     let is_older = basis.meta().resource_version != before.meta().resource_version;
     exchange.changed_store() && is_older && Standing::of(Some(basis)) != Standing::of(Some(before))
 }
@@ -162,7 +167,9 @@ impl Watcher for Inquest<'_> {
                 Fact::Exchange(exchange) if !is_users && self.is_told_of(exchange) => {
                     self.write = Some((request(exchange), is_blind(exchange)));
                 }
-                Fact::Process(component, State::Running) if event.step.action.what == What::Step && event.step.id > 1 => {
+                Fact::Process(component, State::Running)
+                    if event.step.action.what == What::Step && event.step.id > 1 =>
+                {
                     self.needs.insert(restart(*component));
                     self.deed = Some(restart(*component));
                 }
@@ -178,7 +185,10 @@ mod tests {
 
     #[test]
     fn only_a_cause_with_a_fault_covers_itself_with_a_delay() {
-        let needing = |needs: &[&str]| FindingCause { needs: needs.iter().map(|it| (*it).into()).collect(), ..FindingCause::default() };
+        let needing = |needs: &[&str]| FindingCause {
+            needs: needs.iter().map(|it| (*it).into()).collect(),
+            ..FindingCause::default()
+        };
         let all = [&[][..], &[DELAY], &["restart"], &["restart", DELAY], &["restart", "relist"]].map(needing);
         for (at, known) in all.iter().enumerate() {
             for (other_at, other) in all.iter().enumerate() {

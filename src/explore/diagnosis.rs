@@ -2,7 +2,9 @@
 
 use std::{cell::OnceCell, sync::Arc};
 
-use super::{FindingCause, Schedule, Stop, findings::is_same, follow, play, schedule::is_same_object, shrink::shrink_on_object};
+use super::{
+    FindingCause, Schedule, Stop, findings::is_same, follow, play, schedule::is_same_object, shrink::shrink_on_object,
+};
 use crate::{
     judge::{Violation, rules::UNREACHED},
     plan::{EXPECTATION, Plan},
@@ -45,8 +47,12 @@ impl<'a> Diagnoser<'a> {
     pub fn diagnose(&self, violation: &Violation, schedule: &Schedule) -> Option<Shown> {
         let ordinary = Schedule::default();
         let (violation, schedule, cause) = match self.in_ordinary(violation) {
-            Some((own, cause)) => (own.clone(), ordinary.clone(), cause.get_or_init(|| self.cause(own, &ordinary)).clone()),
-            None if violation.signature == UNREACHED => (violation.clone(), schedule.clone(), self.cause(violation, &ordinary)),
+            Some((own, cause)) => {
+                (own.clone(), ordinary.clone(), cause.get_or_init(|| self.cause(own, &ordinary)).clone())
+            }
+            None if violation.signature == UNREACHED => {
+                (violation.clone(), schedule.clone(), self.cause(violation, &ordinary))
+            }
             None => {
                 let (violation, schedule) = shrink_on_object(self.plan, violation, schedule, self.stop);
                 let cause = self.cause(&violation, &schedule);
@@ -61,7 +67,8 @@ impl<'a> Diagnoser<'a> {
     pub fn cause(&self, violation: &Violation, schedule: &Schedule) -> FindingCause {
         if violation.invariant == EXPECTATION && *schedule != Schedule::default() {
             let all = follow(self.plan, schedule, &mut self.stop.watcher()).outcome.violations;
-            let earlier = all.iter().filter(|it| it.invariant != EXPECTATION && (1..=violation.step).contains(&it.step));
+            let earlier =
+                all.iter().filter(|it| it.invariant != EXPECTATION && (1..=violation.step).contains(&it.step));
             let mut new = earlier.filter(|it| self.in_ordinary(it).is_none() && self.plan.acceptance(it).is_none());
             if let Some(root) = new.next() {
                 let (root, schedule) = shrink_on_object(self.plan, root, schedule, self.stop);
@@ -84,6 +91,8 @@ impl<'a> Diagnoser<'a> {
     pub fn shows(&self, cause: &FindingCause, schedule: &Schedule) -> bool {
         let replayed = follow(self.plan, schedule, &mut self.stop.watcher());
         let alike = replayed.outcome.violations.iter().filter(|it| it.invariant == cause.invariant);
-        alike.filter_map(|it| self.diagnose(it, &replayed.schedule)?.cause).any(|own| own.covers(cause) || cause.covers(&own))
+        alike
+            .filter_map(|it| self.diagnose(it, &replayed.schedule)?.cause)
+            .any(|own| own.covers(cause) || cause.covers(&own))
     }
 }

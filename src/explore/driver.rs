@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use rustc_hash::FxHashMap;
 
-use super::{Decision, Point, Schedule, Until, schedule};
+use super::{Point, Schedule, ScheduleDecision, Until, schedule};
 use crate::{
     api::Str,
     backend::simulator::{Offer, Run},
@@ -115,14 +115,14 @@ impl Driver {
         let fault = match choice {
             Choice::Go => None,
             Choice::Fail(fault) => {
-                decisions.push(Decision::Fault(point, fault));
+                decisions.push(ScheduleDecision::Fault(point, fault));
                 self.run.perturb();
                 Some(fault)
             }
             Choice::Hold(limit) => {
                 let micros = Until::Micros(limit.as_micros() as u64);
                 self.held.push(Held { lane: offer.lane, point, is_released: false, decision: decisions.len() });
-                decisions.push(Decision::Delay(point, micros));
+                decisions.push(ScheduleDecision::Delay(point, micros));
                 self.run.perturb();
                 self.run.hold(micros.limit());
                 self.last = Until::Reached(point);
@@ -138,7 +138,7 @@ impl Driver {
         let Some(held) = self.held.iter_mut().find(|held| held.point == point) else { return };
         held.is_released = true;
         if self.run.release(held.lane) {
-            self.schedule.decisions[held.decision] = Decision::Delay(point, self.last);
+            self.schedule.decisions[held.decision] = ScheduleDecision::Delay(point, self.last);
         }
     }
 }

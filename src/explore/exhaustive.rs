@@ -61,7 +61,7 @@ const MOST_ORDERS: usize = 5040;
 
 /// One way to go on from a state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Move {
+pub enum SearchMove {
     Choose(Choice),
     Release(Point),
 }
@@ -96,29 +96,29 @@ impl SearchState {
     }
 
     /// The ends of delays that can come now. Ask before [`SearchState::choices`], which may move the clock.
-    pub fn releases(&self, commutation: bool) -> Vec<Move> {
+    pub fn releases(&self, commutation: bool) -> Vec<SearchMove> {
         let Some(last) = &self.last else { return Vec::new() };
         let is_covered = |lane| commutation && self.is_simultaneous && self.commutes(lane, last);
-        self.driver.held().filter(|held| !is_covered(held.lane)).map(|held| Move::Release(held.point)).collect()
+        self.driver.held().filter(|held| !is_covered(held.lane)).map(|held| SearchMove::Release(held.point)).collect()
     }
 
     /// What can be done with the next action, the ordinary choice first. There is nothing once the run has ended.
-    pub fn choices(&mut self) -> Vec<Move> {
+    pub fn choices(&mut self) -> Vec<SearchMove> {
         let Some(offer) = self.driver.run.offer() else { return Vec::new() };
         let mut choices = vec![Choice::Go];
         choices.extend((offer.can_wait && self.left.0 > 0).then_some(Choice::Hold(LONGEST_DELAY)));
         if self.left.1 > 0 {
             choices.extend(self.driver.run.possible_faults(&offer).iter().copied().map(Choice::Fail));
         }
-        choices.into_iter().map(Move::Choose).collect()
+        choices.into_iter().map(SearchMove::Choose).collect()
     }
 
     /// Returns whether an action happened.
-    pub fn make(&mut self, chosen: Move) -> bool {
+    pub fn make(&mut self, chosen: SearchMove) -> bool {
         let before = self.last.take();
         let choice = match chosen {
-            Move::Choose(choice) => choice,
-            Move::Release(point) => {
+            SearchMove::Choose(choice) => choice,
+            SearchMove::Release(point) => {
                 self.driver.release(point);
                 return false;
             }

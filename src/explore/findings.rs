@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FindingCause, Diagnoser, KnownCauses, Schedule, Stop, diagnosis::Shown, map_in_order, shrink};
+use super::{Diagnoser, FindingCause, KnownCauses, Schedule, Stop, diagnosis::Shown, map_in_order, shrink};
 use crate::{
     input::Warning,
     judge::{Violation, rules::UNREACHED},
@@ -124,9 +124,12 @@ impl Exploration {
                 continue;
             }
             counted.push(at);
-            let new = SearchFinding { rank: (schedule.size(), number), violation, schedule, cause, first: number, count: 1 };
+            let new =
+                SearchFinding { rank: (schedule.size(), number), violation, schedule, cause, first: number, count: 1 };
             match self.findings.get_mut(at) {
-                Some(old) if new.rank < old.rank => *old = SearchFinding { first: old.first, count: old.count + 1, ..new },
+                Some(old) if new.rank < old.rank => {
+                    *old = SearchFinding { first: old.first, count: old.count + 1, ..new }
+                }
                 Some(old) => old.count += 1,
                 None => self.findings.push(new),
             }

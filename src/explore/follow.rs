@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{
-    Decision, Point, Schedule, Until,
+    Point, Schedule, ScheduleDecision, Until,
     driver::{Choice, Driver, Policy},
 };
 use crate::{
@@ -24,7 +24,7 @@ pub struct Replayed {
 }
 
 pub struct Follower<'a> {
-    decisions: &'a [Decision],
+    decisions: &'a [ScheduleDecision],
     /// The ends of delays that have gone by. A delay until something that has already happened is none.
     passed: FxHashSet<Point>,
 }
@@ -36,14 +36,13 @@ impl<'a> Follower<'a> {
 
     fn until(&self, point: Point) -> Option<Until> {
         self.decisions.iter().find_map(|decision| match *decision {
-            Decision::Delay(at, until) if at == point => Some(until),
+            ScheduleDecision::Delay(at, until) if at == point => Some(until),
             _ => None,
         })
     }
 
     fn ends_a_delay(&self, point: Point) -> bool {
-        let ends =
-            |it: &Decision| matches!(it, Decision::Delay(_, Until::After(end) | Until::Reached(end)) if *end == point);
+        let ends = |it: &ScheduleDecision| matches!(it, ScheduleDecision::Delay(_, Until::After(end) | Until::Reached(end)) if *end == point);
         self.decisions.iter().any(ends)
     }
 }
@@ -58,7 +57,9 @@ impl Policy for Follower<'_> {
             self.passed.insert(point);
         }
         let fault = self.decisions.iter().find_map(|decision| match *decision {
-            Decision::Fault(at, fault) if at == point && run.possible_faults(offer).contains(&fault) => Some(fault),
+            ScheduleDecision::Fault(at, fault) if at == point && run.possible_faults(offer).contains(&fault) => {
+                Some(fault)
+            }
             _ => None,
         });
         fault.map_or(Choice::Go, Choice::Fail)

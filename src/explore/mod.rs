@@ -1,6 +1,6 @@
 //! Searches a plan's schedules, shrinks what it finds, and saves it as witnesses. It knows no controller.
 //!
-//! Every strategy is a [`driver::Policy`], and whatever a policy does is recorded as named [`Decision`]s, so that
+//! Every strategy is a [`driver::Policy`], and whatever a policy does is recorded as named [`ScheduleDecision`]s, so that
 //! one replayer and one shrinker serve them all.
 
 mod cause;
@@ -34,7 +34,7 @@ pub use self::{
     play::play,
     pool::{Control, Shard, in_order, map_in_order},
     sample::{Sampling, perturbed, sample, sample_around},
-    schedule::{Decision, Point, Schedule, Until},
+    schedule::{Point, Schedule, ScheduleDecision, Until},
     shrink::shrink,
     stop::Stop,
     witness::Witness,

@@ -10,7 +10,7 @@ use rand::{
 use rand_chacha::ChaCha8Rng;
 
 use super::{
-    Control, Decision, Diagnoser, Exploration, Point, Schedule, Shard, Stop,
+    Control, Diagnoser, Exploration, Point, Schedule, ScheduleDecision, Shard, Stop,
     diagnosis::Shown,
     driver::{Choice, Driver},
     in_order,
@@ -259,11 +259,18 @@ pub fn sample(plan: &Arc<Plan>, sampling: &Sampling, control: &Control) -> Resul
 
 /// Adds a quarter as many schedules again, each with a fault that a finding needs. One fault has many symptoms, some of
 /// them rare, and a list of known causes should have them all before another seed meets them.
-pub fn sample_around(plan: &Arc<Plan>, sampling: &Sampling, control: &Control, exploration: &mut Exploration) -> Result<(), InputError> {
+pub fn sample_around(
+    plan: &Arc<Plan>,
+    sampling: &Sampling,
+    control: &Control,
+    exploration: &mut Exploration,
+) -> Result<(), InputError> {
     let decisions = exploration.findings.iter().flat_map(|finding| &finding.schedule.decisions);
-    let faults = decisions.filter_map(|it| if let Decision::Fault(at, fault) = *it { Some((at.0, fault)) } else { None });
+    let faults = decisions
+        .filter_map(|it| if let ScheduleDecision::Fault(at, fault) = *it { Some((at.0, fault)) } else { None });
     let (faults, done) = (Vec::from_iter(faults.unique()), exploration.schedules);
-    let play = |sampler: &Sampler, turn| (done + turn, sampler.play_with(done + turn, faults[turn as usize % faults.len()]));
+    let play =
+        |sampler: &Sampler, turn| (done + turn, sampler.play_with(done + turn, faults[turn as usize % faults.len()]));
     take_samples(plan, sampling, control, if faults.is_empty() { 0 } else { done / 4 }, play, exploration)
 }
 

@@ -34,7 +34,7 @@ pub enum Until {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Decision {
+pub enum ScheduleDecision {
     Delay(Point, Until),
     Fault(Point, Fault),
 }
@@ -42,7 +42,7 @@ pub enum Decision {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
     pub setup: Setup,
-    pub decisions: Vec<Decision>,
+    pub decisions: Vec<ScheduleDecision>,
 }
 
 /// An action with the address and length of each word, which compare faster than the words do.
@@ -94,7 +94,7 @@ impl Until {
 
 impl Schedule {
     pub fn faults(&self) -> usize {
-        self.decisions.iter().filter(|decision| matches!(decision, Decision::Fault(..))).count()
+        self.decisions.iter().filter(|decision| matches!(decision, ScheduleDecision::Fault(..))).count()
     }
 
     #[cfg(test)]
@@ -117,7 +117,7 @@ impl Schedule {
             (*phase != 0).then(|| format!("begin {phase} ms into a second")),
             is_shuffled.then(|| format!("play AnyOrder steps in the order {orders:?}")),
         ];
-        setup.into_iter().flatten().chain(self.decisions.iter().map(Decision::to_string)).collect()
+        setup.into_iter().flatten().chain(self.decisions.iter().map(ScheduleDecision::to_string)).collect()
     }
 
     /// What a finding on this schedule needs: `nothing`, `delays` or `fault`.
@@ -136,7 +136,7 @@ impl fmt::Display for Point {
     }
 }
 
-impl fmt::Display for Decision {
+impl fmt::Display for ScheduleDecision {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
             Self::Delay(point, Until::After(other)) => write!(f, "delay {point} until after {other}"),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Decision, Schedule, Stop, Until, driver::Driver, findings::is_same, follow, schedule::is_same_object};
+use super::{
+    Schedule, ScheduleDecision, Stop, Until, driver::Driver, findings::is_same, follow, schedule::is_same_object,
+};
 use crate::{judge::Violation, plan::Plan, play::Setup};
 
 /// Shrinking stops after this many steps of simulation, so that a huge scenario still gets an answer.
@@ -25,12 +27,26 @@ struct ScheduleShrinker<'a> {
 
 /// Returns the finding as the smaller schedule shows it, on whichever object, and that schedule.
 pub fn shrink(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop: Stop) -> (Violation, Schedule) {
-    ScheduleShrinker { plan, violation: violation.clone(), keeps_object: false, best: schedule.clone(), effort: 0, stop }.run()
+    ScheduleShrinker {
+        plan,
+        violation: violation.clone(),
+        keeps_object: false,
+        best: schedule.clone(),
+        effort: 0,
+        stop,
+    }
+    .run()
 }
 
 /// The same, but the finding stays on its object, since another may have the same symptom from a simpler cause.
-pub fn shrink_on_object(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop: Stop) -> (Violation, Schedule) {
-    ScheduleShrinker { plan, violation: violation.clone(), keeps_object: true, best: schedule.clone(), effort: 0, stop }.run()
+pub fn shrink_on_object(
+    plan: &Arc<Plan>,
+    violation: &Violation,
+    schedule: &Schedule,
+    stop: Stop,
+) -> (Violation, Schedule) {
+    ScheduleShrinker { plan, violation: violation.clone(), keeps_object: true, best: schedule.clone(), effort: 0, stop }
+        .run()
 }
 
 impl ScheduleShrinker<'_> {
@@ -49,11 +65,16 @@ impl ScheduleShrinker<'_> {
         let replayed = follow::finish(Driver::new(self.plan, &candidate.setup), &candidate, &mut self.stop.watcher());
         self.effort += u64::from(replayed.outcome.steps);
         let is_on_object = |it: &Violation| !self.keeps_object || is_same_object(it.object, self.violation.object);
-        let shown = replayed.outcome.violations.into_iter().filter(is_on_object).find(|it| is_same(self.plan, it, &self.violation));
+        let shown = replayed
+            .outcome
+            .violations
+            .into_iter()
+            .filter(is_on_object)
+            .find(|it| is_same(self.plan, it, &self.violation));
         shown.map(|violation| (self.violation, self.best) = (violation, replayed.schedule)).is_some()
     }
 
-    fn attempt_decisions(&mut self, decisions: Vec<Decision>) -> bool {
+    fn attempt_decisions(&mut self, decisions: Vec<ScheduleDecision>) -> bool {
         self.attempt(Schedule { setup: self.best.setup.clone(), decisions })
     }
 
@@ -87,10 +108,10 @@ impl ScheduleShrinker<'_> {
     fn trade_fault(&mut self) -> bool {
         let decisions = self.best.decisions.clone();
         decisions.iter().enumerate().any(|(at, decision)| {
-            let Decision::Fault(point, _) = *decision else { return false };
+            let ScheduleDecision::Fault(point, _) = *decision else { return false };
             [10_000, 200_000, 2_000_000].into_iter().any(|micros| {
                 let mut candidate = decisions.clone();
-                candidate[at] = Decision::Delay(point, Until::Micros(micros));
+                candidate[at] = ScheduleDecision::Delay(point, Until::Micros(micros));
                 self.attempt_decisions(candidate)
             })
         })
@@ -102,13 +123,14 @@ impl ScheduleShrinker<'_> {
         let pairs = (0..decisions.len()).flat_map(|dropped| (0..decisions.len()).map(move |kept| (dropped, kept)));
         decisions.len() <= FEW
             && pairs.filter(|(dropped, kept)| dropped != kept).any(|(dropped, kept)| {
-                let (Decision::Delay(_, inherited), Decision::Delay(point, _)) = (decisions[dropped], decisions[kept])
+                let (ScheduleDecision::Delay(_, inherited), ScheduleDecision::Delay(point, _)) =
+                    (decisions[dropped], decisions[kept])
                 else {
                     return false;
                 };
                 [inherited, Until::Micros(200_000), Until::Micros(2_000_000), Until::LONGEST].into_iter().any(|until| {
                     let mut candidate = decisions.clone();
-                    candidate[kept] = Decision::Delay(point, until);
+                    candidate[kept] = ScheduleDecision::Delay(point, until);
                     candidate.remove(dropped);
                     self.attempt_decisions(candidate)
                 })
@@ -117,11 +139,11 @@ impl ScheduleShrinker<'_> {
 }
 
 /// A delay that lasted until a dropped one ended now lasts until what that one waited for.
-fn without(decisions: &[Decision], dropped: std::ops::Range<usize>) -> Vec<Decision> {
+fn without(decisions: &[ScheduleDecision], dropped: std::ops::Range<usize>) -> Vec<ScheduleDecision> {
     let mut kept = [&decisions[..dropped.start], &decisions[dropped.end..]].concat();
     for decision in &mut kept {
         for gone in decisions[dropped.clone()].iter().rev() {
-            if let (Decision::Delay(_, until), Decision::Delay(point, end)) = (&mut *decision, gone)
+            if let (ScheduleDecision::Delay(_, until), ScheduleDecision::Delay(point, end)) = (&mut *decision, gone)
                 && *until == Until::After(*point)
             {
                 *until = *end;

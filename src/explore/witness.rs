@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use ron::ser::PrettyConfig;
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Forced, Schedule, Stop, Unforced, follow, force};
+use super::{Forced, Schedule, ScheduleDecision, Stop, Unforced, follow, force};
 use crate::{
     input::InputError,
     judge::Violation,
@@ -32,7 +32,7 @@ pub struct Witness {
     pub settings: Settings,
     #[serde(default, skip_serializing_if = "is_default")]
     pub setup: Setup,
-    pub decisions: Vec<Decision>,
+    pub decisions: Vec<ScheduleDecision>,
     /// It was found with controllers, webhooks or invariants that were added through the library.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_code: bool,

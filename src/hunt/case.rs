@@ -31,7 +31,7 @@ pub enum CaseStep {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Case {
+pub struct HuntCase {
     pub versions: BTreeMap<Component, String>,
     /// Kueue's configuration and gates.
     pub config: Value,
@@ -57,7 +57,7 @@ fn nodes(value: &Value) -> usize {
     }
 }
 
-impl Case {
+impl HuntCase {
     /// Smaller is easier to read.
     pub fn size(&self) -> usize {
         let step = |step: &CaseStep| match step {

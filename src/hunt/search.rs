@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Fixed, Quarry,
-    case::Case,
+    case::HuntCase,
     ending::Ending,
     generate::Generator,
     shrink::{TYPICAL_CASES, shrink},
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::Kind,
-    explore::{self, FindingCause, Control, Schedule, Shard, Stop},
+    explore::{self, Control, FindingCause, Schedule, Shard, Stop},
     input::InputError,
     judge::Violation,
     kinds,
@@ -95,7 +95,7 @@ pub struct Hunted {
 
 /// What came of one case.
 struct Tried {
-    case: Case,
+    case: HuntCase,
     sightings: Vec<Sighting>,
     ending: Ending,
     gaps: Vec<(String, String)>,
@@ -106,7 +106,7 @@ struct Tried {
 }
 
 struct Best {
-    case: Case,
+    case: HuntCase,
     sighting: Sighting,
     rank: (u64, usize, usize, u64),
     count: u64,
@@ -162,7 +162,7 @@ impl Hunt {
     }
 
     /// Takes out the steps that cannot be carried out, such as finishing the Pods of a job that never started.
-    fn repair(&self, case: &mut Case, stop: Stop) -> Result<(Arc<Plan>, Ending), InputError> {
+    fn repair(&self, case: &mut HuntCase, stop: Stop) -> Result<(Arc<Plan>, Ending), InputError> {
         let mut refusals = BTreeSet::new();
         for repairs in 0.. {
             let written = case.write(&self.settings, None);

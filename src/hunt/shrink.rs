@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Quarry,
-    case::{Case, CaseStep},
+    case::{CaseStep, HuntCase},
     trial::Sighting,
 };
 use crate::{
@@ -45,7 +45,7 @@ const KEPT: [&str; 16] = [
 struct Shrinker<'a> {
     quarry: &'a Quarry,
     settings: &'a Settings,
-    case: Case,
+    case: HuntCase,
     sighting: Sighting,
     /// A difference in churn may shrink to this.
     least: u64,
@@ -55,7 +55,13 @@ struct Shrinker<'a> {
     stop: Stop<'a>,
 }
 
-pub fn shrink(quarry: &Quarry, settings: &Settings, case: &Case, sighting: &Sighting, stop: Stop) -> (Case, Sighting) {
+pub fn shrink(
+    quarry: &Quarry,
+    settings: &Settings,
+    case: &HuntCase,
+    sighting: &Sighting,
+    stop: Stop,
+) -> (HuntCase, Sighting) {
     let (case, sighting, least) = (case.clone(), sighting.clone(), sighting.weight / 4);
     let warnings = plan(&case, settings).map(|plan| quarry.warnings(&plan)).unwrap_or_default();
     let mut shrinker = Shrinker { quarry, settings, case, sighting, least, attempts: 0, warnings, stop };
@@ -68,7 +74,7 @@ pub fn shrink(quarry: &Quarry, settings: &Settings, case: &Case, sighting: &Sigh
     }
 }
 
-fn plan(case: &Case, settings: &Settings) -> Option<Arc<Plan>> {
+fn plan(case: &HuntCase, settings: &Settings) -> Option<Arc<Plan>> {
     case.write(settings, None).plan(settings).ok()
 }
 
@@ -125,7 +131,7 @@ fn simpler_steps(step: &CaseStep) -> Vec<CaseStep> {
 }
 
 impl Shrinker<'_> {
-    fn attempt(&mut self, change: impl FnOnce(&mut Case)) -> bool {
+    fn attempt(&mut self, change: impl FnOnce(&mut HuntCase)) -> bool {
         if self.attempts >= ATTEMPTS || self.stop.is_due() {
             return false;
         }
@@ -229,7 +235,7 @@ impl Shrinker<'_> {
     /// Sends one queue's jobs to an earlier one, so that the next round can drop it.
     fn merge_queues(&mut self) -> bool {
         const LABEL: &str = "/metadata/labels/kueue.x-k8s.io~1queue-name";
-        fn labels(case: &mut Case) -> impl Iterator<Item = &mut Value> {
+        fn labels(case: &mut HuntCase) -> impl Iterator<Item = &mut Value> {
             let objects = case
                 .steps
                 .iter_mut()

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::ending::{Ending, is_cycle};
 use crate::{
-    explore::{self, FindingCause, Diagnoser, Schedule, Stop},
+    explore::{self, Diagnoser, FindingCause, Schedule, Stop},
     judge::Violation,
     plan::Plan,
     play::End,
@@ -82,7 +82,11 @@ impl Sighting {
     pub fn trace(&self, plan: &Arc<Plan>, stop: Stop) -> FindingCause {
         match &self.violation {
             Some(violation) => FindingCause::of(plan, violation, &self.schedule, stop),
-            None => FindingCause { invariant: self.invariant.into(), check: self.symptom.clone(), ..FindingCause::default() },
+            None => FindingCause {
+                invariant: self.invariant.into(),
+                check: self.symptom.clone(),
+                ..FindingCause::default()
+            },
         }
     }
 
@@ -101,7 +105,16 @@ impl Sighting {
     }
 
     fn plain(invariant: &'static str, symptom: String, message: String) -> Self {
-        Self { invariant, symptom, cause: None, message, weight: 0, violation: None, also: Vec::new(), schedule: Schedule::default() }
+        Self {
+            invariant,
+            symptom,
+            cause: None,
+            message,
+            weight: 0,
+            violation: None,
+            also: Vec::new(),
+            schedule: Schedule::default(),
+        }
     }
 }
 

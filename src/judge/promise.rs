@@ -6,13 +6,19 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
         "quota-respected" => "No Workload reserves more than its ClusterQueue and cohorts have left.",
         "admission-is-valid" => "An admission is one that the Workload and its queues allow.",
         "runs-only-when-admitted" => "A job runs only the Pods that its Workload has been admitted for.",
-        "template-follows-admission" => "A job's Pods have the user's template with just what the current admission adds.",
-        "workload-follows-job" => "A job's Workload has the queue, priority, time limit and labels that the job asks for.",
+        "template-follows-admission" => {
+            "A job's Pods have the user's template with just what the current admission adds."
+        }
+        "workload-follows-job" => {
+            "A job's Workload has the queue, priority, time limit and labels that the job asks for."
+        }
         "unmanaged-work-is-untouched" => "A controller leaves alone a job that is not its own.",
         "ledger-agrees" => "Kueue's memory and the queues' statuses agree with the stored Workloads.",
         "queue-order" => "Workloads are admitted and preempted in the order that their queue's policies give.",
         "pods-counted-once" => "Each Pod that ends is counted exactly once.",
-        "finished-is-true-and-final" => "An object is marked as finished only for a reason that holds, and then stays so.",
+        "finished-is-true-and-final" => {
+            "An object is marked as finished only for a reason that holds, and then stays so."
+        }
         "policies-are-obeyed" => "A job's controller follows the policies in the job's spec.",
         "no-lost-update" => "No write undoes a change that its sender has not seen.",
         "identity-isolation" => "An object that takes a deleted one's name inherits nothing from it.",
@@ -24,7 +30,9 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
         "finalizers-drain" => "A finalizer is removed once its reason has gone.",
         "status-converges" => "A status comes to match what is stored.",
         "timers-fire" => "A deadline, timeout or backoff takes effect when it is due, and not before.",
-        "own-writes-accepted" => "The API server and the webhooks accept what a controller writes from an up-to-date view.",
+        "own-writes-accepted" => {
+            "The API server and the webhooks accept what a controller writes from an up-to-date view."
+        }
         "no-empty-writes" => "A controller with an up-to-date view sends no write that changes nothing.",
         "settles" => "Controllers stop writing once nothing changes.",
         "bounded-evictions" => "Preemption comes to an end.",

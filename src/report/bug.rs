@@ -41,13 +41,21 @@ impl BugReport {
                 let file = format!("{stem}.ron");
                 let run = format!("reconsim run {}", quoted(&file));
                 let commands = vec![run.clone(), format!("{run} --real{}", binaries(plan))];
-                let remarks = [origin].into_iter().chain(forced.caution().map(|it| format!("Note that {it}."))).collect();
+                let remarks =
+                    [origin].into_iter().chain(forced.caution().map(|it| format!("Note that {it}."))).collect();
                 Self { expected, file, text: forced.scenario.source.text.clone(), commands, remarks, environment }
             }
             Err(unforced) => {
                 let file = format!("{stem}.witness.ron");
                 let remarks = vec![origin, format!("It cannot be repeated on real binaries, since {unforced}.")];
-                Self { expected, commands: vec![format!("reconsim replay {}", quoted(&file))], file, text: witness, remarks, environment }
+                Self {
+                    expected,
+                    commands: vec![format!("reconsim replay {}", quoted(&file))],
+                    file,
+                    text: witness,
+                    remarks,
+                    environment,
+                }
             }
         }
     }

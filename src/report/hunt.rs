@@ -12,7 +12,12 @@ use super::{
     run::{self, Found},
     search::quoted,
 };
-use crate::{explore::is_mostly_skipped, hunt::Coverage, play::{Caveats, Verdict}, scenario::format::is_default};
+use crate::{
+    explore::is_mostly_skipped,
+    hunt::Coverage,
+    play::{Caveats, Verdict},
+    scenario::format::is_default,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Caught {
@@ -153,8 +158,7 @@ impl HuntReport {
 impl Report for HuntReport {
     fn document(&self, is_full: bool) -> Document<'_> {
         let HuntBounds { seed, settings, against, .. } = &self.hunt;
-        let verdict =
-            run::tone(self.verdict, self.verdict == Verdict::Holds).on(self.tally());
+        let verdict = run::tone(self.verdict, self.verdict == Verdict::Holds).on(self.tally());
         let (scenarios, schedules) = (plural(self.scenarios, "scenario"), plural(self.schedules, "schedule"));
         let detail = [format!("{scenarios}, {schedules}, seed {seed}")].into_iter().chain(settings.iter().cloned());
         let mut document =

@@ -156,7 +156,8 @@ impl SearchReport {
     pub fn conclude(&mut self) {
         let broken = self.violations.iter().filter(|it| !it.found.accepted).map(|it| it.found.invariant.as_str());
         let expected = self.subject.expected.iter().cloned().collect();
-        (self.verdict, self.as_expected) = Verdict::of(broken, &expected, self.limit.is_none() && self.caveats.allow_a_pass());
+        (self.verdict, self.as_expected) =
+            Verdict::of(broken, &expected, self.limit.is_none() && self.caveats.allow_a_pass());
     }
 
     /// How much was searched, in a sentence or two.

@@ -61,8 +61,12 @@ fn a_hunt_that_has_no_time_for_one_scenario_is_inconclusive() {
 #[test]
 fn a_hunt_on_queues_that_are_not_fully_modelled_passes_only_with_a_waiver() {
     let queues = std::fs::read_to_string(crate::repo("scenarios/findings/one-cpu.yaml")).unwrap();
-    let queues = queues.replace("namespaceSelector: {}", "namespaceSelector: {}\n  admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}");
-    let (place, hunt) = (folder(&[("q.yaml", &queues)]), ["hunt", "--config", "q.yaml", "--runs", "1", "--schedules", "0"]);
+    let queues = queues.replace(
+        "namespaceSelector: {}",
+        "namespaceSelector: {}\n  admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}",
+    );
+    let (place, hunt) =
+        (folder(&[("q.yaml", &queues)]), ["hunt", "--config", "q.yaml", "--runs", "1", "--schedules", "0"]);
     let report = reconsim_in(place.path(), &[&hunt[..], &["--format", "json"]].concat()).exits(3).json();
     reconsim_in(place.path(), &[&hunt[..], &["--waive", crate::text(&report["gaps"][0]["name"])]].concat()).exits(0);
 }

@@ -104,7 +104,10 @@ fn a_hunt_passes_on_the_causes_that_it_saved() {
     let (place, hunt) = (folder(&[]), "hunt --runs 2 --seed 3 --schedules 0 --set kueue=0.10.0");
     let found = search(place.path(), &format!("{hunt} --save-known k.json")).exits(1).json();
     let again = search(place.path(), &format!("{hunt} --known k.json")).exits(0).json();
-    assert_eq!(items(&again["violations"]).filter(|it| it["accepted"] == true).count(), items(&found["violations"]).count());
+    assert_eq!(
+        items(&again["violations"]).filter(|it| it["accepted"] == true).count(),
+        items(&found["violations"]).count()
+    );
 }
 
 #[test]
@@ -112,10 +115,16 @@ fn a_shipped_finding_is_named_with_its_link_and_an_old_bug_with_its_symptom_is_n
     let place = copy("late-write-restores-admission", &[("job/low", "job/small"), ("name: low", "name: small")]);
     let result = search(place.path(), "explore s.ron --runs 1").exits(0).json();
     let matches = Vec::from_iter(items(&result["violations"][0]["matches"]));
-    assert!(matches.len() == 1 && matches[0]["scenario"] == "builtin:findings/late-write-restores-admission", "{result}");
+    assert!(
+        matches.len() == 1 && matches[0]["scenario"] == "builtin:findings/late-write-restores-admission",
+        "{result}"
+    );
     assert_eq!(matches[0]["links"][0], "https://github.com/kubernetes-sigs/kueue/issues/11480");
     let old = search(place.path(), "explore builtin:bugs/cohort-same-cycle-overadmission --first").json();
-    assert!(old["violations"][0]["invariant"] == "quota-respected" && old["violations"][0]["matches"].is_null(), "{old}");
+    assert!(
+        old["violations"][0]["invariant"] == "quota-respected" && old["violations"][0]["matches"].is_null(),
+        "{old}"
+    );
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::{
 const MOST_MOMENTS: usize = 50_000;
 
 /// An action that happened or was held back.
-pub struct Moment {
+pub struct PlayedAction {
     pub point: Point,
     pub action: Action,
     pub at: Time,
@@ -35,7 +35,7 @@ pub struct Moment {
 
 pub struct Chronicle {
     pub plan: Arc<Plan>,
-    pub moments: Vec<Moment>,
+    pub moments: Vec<PlayedAction>,
     /// For each position that was reached, the moment at which the user began that step.
     pub begins: Vec<usize>,
     /// The start of each name whose end is random.
@@ -80,12 +80,12 @@ impl Chronicle {
             driver.advance(&mut follower, &mut last);
             let (Until::After(point) | Until::Reached(point)) = driver.last else { break };
             let LastAction { step, write } = last;
-            chronicle.add(Moment { point, action: offer.action, at: offer.at, position, step, write, faults });
+            chronicle.add(PlayedAction { point, action: offer.action, at: offer.at, position, step, write, faults });
         }
         Self { violations: driver.run.outcome().violations, ..chronicle }
     }
 
-    fn add(&mut self, moment: Moment) {
+    fn add(&mut self, moment: PlayedAction) {
         if moment.action.actor == Actor::USER && self.begins.len() == moment.position {
             self.begins.push(self.moments.len());
         }

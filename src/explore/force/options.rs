@@ -11,7 +11,7 @@ use super::{
 use crate::{
     apiserver::Store,
     events::{Actor, Fault, What},
-    explore::{Decision, Schedule},
+    explore::{Schedule, ScheduleDecision},
     judge::Violation,
     plan::{script::Op, target::Pattern},
     releases::Component,
@@ -31,9 +31,9 @@ const SLACK_MILLIS: u64 = 500;
 pub fn for_schedule(chronicle: &Chronicle, schedule: &Schedule, violation: &Violation) -> Vec<Alternatives> {
     let moments = &chronicle.moments;
     let harm = chronicle.moment_of(violation);
-    let alternatives = |decision: &Decision| match *decision {
-        Decision::Fault(point, fault) => Some(vec![failures(chronicle, chronicle.taking_of(point)?, fault)]),
-        Decision::Delay(point, _) => {
+    let alternatives = |decision: &ScheduleDecision| match *decision {
+        ScheduleDecision::Fault(point, fault) => Some(vec![failures(chronicle, chronicle.taking_of(point)?, fault)]),
+        ScheduleDecision::Delay(point, _) => {
             let (held, resumed) = chronicle.delay_of(point)?;
             Some(match moments[held].action.actor {
                 Actor::USER => vec![pauses(chronicle, held, resumed)],

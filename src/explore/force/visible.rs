@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     events::{Actor, What},
-    explore::{Decision, Point, Schedule, Until},
+    explore::{Point, Schedule, ScheduleDecision, Until},
 };
 
 /// How many equivalent schedules are kept, and how many stand-ins of each sort are tried for one delay.
@@ -26,7 +26,7 @@ pub fn equivalents(rehearsal: &mut Rehearsal, schedule: &Schedule) -> Result<Vec
     {
         let chronicle = rehearsal.chronicle(&schedule);
         let hidden = schedule.decisions.iter().enumerate().find_map(|(at, decision)| {
-            let Decision::Delay(point, until) = *decision else { return None };
+            let ScheduleDecision::Delay(point, until) = *decision else { return None };
             let (held, resumed) = chronicle.delay_of(point)?;
             (!is_visible(&chronicle.moments[held].action)).then_some((at, until, held, resumed))
         });
@@ -38,7 +38,7 @@ pub fn equivalents(rehearsal: &mut Rehearsal, schedule: &Schedule) -> Result<Vec
         let traded = stand_ins(&chronicle, held, resumed).into_iter().filter_map(|point| {
             ends.iter().find_map(|until| {
                 let mut candidate = schedule.clone();
-                candidate.decisions[at] = Decision::Delay(point, *until);
+                candidate.decisions[at] = ScheduleDecision::Delay(point, *until);
                 rehearsal.follow(&candidate)
             })
         });

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{
-    Destination, Dice, Offerings, object,
+    Dice, JobDestination, Offerings, object,
     queues::{self, KUEUE, with_spec},
 };
 use crate::{
@@ -81,7 +81,7 @@ impl Fixed {
                     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
                 first.extend(declared.insert(namespace.clone()).then_some(made));
                 let (cluster_queue, resources) = (cluster_queue.clone(), resources.clone());
-                offerings.destinations.push(Destination { namespace, name, cluster_queue, resources });
+                offerings.destinations.push(JobDestination { namespace, name, cluster_queue, resources });
             }
         }
         if offerings.destinations.is_empty() {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Destination, Dice, Offerings, can_be_elastic, object,
+    Dice, JobDestination, Offerings, can_be_elastic, object,
     queues::{self, with_spec},
 };
 use crate::{
@@ -32,7 +32,7 @@ pub struct Submitted {
     pub workload: String,
 }
 
-fn pod_spec(dice: &mut Dice, destination: &Destination, offerings: &Offerings) -> Value {
+fn pod_spec(dice: &mut Dice, destination: &JobDestination, offerings: &Offerings) -> Value {
     let mut resources = json!({"requests": {}});
     for (at, (name, unit)) in destination.resources.iter().enumerate() {
         if at == 0 || dice.chance(0.6) {

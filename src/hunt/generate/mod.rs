@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub use self::fixed::Fixed;
 use super::{
     Quarry,
-    case::{Case, CaseStep},
+    case::{CaseStep, HuntCase},
 };
 use crate::{
     kinds,
@@ -32,7 +32,7 @@ pub struct Generator<'a> {
 
 /// A LocalQueue that jobs can be sent to.
 #[derive(Clone, Debug)]
-struct Destination {
+struct JobDestination {
     namespace: String,
     name: String,
     cluster_queue: String,
@@ -43,7 +43,7 @@ struct Destination {
 /// What the cluster offers to jobs.
 #[derive(Clone, Debug, Default)]
 struct Offerings {
-    destinations: Vec<Destination>,
+    destinations: Vec<JobDestination>,
     priority_classes: Vec<String>,
     pod_priority_classes: Vec<String>,
     node_labels: Vec<(String, String)>,
@@ -115,7 +115,7 @@ impl<'a> Generator<'a> {
         })
     }
 
-    pub fn case(&self, rng: &mut ChaCha8Rng) -> Case {
+    pub fn case(&self, rng: &mut ChaCha8Rng) -> HuntCase {
         let dice = &mut Dice { rng, features: BTreeMap::new(), kueues: &self.kueues };
         // Half of the cases are only about quota, since preemption loops need many jobs and nothing else.
         if dice.chance(0.5) {
@@ -133,7 +133,7 @@ impl<'a> Generator<'a> {
         }
         let needs_gate =
             dice.has(jobs::ELASTIC, 0.0) && !dice.supports(|it| it.has(KueueGate::ElasticJobsViaWorkloadSlices));
-        Case {
+        HuntCase {
             config: self.config(dice, &versions),
             versions,
             gates: BTreeMap::from_iter(needs_gate.then(|| ("ElasticJobsViaWorkloadSlices".into(), true))),

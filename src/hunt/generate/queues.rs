@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Destination, Dice, Offerings, has_cohort_objects, object};
+use super::{Dice, JobDestination, Offerings, has_cohort_objects, object};
 use crate::{hunt::case::CaseStep, releases::KueueApi};
 
 pub const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
@@ -157,7 +157,7 @@ pub fn setup(dice: &mut Dice) -> (Vec<CaseStep>, Offerings) {
         objects.push(cluster_queue(dice, name, &shape));
         objects.push(with_spec(object(KUEUE, "LocalQueue", name), json!({"clusterQueue": name})));
         let (name, resources) = ((*name).to_owned(), shape.resources.iter().map(|it| ((*it).into(), 1000)).collect());
-        offerings.destinations.push(Destination {
+        offerings.destinations.push(JobDestination {
             namespace: "default".into(),
             cluster_queue: name.clone(),
             name,
