@@ -70,10 +70,11 @@ impl<'a> Queues<'a> {
         if !open.is_empty() && (workload.is_reserved() || open.iter().any(|(_, state)| *state != "Pending")) {
             return Cause::OpenChecks(open);
         }
-        self.obstacle(workload).err().unwrap_or_else(|| match workload.status.conditions.find("QuotaReserved") {
-            _ if !self.cluster.is_running(Component::Kueue) => Cause::NotRunning(Component::Kueue),
-            said => Cause::NotAdmitted(said.map_or(Str::EMPTY, |it| it.message)),
-        })
+        match self.obstacle(workload) {
+            Err(cause) => cause,
+            Ok(()) if self.cluster.is_running(Component::Kueue) => Cause::NotAdmitted(said(workload)),
+            Ok(()) => Cause::NotRunning(Component::Kueue),
+        }
     }
 
     fn config(&self) -> Option<&'a KueueConfig> {
@@ -113,7 +114,10 @@ impl<'a> Queues<'a> {
                 readings.into_iter().rfind(|it| it.is_allowed).ok_or(Cause::RequestsNotAllowed { namespace })?;
             let count =
                 QuotaAmount::from(arithmetic::needed_count(workload, set).min(set.min_count.unwrap_or(i32::MAX)));
-            let each = reading.amounts.into_iter().filter(|(_, amount)| *amount > 0 && count > 0);
+            // Releases differ on whether a request of zero needs quota, so there Kueue's own message decides.
+            let is_named = |resource: &Str| said(workload).contains(&format!("resource {resource} unavailable"));
+            let each =
+                reading.amounts.into_iter().filter(|(resource, amount)| *amount > 0 && count > 0 || is_named(resource));
             let mut asked = Vec::from_iter(each.map(|(resource, amount)| (resource, amount.saturating_mul(count))));
             let uncovered = asked.iter().find(|it| !ignores_undeclared && arithmetic::group_of(queue, it.0).is_none());
             refuse(uncovered.map(|&(resource, _)| Cause::Uncovered { queue: name, resource }))?;
@@ -226,6 +230,11 @@ fn route<'a>(store: &'a Store, tree: &Tree, Key { namespace, name, .. }: Key) ->
     let is_selected = store.named(namespace).is_none_or(selects);
     refuse((!is_selected).then_some(Cause::NamespaceNotSelected { queue: Some(queue), namespace }))?;
     Ok((local, found))
+}
+
+/// Why Kueue last said that it gave the Workload no quota.
+fn said(workload: &Workload) -> Str {
+    workload.status.conditions.find("QuotaReserved").map_or(Str::EMPTY, |it| it.message)
 }
 
 fn refuse(cause: Option<Cause>) -> Result<(), Cause> {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Remark, coverage, foreign, schema};
 use crate::api::{
     Labels, Object, Str, Typed, digest,
+    schema::TYPES,
     wire::{self, DecodeError},
 };
 
@@ -29,7 +30,8 @@ impl Decoder {
         if let (Some(_), Some(fields)) = (twin, value.as_object_mut()) {
             fields.remove("spec");
         }
-        if !kind.versions().is_empty() {
+        let is_policy = api_version.starts_with("admissionregistration.k8s.io/") && TYPES.contains_key(kind.name());
+        if is_policy || !kind.versions().is_empty() {
             schema::check(kind.name(), &api_version, &value, remarks);
         }
         let mut object = wire::decode(value)?;

@@ -1,65 +1,67 @@
 //! Objects that Kueue's configuration treats otherwise than their labels suggest.
 
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::{
-    api::{Kind, KueueConfig, Object, QUEUE_NAME, Typed},
+    api::{Kind, KueueConfig, Object, QUEUE_NAME, Str, Typed},
     input::Warning,
     manifest::{self, Document},
     plan::{Plan, dump, queued::queues_its_pods},
-    releases::{Component, KueueGate, KueueJobs},
+    releases::{Component, KueueGate, KueueJobs, Release},
 };
 
+/// One warning of each sort for each kind.
 pub fn review(plan: &Plan) -> Vec<Warning> {
     let Some(kueue) = plan.programs.iter().find(|it| it.release.component == Component::Kueue) else {
         return Vec::new();
     };
     let (config, release) = (kueue.config::<KueueConfig>(), &kueue.release);
     let documents = || plan.scenario.state.iter().chain(plan.submitted());
-    let keys = documents().map(|it| it.object.key());
-    let default_queues = keys.filter(|key| key.kind == Kind::LocalQueue && key.name == "default");
-    let default_queues = default_queues.filter(|_| release.has(KueueGate::LocalQueueDefaulting));
-    let defaulted = FxHashSet::from_iter(default_queues.map(|key| key.namespace));
-    let manages_unlabelled = |namespace| {
-        let own =
-            documents().map(|it| &it.object).find(|it| it.kind() == Kind::Namespace && it.meta().name == namespace);
-        let mut labels = dump::namespace(namespace).meta().labels.clone();
-        own.into_iter().for_each(|own| labels.merge(&own.meta().labels));
-        config.selects_namespace(&labels)
+    let warning =
+        |it: &Document, why: &str| Warning::new(&it.file, Some(it.line), format!("{} {why}", it.object.key()));
+    let ignored = documents().filter_map(|it| Some((it, why_ignored(&it.object, config, release)?)));
+    let ignored = ignored.unique_by(|(it, _)| it.object.kind()).map(|(it, why)| warning(it, &why));
+
+    let default_queues =
+        documents().map(|it| it.object.key()).filter(|it| it.kind == Kind::LocalQueue && it.name == "default");
+    let defaulted = FxHashSet::from_iter(
+        default_queues.map(|it| it.namespace).filter(|_| release.has(KueueGate::LocalQueueDefaulting)),
+    );
+    let is_claimed = |it: &&Document| {
+        let meta = it.object.meta();
+        (config.manage_jobs_without_queue_name || defaulted.contains(&meta.namespace))
+            && !meta.labels.contains(QUEUE_NAME)
+            && it.object.to().is_some_and(manifest::runs_pods)
+            && is_managed(meta.namespace, config, documents())
     };
-    let mut said = FxHashSet::default();
-    let warning = |Document { object, file, line, .. }: &Document| {
-        let (kind, meta) = (object.kind(), object.meta());
-        let is_job = (kind.is_job() || kind == Kind::Pod) && meta.controller().is_none();
-        let (is_labelled, version) = (meta.labels.contains(QUEUE_NAME), release.version);
-        let why = match object {
-            _ if said.contains(&kind) => return None,
-            Object::Other(other)
-                if (config.manage_jobs_without_queue_name || defaulted.contains(&meta.namespace))
-                    && !is_labelled
-                    && manifest::runs_pods(other)
-                    && manages_unlabelled(meta.namespace) =>
-            {
-                "is not modelled, and Kueue may queue its Pods although they have no queue label".into()
-            }
-            _ if is_job && is_labelled && !config.integrates(kind) => {
-                format!("has a queue label, but Kueue {version} runs without that integration and leaves it alone")
-            }
-            _ if is_job
-                && !is_labelled
-                && meta.annotations.contains(QUEUE_NAME)
-                && release.has(KueueJobs::QueueLabelOnly) =>
-            {
-                format!("names its queue in an annotation, and Kueue {version} reads only the label")
-            }
-            _ if is_job && queues_its_pods(object) && !config.integrates(Kind::Pod) => {
-                format!("has its queue label on its Pod template, where Kueue {version} does not read it as configured")
-            }
-            _ => return None,
-        };
-        said.insert(kind);
-        let warning = Warning::new(file, Some(*line), format!("{} {why}", object.key()));
-        Some(if is_job { warning } else { warning.leaving_gap(kind.name()) })
-    };
-    documents().filter_map(warning).collect()
+    let claimed = documents().filter(is_claimed).unique_by(|it| it.object.kind()).map(|it| {
+        warning(it, "is not modelled, and Kueue may queue its Pods although they have no queue label")
+            .leaving_gap(it.object.kind().name())
+    });
+    ignored.chain(claimed).collect()
+}
+
+fn is_managed<'a>(namespace: Str, config: &KueueConfig, documents: impl Iterator<Item = &'a Document>) -> bool {
+    let built = dump::namespace(namespace);
+    let mut labels = built.meta().labels.clone();
+    documents.filter(|it| it.object.key() == built.key()).for_each(|it| labels.merge(&it.object.meta().labels));
+    config.selects_namespace(&labels)
+}
+
+/// Why Kueue leaves alone a job that names a queue. A real one does so too, so that is no gap.
+fn why_ignored(job: &Object, config: &KueueConfig, release: &Release) -> Option<String> {
+    let (kind, meta, version) = (job.kind(), job.meta(), release.version);
+    if !(kind.is_job() || kind == Kind::Pod) || meta.controller().is_some() {
+        None
+    } else if meta.labels.contains(QUEUE_NAME) {
+        (!config.integrates(kind)).then(|| {
+            format!("has a queue label, but Kueue {version} runs without that integration and leaves it alone")
+        })
+    } else if meta.annotations.contains(QUEUE_NAME) && release.has(KueueJobs::QueueLabelOnly) {
+        Some(format!("names its queue in an annotation, and Kueue {version} reads only the label"))
+    } else {
+        (queues_its_pods(job) && !config.integrates(Kind::Pod))
+            .then(|| format!("has its queue label only on its Pods, and Kueue {version} runs without that integration"))
+    }
 }

@@ -108,6 +108,7 @@ fn a_policy_that_could_deny_nothing_is_no_pass() {
     assert_refused(&policy("jobs", "", ""), "has no binding");
     assert_refused(&policy("jobs", "", "q"), r#"the policy "q", which does not exist"#);
     assert_refused(&policy("job", "", "p"), "did you mean jobs?");
+    assert_refused(&policy("jobs", "matchConditons: []", "p"), "did you mean matchConditions?");
     assert_gap(&policy("cronjobs", "", "p"), "p");
     assert_gap(&policy("jobs", "matchConditions: [{name: never, expression: 'false'}]", "p"), "p");
 }

@@ -89,6 +89,13 @@ fn merged_shards_keep_a_gap_although_one_of_them_had_no_schedule() {
 }
 
 #[test]
+fn a_request_of_zero_is_uncovered_only_where_the_release_says_so() {
+    let scenario = running("", &job("z", 1).replace("{cpu: 1}", "{cpu: 1, memory: 0}"));
+    assert_eq!(gaps(&on_text("run", &scenario, &["--set", "kueue=0.9"]).exits(3).json()), ["memory"]);
+    run(&scenario).exits(0);
+}
+
+#[test]
 fn an_incomplete_pod_group_is_one_waiting_job() {
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {kueue.x-k8s.io/pod-group-total-count: '2'}, \
         labels: {kueue.x-k8s.io/queue-name: main, kueue.x-k8s.io/pod-group-name: team}}, spec: {containers: [{name: c, image: i}]}}";
