@@ -8,6 +8,7 @@ pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 pub const POD_GROUP_NAME: &str = "kueue.x-k8s.io/pod-group-name";
 /// The annotation that keeps a job and its Workload out of the queues.
 pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+pub const PRIORITY_BOOST: &str = "kueue.x-k8s.io/priority-boost";
 /// The label that ties a Workload to one incarnation of its job.
 pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 /// The annotation by which a Workload slice names the one that it replaces.

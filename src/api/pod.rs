@@ -174,10 +174,14 @@ impl SchedulingGate {
 }
 
 impl Toleration {
-    /// `Toleration.ToleratesTaint`.
-    pub fn tolerates(&self, taint: &Taint) -> bool {
+    /// `Toleration.ToleratesTaint`. Only newer callers let `Gt` and `Lt` compare numbers.
+    pub fn tolerates(&self, taint: &Taint, compares: bool) -> bool {
+        let number = |text: &str| text.parse::<i64>().ok().filter(|number| number.to_string() == text);
+        let numbers = || number(&taint.value).zip(number(&self.value)).filter(|_| compares);
         let value_matches = match self.operator.as_str() {
             "" | "Equal" => self.value == taint.value,
+            "Gt" => numbers().is_some_and(|(tainted, bound)| tainted > bound),
+            "Lt" => numbers().is_some_and(|(tainted, bound)| tainted < bound),
             operator => operator == "Exists",
         };
         value_matches

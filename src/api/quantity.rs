@@ -72,6 +72,21 @@ impl Quantity {
         self.as_integer().map_or(self.nanos as f64 / NANO as f64, |whole| whole as f64)
     }
 
+    /// Billionths, which is exact.
+    pub fn nanos(self) -> i128 {
+        self.nanos
+    }
+
+    /// As it is after a Go client has read it back. One that was to be shown in Ki and is no multiple of that turns decimal.
+    pub fn reparsed(self) -> Self {
+        self.to_string().parse().unwrap_or(self)
+    }
+
+    /// Whether it is shown in Ki and above where it can be.
+    pub fn is_binary(self) -> bool {
+        self.format == Format::BinarySI
+    }
+
     pub fn is_negative(self) -> bool {
         self.nanos < 0
     }

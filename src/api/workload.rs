@@ -1,6 +1,6 @@
 //! Kueue's Workload, in the shape of v1beta2.
 
-use super::{Conditions, Labels, List, PodTemplate, ResourceList, Stamp, Str, Toleration, Workload};
+use super::{Conditions, Labels, List, PRIORITY_BOOST, PodTemplate, ResourceList, Stamp, Str, Toleration, Workload};
 
 record! {
     pub struct WorkloadSpec {
@@ -122,6 +122,12 @@ impl Workload {
 
     pub fn is_finished(&self) -> bool {
         self.status.conditions.is_true("Finished")
+    }
+
+    /// The priority together with the annotation that the gate PriorityBoost lets raise or lower it.
+    pub fn effective_priority(&self, is_boosted: bool) -> i64 {
+        let boost = is_boosted.then(|| self.meta.annotations.get(PRIORITY_BOOST)?.parse::<i32>().ok()).flatten();
+        i64::from(self.priority()) + i64::from(boost.unwrap_or(0))
     }
 
     pub fn priority(&self) -> i32 {

@@ -27,7 +27,7 @@ pub enum Reason {
     Internal,
     /// A webhook's process did not answer.
     WebhookDown,
-    /// A fault that the search put in.
+    /// A fault that the search or the scenario put in.
     Injected,
     /// A controller's own failure, which no server sent.
     Local,

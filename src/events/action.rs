@@ -41,6 +41,8 @@ pub enum What {
     Timer,
     /// A background task starts, or a sleeping one wakes.
     Wake,
+    /// A scheduler that has taken its heads looks at the quota, and decides on them.
+    Snapshot,
 }
 
 /// Who does what to which object.
@@ -97,6 +99,7 @@ impl What {
             Self::Reply(verb, part) => (verb, "-reply", part),
             Self::Timer => ("timer", "", Part::Main),
             Self::Wake => ("wake", "", Part::Main),
+            Self::Snapshot => ("snapshot", "", Part::Main),
         }
     }
 

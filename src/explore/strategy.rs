@@ -73,7 +73,7 @@ pub fn weight(action: &Action) -> f64 {
     match action.what {
         _ if action.actor.component == Component::User => 2.5,
         _ if action.actor.component == Component::Kubelet => 0.2,
-        What::Wake => 2.0,
+        What::Wake | What::Snapshot => 2.0,
         What::Send(..) => 1.5,
         What::Deliver => 1.0,
         What::Take | What::Timer => 0.6,

@@ -151,8 +151,8 @@ enum Subject {
     Object(Target),
 }
 
-const VERBS: [&str; 10] =
-    ["watch", "handle", "reconcile", "timer", "wake", "get", "create", "update", "patch", "delete"];
+const VERBS: [&str; 11] =
+    ["watch", "handle", "reconcile", "timer", "wake", "snapshot", "get", "create", "update", "patch", "delete"];
 
 impl FromStr for Pattern {
     type Err = String;

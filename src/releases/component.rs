@@ -46,7 +46,7 @@ impl Component {
     /// The first minor version, and the last patch of it and of each later one.
     fn branches(self) -> (u16, &'static [u16]) {
         match self {
-            Self::Kueue => (8, &[4, 5, 6, 9, 10, 10, 8, 8, 9, 8, 6, 2]),
+            Self::Kueue => (8, &[4, 5, 6, 9, 10, 10, 8, 8, 9, 8, 6, 3, 0]),
             Self::JobSet => (2, &[3, 2, 0, 2, 0, 3, 2, 1, 1, 1, 0]),
             Self::MpiOperator => (4, &[0, 0, 0, 0, 2]),
             _ => (0, &[]),
@@ -105,7 +105,13 @@ impl Component {
         });
         supported.ok_or_else(|| {
             let (first, last) = (releases.first().copied().unwrap_or_default(), self.newest());
-            format!("{self} has no release {text:?}; supported are {first} to {last}, which `reconsim releases` lists")
+            if Version::parse(text.trim(), 0).is_some_and(|wanted| wanted > last) {
+    return format!(
+        "{self} has no release {text:?} in the model, whose newest is {last}; to play a scenario against a newer \
+         release's own binaries, see --real"
+    );
+}
+format!("{self} has no release {text:?}; supported are {first} to {last}, which `reconsim releases` lists")
         })
     }
 }

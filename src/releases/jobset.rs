@@ -41,6 +41,10 @@ behaviours! {
             "A restart sets the condition `RestartingJobSet`, and a condition's reason can change.",
         PriorityQueue("jobset-priority-queue", "0.12..", "", "")
             "The work queue is controller-runtime's priority queue, whose retries share no rate limit.",
+        WorkersAwaitHandlers("jobset-workers-await-handlers", "0.12..", "", "")
+            "The worker starts only when the handlers have been through their first lists.",
+        RelistReportsDeletionsFirst("jobset-relist-reports-deletions-first", "0.9..", "", "")
+            "A relist tells the handlers of deletions before anything else.",
         Types128(not "jobset-types-before-1-28", "..0.3", "", "")
             "Its Kubernetes types lack per-index backoff, the Pod replacement policy and sidecars, and drop them.",
         Types130(not "jobset-types-before-1-30", "..0.6", "", "")

@@ -120,6 +120,7 @@ gates! {
         JobSuccessPolicy("1.30..1.33", "1.31.."),
         JobManagedBy("1.30..1.35", "1.32.."),
         PodLevelResources("1.32..", "1.34.."),
+        InOrderInformers("1.33..1.36", "1.33.."),
         MutablePodResourcesForSuspendedJobs("1.35..", "1.36.."),
         MutableSchedulingDirectivesForSuspendedJobs("1.35..", "1.36.."),
         StaleControllerConsistencyJob("1.36..", "1.36.."),
@@ -130,7 +131,6 @@ gates! {
         InPlacePodVerticalScaling("1.27..1.35", "1.33.."),
         ConsistentListFromCache("1.28..1.34", "1.31.."),
         RetryGenerateName("1.30..1.32", "1.31.."),
-        InOrderInformers("1.33..1.36", "1.33.."),
         AtomicFIFO("1.36..", "1.36.."),
         WorkloadWithJob("1.36..", ""),
     }

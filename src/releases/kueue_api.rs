@@ -8,6 +8,8 @@ behaviours! {
     enum KueueApi in table 9 for Kueue {
         V1Beta2Served("v1beta2-served", "0.15..", "kueue#7304", "")
             "The API and the Configuration are v1beta2, with its stricter schema and its messages; v1beta1 is converted.",
+        V1Beta1Dropped("v1beta1-dropped", "0.20..", "kueue#14558", "")
+            "The API no longer serves v1beta1.",
         PodsReadyByDefault("pods-ready-by-default", "0.19..", "kueue#11855", "kueue/succeed-and-fail-0.19.2")
             "waitForPodsReady is on, with a timeout of 30 minutes, unless a feature gate turns it off.",
         PodsQueuedByDefault("pod-integration-by-default", "0.16..", "kueue#8096", "")
@@ -20,6 +22,12 @@ behaviours! {
             "A resource transformation can multiply its input by another resource.",
         HigherLimits("higher-client-limits", "0.19..", "kueue#12440", "")
             "The client may send 300 requests a second, not 50, and Workloads and queues have more workers.",
+        HighestLimits("highest-client-limits", "0.20..", "kueue#15206", "")
+            "The client may send 1,000 requests a second, and as many in a burst.",
+        GateDependenciesChecked("gate-dependencies-checked", "0.16.9..0.17, 0.17.4..", "kueue#11781", "")
+            "Kueue does not start with a feature gate on while one that it needs is off.",
+        ZeroMinCount("zero-min-count", "0.20..", "kueue#14720", "")
+            "A pod set's `minCount` may be zero.",
         MaximumExecutionTime("maximum-execution-time-field", "0.9..", "kueue#3184", "")
             "A Workload has `maximumExecutionTimeSeconds`.",
         CohortWeights("cohort-weights", "0.11..", "kueue#4288", "")
@@ -65,6 +73,7 @@ impl Release {
             _ if kind.group() != "kueue.x-k8s.io" => &[],
             Kind::Cohort if !self.has(KueueCore::CohortObjects) => &[],
             Kind::Cohort if !self.has(KueueCore::CohortGraduated) => &versions[2..],
+            _ if self.has(KueueApi::V1Beta1Dropped) => &versions[..1],
             _ if self.has(KueueApi::V1Beta2Served) => &versions[..2],
             _ => &versions[1..2],
         }

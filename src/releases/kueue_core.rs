@@ -13,6 +13,12 @@ behaviours! {
         // The process.
         PriorityWorkQueues("priority-work-queues", "0.17..", "", "")
             "Controllers use controller-runtime's priority queue, in which adding a key cancels its timer.",
+        WorkersAwaitHandlers("workers-await-handlers", "0.17..", "", "")
+            "A controller's workers start only when its handlers have been through their first lists.",
+        RelistReportsDeletionsFirst("relist-reports-deletions-first", "0.13..", "", "")
+            "A relist tells the handlers of deletions before anything else.",
+        NegativeQpsUnlimited("negative-qps-unlimited", "0.12.6..0.13, 0.13.1..", "", "")
+            "A negative `clientConnection.qps` lifts the limit, where it let no request through after the burst.",
         VariantClientLimitPerKind("client-limit-per-kind", "", "", "")
             "The client's rate limit applies to each kind apart, as in the manager that upstream's benchmark runs.",
 
@@ -35,6 +41,8 @@ behaviours! {
             "The write that preempts a Workload carries no resource version.",
         RequestsComparedByValue(not "pending-status-always-patched", "0.9.0..0.10.6, 0.11.0..0.11.5", "kueue#5110", "")
             "Quantities in `status.resourceRequests` are compared by form, so every failed attempt sends a patch.",
+        QuantitiesCanonical(not "admission-quantity-rewritten", "..0.13.9, 0.14.0..0.14.4", "kueue#7430", "")
+            "A status update respells a decimal memory usage and so comes to own it, after which the admission cannot be cleared.",
 
         // Requests.
         PartialAdmissionChargedAsAdmitted(not "partial-admission-overcharged", "0.4..0.8.2", "kueue#3118", "kueue/partial-charge-0.8.1")
@@ -45,6 +53,26 @@ behaviours! {
             "A Pod's own `resources.requests` replace those of its containers.",
         PodLevelLimitsDefaulted("pod-level-limits-defaulted", "0.17.7..0.18, 0.18.3..", "kueue#12334", "")
             "A Pod's own `resources` get LimitRange defaults, and its limits stand in for missing requests.",
+        PodRequestsCoverContainers("pod-requests-cover-containers", "0.20..", "kueue#16047", "")
+            "A Pod's own requests count for no less than those of its containers together.",
+        LimitsBeforeLimitRange(not "limit-range-default-beats-limit", "..0.19.3", "kueue#15023", "")
+            "A container with only a limit is charged the LimitRange's default request, though its Pod requests the limit.",
+        TransformationsExact(not "transformation-rounds-input", "..0.17.7, 0.18.0..0.18.3", "kueue#12953", "")
+            "A request is rounded up to whole units before it is transformed.",
+        RetainedInputUntouched(not "transformation-alters-retained-input", "..0.18.5, 0.19.0..0.19.1", "kueue#13986", "")
+            "`multiplyBy` scales a retained input too, and a negative output lowers what is retained.",
+        ExcludedInputTransformed("excluded-input-transformed", "0.20..", "kueue#16041", "")
+            "A resource that is excluded from quota is still the input of its transformation.",
+        ExcludedMultiplierApplied("excluded-multiplier-applied", "0.20..", "kueue#15954", "")
+            "A resource that is excluded from quota still multiplies a transformation.",
+        MillicoresSaturate(not "millicores-overflow", "..0.18", "kueue#11139", "")
+            "A CPU request of more than 2^63 millicores wraps around.",
+        PodSetTotalsSaturate(not "pod-set-total-overflows", "..0.18", "kueue#11182", "")
+            "A Pod's request times the count of Pods wraps around past 2^63.",
+        PodSetSumsSaturate(not "pod-set-sum-overflows", "..0.16.8, 0.17.0..0.17.3", "kueue#11137", "")
+            "The sum of two pod sets' requests wraps around past 2^63, and then fits any quota.",
+        LargeQuantitiesSaturate(not "large-quantity-overflows", "..0.18.5, 0.19.0..0.19.1", "kueue#14042", "")
+            "A transformed amount of more than 2^63 units wraps around.",
 
         // The Workload controller.
         NoUngatedOwnerCheck(not "workload-finished-owner-unseen", "0.16.6..0.16.8, 0.17.1..0.17.3", "kueue#11296", "")
@@ -57,6 +85,16 @@ behaviours! {
             "The reason `InactiveWorkload` is spelt `Deactivated`, and a cause follows it after `DueTo`.",
         OldDeactivationReasonIgnored(not "old-deactivation-reason-read", "0.10..0.12", "kueue#3593", "")
             "A Workload that an older release evicted as `InactiveWorkload` can still be reactivated.",
+        ReactivatedAfterAnyCause(not "reactivation-ignored-after-cause", "..0.19.3", "kueue#14874", "")
+            "A Workload that Kueue itself deactivated is not requeued when it is reactivated.",
+        RejectionReachesEvicted(not "rejection-ignored-once-evicted", "..0.19.3", "kueue#14309", "")
+            "A check that rejects a Workload during its eviction does not deactivate it.",
+        BackoffRequeueAdjusted(not "backoff-requeue-drops-defaults", "..0.20", "kueue#15096", "")
+            "A Workload that is queued at the end of its backoff lacks the requests that limits, LimitRanges and overhead give.",
+        LimitRangeEditWakes("limit-range-edit-wakes", "0.19.3..", "kueue#14967", "")
+            "Changing a LimitRange's bounds, or deleting it, retries the parked Workloads of its namespace.",
+        PriorityClassSyncedInParallel("priority-class-synced-in-parallel", "0.19.3..", "kueue#14737", "")
+            "The Workloads of a changed WorkloadPriorityClass are updated several at a time.",
         RejectionTargetsDeactivation("rejection-targets-deactivation", "0.9.1..", "kueue#3350", "kueue/checks-retry-and-reject-0.19.2")
             "A rejected check sets `DeactivationTarget` instead of `spec.active`.",
         CheckEvictionBacksOff("check-eviction-backs-off", "0.9..", "kueue#3375", "kueue/checks-retry-and-reject-0.19.2")
@@ -95,13 +133,13 @@ behaviours! {
             "A Workload that is on hold or waits for replacement Pods is not queued.",
         DeletionAlwaysWakes("deletion-always-wakes", "0.14.8..0.15, 0.15.3..", "", "")
             "Deleting any Workload, and not only one with a reservation, drops it from the cache and retries the parked ones.",
-        BatchedRequeue("batched-requeue", "0.15.5..0.16, 0.16.2..", "", "scheduler/quota-raised-and-lowered-0.19.2")
+        BatchedRequeue("batched-requeue", "0.15.5..0.16, 0.16.2..", "kueue#9232", "scheduler/quota-raised-and-lowered-0.19.2")
             "Parked Workloads are retried a second after the cause, once for each cohort tree.",
-        InFlightHeadKeptOut("in-flight-head-kept-out", "0.15.6..0.16, 0.16.3..", "kueue#9661", "")
+        InFlightHeadKeptOut("in-flight-head-kept-out", "0.15.6..0.16, 0.16.3..", "kueue#9598, kueue#9661", "")
             "An update does not put the head under examination back in the heap. A later one retries it if its spec has changed.",
-        RequeueAdjustsResources("requeue-adjusts-resources", "0.15.7..0.16, 0.16.4..", "", "scheduler/effective-requests-0.19.2")
+        RequeueAdjustsResources("requeue-adjusts-resources", "0.15.7..0.16, 0.16.4..", "kueue#9894", "scheduler/effective-requests-0.19.2")
             "A requeued head gets its LimitRange and RuntimeClass defaults again.",
-        RequeueChecksAdmissible("requeue-checks-admissible", "0.16.8..0.17, 0.17.3..", "", "")
+        RequeueChecksAdmissible("requeue-checks-admissible", "0.16.8..0.17, 0.17.3..", "kueue#11014", "")
             "A head that has meanwhile finished or been deactivated is not requeued.",
         RequeueRecomputesRequests("requeue-recomputes-requests", "0.18.5..", "", "")
             "A requeued head has the requests of its newest spec.",
@@ -111,13 +149,23 @@ behaviours! {
             "Editing a ResourceFlavor's labels, taints or tolerations retries the parked Workloads.",
         InactiveQueueLends("inactive-queue-lends", "0.9..", "", "")
             "The quota and usage of an inactive ClusterQueue count in its cohort.",
+        QueueDeletionRecomputesCohort(not "deleted-queue-still-lends", "0.9..0.11.9, 0.12.0..0.12.5", "kueue#5985", "")
+            "A cohort keeps a deleted ClusterQueue's quota until something else in its tree changes.",
+        CohortDeletionRecomputesParent(not "deleted-cohort-still-lends", "0.9..0.16.7, 0.17.0..0.17.2", "kueue#10797", "")
+            "A cohort keeps a deleted child Cohort's quota until something else in its tree changes.",
+        ShapeCoversTotalRequests("shape-covers-total-requests", "0.18..", "", "")
+            "A Workload's shape includes the requests that it is charged, and not only those in its templates.",
+        FailedPreemptorLosesPlace("failed-preemptor-loses-place", "0.19.3..", "kueue#14863", "")
+            "A preemptor whose evictions all failed no longer keeps its place at the head of its queue.",
+        DroppedHeadForgotten("dropped-head-forgotten", "0.19.3..", "kueue#13885", "")
+            "A head that is not requeued where it came from stops counting as pending there at once.",
 
         // Queue statuses.
         InactiveReasonsDetailed("inactive-reasons-detailed", "0.9..", "kueue#3127", "kueue/missing-queue-objects-0.19.2")
             "An inactive ClusterQueue names what it misses, and tells a missing check from an inactive one.",
         DependencyChangesBatched("dependency-changes-batched", "0.11..", "", "kueue/missing-queue-objects-0.19.2")
             "A ClusterQueue's status follows a change of its flavors or checks after a second, rather than at once.",
-        TerminatingStatusWritten("terminating-status-written", "0.18.5..0.19, 0.19.1..", "", "kueue/delete-queues-in-use-0.19.2")
+        TerminatingStatusWritten("terminating-status-written", "0.18.5..0.19, 0.19.1..", "kueue#13680", "kueue/delete-queues-in-use-0.19.2")
             "A deleted ClusterQueue that still holds Workloads keeps its status up to date.",
         LocalQueueReadyMessage("local-queue-ready-message", "0.10.5..0.11, 0.11.4..", "", "kueue/succeed-and-fail-0.19.2")
             "A ready LocalQueue's message ends in `localQueue` rather than `clusterQueue`.",
@@ -129,6 +177,10 @@ behaviours! {
             "A Cohort has a status, and is reconciled whenever a ClusterQueue below it changes.",
         CohortCycleRetried("cohort-cycle-retried", "0.18..", "", "")
             "The reconcile of a Cohort that is part of a cycle fails and is retried.",
+        CohortCycleDeactivatesQueue("cohort-cycle-deactivates-queue", "0.20..", "kueue#13774", "")
+            "A ClusterQueue below a cycle of Cohorts is inactive, with the reason `CohortCycleDetected`.",
+        UnchangedQueueStatusSkipped(not "queue-status-always-written", "..0.20", "kueue#15237", "")
+            "Every reconcile of a ClusterQueue, a LocalQueue or a Cohort writes its status, changed or not.",
 
         // Flavor assignment.
         FlavorTolerationsCount("flavor-tolerations-count", "0.9.2..", "kueue#3722", "scheduler/flavor-taints-0.19.2")
@@ -151,12 +203,18 @@ behaviours! {
             "Between flavors that are otherwise equal, the one that borrows less after preemption wins.",
         FlavorsRankedByDistance("flavors-ranked-by-distance", "0.13.5..", "kueue#7024", "")
             "Borrowing from a nearer cohort counts as borrowing less.",
-        PreferenceAsNamed(not "fungibility-preference-swapped", "0.15.0..0.16.2", "", "")
+        PreferenceAsNamed(not "fungibility-preference-swapped", "0.15.0..0.16.2", "kueue#9464", "")
             "The two values of `flavorFungibility.preference` have each other's meaning.",
         VictimlessFlavorLast("victimless-flavor-last", "0.18.5..0.19, 0.19.1..", "kueue#13896", "")
             "Under `PreemptionOverBorrowing`, a flavor with no victims loses to one that borrows.",
         SliceChargedByDifference("slice-charged-by-difference", "0.15.5..0.16, 0.16.2..", "kueue#9322", "")
             "The assignment of a replacement slice uses only what it adds to the old one.",
+        ComparisonTolerations("comparison-tolerations", "0.16..", "", "")
+            "A toleration with the operator `Gt` or `Lt` can tolerate a flavor's taint.",
+        UncoveredRequestDecidesReason("uncovered-request-decides-reason", "0.20..", "kueue#15304", "")
+            "A request for a resource that the ClusterQueue lacks gives `NoMatchingFlavor`, whatever else is requested.",
+        ReplacedSliceInOwnNamespace(not "slice-replaces-across-namespaces", "0.13..0.17.8, 0.18.0..0.18.4", "kueue#13071", "")
+            "A slice can name a Workload of another namespace as the one that it replaces, and so have it finished.",
 
         // The cycle.
         CohortUsageTrackedInCycle(not "cohort-same-cycle-overadmission", "0.3.0..0.3.2", "kueue#805", "")
@@ -179,17 +237,19 @@ behaviours! {
             "Simulating a preemption takes the victims' usage from the preemptor's queue, wherever they run.",
         FailedPreemptionRetried("failed-preemption-retried", "0.13.10..0.14, 0.14.5..", "kueue#7665", "")
             "A head whose evictions all failed goes back to the heap.",
-        SliceReplacedAfterAdmission("slice-replaced-after-admission", "0.16.9..0.17, 0.17.4..", "", "kueue/elastic-scale-0.19.2")
+        SliceReplacedAfterAdmission("slice-replaced-after-admission", "0.16.9..0.17, 0.17.4..", "kueue#11195", "kueue/elastic-scale-0.19.2")
             "The old slice is finished after the new one's admission is stored, and not before.",
         ValidationErrorsListed("validation-errors-listed", "0.9.4..0.10, 0.10.2..", "", "")
             "Invalid requests are reported as field errors.",
         NamespaceMessageLowerCase("namespace-message-lower-case", "0.18.5..", "kueue#12510", "scheduler/namespace-selector-0.19.2")
             "The message for a namespace that the ClusterQueue does not select begins in lower case.",
+        BorrowingRankedAtEachLevel("borrowing-ranked-at-each-level", "0.15.8..0.16, 0.16.5..", "kueue#10149", "")
+            "Under `FairSharingPrioritizeNonBorrowing`, each cohort asks whether its own child would borrow, not the ClusterQueue.",
 
         // Preemption.
         PartialPreemptsReducedSize(not "partial-preempts-full-size", "..0.8.2", "kueue#2826", "")
             "Victims for a reduced size are chosen to make room for the full size.",
-        PreemptionIgnoresPodCount("preemption-ignores-pod-count", "0.18..", "", "")
+        PreemptionCountsPods(not "preemption-ignores-pod-count", "0.18..0.20", "kueue#16167", "")
             "Victims are chosen without regard to the quota for the resource `pods`.",
         HierarchicalPreemption("hierarchical-preemption", "0.12..", "kueue#4806", "")
             "Classic preemption sorts candidates into classes by the cohort tree, and borrowing has a level.",

@@ -7,6 +7,8 @@ mod table;
 
 mod component;
 mod fields;
+mod fixes;
+mod gate_rules;
 mod jobset;
 mod kubernetes;
 mod kueue_api;
@@ -22,6 +24,7 @@ mod version;
 
 pub use self::{
     component::Component,
+    fixes::{FixAccount, UpstreamFix, kueue_fixes},
     jobset::{JobSetBehaviour, JobSetGate},
     kubernetes::{Api, K8sGate, Kcm},
     kueue_api::KueueApi,

@@ -29,5 +29,9 @@ behaviours! {
             "A launcher that runs as a worker has index 0, and the workers' index labels start at 1.",
         PublishNotReady("mpijob-publish-not-ready", "0.7..", "mpi-operator#703", "")
             "The Service publishes Pods that are not ready when the launcher runs as a worker.",
+        WorkerSearchDomain("mpijob-worker-search-domain", "0.5..", "", "")
+            "A worker has its Service's domain among its DNS searches.",
+        RelistReportsDeletionsFirst("mpijob-relist-reports-deletions-first", "0.7..", "", "")
+            "A relist tells the handlers of deletions before anything else.",
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Behaviour, Component, Gate, Range, Switch, Version,
-    table::{Position, TABLES},
+    table::{Position, WORDS},
 };
 use crate::api::FieldSet;
 
@@ -17,10 +17,10 @@ pub struct Release {
     pub version: Version,
     /// The fields of Jobs and Pods that its Kubernetes types lack.
     pub unknown_fields: FieldSet,
-    bits: [u128; TABLES],
+    bits: [u128; WORDS],
 }
 
-fn covers(range: &str, version: Version) -> bool {
+pub(super) fn covers(range: &str, version: Version) -> bool {
     range.parse::<Range>().expect("the table's ranges are well formed").contains(version)
 }
 
@@ -36,7 +36,7 @@ impl Release {
     }
 
     fn resolve(component: Component, version: Version) -> Self {
-        let mut release = Self { component, version, unknown_fields: FieldSet::default(), bits: [0; TABLES] };
+        let mut release = Self { component, version, unknown_fields: FieldSet::default(), bits: [0; WORDS] };
         for behaviour in super::behaviours() {
             release.set_behaviour(behaviour, covers(behaviour.releases, version));
         }
@@ -76,6 +76,10 @@ impl Release {
         match (covers(gate.on, version), on) {
             (true, true) => Ok(()),
             (true, false) => Err(format!("feature gate {} is locked to true in {component} {version}", gate.name)),
+            (false, false) if self.locks_off(gate) => Ok(()),
+            (false, true) if self.locks_off(gate) => {
+                Err(format!("feature gate {} is locked to false in {component} {version}", gate.name))
+            }
             (false, _) => {
                 Err(format!("{component} {version} has no feature gate {} (releases {})", gate.name, gate.settable))
             }
@@ -83,10 +87,10 @@ impl Release {
     }
 
     fn get(&self, at: Position) -> bool {
-        self.bits[at.table] >> at.bit & 1 == 1
+        self.bits[at.word] >> at.bit & 1 == 1
     }
 
     fn set(&mut self, at: Position, on: bool) {
-        self.bits[at.table] = self.bits[at.table] & !(1 << at.bit) | u128::from(on) << at.bit;
+        self.bits[at.word] = self.bits[at.word] & !(1 << at.bit) | u128::from(on) << at.bit;
     }
 }

@@ -2,8 +2,11 @@
 
 use super::Component;
 
-/// How many enums of switches there are. Each has one word of a release's bit set.
-pub const TABLES: usize = 10;
+/// How many enums of switches there are.
+const TABLES: usize = 10;
+const WORDS_PER_TABLE: usize = 2;
+/// The size of a release's bit set.
+pub const WORDS: usize = TABLES * WORDS_PER_TABLE;
 
 /// A behaviour or a feature gate, as model code names it.
 pub trait Switch: Copy {
@@ -13,8 +16,16 @@ pub trait Switch: Copy {
 /// Where a switch is kept in a release's bit set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
-    pub table: usize,
+    pub word: usize,
     pub bit: u32,
+}
+
+impl Position {
+    pub const fn new(table: usize, row: u32) -> Self {
+        let word = (row / u128::BITS) as usize;
+        assert!(table < TABLES && word < WORDS_PER_TABLE, "a release's bit set has no room for this switch");
+        Self { word: table * WORDS_PER_TABLE + word, bit: row % u128::BITS }
+    }
 }
 
 /// A way in which some releases of a component differ from others.
@@ -56,7 +67,7 @@ macro_rules! switches {
 
         impl $name {
             const fn at(self) -> super::table::Position {
-                super::table::Position { table: $table, bit: self as u32 }
+                super::table::Position::new($table, self as u32)
             }
         }
 

@@ -26,3 +26,4 @@ pub mod table;
 mod tables;
 pub mod timeline;
 pub mod trace;
+pub mod upgrade;

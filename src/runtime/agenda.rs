@@ -33,6 +33,11 @@ pub enum Lane {
 }
 
 impl Lane {
+    /// A process's timer for its next resync, which is the one timer that has no key.
+    pub(super) fn resync(component: Component) -> Self {
+        Self::Timer(component, 0, 0)
+    }
+
     pub fn component(self) -> Component {
         match self {
             Self::User => Component::User,
@@ -49,6 +54,8 @@ pub struct Timing {
     pub request: Duration,
     /// What each webhook call adds to that.
     pub webhook: Duration,
+    /// What checking Pod templates against a CRD's schema adds, to a write of an operator's job but not of its status.
+    pub templates: Duration,
     pub reply: Duration,
     pub watch: Duration,
     /// From one goroutine to another.
@@ -62,6 +69,7 @@ impl Timing {
     pub const REAL: Self = Self {
         request: Duration::from_micros(3_500),
         webhook: Duration::from_micros(2_500),
+        templates: Duration::from_micros(5_000),
         reply: Duration::from_micros(1_000),
         watch: Duration::from_micros(900),
         handoff: Duration::from_micros(50),
@@ -72,6 +80,7 @@ impl Timing {
     pub const INSTANT: Self = Self {
         request: Duration::from_nanos(1),
         webhook: Duration::ZERO,
+        templates: Duration::ZERO,
         reply: Duration::from_nanos(1),
         watch: Duration::from_nanos(1),
         handoff: Duration::from_nanos(1),

@@ -53,8 +53,10 @@ impl Ctx {
         let latency = self.0.world.borrow().latency(&request);
         let reply = self.call(|local, lane| {
             let throttled = local.take_token(request.key.kind);
-            local.agenda.after(throttled + latency, lane);
-            Call::Sent { request, throttled, stalled: false }
+            if let Some(wait) = throttled {
+                local.agenda.after(wait + latency, lane);
+            }
+            Call::Sent { request, throttled: throttled.unwrap_or_default(), stalled: false }
         });
         reply.await.map(|object| object.expect("an accepted request returns its object"))
     }
@@ -80,16 +82,19 @@ impl Ctx {
 }
 
 impl Local<'_> {
-    /// Draws on the controller's client for one request, and returns the wait. Call it for a request that is not
-    /// modelled but uses up the rate limit, such as an Event.
-    pub fn take_token(&mut self, kind: Kind) -> Duration {
+    /// Draws on the controller's client for one request, and returns the wait, or `None` if it would never end. Call it
+    /// for a request that is not modelled but uses up the rate limit, such as an Event.
+    pub fn take_token(&mut self, kind: Kind) -> Option<Duration> {
         let program = self.cache.program;
         let index = program.controllers[usize::from(self.controller)].client;
         let client = &program.clients[index];
-        if client.qps <= 0.0 {
-            return Duration::ZERO;
+        if client.qps < 0.0 {
+            return Some(Duration::ZERO);
         }
         let bucket = self.inner.buckets.entry((index as u8, client.bucket_of(kind))).or_default();
-        bucket.reserve(self.cache.now, client.qps, client.burst)
+        if client.qps == 0.0 {
+            return bucket.spend(client.burst).then_some(Duration::ZERO);
+        }
+        Some(bucket.reserve(self.cache.now, client.qps, client.burst))
     }
 }

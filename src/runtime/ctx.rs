@@ -11,6 +11,7 @@ use super::{
 use crate::{
     api::{Key, Note, Object, OfKind, Str, Time, Typed},
     apiserver::{Index, Read},
+    events::What,
     releases::{Component, Release, Switch},
 };
 
@@ -138,10 +139,18 @@ impl Ctx {
 
     /// Waits as part of the work, so the world is not settled meanwhile.
     pub async fn sleep(&self, time: Duration) {
+        self.pause(What::Wake, |handoff| time.max(handoff)).await;
+    }
+
+    /// A scheduling point before a snapshot is taken, which the ordinary schedule passes in no time.
+    pub async fn yield_before_snapshot(&self) {
+        self.pause(What::Snapshot, |_| Duration::ZERO).await;
+    }
+
+    async fn pause(&self, what: What, time: impl FnOnce(Duration) -> Duration) {
         let begin = |local: &mut Local, lane| {
-            let at = local.agenda.clock() + time.max(local.agenda.timing.handoff);
-            local.agenda.at(at, lane, false, None);
-            Call::Asleep
+            local.agenda.after(time(local.agenda.timing.handoff), lane);
+            Call::Asleep(what)
         };
         drop(self.call(begin).await);
     }

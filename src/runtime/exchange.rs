@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Lane, World, agenda::TaskId, task::Call, webhook::Chain};
 use crate::{
     api::{Object, Typed},
-    apiserver::{Body, Decision, Error, Read, Reason, Request, Server},
+    apiserver::{Body, Decision, Error, Part, Read, Reason, Request, Server},
     events::{Actor, Exchange, Fact, Fault, Outcome, What, Workings},
     releases::Component,
 };
@@ -32,7 +32,12 @@ impl World {
 
     /// How long a request takes to land.
     pub fn latency(&self, request: &Request) -> Duration {
-        self.agenda.timing.request + self.agenda.timing.webhook * self.webhook_count(request)
+        let (timing, kind) = (self.agenda.timing, request.key.kind);
+        let has_templates = kind.is_custom()
+            && kind.is_job()
+            && request.part == Part::Main
+            && !matches!(request.body, Body::Get | Body::Delete(_));
+        timing.request + timing.webhook * self.webhook_count(request) + timing.templates * u32::from(has_templates)
     }
 
     /// Whether [`Fault::WebhookDown`] would make a difference to a request.
@@ -122,7 +127,7 @@ impl World {
             return Err(injected());
         }
         if !self.is_running(Component::ApiServer) {
-            return Err(Error::new(Reason::Internal, "the API server does not answer"));
+            return Err(Error::new(Reason::Injected, "the API server does not answer"));
         }
         Server { store: &self.store, release: &self.api_release, admission, now: self.now().stamp() }.decide(request)
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{Cache, Lane, Timing, World, process::Process};
 use crate::{
-    api::{Key, Kind, Object, Typed, Unhashed},
+    api::{Key, Kind, Object, Time, Typed, Unhashed},
     apiserver::Table,
     events::State,
     releases::Component,
@@ -66,13 +66,44 @@ impl<'a> WatchEvent<'a, Object> {
     }
 }
 
+impl<T: Typed> WatchEvent<'_, T> {
+    /// Whether it only repeats what the cache had, as a resync does, and a relist for an object that has not changed.
+    pub fn is_repeat(self) -> bool {
+        matches!(self, Self::Updated { old, new } if old.meta().resource_version == new.meta().resource_version)
+    }
+}
+
+/// How an event came to the cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Arrival {
+    Watched,
+    /// From the list that the process made when it started.
+    FirstList,
+    /// From a later list. A deletion then shows the last copy that the cache had: its final state is unknown.
+    Relisted,
+    /// It repeats what the cache had.
+    Repeated,
+}
+
+/// What differs between the informers of one release of client-go or controller-runtime and another.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Informers {
+    pub relist_reports_deletions_first: bool,
+    /// How often the handlers are told again of everything in the caches.
+    pub resync_period: Option<Duration>,
+}
+
+impl Informers {
+    /// controller-runtime's `SyncPeriod`, without its jitter.
+    pub const SYNC_PERIOD: Duration = Duration::from_secs(10 * 60 * 60);
+}
+
 /// An event on its way from the cache to a handler.
 #[derive(Clone, Debug, Hash)]
 pub struct Delivery {
     old: Option<Object>,
     new: Option<Object>,
-    /// It comes from the list that the process made when it started.
-    is_initial: bool,
+    arrival: Arrival,
     /// The watch's cursor before this event.
     cursor: Unhashed<u64>,
     cause: Unhashed<u32>,
@@ -86,7 +117,7 @@ impl Delivery {
     /// A real process is through its first lists before its workers get going, unless something delays a handler.
     /// With no time between them, handlers go through their lists in the order in which they were added.
     fn hop(&self, timing: Timing) -> Duration {
-        if self.is_initial { Duration::ZERO } else { timing.handoff }
+        if self.arrival == Arrival::FirstList { Duration::ZERO } else { timing.handoff }
     }
 
     pub fn key(&self) -> Option<Key> {
@@ -105,6 +136,11 @@ impl Process {
         let watches = if self.state == State::Stopped { [None; 2] } else { self.program.0.watch_of[kind.slot()] };
         watches.into_iter().flatten().map(usize::from)
     }
+}
+
+/// Each object of a cache, as both sides of an update.
+fn repeats(table: &Table, cursor: u64) -> impl Iterator<Item = (Object, Object)> {
+    table.list(cursor).into_iter().map(|object| (object.clone(), object.clone()))
 }
 
 /// A table keeps this many changes before the world looks for some to forget.
@@ -156,28 +192,60 @@ impl World {
             self.agenda.at(at, Lane::Watch(component, watch), false, None);
         }
         self.process_mut(component).cursors[usize::from(watch)] += 1;
-        self.distribute(component, watch, cursor, false, [(old, new)]);
+        self.distribute(component, watch, cursor, Arrival::Watched, [(old, new)]);
         cause
     }
 
-    /// Brings the cache up to date at once. Handlers get one event for each object that differs, deletions last.
+    /// Brings the cache up to date at once. Handlers get one event for each object that exists or is newly gone.
     pub(super) fn relist(&mut self, component: Component, watch: u8) {
         let (table, cursor) = self.watched(component, watch);
-        let mut merged = BTreeMap::new();
+        let mut merged =
+            BTreeMap::from_iter(repeats(table, cursor).map(|(old, new)| (old.key(), (Some(old), Some(new)))));
         for change in table.after(cursor) {
-            merged.entry(change.key).or_insert_with(|| (change.old.clone(), None)).1 = change.new.clone();
+            merged.entry(change.key).or_default().1 = change.new.clone();
         }
         let (head, mut events) = (table.head(), Vec::from_iter(merged.into_values()));
-        events.sort_by_key(|(_, new)| new.is_none());
-        self.process_mut(component).cursors[usize::from(watch)] = head;
-        self.distribute(component, watch, cursor, false, events);
+        let process = self.process_mut(component);
+        let deletions_first = process.program.0.informers.relist_reports_deletions_first;
+        events.sort_by_key(|(_, new)| new.is_none() != deletions_first);
+        process.cursors[usize::from(watch)] = head;
+        self.distribute(component, watch, cursor, Arrival::Relisted, events);
+    }
+
+    /// Puts a resync on the agenda if it is due before something else that is. So resyncs alone keep no run going.
+    pub(super) fn schedule_resync_before(&mut self, next: Time) -> bool {
+        let due = self.processes().filter_map(|(component, process)| Some((process.resync_at?, component))).min();
+        self.earliest_resync = due.map(|(at, _)| at);
+        let Some((at, component)) = due.filter(|(at, _)| *at < next) else { return false };
+        self.process_mut(component).resync_at = None;
+        self.agenda.at(at, Lane::resync(component), true, None);
+        true
+    }
+
+    /// Sets the time of a process's next resync.
+    pub(super) fn plan_resync(&mut self, component: Component) {
+        let now = self.now();
+        let process = self.process_mut(component);
+        process.resync_at = process.program.0.informers.resync_period.map(|period| now + period);
+        let planned = process.resync_at;
+        self.earliest_resync = self.earliest_resync.into_iter().chain(planned).min();
+    }
+
+    /// Tells a process's handlers again of everything in its caches.
+    pub(super) fn resync(&mut self, component: Component) {
+        for watch in 0..self.process_mut(component).cursors.len() as u8 {
+            let (table, cursor) = self.watched(component, watch);
+            let events = Vec::from_iter(repeats(table, cursor).map(|(old, new)| (Some(old), Some(new))));
+            self.distribute(component, watch, cursor, Arrival::Repeated, events);
+        }
+        self.plan_resync(component);
     }
 
     /// Tells a new process's handlers of everything that exists.
     pub(super) fn list(&mut self, component: Component, watch: u8) {
         let (table, cursor) = self.watched(component, watch);
         let events: Vec<_> = table.list(cursor).into_iter().map(|object| (None, Some(object.clone()))).collect();
-        self.distribute(component, watch, cursor, true, events);
+        self.distribute(component, watch, cursor, Arrival::FirstList, events);
     }
 
     fn distribute(
@@ -185,7 +253,7 @@ impl World {
         component: Component,
         watch: u8,
         cursor: u64,
-        is_initial: bool,
+        arrival: Arrival,
         events: impl IntoIterator<Item = (Option<Object>, Option<Object>)>,
     ) {
         let process = self.processes[component as usize].as_deref_mut().expect("a watch has a process");
@@ -193,14 +261,16 @@ impl World {
         let cache = Cache { store: &self.store, program, cursors, now: self.agenda.now() };
         for (old, new) in events {
             let (cursor, cause) = (Unhashed(cursor), Unhashed(self.agenda.step));
-            let delivery = Delivery { old, new, is_initial, cursor, cause };
+            let is_repeat = WatchEvent::between(old.as_ref(), new.as_ref()).is_some_and(WatchEvent::is_repeat);
+            let delivery =
+                Delivery { old, new, arrival: if is_repeat { Arrival::Repeated } else { arrival }, cursor, cause };
             let Some(event) = delivery.event() else { continue };
             for &index in &program.watches[usize::from(watch)].handlers {
                 let handler = &program.handlers[usize::from(index)];
                 if !(handler.filter)(&cache, event) {
                     continue;
                 }
-                if is_initial {
+                if arrival == Arrival::FirstList {
                     inner.queues[usize::from(handler.controller)].syncing += 1;
                 }
                 let inbox = &mut inner.inboxes[usize::from(index)];
@@ -222,10 +292,11 @@ impl World {
         if let Some(next) = inbox.front() {
             local.agenda.after(next.hop(local.agenda.timing), Lane::Handler(component, index));
         }
+        local.arrival = delivery.arrival;
         if let Some(event) = delivery.event() {
             (handler.run)(&mut local, event);
         }
-        if delivery.is_initial {
+        if delivery.arrival == Arrival::FirstList {
             let mut queue = local.own_queue();
             queue.queue.syncing -= 1;
             queue.wake();

@@ -8,7 +8,7 @@ use crate::api::{Kind, Time};
 #[derive(Clone, Copy, Debug)]
 pub struct Client {
     pub name: &'static str,
-    /// Requests a second. Zero or less is no limit.
+    /// Requests a second. A negative rate is no limit, and at zero nothing is sent once the burst is spent.
     pub qps: f64,
     pub burst: u32,
     pub sharing: Sharing,
@@ -25,7 +25,19 @@ pub enum Sharing {
 }
 
 impl Client {
-    pub const UNLIMITED: Self = Self { name: "", qps: 0.0, burst: 0, sharing: Sharing::All };
+    pub const UNLIMITED: Self = Self { name: "", qps: -1.0, burst: 0, sharing: Sharing::All };
+
+    /// The limits of a `rest.Config`, in which zero asks for client-go's default.
+    pub fn of_rest_config(name: &'static str, qps: f64, burst: u32, sharing: Sharing) -> Self {
+        const DEFAULT_QPS: f64 = 5.0;
+        const DEFAULT_BURST: u32 = 10;
+        Self {
+            name,
+            qps: if qps == 0.0 { DEFAULT_QPS } else { qps },
+            burst: if burst == 0 { DEFAULT_BURST } else { burst },
+            sharing,
+        }
+    }
 
     pub(super) fn bucket_of(&self, kind: Kind) -> u8 {
         match self.sharing {
@@ -64,6 +76,13 @@ impl Backoff {
 pub struct Bucket(Time);
 
 impl Bucket {
+    /// Takes a token from a bucket that never fills again, and so counts them instead. Returns whether one was left.
+    pub(super) fn spend(&mut self, burst: u32) -> bool {
+        let is_left = self.0.0 < burst.into();
+        self.0.0 += i64::from(is_left);
+        is_left
+    }
+
     /// Takes a token, and returns how long to wait for it.
     pub fn reserve(&mut self, now: Time, qps: f64, burst: u32) -> Duration {
         let interval = Duration::from_nanos((1e9 / qps) as u64);

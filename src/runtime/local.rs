@@ -3,7 +3,7 @@
 use std::{fmt, hash::Hash, ops::Deref};
 
 use super::{
-    Cache, Ctx, Lane, Next,
+    Arrival, Cache, Ctx, Lane, Next,
     agenda::{Agenda, TaskId},
     memory::{self, Remembered},
     process::Inner,
@@ -18,6 +18,8 @@ use crate::{
 /// A process's caches, memory and work queues. To read the cache while memory is borrowed, copy `cache` out first.
 pub struct Local<'a> {
     pub cache: Cache<'a>,
+    /// In a handler, how its event came to the cache.
+    pub arrival: Arrival,
     pub(super) controller: u8,
     pub(super) inner: &'a mut Inner,
     pub(super) agenda: &'a mut Agenda,
@@ -53,6 +55,15 @@ impl Local<'_> {
     /// The work queue of the controller that is running.
     pub fn own_queue(&mut self) -> QueueHandle<'_> {
         self.queue_at(self.controller)
+    }
+
+    /// What controller-runtime's own handlers do with a key. One that is queued only because its object was listed
+    /// at the start, or has not changed, gets the low priority.
+    pub fn enqueue_request(&mut self, key: Key) {
+        match self.arrival {
+            Arrival::FirstList | Arrival::Repeated => self.own_queue().add_to_backlog(key),
+            Arrival::Watched | Arrival::Relisted => self.own_queue().add(key),
+        }
     }
 
     /// The work queue of any controller of this process.

@@ -29,7 +29,7 @@ pub use self::{
     agenda::{Lane, Pending, Timing},
     ctx::{Ctx, Logged},
     exchange::{Stalled, WEBHOOK_TIMEOUT},
-    informer::WatchEvent,
+    informer::{Arrival, Informers, WatchEvent},
     limiter::{Backoff, Bucket, Client, Sharing},
     local::Local,
     program::{Builder, Program},

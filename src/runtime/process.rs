@@ -16,7 +16,7 @@ use super::{
     task::{Call, Task},
 };
 use crate::{
-    api::{Lookup, Shared, Unhashed},
+    api::{Lookup, Shared, Time, Unhashed},
     events::Fact,
     events::State,
     releases::Component,
@@ -31,6 +31,8 @@ pub struct Process {
     pub inner: Shared<Inner>,
     /// What came due and must wait until it runs again.
     pub parked: Vec<Pending>,
+    /// When its next resync is due, unless that is on the agenda already.
+    pub resync_at: Option<Time>,
 }
 
 /// What a process loses when it is killed.
@@ -56,7 +58,14 @@ impl Hash for Process {
 impl Process {
     fn stopped(program: Arc<Program>) -> Self {
         let (cursors, parked) = Default::default();
-        Self { program: Unhashed(program), state: State::Stopped, cursors, inner: Shared::default(), parked }
+        Self {
+            program: Unhashed(program),
+            state: State::Stopped,
+            cursors,
+            inner: Shared::default(),
+            parked,
+            resync_at: None,
+        }
     }
 }
 
@@ -77,6 +86,7 @@ impl World {
         self.processes[component as usize] = Some(process.into());
         self.facts.extend([Fact::Installed(program.installation()), Fact::Process(component, State::Running)]);
         (0..program.watches.len()).for_each(|watch| self.list(component, watch as u8));
+        self.plan_resync(component);
         self.thaw(component);
     }
 
@@ -129,12 +139,17 @@ impl World {
         }
     }
 
-    /// The process, if any, that an action must wait for: its own while paused, or an API server that is down.
+    /// The process, if any, that an action must wait for: its own while paused, or an API server that is not running.
+    /// One that has stopped refuses connections, so a controller's request fails instead. The stand-in for kubelets
+    /// has no retries of its own to model, and waits.
     pub(super) fn blocker(&self, lane: Lane) -> Option<Component> {
         if self.state(lane.component()) == Some(State::Paused) && lane != Lane::User {
             return Some(lane.component());
         }
-        let needs_server = || matches!(lane, Lane::Watch(..)) || matches!(self.call(lane), Some(Call::Sent { .. }));
+        let is_patient =
+            || self.state(Component::ApiServer) == Some(State::Paused) || lane.component() == Component::Kubelet;
+        let needs_server =
+            || matches!(lane, Lane::Watch(..)) || is_patient() && matches!(self.call(lane), Some(Call::Sent { .. }));
         (!self.is_running(Component::ApiServer) && needs_server()).then_some(Component::ApiServer)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Backoff, Cache, Client, Ctx, Local, Next, View, WatchEvent, Webhook, task::Work};
+use super::{Backoff, Cache, Client, Ctx, Informers, Local, Next, View, WatchEvent, Webhook, task::Work};
 use crate::{
     api::{Belief, Key, Kind, Object, OfKind, Topic},
     apiserver::Error,
@@ -13,6 +13,7 @@ use crate::{
 /// One release of one component, as code. It holds no state, so every world of a search shares it.
 pub struct Program {
     pub release: Release,
+    pub informers: Informers,
     /// Drops the fields that this release's client does not know, from every object that it creates or updates.
     pub forget: Option<fn(&Release, &mut Object)>,
     /// Reports what the process's memory holds, for the invariants to check.
@@ -35,7 +36,8 @@ pub struct Controller {
     pub workers: usize,
     pub backoff: Backoff,
     pub client: usize,
-    pub merges_timers: bool,
+    pub has_priority_queue: bool,
+    pub awaits_handlers: bool,
     pub reconcile: Box<dyn Fn(Ctx, Key) -> Work + Send + Sync>,
 }
 
@@ -58,6 +60,7 @@ impl Program {
     pub fn new(release: Release, config: impl Any + Send + Sync) -> Self {
         Self {
             release,
+            informers: Informers::default(),
             forget: None,
             beliefs: None,
             policies: None,
@@ -97,7 +100,8 @@ impl Program {
             workers: 1,
             backoff: Backoff::CONTROLLER,
             client: 0,
-            merges_timers: false,
+            has_priority_queue: false,
+            awaits_handlers: true,
             reconcile: Box::new(move |cx, key| Box::pin(reconcile(cx, key))),
         });
         Builder { index: self.controllers.len() - 1, program: self }
@@ -147,9 +151,15 @@ impl Builder<'_> {
         self
     }
 
-    /// As in controller-runtime's priority queue, adding a key also cancels its timer.
-    pub fn merges_timers(self, merges: bool) -> Self {
-        self.program.controllers[self.index].merges_timers = merges;
+    /// In controller-runtime's priority queue, adding a key cancels its timer, and some keys wait behind all others.
+    pub fn priority_queue(self, is_used: bool) -> Self {
+        self.program.controllers[self.index].has_priority_queue = is_used;
+        self
+    }
+
+    /// Whether its workers start only when its handlers have been through their first lists, or once the caches are full.
+    pub fn awaits_handlers(self, awaits: bool) -> Self {
+        self.program.controllers[self.index].awaits_handlers = awaits;
         self
     }
 
@@ -177,7 +187,7 @@ impl Builder<'_> {
 
     /// Reconciles each object of a kind whenever it changes.
     pub fn reconciles<T: OfKind>(self) -> Self {
-        self.watch(|local, event: WatchEvent<T>| local.own_queue().add(event.object().key()))
+        self.watch(|local, event: WatchEvent<T>| local.enqueue_request(event.object().key()))
     }
 
     /// Adds an event handler. It runs as a step of its own, after the change has reached the cache.

@@ -1,4 +1,4 @@
-//! client-go's rate-limited work queue.
+//! client-go's rate-limited work queue, and controller-runtime's priority queue.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -13,14 +13,19 @@ use crate::{
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Queue {
     ready: VecDeque<Key>,
+    /// The keys of low priority that are ready, which are taken only when no other is.
+    backlog: VecDeque<Key>,
+    /// The keys that have the low priority, whether they are dirty or wait for a timer.
+    low: Lookup<Key, ()>,
     /// With the step that added each.
     dirty: Lookup<Key, Unhashed<u32>>,
-    processing: Lookup<Key, ()>,
+    /// With whether each had the low priority, which its retry keeps.
+    processing: Lookup<Key, bool>,
     failures: Lookup<Key, u32>,
     /// When each is due, and why.
     timers: Lookup<Key, (Time, TimerPurpose)>,
     bucket: Bucket,
-    /// Events of the initial lists that its handlers have yet to see. Workers start only after them.
+    /// Events of the initial lists that its handlers have yet to see.
     pub syncing: usize,
     /// Whether a worker's lane is on the agenda.
     awake: bool,
@@ -37,7 +42,17 @@ enum TimerPurpose {
 
 impl Queue {
     pub fn next(&self) -> Option<Key> {
-        self.ready.front().copied()
+        self.ready.front().or(self.backlog.front()).copied()
+    }
+
+    /// Takes away a key's low priority. Returns whether it had that.
+    fn raise(&mut self, key: Key) -> bool {
+        !self.low.is_empty() && self.low.remove(&key).is_some()
+    }
+
+    fn make_ready(&mut self, key: Key) {
+        let is_low = !self.low.is_empty() && self.low.contains(&key);
+        if is_low { &mut self.backlog } else { &mut self.ready }.push_back(key);
     }
 }
 
@@ -53,7 +68,29 @@ pub struct QueueHandle<'a> {
 impl QueueHandle<'_> {
     /// Any number of adds give one more reconcile.
     pub fn add(&mut self, key: Key) {
-        if self.controller.merges_timers {
+        if self.queue.raise(key)
+            && let Some(at) = self.queue.backlog.iter().position(|waiting| *waiting == key)
+        {
+            self.queue.backlog.remove(at);
+            self.queue.ready.push_back(key);
+        }
+        self.mark_dirty(key);
+    }
+
+    /// Adds a key with the low priority, unless it is waiting with a higher one.
+    pub fn add_to_backlog(&mut self, key: Key) {
+        if self.controller.has_priority_queue && !self.is_waiting(key) {
+            self.queue.low.insert(key, ());
+        }
+        self.mark_dirty(key);
+    }
+
+    fn is_waiting(&self, key: Key) -> bool {
+        self.queue.dirty.contains(&key) || self.queue.timers.contains(&key)
+    }
+
+    fn mark_dirty(&mut self, key: Key) {
+        if self.controller.has_priority_queue {
             self.cancel_timer(key);
         }
         if self.queue.dirty.contains(&key) {
@@ -61,7 +98,7 @@ impl QueueHandle<'_> {
         }
         self.queue.dirty.insert(key, Unhashed(self.agenda.step));
         if !self.queue.processing.contains(&key) {
-            self.queue.ready.push_back(key);
+            self.queue.make_ready(key);
             self.wake();
         }
     }
@@ -115,7 +152,7 @@ impl QueueHandle<'_> {
         let (at, known) = (self.agenda.now() + delay, self.queue.timers.get(&key).copied());
         // A timer that stands for a retry as well as for a deadline keeps the world from being settled.
         let (at, purpose) = known.map_or((at, purpose), |(set, earlier)| (at.min(set), purpose.min(earlier)));
-        if known == Some((at, purpose)) || self.controller.merges_timers && self.queue.dirty.contains(&key) {
+        if known == Some((at, purpose)) || self.controller.has_priority_queue && self.queue.dirty.contains(&key) {
             return;
         }
         self.cancel_timer(key);
@@ -135,29 +172,37 @@ impl QueueHandle<'_> {
     pub(super) fn fire(&mut self, key: Key) {
         if self.queue.timers.get(&key).is_some_and(|(at, _)| *at <= self.agenda.clock()) {
             self.queue.timers.remove(&key);
-            self.add(key);
+            self.mark_dirty(key);
         }
     }
 
     pub(super) fn wake(&mut self) {
         let queue = &mut *self.queue;
-        let has_work = !queue.ready.is_empty() && queue.processing.len() < self.controller.workers;
-        if has_work && queue.syncing == 0 && !std::mem::replace(&mut queue.awake, true) {
+        let has_work = queue.next().is_some() && queue.processing.len() < self.controller.workers;
+        let has_started = queue.syncing == 0 || !self.controller.awaits_handlers;
+        if has_work && has_started && !std::mem::replace(&mut queue.awake, true) {
             self.agenda.after(self.agenda.timing.handoff, Lane::Worker(self.component, self.index));
         }
     }
 
     /// Returns the next key, and the step that added it.
     pub(super) fn take(&mut self) -> (Key, u32) {
-        let key = self.queue.ready.pop_front().expect("a worker wakes only for a ready key");
+        let key = self
+            .queue
+            .ready
+            .pop_front()
+            .or_else(|| self.queue.backlog.pop_front())
+            .expect("a worker wakes only for a ready key");
         let cause = self.queue.dirty.remove(&key).unwrap_or_default().0;
-        self.queue.processing.insert(key, ());
+        let was_low = self.queue.raise(key);
+        self.queue.processing.insert(key, was_low);
         self.queue.awake = false;
         self.wake();
         (key, cause)
     }
 
     pub(super) fn done(&mut self, key: Key, result: &Result<Next, Error>) {
+        let retries_low = self.queue.processing.get(&key) == Some(&true) && !self.is_waiting(key);
         match *result {
             Err(_) | Ok(Next::Requeue) => self.back_off(key, TimerPurpose::Retry),
             Ok(Next::Done | Next::Skipped) => self.forget(key),
@@ -171,9 +216,12 @@ impl QueueHandle<'_> {
             }
             Ok(Next::Keep) => {}
         }
+        if retries_low && self.is_waiting(key) {
+            self.queue.low.insert(key, ());
+        }
         self.queue.processing.remove(&key);
         if self.queue.dirty.contains(&key) {
-            self.queue.ready.push_back(key);
+            self.queue.make_ready(key);
         }
         self.wake();
     }

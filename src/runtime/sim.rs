@@ -61,6 +61,12 @@ impl Sim {
         let mut world = self.world.borrow_mut();
         loop {
             let next = *world.agenda.peek()?;
+            if world.earliest_resync.is_some_and(|at| at < next.at)
+                && !next.was_held
+                && world.schedule_resync_before(next.at)
+            {
+                continue;
+            }
             let Some(blocker) = world.blocker(next.lane) else { return Some((next, world.action(&next))) };
             world.agenda.pop();
             world.process_mut(blocker).parked.push(next);
@@ -86,9 +92,10 @@ impl Sim {
             Lane::Watch(component, watch) if fault == Some(Fault::Relist) => world.relist(component, watch),
             Lane::Watch(component, watch) => cause = world.deliver(component, watch),
             Lane::Handler(component, handler) => cause = world.handle(component, handler),
-            Lane::Timer(component, controller, _) => {
-                key.into_iter().for_each(|key| world.local(component, controller).own_queue().fire(key));
-            }
+            Lane::Timer(component, controller, _) => match key {
+                Some(key) => world.local(component, controller).own_queue().fire(key),
+                None => world.resync(component),
+            },
             Lane::Worker(component, controller) => {
                 let mut local = world.local(component, controller);
                 let key;

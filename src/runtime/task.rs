@@ -70,7 +70,7 @@ pub enum Call {
         key: Key,
         reply: Reply,
     },
-    Asleep,
+    Asleep(What),
 }
 
 #[derive(Clone, Hash)]
@@ -152,7 +152,7 @@ impl Hash for Call {
         match self {
             Self::Sent { stalled, .. } => stalled.hash(state),
             Self::Answered { reply, .. } => (2, reply).hash(state),
-            Self::Asleep => 3.hash(state),
+            Self::Asleep(_) => 3.hash(state),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{hash::Hash, sync::Arc, time::Duration};
 
 use super::{
-    Cache, Lane, Local, Pending, Program, Timing, View,
+    Arrival, Cache, Lane, Local, Pending, Program, Timing, View,
     agenda::{Agenda, TaskId},
     process::Process,
     task::{Call, Task},
@@ -26,6 +26,8 @@ pub struct World {
     pub(super) api_release: Arc<Release>,
     pub(super) processes: [Option<Shared<Process>>; Component::COUNT],
     pub(super) agenda: Agenda,
+    /// No process has a resync to put on the agenda before this.
+    pub(super) earliest_resync: Option<Time>,
     began: Time,
 }
 
@@ -39,6 +41,7 @@ impl World {
             api_release: Arc::new(api_server.release.clone()),
             processes: Default::default(),
             agenda: Agenda::new(began, timing),
+            earliest_resync: None,
             began,
         };
         world.start(api_server);
@@ -143,13 +146,15 @@ impl World {
                 (program.actor(program.handlers[usize::from(index)].controller), What::Handle, key)
             }
             Lane::Worker(_, index) => (program.actor(index), What::Take, inner.queues[usize::from(index)].next()),
+            Lane::Timer(..) if pending.key.is_none() => (Actor { component, controller: "" }, What::Timer, None),
             Lane::Timer(_, index, _) => (program.actor(index), What::Timer, pending.key),
             Lane::Call(_, id, number) => {
                 let task = inner.tasks.get(&id);
                 let (what, key) = match task.and_then(|task| task.call(number)) {
                     Some(Call::Sent { request, .. }) => (What::send(request), Some(request.target())),
                     Some(Call::Answered { what, key, .. }) => (*what, Some(*key)),
-                    Some(Call::Asleep) | None => (What::Wake, task.map(|task| task.key)),
+                    Some(Call::Asleep(what)) => (*what, task.map(|task| task.key)),
+                    None => (What::Wake, task.map(|task| task.key)),
                 };
                 (program.actor(id.controller), what, key)
             }
@@ -208,6 +213,14 @@ impl World {
         let process = self.processes[component as usize].as_deref_mut().expect("the component was started");
         let Process { program, cursors, inner, .. } = process;
         let cache = Cache { store: &self.store, program: &program.0, cursors, now: self.agenda.now() };
-        Local { cache, controller, inner, agenda: &mut self.agenda, facts: &mut self.facts, tracing: self.tracing }
+        Local {
+            cache,
+            arrival: Arrival::Watched,
+            controller,
+            inner,
+            agenda: &mut self.agenda,
+            facts: &mut self.facts,
+            tracing: self.tracing,
+        }
     }
 }

@@ -18,6 +18,7 @@ mod rules;
 mod scenarios;
 mod search;
 mod sharding;
+mod upstream;
 mod verdicts;
 
 use std::{

@@ -40,7 +40,7 @@ pub fn send(local: &mut Local, new: u32) {
         let spare = ((now - sink.busy_until).as_secs_f64() * client.qps) as u32;
         sink.backlog = (sink.backlog.saturating_sub(spare.saturating_sub(client.burst)) + new).min(LONGEST_BACKLOG);
         while sink.backlog > 0 && sink.busy_until <= now {
-            let wait = local.take_token(Kind::Job);
+            let wait = local.take_token(Kind::Job).unwrap_or_default();
             sink.backlog -= 1;
             sink.busy_until = if wait.is_zero() { Time::default() } else { now + wait };
         }

@@ -52,7 +52,8 @@ pub fn register(program: &mut Program) {
         .workers(workers)
         .backoff(backoff)
         .client(client)
+        .awaits_handlers(false)
         .watch(handlers::on_job)
-        .watch(handlers::on_pod);
+        .watch_if(|_, event| !event.is_repeat(), handlers::on_pod);
     program.controller(ORPHANS, orphans::sync_orphan_pod).workers(orphan_workers).backoff(backoff).client(client);
 }

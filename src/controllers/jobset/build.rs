@@ -100,7 +100,12 @@ pub fn refresh_template(child: &mut PodTemplate, from: &PodTemplate, release: &R
         (spec.node_selector, spec.tolerations) = Default::default();
     }
     spec.node_selector.merge(&from.spec.node_selector);
-    add_missing(&mut spec.tolerations, &from.spec.tolerations);
+    // Upstream compares `tolerationSeconds` by pointer, so a toleration that has them is added again on every resume.
+    for toleration in &from.spec.tolerations {
+        if toleration.toleration_seconds.is_some() || !spec.tolerations.contains(toleration) {
+            spec.tolerations.push(toleration.clone());
+        }
+    }
     if release.has(B::GatesMutable) && release.has(B::ResumeCopiesGates) {
         add_missing(&mut spec.scheduling_gates, &from.spec.scheduling_gates);
     }

@@ -21,7 +21,7 @@ use crate::{
     controllers::ConfigWarnings,
     input::Weight,
     releases::{self, Component, JobSetBehaviour as B, Release},
-    runtime::{Backoff, Cache, Client, Local, Program, Sharing, View, WatchEvent, Webhook},
+    runtime::{Backoff, Cache, Client, Informers, Local, Program, Sharing, View, WatchEvent, Webhook},
 };
 
 /// The parts of JobSet's `Configuration` that change what it does.
@@ -49,14 +49,18 @@ pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut Conf
     let client = configure(&mut release, config, warnings)?;
     let has_priority_queue = release.has(B::PriorityQueue);
     let bucket = Backoff::CONTROLLER.bucket.filter(|_| !has_priority_queue);
+    let awaits_handlers = release.has(B::WorkersAwaitHandlers);
+    let relist_reports_deletions_first = release.has(B::RelistReportsDeletionsFirst);
     let mut program = Program::new(release, ());
+    program.informers = Informers { relist_reports_deletions_first, resync_period: Some(Informers::SYNC_PERIOD) };
     program.forget = Some(|release, object| object.forget_fields(release.unknown_fields));
     program.stores(Kind::JobSet, build::api_version(&program.release));
     program
         .controller("jobset", reconcile::reconcile)
         .client(client)
         .backoff(Backoff { bucket, ..Backoff::CONTROLLER })
-        .merges_timers(has_priority_queue)
+        .priority_queue(has_priority_queue)
+        .awaits_handlers(awaits_handlers)
         .reconciles::<JobSet>()
         .watch_kind(Kind::Job, is_owned, wake_owner)
         .watch_kind(Kind::Other("Service".into()), is_owned, wake_owner);
@@ -80,12 +84,7 @@ fn configure(release: &mut Release, config: Option<&Value>, warnings: &mut Confi
     }
     let (qps, burst) = if release.has(B::FastClient) { (500.0, 500) } else { (20.0, 30) };
     let ClientConnection { qps: own_qps, burst: own_burst } = config.client_connection;
-    Ok(Client {
-        name: "jobset",
-        qps: own_qps.unwrap_or(qps),
-        burst: own_burst.unwrap_or(burst),
-        sharing: Sharing::PerKind,
-    })
+    Ok(Client::of_rest_config("jobset", own_qps.unwrap_or(qps), own_burst.unwrap_or(burst), Sharing::PerKind))
 }
 
 /// The JobSets that control an object before and after a change.
@@ -101,7 +100,7 @@ fn is_owned(_: &Cache, event: WatchEvent<Object>) -> bool {
 }
 
 fn wake_owner(local: &mut Local, event: WatchEvent<Object>) {
-    owners(event).for_each(|owner| local.own_queue().add(owner));
+    owners(event).for_each(|owner| local.enqueue_request(owner));
 }
 
 fn add_webhooks(program: &mut Program) {

@@ -13,6 +13,7 @@ const ACTIONS: [&str; 5] = [
     "RestartJob",
     "RestartJobAndIgnoreMaxRestarts",
 ];
+const MOST_CLAIM_POLICIES: usize = 50;
 const STRATEGIES: [&str; 3] = ["Recreate", "BlockingRecreate", "InPlaceRestart"];
 
 /// The object as this release's CRD reads it, from a request or from storage: pruned, then defaulted.
@@ -90,6 +91,7 @@ pub fn validate(old: Option<&JobSet>, new: &JobSet, release: &Release) -> Result
     check_shape(&new.spec, release, &mut errors);
     if errors.is_empty() {
         check_order(new, release, &mut errors);
+        check_claim_namespaces(&new.spec, &mut errors);
         if let Some(old) = old {
             check_frozen(&served(old, release), new, &mut errors);
         }
@@ -126,6 +128,9 @@ fn check_shape(spec: &JobSetSpec, release: &Release, errors: &mut FieldErrors) {
         let path = "spec.ttlSecondsAfterFinished";
         errors.invalid(path, ttl, format_args!("{path} in body should be greater than or equal to 0"));
     }
+    if spec.volume_claim_policies.len() > MOST_CLAIM_POLICIES {
+        errors.too_many("spec.volumeClaimPolicies", spec.volume_claim_policies.len(), MOST_CLAIM_POLICIES);
+    }
     for (at, policy) in spec.volume_claim_policies.iter().enumerate() {
         if let Some(retention) = &policy.retention_policy {
             let path = format_args!("spec.volumeClaimPolicies[{at}].retentionPolicy.whenDeleted");
@@ -142,6 +147,12 @@ fn check_dependencies(at: usize, replicated: &ReplicatedJob, release: &Release, 
     for (item, dependency) in replicated.depends_on.iter().enumerate() {
         let path = format_args!("spec.replicatedJobs[{at}].dependsOn[{item}].status");
         one_of(errors, path, dependency.status, &["Ready", "Complete"]);
+        if replicated.depends_on[..item].iter().any(|earlier| earlier.name == dependency.name) {
+            errors.duplicate(
+                format_args!("spec.replicatedJobs[{at}].dependsOn[{item}]"),
+                format_args!("{{\"name\":{:?}}}", dependency.name),
+            );
+        }
     }
 }
 
@@ -163,6 +174,15 @@ fn check_order(set: &JobSet, release: &Release, errors: &mut FieldErrors) {
     }
     if !release.has(B::FirstDependencyInWebhook) && set.spec.replicated_jobs.first().is_some_and(waits) {
         errors.invalid("spec", "object", "DependsOn can't be set for the first ReplicatedJob");
+    }
+}
+
+fn check_claim_namespaces(spec: &JobSetSpec, errors: &mut FieldErrors) {
+    for (at, policy) in spec.volume_claim_policies.iter().enumerate() {
+        if policy.templates.iter().any(|template| !template.meta.namespace.is_empty()) {
+            let why = "namespace cannot be set for VolumeClaimPolicies templates";
+            errors.invalid(format_args!("spec.volumeClaimPolicies[{at}]"), "object", why);
+        }
     }
 }
 

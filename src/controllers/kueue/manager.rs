@@ -3,7 +3,7 @@
 use crate::{
     api::{Key, Kind, KueueConfig},
     apiserver::Error,
-    releases::KueueCore,
+    releases::{KueueCore, KueueGate, Release},
     runtime::{Backoff, Builder, Client, Ctx, Next, Program, Sharing},
 };
 
@@ -24,10 +24,22 @@ pub fn controller<'p, F: Future<Output = Result<Next, Error>> + 'static>(
     let client = Client { name: "kueue", qps: config.qps, burst: config.burst, sharing };
     let (workers, has_priorities) = (config.workers(kind), program.release.has(KueueCore::PriorityWorkQueues));
     let backoff = if has_priorities { Backoff { bucket: None, ..Backoff::CONTROLLER } } else { Backoff::CONTROLLER };
-    program.controller(name, reconcile).workers(workers).client(client).backoff(backoff).merges_timers(has_priorities)
+    let awaits_handlers = program.release.has(KueueCore::WorkersAwaitHandlers);
+    program
+        .controller(name, reconcile)
+        .awaits_handlers(awaits_handlers)
+        .workers(workers)
+        .client(client)
+        .backoff(backoff)
+        .priority_queue(has_priorities)
 }
 
 /// Ends a reconcile with the result of its last request. An object that is gone needs no retry.
 pub fn conclude<T>(result: Result<T, Error>) -> Result<Next, Error> {
     result.map(drop).or_else(Error::ignore_not_found).map(|()| Next::Done)
+}
+
+/// How many requests `parallelize.Until` has in flight.
+pub fn max_parallelism(release: &Release) -> usize {
+    if release.has(KueueGate::HighMaxParallelismWithinReconcile) { 32 } else { 8 }
 }

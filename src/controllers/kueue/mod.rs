@@ -16,7 +16,12 @@ mod workload;
 pub use admission::configured_gates;
 use serde_json::Value;
 
-use crate::{api::Kind, controllers::ConfigWarnings, releases::Release, runtime::Program};
+use crate::{
+    api::Kind,
+    controllers::ConfigWarnings,
+    releases::{KueueCore, Release},
+    runtime::{Informers, Program},
+};
 
 /// What `cmd/kueue` sets up, for a release and a fragment of its `Configuration`.
 pub fn program(
@@ -29,6 +34,8 @@ pub fn program(
     warnings.extend(remarks);
     let mut program = Program::new(release, config);
     program.beliefs = Some(beliefs::beliefs);
+    let relist_reports_deletions_first = program.release.has(KueueCore::RelistReportsDeletionsFirst);
+    program.informers = Informers { relist_reports_deletions_first, resync_period: Some(Informers::SYNC_PERIOD) };
     admission::install(&mut program);
     core::install(&mut program);
     scheduler::install(&mut program);

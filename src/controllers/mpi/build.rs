@@ -1,10 +1,13 @@
-//! The objects that an MPIJob owns. Environment variables and the volumes for SSH and the hostfile are left out.
+//! The objects that an MPIJob owns.
 
 use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::schema::{restart_policy, workers};
+use super::{
+    pod_setup,
+    schema::{restart_policy, workers},
+};
 use crate::{
     api::{
         Job, JobSpec, Labels, MPI_LAUNCHER, MPI_WORKER, MPIJob, Meta, Other, Phase, Pod, PodTemplate, Resource, Str,
@@ -113,7 +116,8 @@ fn launcher_has_index(job: &MPIJob, release: &Release) -> bool {
 
 pub fn new_worker(job: &MPIJob, index: i32, release: &Release) -> Pod {
     let name = worker_name(job, index);
-    let PodTemplate { mut meta, spec, .. } = template(job, MPI_WORKER, name, release);
+    let PodTemplate { mut meta, mut spec, .. } = template(job, MPI_WORKER, name, release);
+    pod_setup::set_up_worker(&mut spec, job, release);
     meta.labels.insert(REPLICA_INDEX, text!("{}", index + i32::from(launcher_has_index(job, release))));
     let meta = Meta { labels: meta.labels, annotations: meta.annotations, ..owned_meta(job, name) };
     Resource { meta, spec, status: Default::default() }.into()
@@ -121,6 +125,7 @@ pub fn new_worker(job: &MPIJob, index: i32, release: &Release) -> Pod {
 
 pub fn new_launcher_pod_template(job: &MPIJob, release: &Release) -> PodTemplate {
     let mut template = template(job, MPI_LAUNCHER, launcher_name(job), release);
+    pod_setup::set_up_launcher(&mut template.spec, job);
     if launcher_has_index(job, release) {
         template.meta.labels.insert(REPLICA_INDEX, "0");
     }

@@ -2,6 +2,7 @@
 
 mod build;
 mod launcher;
+mod pod_setup;
 mod schema;
 mod status;
 mod sync;
@@ -17,7 +18,7 @@ use crate::{
     api::{Key, Kind, MPIJob, Object, Typed, wire},
     apiserver::{Read, Review, Stage},
     controllers::ConfigWarnings,
-    releases::Release,
+    releases::{MpiBehaviour, Release},
     runtime::{Backoff, Cache, Client, Local, Program, Sharing, WatchEvent, Webhook},
 };
 
@@ -52,11 +53,13 @@ pub fn program(release: Release, config: Option<&Value>, _warnings: &mut ConfigW
     let bucket = Some((flags.controller_queue_rate_limit.get().into(), flags.controller_queue_burst));
     let mut program = Program::new(release, ());
     program.forget = Some(|release, object| object.forget_fields(release.unknown_fields));
+    program.informers.relist_reports_deletions_first = program.release.has(MpiBehaviour::RelistReportsDeletionsFirst);
     program.stores(Kind::MPIJob, build::API_VERSION);
     program
         .controller("mpijob", sync::sync_handler)
         .workers(flags.threadiness.into())
-        .client(Client { name: "mpi-operator", qps, burst, sharing: Sharing::PerClientset })
+        .client(Client::of_rest_config("mpi-operator", qps, burst, Sharing::PerClientset))
+        .awaits_handlers(false)
         .backoff(Backoff { bucket, ..Backoff::CONTROLLER })
         .watch_if(
             |_, event: WatchEvent<MPIJob>| event.after().is_some(),
@@ -83,7 +86,8 @@ fn enqueue_mpi_job(local: &mut Local, key: Key) {
 /// Spares the handler the objects of other jobs. A launcher's Pod is known by its label.
 fn may_be_child(_: &Cache, event: WatchEvent<Object>) -> bool {
     let meta = event.object().meta();
-    meta.controller().is_some_and(|owner| owner.kind == "MPIJob" || meta.labels.contains(build::JOB_ROLE))
+    !event.is_repeat()
+        && meta.controller().is_some_and(|owner| owner.kind == "MPIJob" || meta.labels.contains(build::JOB_ROLE))
 }
 
 /// `handleObject`, which looks through a Job to its owner.

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde_json::Value;
+
 use super::{build, schema};
 use crate::{
     api::{Job, Key, Kind, MPI_LAUNCHER, MPI_WORKER, MPIJob, Other, Pod, Typed},
@@ -9,6 +11,12 @@ use crate::{
     releases::MpiBehaviour as B,
     runtime::{Ctx, Next},
 };
+
+/// The parts of a child that the operator keeps up to date, each with the top-level field that holds it.
+type Maintained = &'static [(&'static str, &'static str)];
+
+const SERVICE_FIELDS: Maintained = &[("spec", "selector"), ("spec", "publishNotReadyAddresses")];
+const CONFIG_MAP_FIELDS: Maintained = &[("data", "hostfile"), ("data", "discover_hosts.sh")];
 
 /// One sync of one MPIJob.
 pub struct MpiJobSync<'a> {
@@ -61,12 +69,12 @@ impl MpiJobSync<'_> {
     async fn create_missing(&self, launcher: Option<Job>) -> Result<(Option<Job>, Vec<Pod>), Error> {
         let (job, release) = (&self.job, self.cx.release());
         let is_per_role = !self.cx.has(B::SingleService);
-        self.ensure(build::new_job_service(job, is_per_role.then_some(MPI_WORKER), release), Some("spec")).await?;
-        self.ensure(build::new_config_map(job, &self.listed_workers(), release)?, Some("data")).await?;
-        self.ensure(build::new_ssh_auth_secret(job), None).await?;
+        self.ensure(build::new_job_service(job, is_per_role.then_some(MPI_WORKER), release), SERVICE_FIELDS).await?;
+        self.ensure(build::new_config_map(job, &self.listed_workers(), release)?, CONFIG_MAP_FIELDS).await?;
+        self.ensure(build::new_ssh_auth_secret(job), &[]).await?;
         let workers = if job.is_suspended() { Vec::new() } else { self.get_or_create_worker().await? };
         if is_per_role && job.spec.mpi_implementation == "Intel" {
-            self.ensure(build::new_job_service(job, Some(MPI_LAUNCHER), release), Some("spec")).await?;
+            self.ensure(build::new_job_service(job, Some(MPI_LAUNCHER), release), SERVICE_FIELDS).await?;
         }
         let waits = self.cx.has(B::LauncherCreationPolicy) && job.spec.launcher_creation_policy != "AtStartup";
         if launcher.is_some() || waits && !workers.iter().all(Pod::is_ready) {
@@ -76,14 +84,24 @@ impl MpiJobSync<'_> {
         Ok((Some(reply.map_err(|error| self.creation_failed("launcher", error))?), workers))
     }
 
-    /// Creates a Service, ConfigMap or Secret, or brings the one field that the operator maintains up to date.
-    async fn ensure(&self, wanted: Other, maintained: Option<&str>) -> Result<(), Error> {
+    /// Creates a Service, ConfigMap or Secret, or brings the parts that the operator maintains up to date.
+    async fn ensure(&self, wanted: Other, maintained: Maintained) -> Result<(), Error> {
         let Some(mut cached) = self.cx.find(wanted.key()).as_ref().and_then(Other::cast).cloned() else {
             return self.cx.create(&wanted).await.map(drop);
         };
         self.require_own(&cached)?;
-        if let Some(field) = maintained.filter(|field| cached.spec.fields.get(field) != wanted.spec.fields.get(field)) {
-            cached.spec.fields.insert(field, wanted.spec.fields.get(field).cloned());
+        let before = cached.clone();
+        for &(field, part) in maintained {
+            let mut parts = cached.spec.fields.get(field).and_then(Value::as_object).cloned().unwrap_or_default();
+            let replaced = match wanted.spec.fields.get(field).and_then(|it| it.get(part)) {
+                Some(value) => parts.insert(part.into(), value.clone()).as_ref() != Some(value),
+                None => parts.remove(part).is_some_and(|old| old != false),
+            };
+            if replaced {
+                cached.spec.fields.insert(field, Value::Object(parts));
+            }
+        }
+        if cached != before {
             self.cx.update(&cached).await?;
         }
         Ok(())

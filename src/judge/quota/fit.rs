@@ -156,7 +156,7 @@ pub fn suits(store: &Store, group: &ResourceGroup, flavor: Str, pod: &PodSpec) -
     let is_met = |requirement: &Requirement| !is_known(requirement.key) || requirement.matches(own);
     let required = pod.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref()?.required.as_ref());
     let mut taints = flavor.spec.node_taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
-    taints.all(|taint| pod.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
+    taints.all(|taint| pod.tolerations.iter().any(|toleration| toleration.tolerates(taint, false)))
         && pod.node_selector.iter().all(|(key, value)| !is_known(key) || own.get(&key) == Some(value))
         && required.is_none_or(|it| it.node_selector_terms.iter().any(|term| term.match_expressions.iter().all(is_met)))
 }

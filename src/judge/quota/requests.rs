@@ -25,14 +25,18 @@ struct RequestReader<'a> {
     /// A missing request is the container's own limit, as in Kubernetes, rather than the LimitRange's default.
     prefers_own_limit: bool,
     pod_level: PodLevel,
+    /// A resource that is excluded from quota still takes part in transformations.
+    transforms_excluded: bool,
 }
 
 /// How much of a Pod's own `resources` counts.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum PodLevel {
     Ignored,
     Requests,
     Defaulted,
+    /// Defaulted, and no less than the containers together.
+    CoveringContainers,
 }
 
 /// Stands for all in a Pod that [`readings`] depends on.
@@ -59,12 +63,18 @@ pub fn readings(cluster: &Cluster, namespace: Str, pod: &PodSpec) -> Option<Vec<
         false => &cluster.store.named::<RuntimeClass>(pod.runtime_class_name)?.spec.overhead.pod_fixed,
     };
     let orders = if ranges.is_empty() { &[false][..] } else { &[false, true] };
-    let levels = [PodLevel::Ignored, PodLevel::Requests, PodLevel::Defaulted];
+    let levels = [PodLevel::Ignored, PodLevel::Requests, PodLevel::Defaulted, PodLevel::CoveringContainers];
     let levels = &levels[..if pod.resources.is_some() { levels.len() } else { 1 }];
-    let readers = orders.iter().flat_map(|&prefers_own_limit| {
-        levels.iter().map(move |&pod_level| RequestReader { pod, ranges, overhead, prefers_own_limit, pod_level })
-    });
-    Some(readers.map(|reader| reader.read(rules)).collect())
+    let can_differ = !rules.exclude_prefixes.is_empty() && !rules.transformations.is_empty();
+    let mut readings = Vec::new();
+    for &transforms_excluded in if can_differ { &[false, true][..] } else { &[false] } {
+        for &prefers_own_limit in orders {
+            readings.extend(levels.iter().map(|&pod_level| {
+                RequestReader { pod, ranges, overhead, prefers_own_limit, pod_level, transforms_excluded }.read(rules)
+            }));
+        }
+    }
+    Some(readings)
 }
 
 fn disagree(one: &LimitRangeItem, other: &LimitRangeItem) -> bool {
@@ -92,7 +102,7 @@ impl RequestReader<'_> {
         let totals = Vec::from_iter(names.iter().filter_map(|name| Some((*name, self.total(*name)?))));
         let is_allowed = names.iter().all(|name| self.are_parts_allowed(*name))
             && totals.iter().all(|(name, total)| !total.is_negative() && self.is_within("Pod", *name, *total));
-        RequestReading { amounts: transformed(totals, rules), is_allowed }
+        RequestReading { amounts: transformed(&totals, rules, self.transforms_excluded), is_allowed }
     }
 
     fn of_type(&self, r#type: &str) -> impl Iterator<Item = &LimitRangeItem> {
@@ -124,6 +134,7 @@ impl RequestReader<'_> {
             PodLevel::Ignored => None,
             PodLevel::Requests => own.requests.get(&name).copied(),
             PodLevel::Defaulted => self.defaulted("Pod", own, name)[0],
+            PodLevel::CoveringContainers => self.defaulted("Pod", own, name)[0].max(containers),
         });
         sum(own.or(containers), self.overhead.get(&name).copied())
     }
@@ -133,7 +144,7 @@ impl RequestReader<'_> {
         let is_allowed = |pair: [Option<Quantity>; 2]| {
             is_ordered(pair) && pair.into_iter().flatten().all(|value| self.is_within("Container", name, value))
         };
-        let mut own = self.pod.resources.iter().filter(|_| self.pod_level == PodLevel::Defaulted);
+        let mut own = self.pod.resources.iter().filter(|_| self.pod_level >= PodLevel::Defaulted);
         self.pod.all_containers().all(|container| is_allowed(self.defaulted("Container", &container.resources, name)))
             && own.all(|own| is_ordered(self.defaulted("Pod", own, name)))
     }
@@ -146,24 +157,31 @@ impl RequestReader<'_> {
 }
 
 /// Applies `excludeResourcePrefixes` and then `transformations`.
-fn transformed(mut totals: Vec<(Str, Quantity)>, rules: &ResourceRules) -> Vec<(Str, QuotaAmount)> {
-    totals.retain(|(name, _)| !rules.exclude_prefixes.iter().any(|prefix| name.starts_with(prefix.as_str())));
-    let thousandths = |name: Str| totals.iter().find(|it| it.0 == name).map(|it| QuotaAmount::from(it.1.milli()));
+fn transformed(
+    totals: &[(Str, Quantity)],
+    rules: &ResourceRules,
+    transforms_excluded: bool,
+) -> Vec<(Str, QuotaAmount)> {
+    let is_excluded = |name: Str| rules.exclude_prefixes.iter().any(|prefix| name.starts_with(prefix.as_str()));
+    let thousandths = |name: Str| {
+        let total = totals.iter().find(|it| it.0 == name && (transforms_excluded || !is_excluded(name)));
+        total.map(|it| QuotaAmount::from(it.1.milli()))
+    };
     let is_replaced = |name: Str| rules.transformations.iter().any(|rule| rule.replace && rule.input == name);
-    let kept = totals.iter().filter(|(name, _)| !is_replaced(*name));
+    let kept = totals.iter().filter(|(name, _)| !is_replaced(*name) && !is_excluded(*name));
     let mut amounts = Vec::from_iter(kept.map(|(name, total)| (*name, QuotaAmount::from(total.amount(name)))));
-    // The product of three numbers in thousandths is in billionths.
+    // Two numbers in thousandths and a factor in billionths make a product in units of 10^-15.
     let mut outputs = Vec::new();
     for rule in &rules.transformations {
         let Some(input) = thousandths(rule.input) else { continue };
         let input = input.saturating_mul(thousandths(rule.multiply_by).unwrap_or(1_000));
         for (output, factor) in rule.outputs.iter() {
-            usage::accumulate(&mut outputs, output, input.saturating_mul(factor.milli().into()));
+            usage::accumulate(&mut outputs, output, input.saturating_mul(factor.nanos()));
         }
     }
-    for (name, billionths) in outputs {
-        let unit = if name == "cpu" { 1_000_000 } else { 1_000_000_000 };
-        let amount = billionths.max(0).saturating_add(unit - 1) / unit;
+    for (name, product) in outputs {
+        let unit = QuotaAmount::pow(10, if name == "cpu" { 12 } else { 15 });
+        let amount = product.max(0).saturating_add(unit - 1) / unit;
         usage::accumulate(&mut amounts, name, amount.min(i64::MAX.into()));
     }
     amounts

@@ -97,7 +97,8 @@ fn wrong_flavor(cx: &CheckContext, set: &PodSet, assignment: &PodSetAssignment, 
 /// What rules a flavor out under the most lenient reading that any release has had.
 fn repels(flavor: &ResourceFlavorSpec, pod: &PodSpec) -> Option<&'static str> {
     let labels = &flavor.node_labels;
-    let is_tolerated = |taint: &Taint| pod.tolerations.iter().chain(&flavor.tolerations).any(|it| it.tolerates(taint));
+    let is_tolerated =
+        |taint: &Taint| pod.tolerations.iter().chain(&flavor.tolerations).any(|it| it.tolerates(taint, true));
     let is_met = |requirement: &Requirement| !labels.contains(&requirement.key) || requirement.matches(labels);
     let terms = pod.node_affinity().and_then(|it| it.required.as_ref()).map_or(&[][..], |it| &it.node_selector_terms);
     if !flavor.node_taints.iter().all(|taint| taint.effect == "PreferNoSchedule" || is_tolerated(taint)) {

@@ -61,6 +61,8 @@ impl Sheet {
             "Workload" => sheet.workload(spec, status),
             "ClusterQueue" => sheet.cluster_queue(status),
             "LocalQueue" => sheet.queue(status),
+            _ if spec["replicatedJobs"].is_array() => sheet.replicated_jobs(spec, status),
+            _ if spec["mpiReplicaSpecs"].is_object() => sheet.replica_specs(spec),
             _ => return None,
         }
         for condition in items(&status["conditions"]) {
@@ -80,25 +82,48 @@ impl Sheet {
         names.iter().for_each(|name| self.put(*name, or(&from[name], json!(0))));
     }
 
-    fn job(&mut self, spec: &Value, status: &Value) {
-        let pod = &spec["template"]["spec"];
+    fn pod_spec(&mut self, prefix: &str, pod: &Value) {
         let mut tolerations = Vec::from_iter(items(&pod["tolerations"]).map(|it| text(&it["key"])));
         tolerations.sort_unstable();
         let requests = |container: &Value| {
             Value::from_iter(fields(&container["resources"]["requests"]).map(|(name, it)| (name, number(it))))
         };
+        self.put(format!("{prefix}/nodeSelector"), or(&pod["nodeSelector"], json!({})));
+        self.put(format!("{prefix}/tolerations"), tolerations);
+        self.put(format!("{prefix}/requests"), Value::from_iter(items(&pod["containers"]).map(requests)));
+    }
+
+    fn job(&mut self, spec: &Value, status: &Value) {
         self.put("suspend", spec["suspend"] == true);
         self.put("parallelism", spec["parallelism"].clone());
         self.put("completions", spec["completions"].clone());
-        self.put("template/nodeSelector", or(&pod["nodeSelector"], json!({})));
-        self.put("template/tolerations", tolerations);
-        self.put("template/requests", Value::from_iter(items(&pod["containers"]).map(requests)));
+        self.pod_spec("template", &spec["template"]["spec"]);
         self.counts(status, &["active", "ready", "terminating", "succeeded", "failed"]);
         for name in ["completedIndexes", "failedIndexes"] {
             self.put(name, filled(status[name].clone()));
         }
         for name in ["startTime", "completionTime"] {
             self.put(name, is_set(&status[name]).then_some("set"));
+        }
+    }
+
+    fn replicated_jobs(&mut self, spec: &Value, status: &Value) {
+        self.put("suspend", spec["suspend"] == true);
+        self.put("successPolicy", spec["successPolicy"]["operator"].clone());
+        self.counts(status, &["restarts"]);
+        for replicated in items(&spec["replicatedJobs"]) {
+            let (name, job) = (text(&replicated["name"]), &replicated["template"]["spec"]);
+            self.put(format!("{name}/completionMode"), job["completionMode"].clone());
+            self.put(format!("{name}/restartPolicy"), job["template"]["spec"]["restartPolicy"].clone());
+            self.pod_spec(name, &job["template"]["spec"]);
+        }
+    }
+
+    fn replica_specs(&mut self, spec: &Value) {
+        self.put("suspend", spec["runPolicy"]["suspend"] == true);
+        for (role, replica) in fields(&spec["mpiReplicaSpecs"]) {
+            self.put(format!("{role}/replicas"), or(&replica["replicas"], json!(1)));
+            self.put(format!("{role}/nodeSelector"), or(&replica["template"]["spec"]["nodeSelector"], json!({})));
         }
     }
 

@@ -128,7 +128,9 @@ pub fn subject(action: &Action) -> String {
         What::Take => format!("the reconcile of {key}"),
         What::Send(..) => format!("the {request}"),
         What::Reply(..) => format!("the reply to the {request}"),
+        What::Timer if action.key.is_none() => "the resync of its caches".into(),
         What::Timer => format!("the timer for {key}"),
+        What::Snapshot => "the snapshot for its heads".into(),
         What::Wake if action.key.is_some_and(|key| key.namespace.is_empty()) => "the rest of its cycle".into(),
         What::Wake => format!("the rest of the work on {key}"),
     }

@@ -37,7 +37,11 @@ fn spec(schema: &mut Schema, spec: &WorkloadSpec) {
         let path = format_args!("spec.podSets[{at}]");
         schema.pod_set_name(format_args!("{path}.name"), pod_set.name);
         schema.minimum(format_args!("{path}.count"), Some(pod_set.count), 0);
-        schema.minimum(format_args!("{path}.minCount"), pod_set.min_count, 1);
+        schema.minimum(
+            format_args!("{path}.minCount"),
+            pod_set.min_count,
+            i32::from(!schema.release.has(KueueApi::ZeroMinCount)),
+        );
         let fits = pod_set.min_count.is_none_or(|least| least <= pod_set.count);
         schema.rule(path, "object", fits, "minCount should be positive and less or equal to count");
     }
@@ -104,6 +108,7 @@ fn status(schema: &mut Schema, was: &WorkloadStatus, is: &WorkloadStatus) {
     }
     if let Some(admission) = is.admission.as_ref().filter(|_| was.admission != is.admission) {
         let (path, assignments) = ("status.admission.podSetAssignments", &admission.pod_set_assignments);
+        schema.required("status.admission.clusterQueue", !admission.cluster_queue.is_empty());
         schema.reference("status.admission.clusterQueue", admission.cluster_queue);
         schema.unique(path, "name", assignments, |assignment| assignment.name);
         for (at, assignment) in assignments.iter().enumerate() {

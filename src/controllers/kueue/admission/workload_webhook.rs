@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::queue_webhooks::{validate_resource_quantity, validate_tolerations};
 use crate::{
-    api::{PodSet, ReclaimablePods, Requirements, ResourceList, Str, Workload},
+    api::{PRIORITY_BOOST, PodSet, ReclaimablePods, Requirements, ResourceList, Str, Workload},
     apiserver::{Error, FieldErrors, Reason, Review, syntax},
     controllers::kueue::jobs::check_admission_gates,
     releases::{KueueApi, KueueGate, Release},
@@ -26,6 +26,7 @@ pub fn validate_workload(view: &View, review: &mut Review<Workload>) -> Result<(
     if old.is_none_or(|old| old.spec != new.spec || old.meta.annotations != new.meta.annotations) {
         check.validate_pod_sets();
         check_admission_gates(release, old.map(|old| &old.meta), &new.meta, &mut check.errors);
+        check.validate_priority_boost();
     }
     if lacks_admission(new) && !release.has(KueueApi::ReservationNeedsAdmission) {
         let panic = "panic: runtime error: invalid memory address or nil pointer dereference [recovered]";
@@ -49,6 +50,16 @@ struct WorkloadValidator<'a> {
 }
 
 impl WorkloadValidator<'_> {
+    fn validate_priority_boost(&mut self) {
+        let boost =
+            self.new.meta.annotations.get(PRIORITY_BOOST).filter(|_| self.release.has(KueueGate::PriorityBoost));
+        if let Some(text) = boost.filter(|text| text.parse::<i32>().is_err()) {
+            let hint = if text.is_empty() { "; use \"0\" explicitly, empty string is not allowed" } else { "" };
+            let path = format_args!("metadata.annotations[{PRIORITY_BOOST}]");
+            self.errors.invalid(path, text, format_args!("must be a valid signed integer{hint}"));
+        }
+    }
+
     fn is_elastic(&self) -> bool {
         self.release.has(KueueGate::ElasticJobsViaWorkloadSlices)
             && self.new.meta.annotations.value("kueue.x-k8s.io/elastic-job") == "true"

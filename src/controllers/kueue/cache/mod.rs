@@ -1,5 +1,6 @@
 //! The scheduler's cache: the quota objects, and the Workloads that hold quota.
 
+mod departed;
 mod ledger;
 #[cfg(test)]
 mod properties;
@@ -9,7 +10,10 @@ mod tree;
 
 use std::collections::BTreeMap;
 
-use self::tree::{NodeSpec, QuotaTree};
+use self::{
+    departed::DepartedNode,
+    tree::{NodeSpec, QuotaTree},
+};
 pub use self::{
     ledger::{DominantResourceShare, QuotaLedger},
     reserving_workloads::{ReservingWorkload, ReservingWorkloads, UsageTotals},
@@ -32,6 +36,8 @@ pub struct CachedQueue {
     pub reserving_workloads: ReservingWorkloads,
     pub is_active: bool,
     pub is_terminating: bool,
+    /// Its ancestors form a cycle, in a release to which that makes it inactive.
+    is_below_cycle: bool,
     /// How often a reserving Workload has left or changed.
     releases: Unhashed<u64>,
 }
@@ -40,6 +46,7 @@ pub struct CachedQueue {
 pub struct QuotaCache {
     queues: Lookup<Str, Shared<CachedQueue>>,
     cohorts: BTreeMap<Str, Shared<CohortSpec>>,
+    departed: Vec<DepartedNode>,
     flavors: Lookup<Str, Shared<ResourceFlavorSpec>>,
     /// Whether each AdmissionCheck is active.
     checks: Lookup<Str, bool>,
@@ -99,10 +106,11 @@ impl QuotaCache {
 
     /// The nominal quota of each cohort together with everything under it.
     pub fn capacities(&self) -> BTreeMap<Str, Usage> {
-        let queues = self.queues().map(|(_, queue)| (queue.spec.cohort_name, &queue.spec.resource_groups));
-        let cohorts = self.cohorts.iter().map(|(name, cohort)| (*name, &cohort.resource_groups));
+        let queues = self.queues().map(|(_, queue)| (queue.spec.cohort_name, &queue.spec.resource_groups[..]));
+        let cohorts = self.cohorts.iter().map(|(name, cohort)| (*name, &cohort.resource_groups[..]));
+        let departed = self.departed.iter().map(|node| (node.parent, &node.groups[..]));
         let mut capacities = BTreeMap::<Str, Usage>::new();
-        for (lowest, groups) in queues.chain(cohorts) {
+        for (lowest, groups) in queues.chain(cohorts).chain(departed) {
             for cohort in self.lineage(lowest).unwrap_or_default() {
                 let capacity = capacities.entry(cohort).or_default();
                 quotas(groups)
@@ -136,7 +144,16 @@ impl QuotaCache {
             is_active: true,
             contributes: true,
         });
-        let sources = Vec::from_iter(queues.chain(cohorts));
+        let departed = self.departed.iter().map(|node| NodeSpec {
+            name: node.name,
+            parent: node.parent,
+            groups: &node.groups,
+            sharing: &None,
+            usage: Some(&node.usage),
+            is_active: false,
+            contributes: true,
+        });
+        let sources = Vec::from_iter(queues.chain(cohorts).chain(departed));
         let mut ledger = QuotaLedger::new(QuotaTree::new(&sources, release.has(KueueGate::LendingLimit)));
         for (node, usage) in sources.iter().enumerate().filter_map(|(node, source)| Some((node, source.usage?))) {
             ledger.add_usage(node, usage);
@@ -152,7 +169,7 @@ impl QuotaCache {
     /// `AddClusterQueue`, which charges it for the reservations that the informer shows.
     pub fn add_cluster_queue(&mut self, cache: &Cache, queue: &ClusterQueue) {
         self.queues.insert(queue.meta.name, Shared::default());
-        self.update_cluster_queue(queue);
+        self.update_cluster_queue(cache.release(), queue);
         for workload in cache.select::<Workload>(Index::ClusterQueue(queue.meta.name)) {
             if !workload.is_finished() || !cache.has(KueueCore::FinishedWorkloadNotCharged) {
                 self.add_or_update_workload(cache, workload.clone());
@@ -160,12 +177,50 @@ impl QuotaCache {
         }
     }
 
-    pub fn update_cluster_queue(&mut self, queue: &ClusterQueue) {
-        if let Some(cached) = self.queues.get_mut(&queue.meta.name) {
-            cached.spec = queue.spec.clone();
-            self.update_queue_status(queue.meta.name);
-            self.quota_changed();
+    pub fn update_cluster_queue(&mut self, release: &Release, queue: &ClusterQueue) {
+        let is_below_cycle = self.is_below_cycle(release, &queue.spec);
+        let Some(cached) = self.queues.get_mut(&queue.meta.name) else { return };
+        let old = std::mem::replace(&mut cached.spec, queue.spec.clone());
+        cached.is_below_cycle = is_below_cycle;
+        if (old.cohort_name, &old.resource_groups) != (queue.spec.cohort_name, &queue.spec.resource_groups) {
+            self.update_cohort_tree_resources(old.cohort_name);
+            self.update_cohort_tree_resources(queue.spec.cohort_name);
         }
+        self.update_queue_status(queue.meta.name);
+        self.quota_changed();
+    }
+
+    fn is_below_cycle(&self, release: &Release, queue: &ClusterQueueSpec) -> bool {
+        release.has(KueueCore::CohortCycleDeactivatesQueue) && self.lineage(queue.cohort_name).is_none()
+    }
+
+    /// Drops what deleted nodes have left in a cohort's tree.
+    fn update_cohort_tree_resources(&mut self, cohort: Str) {
+        if self.departed.is_empty() {
+            return;
+        }
+        let mut departed = std::mem::take(&mut self.departed);
+        let root = |cohort| self.lineage(cohort).and_then(|mut lineage| lineage.pop());
+        departed.retain(|node| root(node.parent) != root(cohort));
+        self.departed = departed;
+        self.quota_changed();
+    }
+
+    /// Keeps what a node that is about to be deleted gives its cohort.
+    fn leave_quota_behind(&mut self, release: &Release, node: impl FnOnce(&QuotaTree) -> Option<&NodeId>) {
+        let ledger = self.ledger(release);
+        let departed = node(&ledger.tree).and_then(|id| DepartedNode::of(ledger, *id));
+        self.departed.extend(departed);
+    }
+
+    /// A cohort that has no object ends with its last member, and takes with it what was left there.
+    fn forget_empty_cohorts(&mut self) {
+        let mut departed = std::mem::take(&mut self.departed);
+        departed.retain(|DepartedNode { parent, .. }| {
+            self.cohorts.iter().any(|(name, cohort)| name == parent || cohort.parent_name == *parent)
+                || self.queues().any(|(_, queue)| queue.spec.cohort_name == *parent)
+        });
+        self.departed = departed;
     }
 
     pub fn terminate_cluster_queue(&mut self, name: Str) {
@@ -175,22 +230,50 @@ impl QuotaCache {
         }
     }
 
-    pub fn delete_cluster_queue(&mut self, name: Str) {
+    pub fn delete_cluster_queue(&mut self, release: &Release, name: Str) {
+        if !release.has(KueueCore::QueueDeletionRecomputesCohort) {
+            self.leave_quota_behind(release, |tree| tree.queues.get(&name));
+        } else if let Some(queue) = self.queue(name) {
+            self.update_cohort_tree_resources(queue.spec.cohort_name);
+        }
         for reserving in self.queues.remove(&name).iter().flat_map(|queue| queue.reserving_workloads.iter()) {
             self.reserving_workloads.0.remove(&reserving.workload().key());
             self.unready -= usize::from(!reserving.is_ready);
         }
+        self.forget_empty_cohorts();
         self.quota_changed();
     }
 
-    pub fn set_cohort(&mut self, name: Str, spec: Option<Shared<CohortSpec>>) {
+    /// Returns the ClusterQueues that have come to be below a cycle, or no longer are.
+    pub fn set_cohort(&mut self, release: &Release, name: Str, spec: Option<Shared<CohortSpec>>) -> Vec<Str> {
         // Upstream recomputes the tree on every reconcile, which makes each Workload start its flavor search again.
         self.epoch.0 += 1;
-        if self.cohorts.get(&name) != spec.as_ref() {
-            self.cohorts.remove(&name);
-            self.cohorts.extend(spec.map(|spec| (name, spec)));
-            self.quota_changed();
+        if spec.is_none() && self.cohorts.contains_key(&name) && !release.has(KueueCore::CohortDeletionRecomputesParent)
+        {
+            self.leave_quota_behind(release, |tree| tree.cohorts.get(&name));
+        } else {
+            self.update_cohort_tree_resources(name);
+            self.update_cohort_tree_resources(spec.as_ref().map_or(name, |spec| spec.parent_name));
         }
+        if self.cohorts.get(&name) == spec.as_ref() {
+            return Vec::new();
+        }
+        self.cohorts.remove(&name);
+        self.cohorts.extend(spec.map(|spec| (name, spec)));
+        self.forget_empty_cohorts();
+        self.quota_changed();
+        if release.has(KueueCore::CohortCycleDeactivatesQueue) { self.follow_cycles(release) } else { Vec::new() }
+    }
+
+    fn follow_cycles(&mut self, release: &Release) -> Vec<Str> {
+        let changed =
+            self.queues().filter(|(_, queue)| queue.is_below_cycle != self.is_below_cycle(release, &queue.spec));
+        let changed = Vec::from_iter(changed.map(|(name, _)| name));
+        for name in &changed {
+            self.queues.get_mut(name).into_iter().for_each(|queue| queue.is_below_cycle ^= true);
+            self.update_queue_status(*name);
+        }
+        changed
     }
 
     /// Returns the ClusterQueues that this makes active.
@@ -218,7 +301,7 @@ impl QuotaCache {
 
     /// Returns whether the queue became active.
     fn update_queue_status(&mut self, name: Str) -> bool {
-        let is_active = self.queue(name).is_some_and(|it| !it.is_terminating && self.impediments(&it.spec).is_empty());
+        let is_active = self.queue(name).is_some_and(|it| !it.is_terminating && self.impediments(it).is_empty());
         let Some(queue) = self.queues.get_mut(&name).filter(|queue| queue.is_active != is_active) else { return false };
         queue.is_active = is_active;
         self.quota_changed();

@@ -2,7 +2,7 @@
 
 use super::{CachedQueue, QuotaCache, dependencies, is_stopped};
 use crate::{
-    api::{ClusterQueueSpec, Kind, Str, text},
+    api::{Kind, Str, text},
     releases::{KueueCore, Release},
 };
 
@@ -12,6 +12,7 @@ pub enum InactiveReason {
     FlavorNotFound,
     CheckNotFound,
     CheckInactive,
+    CohortCycle,
 }
 
 impl InactiveReason {
@@ -22,12 +23,14 @@ impl InactiveReason {
             _ if !is_detailed => "CheckNotFoundOrInactive",
             Self::CheckNotFound => "AdmissionCheckNotFound",
             Self::CheckInactive => "AdmissionCheckInactive",
+            Self::CohortCycle => "CohortCycleDetected",
         }
     }
 
     fn describe(self, names: &str) -> String {
         match self {
             Self::Stopped => "is stopped".to_owned(),
+            Self::CohortCycle => format!("Cohort {names:?} has a cycle in hierarchy"),
             Self::FlavorNotFound => format!("references missing ResourceFlavor(s): {names}"),
             Self::CheckNotFound => format!("references missing AdmissionCheck(s): {names}"),
             Self::CheckInactive => format!("references inactive AdmissionCheck(s): {names}"),
@@ -37,8 +40,10 @@ impl InactiveReason {
 
 impl QuotaCache {
     /// Each with the name of the object concerned, in the order in which the condition lists them.
-    pub(super) fn impediments(&self, spec: &ClusterQueueSpec) -> Vec<(InactiveReason, Str)> {
+    pub(super) fn impediments(&self, queue: &CachedQueue) -> Vec<(InactiveReason, Str)> {
+        let spec = &queue.spec;
         let mut found = Vec::from_iter(is_stopped(spec.stop_policy).then_some((InactiveReason::Stopped, Str::EMPTY)));
+        found.extend(queue.is_below_cycle.then_some((InactiveReason::CohortCycle, spec.cohort_name)));
         for used in dependencies(spec) {
             let impediment = match (used.kind, self.checks.get(&used.name)) {
                 (Kind::ResourceFlavor, _) => self.flavor(used.name).is_none().then_some(InactiveReason::FlavorNotFound),
@@ -58,7 +63,7 @@ impl QuotaCache {
         if queue.is_active {
             return ("Ready", "Can admit new workloads".into());
         }
-        let found = self.impediments(&queue.spec);
+        let found = self.impediments(queue);
         let Some((first, _)) = found.first().filter(|_| !queue.is_terminating) else {
             return ("Terminating", "Can't admit new workloads; clusterQueue is terminating".into());
         };

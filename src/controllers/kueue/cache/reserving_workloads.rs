@@ -22,7 +22,7 @@ pub struct ReservingWorkload {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VictimRank {
     pub is_unevicted: bool,
-    pub priority: i32,
+    pub priority: i64,
     reserved_at: Reverse<Stamp>,
     uid: Str,
 }
@@ -33,7 +33,7 @@ impl ReservingWorkload {
         let reserved = workload.status.conditions.find("QuotaReserved");
         let rank = VictimRank {
             is_unevicted: !workload.is_evicted(),
-            priority: workload.priority(),
+            priority: info.priority,
             reserved_at: Reverse(reserved.map(|it| it.last_transition_time).unwrap_or_default()),
             uid: workload.meta.uid,
         };
@@ -81,7 +81,7 @@ impl ReservingWorkloads {
 
     /// Those in which a preemptor's policy may find victims: the evicted, and the rest up to a priority.
     pub fn up_to(&self, priority: i64) -> impl Iterator<Item = &Shared<ReservingWorkload>> {
-        self.iter().take_while(move |it| !it.rank.is_unevicted || i64::from(it.rank.priority) <= priority)
+        self.iter().take_while(move |it| !it.rank.is_unevicted || it.rank.priority <= priority)
     }
 
     pub fn totals(&self) -> &UsageTotals {

@@ -2,7 +2,7 @@
 
 use super::{
     cohort, dependencies,
-    queue_status::{QueueStatusUpdate, weighted_share},
+    queue_status::{QueueStatusUpdate, update_status_if_changed, weighted_share},
     requeuer::notify_retry_inadmissible,
 };
 use crate::{
@@ -28,7 +28,7 @@ pub fn install(program: &mut Program) {
 
 fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<ClusterQueue>) {
     let name = event.object().meta.name;
-    local.own_queue().add(event.object().key());
+    local.enqueue_request(event.object().key());
     match event {
         WatchEvent::Added(queue) => {
             state.quota.add_cluster_queue(local, queue);
@@ -38,7 +38,7 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<Cluste
         WatchEvent::Updated { new, .. } if new.meta.is_deleting() => return,
         WatchEvent::Updated { old, new } => {
             if old.spec != new.spec {
-                state.quota.update_cluster_queue(new);
+                state.quota.update_cluster_queue(local.release(), new);
                 state.queues.update_cluster_queue(new);
                 notify_retry_inadmissible(state, local, name);
             }
@@ -46,7 +46,7 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<Cluste
                 !old.status.conditions.is_true("Active") && new.status.conditions.is_true("Active");
         }
         WatchEvent::Deleted(_) => {
-            state.quota.delete_cluster_queue(name);
+            state.quota.delete_cluster_queue(local.release(), name);
             state.queues.delete_cluster_queue(name);
         }
     }
@@ -87,8 +87,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         }
     }
     let updated = state::effect(&cx, |state, local| updated_status(state, local, &queue));
-    // Upstream's check for a change compares a pointer with a value, so it always writes.
-    conclude(cx.update_status(&updated.ok_or_else(|| Error::local("clusterQueue doesn't exist"))?).await)
+    update_status_if_changed(&cx, &queue, &updated.ok_or_else(|| Error::local("clusterQueue doesn't exist"))?).await
 }
 
 /// `updateCqStatusIfChanged`.

@@ -1,11 +1,14 @@
 //! The Cohort controller. Unlike the others, it updates memory in its reconcile and not in its handler.
 
-use super::{queue_status::weighted_share, requeuer::notify_cohort};
+use super::{
+    queue_status::{update_status_if_changed, weighted_share},
+    requeuer::notify_cohort,
+};
 use crate::{
-    api::{ClusterQueue, Cohort, Key, Kind, Typed},
+    api::{ClusterQueue, Cohort, CohortSpec, Key, Kind, Shared, Str, Typed},
     apiserver::Error,
     controllers::kueue::{
-        manager::{conclude, controller},
+        manager::{CLUSTER_QUEUE_CONTROLLER, controller},
         state::{self, SharedState},
     },
     releases::{KueueCore, KueueGate, Release},
@@ -23,7 +26,7 @@ pub fn install(program: &mut Program) {
     if is_enabled(&program.release) {
         controller(program, NAME, Kind::Cohort, reconcile).watch_if(
             |_, event: WatchEvent<Cohort>| !matches!(event, WatchEvent::Updated { old, new } if old.spec == new.spec),
-            |local, event| local.own_queue().add(event.object().key()),
+            |local, event| local.enqueue_request(event.object().key()),
         );
     }
 }
@@ -37,13 +40,20 @@ pub fn on_cluster_queue(state: &SharedState, local: &mut Local, queue: &ClusterQ
     }
 }
 
+/// A ClusterQueue that a cycle has stopped or let go gets its status brought up to date.
+fn set_cohort(state: &mut SharedState, local: &mut Local, name: Str, spec: Option<Shared<CohortSpec>>) {
+    for queue in state.quota.set_cohort(local.release(), name, spec) {
+        local.queue(CLUSTER_QUEUE_CONTROLLER).add(Key::cluster(Kind::ClusterQueue, queue));
+    }
+}
+
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
-    let Some(mut cohort) = cx.load::<Cohort>(key) else {
-        state::effect(&cx, |state, _| state.quota.set_cohort(key.name, None));
+    let Some(cohort) = cx.load::<Cohort>(key) else {
+        state::effect(&cx, |state, local| set_cohort(state, local, key.name, None));
         return Ok(Next::Done);
     };
     let (is_cyclic, share) = state::effect(&cx, |state, local| {
-        state.quota.set_cohort(key.name, Some(cohort.spec.clone()));
+        set_cohort(state, local, key.name, Some(cohort.spec.clone()));
         notify_cohort(state, local, key.name);
         (state.quota.lineage(key.name).is_none(), weighted_share(state, local, Kind::Cohort, key.name))
     });
@@ -53,6 +63,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     if !cx.has(KueueCore::CohortStatusWritten) {
         return Ok(Next::Done);
     }
-    cohort.status.fair_sharing = share;
-    conclude(cx.update_status(&cohort).await)
+    let mut updated = cohort.clone();
+    updated.status.fair_sharing = share;
+    update_status_if_changed(&cx, &cohort, &updated).await
 }

@@ -34,13 +34,13 @@ fn is_terminating<T: Typed>(event: WatchEvent<T>) -> bool {
 fn on_flavor(state: &mut SharedState, local: &mut Local, event: WatchEvent<ResourceFlavor>) {
     let key = event.object().key();
     if is_terminating(event) {
-        return local.own_queue().add(key);
+        return local.enqueue_request(key);
     }
     let mut woken = state.quota.set_flavor(key.name, event.after().map(|flavor| flavor.spec.clone()));
     match event {
         WatchEvent::Added(_) => {
             state.queues.is_signalled |= !woken.is_empty();
-            local.own_queue().add(key);
+            local.enqueue_request(key);
         }
         WatchEvent::Updated { old, new } if old.spec != new.spec && local.has(KueueCore::FlavorEditWakes) => {
             woken = state.quota.cluster_queues_using(key);
@@ -61,7 +61,7 @@ fn on_check(state: &mut SharedState, local: &mut Local, event: WatchEvent<Admiss
         wake_all(state, local, woken);
     }
     if is_terminating(event) || matches!(event, WatchEvent::Added(_)) {
-        local.own_queue().add(key);
+        local.enqueue_request(key);
     }
     notify_users(state, local, key);
 }

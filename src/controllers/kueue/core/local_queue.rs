@@ -1,12 +1,12 @@
 //! The LocalQueue controller.
 
-use super::queue_status::QueueStatusUpdate;
+use super::queue_status::{QueueStatusUpdate, update_status_if_changed};
 use crate::{
     api::{ClusterQueue, Condition, Key, Kind, LocalQueue, Typed},
     apiserver::{Error, Index, Read},
     controllers::kueue::{
         cache::{UsageTotals, is_stopped},
-        manager::{LOCAL_QUEUE_CONTROLLER, conclude, controller},
+        manager::{LOCAL_QUEUE_CONTROLLER, controller},
         state::{self, SharedState},
     },
     releases::KueueCore,
@@ -29,7 +29,7 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<LocalQ
             state.queues.add_local_queue(local, queue);
         }
     }
-    local.own_queue().add(key);
+    local.enqueue_request(key);
 }
 
 fn changes_conditions(_: &Cache, event: WatchEvent<ClusterQueue>) -> bool {
@@ -48,8 +48,8 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let Some(queue) = cx.load::<LocalQueue>(key) else { return Ok(Next::Done) };
     let target = cx.named::<ClusterQueue>(queue.spec.cluster_queue);
     let updated = state::read(&cx, |state, view| updated_status(state, view, &queue, target.as_ref()));
-    // Upstream's check for a change compares a pointer with a value, so it always writes.
-    conclude(cx.update_status(&updated.ok_or_else(|| Error::local("localQueue doesn't exist or inactive"))?).await)
+    update_status_if_changed(&cx, &queue, &updated.ok_or_else(|| Error::local("localQueue doesn't exist or inactive"))?)
+        .await
 }
 
 /// `UpdateStatusIfChanged`.

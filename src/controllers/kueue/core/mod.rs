@@ -8,6 +8,7 @@ mod priority_class;
 mod queue_status;
 mod requeuer;
 mod timeouts;
+mod unadmitted;
 mod workload;
 mod workload_events;
 

@@ -3,7 +3,7 @@
 use crate::{
     api::{Key, Kind, Typed, Workload, WorkloadPriorityClass},
     apiserver::{Error, Read},
-    controllers::kueue::manager::{conclude, controller},
+    controllers::kueue::manager::{conclude, controller, max_parallelism},
     releases::KueueCore,
     runtime::{Cache, Ctx, Next, Program, WatchEvent},
 };
@@ -11,7 +11,7 @@ use crate::{
 pub fn install(program: &mut Program) {
     if program.release.has(KueueCore::PriorityClassValueSynced) {
         controller(program, "workloadpriorityclass", Kind::WorkloadPriorityClass, reconcile)
-            .watch_if(has_new_value, |local, event| local.own_queue().add(event.object().key()));
+            .watch_if(has_new_value, |local, event| local.enqueue_request(event.object().key()));
     }
 }
 
@@ -30,10 +30,14 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     };
     // Classes seldom change, so this scan does not earn an index that every write would pay for.
     let outdated: Vec<Workload> = cx.read(|view| view.list().filter(is_outdated).cloned().collect());
-    let mut result = Ok(Next::Done);
-    for mut workload in outdated {
+    let update = async |mut workload: Workload| {
         workload.spec.priority = Some(value);
-        result = result.and(conclude(cx.update(&workload).await));
+        conclude(cx.update(&workload).await)
+    };
+    let at_once = if cx.has(KueueCore::PriorityClassSyncedInParallel) { max_parallelism(cx.release()) } else { 1 };
+    let mut result = Ok(Next::Done);
+    for batch in outdated.chunks(at_once) {
+        result = cx.all(batch.iter().cloned().map(&update)).await.into_iter().fold(result, Result::and);
     }
     result
 }

@@ -3,14 +3,17 @@
 use crate::{
     api::{
         ClusterQueueSpec, Condition, FairSharingStatus, FlavorQuotas, FlavorUsage, Kind, KueueConfig, List,
-        QueueStatus, ResourceQuota, ResourceUsage, Str,
+        QueueStatus, ResourceQuota, ResourceUsage, Str, Typed,
     },
+    apiserver::Error,
     controllers::kueue::{
         cache::UsageTotals,
+        manager::conclude,
         state::SharedState,
         workload::{FlavorResource, Usage, quantity},
     },
-    runtime::Cache,
+    releases::KueueCore,
+    runtime::{Cache, Ctx, Next},
 };
 
 /// What the statuses of ClusterQueues and LocalQueues have in common.
@@ -60,4 +63,12 @@ pub fn weighted_share(state: &mut SharedState, cache: &Cache, kind: Kind, name: 
             node.map_or(0, |node| ledger.dominant_resource_share(*node, cache.release()).rounded_weighted_share());
         FairSharingStatus { weighted_share, ..FairSharingStatus::default() }
     })
+}
+
+/// Ends a queue's reconcile. Older releases compare a pointer with a value to look for a change, and so always write.
+pub async fn update_status_if_changed<T: Typed + PartialEq>(cx: &Ctx, old: &T, new: &T) -> Result<Next, Error> {
+    if cx.has(KueueCore::UnchangedQueueStatusSkipped) && old == new {
+        return Ok(Next::Done);
+    }
+    conclude(cx.update_status(new).await)
 }

@@ -18,7 +18,7 @@ const BATCH_PERIOD: Duration = Duration::from_secs(1);
 const LONG_BATCH_PERIOD: Duration = Duration::from_secs(10);
 
 pub fn install(program: &mut Program) {
-    controller(program, NAME, Kind::Namespace, reconcile).merges_timers(false);
+    controller(program, NAME, Kind::Namespace, reconcile).priority_queue(false);
 }
 
 /// `NotifyRetryInadmissible`, for one ClusterQueue.

@@ -1,8 +1,8 @@
 //! The Workload controller's reconcile.
 
-use super::{timeouts, workload_events};
+use super::{timeouts, unadmitted::WorkloadQueues, workload_events};
 use crate::{
-    api::{AdmissionCheckState, ClusterQueue, Key, Kind, LocalQueue, Meta, Stamp, Str, Typed, Workload, seconds, text},
+    api::{AdmissionCheckState, ClusterQueue, Key, Kind, Meta, Stamp, Str, Typed, Workload, seconds, text},
     apiserver::{Error, Lock, Part},
     controllers::kueue::{
         cache::is_stopped,
@@ -10,8 +10,9 @@ use crate::{
         queue::local_queue_of,
         state,
         workload::{
-            CheckRules, Eviction, LifecycleStatus, StatusWriter, deactivated, evict, finalize_orphaned_workload,
-            matching_checks, patch_admission_status, rejection_messages, retry_message,
+            CheckRules, Eviction, LifecycleStatus, StatusWriter, UnadmittedReason, adjust_resources, deactivated,
+            evict, finalize_orphaned_workload, matching_checks, patch_admission_status, rejection_messages,
+            reset_checks_on_eviction, retry_message, update_status,
         },
     },
     kinds,
@@ -46,16 +47,6 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
 struct WorkloadReconciler<'a> {
     cx: &'a Ctx,
     workload: Workload,
-}
-
-/// The queues of a Workload, as the informers and memory have them.
-struct WorkloadQueues {
-    local: Option<LocalQueue>,
-    /// Empty unless the queue manager knows the LocalQueue.
-    name: Str,
-    /// The ClusterQueue, unless the queue manager does not know it.
-    cluster: Option<ClusterQueue>,
-    is_active: bool,
 }
 
 impl WorkloadReconciler<'_> {
@@ -105,8 +96,8 @@ impl WorkloadReconciler<'_> {
         self.cx.update(&self.workload).await.map(drop)
     }
 
-    /// `isOrphanedWorkload` and `isControllerOwnerGone`.
-    async fn finalize_if_orphaned(&self) -> Result<bool, Error> {
+    /// `isOrphanedWorkload` and `isControllerOwnerGone`. Returns whether that ends the reconcile.
+    async fn finalize_if_orphaned(&mut self) -> Result<bool, Error> {
         let (cx, meta) = (self.cx, &self.workload.meta);
         let is_orphan = match meta.controller() {
             _ if meta.is_deleting() => meta.owner_references.is_empty(),
@@ -117,15 +108,17 @@ impl WorkloadReconciler<'_> {
             _ => {
                 meta.owner_references.is_empty()
                     && self.workload.job_uid().is_some()
-                    && !self.workload.is_finished()
                     && cx.has(KueueCore::OwnerlessWorkloadFinished)
                     && cx.has(KueueGate::FinishOrphanedWorkloads)
             }
         };
-        if is_orphan {
-            finalize_orphaned_workload(cx, &self.workload, true).await?;
+        if !is_orphan {
+            return Ok(false);
         }
-        Ok(is_orphan)
+        // A Workload that has only lost its owner references goes on to its retention.
+        let goes_on = meta.owner_references.is_empty() && !meta.is_deleting();
+        let finalized = finalize_orphaned_workload(cx, &self.workload, true).await?;
+        Ok(finalized.filter(|_| goes_on).map(|workload| self.workload = workload).is_none())
     }
 
     /// Deactivation, reactivation, and the end of a requeue backoff.
@@ -156,7 +149,10 @@ impl WorkloadReconciler<'_> {
             if is_due {
                 self.patch(|_, _| true).await?;
                 state::effect(self.cx, |state, local| {
-                    workload_events::add_or_update_workload(state, local, self.workload.clone())
+                    let adjusts = local.has(KueueCore::BackoffRequeueAdjusted);
+                    let workload =
+                        if adjusts { adjust_resources(local, &self.workload) } else { self.workload.clone() };
+                    workload_events::add_or_update_workload(state, local, workload)
                 });
                 return DONE;
             }
@@ -164,6 +160,7 @@ impl WorkloadReconciler<'_> {
         if is_backing_off {
             self.requeue("BackoffFinished", "The workload backoff was finished").await
         } else if reason == deactivated(self.cx.release())
+            || reason.starts_with("DeactivatedDueTo") && self.cx.has(KueueCore::ReactivatedAfterAnyCause)
             || reason == "InactiveWorkload" && !self.cx.has(KueueCore::OldDeactivationReasonIgnored)
         {
             self.requeue("Reactivated", "The workload was reactivated").await
@@ -186,13 +183,17 @@ impl WorkloadReconciler<'_> {
     async fn deactivate(&mut self) -> MaybeDone {
         let (cx, status) = (self.cx, &self.workload.status);
         let is_evicted = self.workload.is_evicted();
-        if is_evicted && status.requeue_state.is_none() {
+        let target = status.conditions.find("DeactivationTarget").map(|target| (target.reason, target.message));
+        let follows_rejection = cx.has(KueueCore::RejectionReachesEvicted);
+        if is_evicted && status.requeue_state.is_none() && !(follows_rejection && target.is_some()) {
             return Ok(None);
         }
-        let target = status.conditions.find("DeactivationTarget").map(|target| (target.reason, target.message));
         self.workload.status.conditions.unset("DeactivationTarget");
         self.workload.status.requeue_state = None;
         if is_evicted {
+            if follows_rejection {
+                reset_checks_on_eviction(StatusWriter::of(cx), &mut self.workload);
+            }
             return cx.patch(Part::Status, &self.workload).await.and(DONE);
         }
         let (cause, message) = match target {
@@ -242,7 +243,7 @@ impl WorkloadReconciler<'_> {
             |name| AdmissionCheckState { name, state: "Pending".into(), last_transition_time, ..Default::default() };
         let state = |name| present.iter().find(|check| check.name == name).cloned().unwrap_or_else(|| pending(name));
         self.workload.status.admission_checks = required.into_iter().map(state).collect();
-        self.cx.update_status(&self.workload).await.and(DONE)
+        update_status(self.cx, self.workload.clone()).await.and(DONE)
     }
 
     async fn may_update_condition_for_admission_gated_by(&mut self) -> Result<bool, Error> {
@@ -266,10 +267,9 @@ impl WorkloadReconciler<'_> {
             }
             None if is_shown && self.cx.has(KueueGate::AdmissionGatedBy) => {
                 let message = "AdmissionGatedBy cleared, waiting for quota reservation";
-                self.patch(|writer, workload| {
-                    writer.unset_quota_reservation_with_condition(workload, "Pending", message)
-                })
-                .await?;
+                let reason = UnadmittedReason::PendingEvaluation.with_fallback("Pending", self.cx.release());
+                self.patch(|writer, workload| writer.unset_quota_reservation_with_condition(workload, reason, message))
+                    .await?;
                 self.cx.event(
                     self.workload.key(),
                     "AdmissionGateCleared",
@@ -288,14 +288,11 @@ impl WorkloadReconciler<'_> {
             return Ok(false);
         }
         if !self.workload.is_reserved() {
-            let Some(message) = queues.get_queue_blocker(self.workload.spec.queue_name) else { return Ok(true) };
-            return self
-                .patch(|writer, workload| {
-                    writer.unset_quota_reservation_with_condition(workload, "Inadmissible", message)
-                })
-                .await;
+            return self.sync_quota_reserved_false_condition(queues).await.map(|()| true);
         }
-        if !self.patch(|writer, workload| writer.sync_admitted_condition(workload)).await? {
+        if !self.patch(|writer, workload| writer.sync_admitted_condition(workload)).await?
+            || !self.workload.is_admitted()
+        {
             return Ok(false);
         }
         let reserved_at = self.workload.status.conditions.find("QuotaReserved").map(|it| it.last_transition_time);
@@ -306,12 +303,24 @@ impl WorkloadReconciler<'_> {
         Ok(!self.cx.has(KueueCore::AdmittedSyncContinues))
     }
 
+    async fn sync_quota_reserved_false_condition(&mut self, queues: &WorkloadQueues) -> Result<(), Error> {
+        let condition = if self.cx.has(KueueGate::UnadmittedWorkloadsObservability) {
+            self.cx.read(|view| queues.resolve_granular_condition(view, &self.workload))
+        } else {
+            queues.get_queue_blocker(self.workload.spec.queue_name).map(|(_, message)| ("Inadmissible", message))
+        };
+        let Some((reason, message)) = condition else { return Ok(()) };
+        self.patch(|writer, workload| writer.unset_quota_reservation_with_condition(workload, reason, message))
+            .await
+            .map(drop)
+    }
+
     async fn reconcile_check_based_eviction(&mut self) -> Result<bool, Error> {
         let (cx, key) = (self.cx, self.workload.key());
-        if self.workload.is_evicted() {
-            return Ok(false);
-        }
-        if let Some((why, event)) = rejection_messages(&self.workload, cx.release()) {
+        let is_evicted = self.workload.is_evicted();
+        let heeds_rejection =
+            if cx.has(KueueCore::RejectionReachesEvicted) { self.workload.is_active() } else { !is_evicted };
+        if let Some((why, event)) = rejection_messages(&self.workload, cx.release()).filter(|_| heeds_rejection) {
             if cx.has(KueueCore::RejectionTargetsDeactivation) {
                 self.patch(|it, workload| it.set(workload, "DeactivationTarget", true, "AdmissionCheck", why.as_str()))
                     .await?;
@@ -321,7 +330,9 @@ impl WorkloadReconciler<'_> {
             cx.event(key, "AdmissionCheckRejected", event);
             return Ok(true);
         }
-        let Some(message) = retry_message(&self.workload, cx.release()) else { return Ok(false) };
+        let Some(message) = retry_message(&self.workload, cx.release()).filter(|_| !is_evicted) else {
+            return Ok(false);
+        };
         self.evict("AdmissionCheck", Str::EMPTY, message).await.map(|()| true)
     }
 
@@ -347,25 +358,15 @@ impl WorkloadReconciler<'_> {
             }
             return Ok(is_drained);
         }
-        let state = match queue.filter(|(meta, _)| !meta.is_deleting()) {
-            None => "terminating or missing",
-            Some((_, policy)) if is_stopped(policy) => "stopped",
+        let (reason, state) = match queue.filter(|(meta, _)| !meta.is_deleting()) {
+            None => (UnadmittedReason::Misconfigured, "terminating or missing"),
+            Some((_, policy)) if is_stopped(policy) => (UnadmittedReason::Suspended, "stopped"),
             Some(_) => return Ok(false),
         };
+        let reason = reason.with_fallback("Inadmissible", self.cx.release());
         self.patch(|writer, workload| {
-            writer.unset_quota_reservation_with_condition(workload, "Inadmissible", text!("{kind} {name} is {state}"))
+            writer.unset_quota_reservation_with_condition(workload, reason, text!("{kind} {name} is {state}"))
         })
         .await
-    }
-}
-
-impl WorkloadQueues {
-    fn get_queue_blocker(&self, local_name: Str) -> Option<Str> {
-        match &self.local {
-            None => Some(text!("LocalQueue {local_name} doesn't exist")),
-            Some(queue) if is_stopped(queue.spec.stop_policy) => Some(text!("LocalQueue {local_name} is inactive")),
-            _ if self.cluster.is_none() => Some(text!("ClusterQueue {} doesn't exist", self.name)),
-            _ => (!self.is_active).then(|| text!("ClusterQueue {} is inactive", self.name)),
-        }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         workload::{LifecycleStatus, adjust_resources},
     },
     releases::{KueueCore, KueueGate},
-    runtime::{Builder, Cache, Ctx, Local, Next, WatchEvent},
+    runtime::{Arrival, Builder, Cache, Ctx, Local, Next, WatchEvent},
 };
 
 /// The controller whose timers stand for upstream's `time.AfterFunc` at the end of a requeue backoff.
@@ -23,9 +23,7 @@ pub fn watch(builder: Builder) -> Builder {
         .watch_if(alters_local_queue, |local, event| {
             queue_reconcile_for_workloads_of_local_queue(local, event.object())
         })
-        .watch(|local, event: WatchEvent<LimitRange>| {
-            queue_reconcile_for_pending(local, |it| it.meta.namespace == event.object().meta.namespace)
-        })
+        .watch(on_limit_range)
         .watch(|local, event: WatchEvent<RuntimeClass>| {
             let name = event.object().meta.name;
             queue_reconcile_for_pending(local, |it| {
@@ -41,8 +39,12 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Wor
         WatchEvent::Added(workload) => enqueue(state, local, workload),
         WatchEvent::Updated { old, new } => on_update(state, local, old, new),
         WatchEvent::Deleted(workload) => {
-            state.forget_eviction(workload);
-            if workload.is_reserved() || local.has(KueueCore::DeletionAlwaysWakes) {
+            // The last copy that the cache had may be older than a reservation.
+            let is_state_unknown = local.arrival == Arrival::Relisted;
+            if !is_state_unknown || local.has(KueueCore::EvictionExpectationOutlivesEvent) {
+                state.forget_eviction(workload);
+            }
+            if workload.is_reserved() || is_state_unknown || local.has(KueueCore::DeletionAlwaysWakes) {
                 release(state, local, workload);
             }
             state.queues.delete_workload(workload);
@@ -54,7 +56,7 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Wor
     {
         notify_workload_update(state, local, new);
     }
-    local.own_queue().add(event.object().key());
+    local.enqueue_request(event.object().key());
 }
 
 fn on_update(state: &mut SharedState, local: &mut Local, old: &Workload, new: &Workload) {
@@ -105,7 +107,8 @@ fn may_make_room(cache: &Cache, old: &Workload, new: &Workload) -> bool {
     let class_is =
         |it: &Workload, kind: Kind| it.spec.priority_class_ref.as_ref().is_some_and(|it| it.kind == kind.name());
     let is_reprioritised = || {
-        (old.priority(), &old.spec.priority_class_ref) != (new.priority(), &new.spec.priority_class_ref)
+        let priority = |it: &Workload| it.effective_priority(cache.has(KueueGate::PriorityBoost));
+        (priority(old), &old.spec.priority_class_ref) != (priority(new), &new.spec.priority_class_ref)
             && !class_is(old, Kind::PriorityClass)
             && class_is(new, Kind::WorkloadPriorityClass)
     };
@@ -151,6 +154,22 @@ pub async fn end_backoff(cx: Ctx, key: Key) -> Result<Next, Error> {
         state::effect(&cx, |state, local| enqueue(state, local, &workload));
     }
     Ok(Next::Done)
+}
+
+fn on_limit_range(local: &mut Local, event: WatchEvent<LimitRange>) {
+    let (cache, namespace) = (local.cache, event.object().meta.namespace);
+    queue_reconcile_for_pending(local, |it| it.meta.namespace == namespace);
+    let bounds = |range: &LimitRange| {
+        Vec::from_iter(range.spec.limits.iter().map(|it| (it.r#type, it.min.clone(), it.max.clone())))
+    };
+    let may_let_in = event.before().is_some_and(|old| event.after().map(bounds) != Some(bounds(old)));
+    if may_let_in && local.has(KueueCore::LimitRangeEditWakes) {
+        state::change(local, |state, local| {
+            for queue in cache.list::<LocalQueue>().filter(|queue| queue.meta.namespace == namespace) {
+                notify_retry_inadmissible(state, local, queue.spec.cluster_queue);
+            }
+        });
+    }
 }
 
 /// `resourceUpdatesHandler`: gives pending Workloads the defaults that now apply. Such changes are rare, so it scans.

@@ -135,7 +135,14 @@ pub fn equivalent_to_workload(cx: &Ctx, job: &Meta, suspended: bool, pod_sets: &
 
 /// A difference in a field that Kueue does not know is no difference to it.
 fn same_containers(a: &Shared<PodSpec>, b: &Shared<PodSpec>, release: &Release) -> bool {
-    let same = |a: &PodSpec, b: &PodSpec| a.containers == b.containers && a.init_containers == b.init_containers;
+    let same_resources = |a: &PodSpec, b: &PodSpec| {
+        a.resources == b.resources && a.rest.get("resourceClaims") == b.rest.get("resourceClaims")
+    };
+    let same = |a: &PodSpec, b: &PodSpec| {
+        a.containers == b.containers
+            && a.init_containers == b.init_containers
+            && (!release.has(KueueJobs::EquivalenceCoversPodResources) || same_resources(a, b))
+    };
     same(a, b) || same(&known_part(a, release), &known_part(b, release))
 }
 

@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 use crate::{
     api::{Belief, Key, Pod, Str},
     apiserver::Error,
+    controllers::kueue::manager::max_parallelism,
     runtime::{Ctx, Local, View},
 };
-
-/// How many Pod requests `parallelize.Until` has in flight.
-const PARALLELISM: usize = 8;
 
 /// Which write is awaited, and so which controller's store it is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,7 +58,7 @@ impl Awaited {
 /// `parallelize.Until`: every Pod is tried, and the first error is returned.
 pub async fn parallelize_until<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Pod) -> Result<(), E>) -> Result<(), E> {
     let mut outcome = Ok(());
-    for batch in pods.chunks(PARALLELISM) {
+    for batch in pods.chunks(max_parallelism(cx.release())) {
         let results = cx.all(batch.iter().map(|pod| work(pod))).await;
         outcome = outcome.and(results.into_iter().collect());
     }

@@ -75,8 +75,8 @@ impl GenericJob for Job {
         vec![PodSet { name: MAIN_POD_SET.into(), template, count, min_count, ..PodSet::default() }]
     }
 
-    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], _: &Release) -> Result<(), BadPodSets> {
-        BadPodSets::check_len(1, infos)?;
+    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
+        BadPodSets::check_len(1, infos, release)?;
         self.spec.suspend = Some(false);
         if min_pods_count(self).is_some() {
             resize(self, infos[0].count);
@@ -108,7 +108,9 @@ impl GenericJob for Job {
             self.status.succeeded
         };
         let remaining = completions.saturating_sub(done).max(if by_index { 0 } else { i32::MIN });
-        let count = parallelism.saturating_sub(remaining);
+        let reserved =
+            if release.has(KueueJobs::ReclaimableWithinPodCount) { self.spec.pod_count() } else { parallelism };
+        let count = reserved.saturating_sub(remaining);
         let reclaims = parallelism != 1 && done > 0 && count > 0;
         Some(Vec::from_iter(reclaims.then(|| ReclaimablePods {
             name: MAIN_POD_SET.into(),

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     api::{Condition, Key, Meta, PodSet, ReclaimablePods, Str, Workload},
     apiserver::{Error, Index, Part},
+    releases::KueueJobs,
     runtime::Ctx,
 };
 
@@ -124,6 +125,16 @@ impl<J: GenericJob> ComposableJob for SingleObjectJob<J> {
     async fn find_matching_workloads(&mut self, cx: &Ctx) -> Result<Matching, EarlyExit> {
         let mut matching = Matching::default();
         for workload in cx.select::<Workload>(Index::Owner(self.key())) {
+            let controller = workload.meta.controller_key();
+            if cx.has(KueueJobs::OnlyControlledWorkloadsMatched) && controller != Some(self.key()) {
+                continue;
+            }
+            if controller.is_none() && matching.matched.is_none() {
+                return Err(Error::local(
+                    "panic: runtime error: invalid memory address or nil pointer dereference [recovered]",
+                )
+                .into());
+            }
             if matching.matched.is_none() && self.equivalent_to_workload(cx, &workload)? {
                 matching.matched = Some(workload);
             } else {

@@ -57,7 +57,7 @@ impl GenericJob for JobSet {
     }
 
     fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
-        BadPodSets::check_len(self.spec.replicated_jobs.len(), infos)?;
+        BadPodSets::check_len(self.spec.replicated_jobs.len(), infos, release)?;
         let mut edited = self.spec.replicated_jobs.clone();
         for (replicated, info) in edited.iter_mut().zip(infos) {
             info.merge_into(&mut replicated.template.spec.template)?;

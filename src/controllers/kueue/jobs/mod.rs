@@ -68,7 +68,7 @@ fn integrate<J: GenericJob>(program: &mut Program) {
 fn on_workload<J: GenericJob>(local: &mut Local, event: WatchEvent<Workload>) {
     let [was, is] = [event.before(), event.after()].map(|it| it.and_then(|it| it.meta.controller_key()));
     for owner in is.into_iter().chain(was.filter(|_| was != is)).filter(|owner| owner.kind == J::KIND) {
-        local.own_queue().add(owner);
+        local.enqueue_request(owner);
     }
     let Some(parent) = is.filter(|_| J::KIND == Kind::Job) else { return };
     let (cache, uid) = (local.cache, event.object().meta.controller().map(|owner| owner.uid));

@@ -69,9 +69,9 @@ impl GenericJob for MPIJob {
         ordered_replica_types(self).into_iter().map(pod_set).collect()
     }
 
-    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], _: &Release) -> Result<(), BadPodSets> {
+    fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
         let roles = ordered_replica_types(self);
-        BadPodSets::check_len(roles.len(), infos)?;
+        BadPodSets::check_len(roles.len(), infos, release)?;
         for ((role, mut spec), info) in roles.into_iter().zip(infos) {
             info.merge_into(&mut spec.template)?;
             self.spec.mpi_replica_specs.insert(role, spec);

@@ -30,11 +30,16 @@ pub struct BadPodSets(pub String);
 
 impl BadPodSets {
     /// `BadPodSetsInfoLenError`, unless there is one info for each of the job's pod sets.
-    pub fn check_len(pod_sets: usize, infos: &[PodSetInfo]) -> Result<(), Self> {
+    pub fn check_len(pod_sets: usize, infos: &[PodSetInfo], release: &Release) -> Result<(), Self> {
         if pod_sets == infos.len() {
             return Ok(());
         }
-        Err(Self(format!("invalid podset infos: expecting {pod_sets} podset, got {}", infos.len())))
+        let (expected, got) = if release.has(KueueJobs::PodSetCountErrorOrdered) {
+            (pod_sets, infos.len())
+        } else {
+            (infos.len(), pod_sets)
+        };
+        Err(Self(format!("invalid podset infos: expecting {expected} podset, got {got}")))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{build, composable::ComposableJob, marks};
 use crate::{
-    api::{Kind, Meta, Str, Typed, Workload},
+    api::{Kind, Meta, PriorityClassRef, Str, Typed, Workload},
     apiserver::Error,
     releases::KueueJobs,
     runtime::Ctx,
@@ -28,6 +28,15 @@ pub fn needs_rebuild(cx: &Ctx, job: &Meta, workload: &Workload) -> bool {
         && (!cx.has(KueueJobs::PodPriorityLeftAlone) || (rebuilds && follows_label(cx, workload)))
 }
 
+/// The CRD lets a Workload with quota exchange one WorkloadPriorityClass for another, and change nothing else.
+fn priority_ref_transition_allowed(workload: &Workload, wanted: &Option<PriorityClassRef>) -> bool {
+    let is_kueues = |class: &Option<PriorityClassRef>| {
+        class.as_ref().is_some_and(|it| it.kind == Kind::WorkloadPriorityClass.name())
+    };
+    let present = &workload.spec.priority_class_ref;
+    !workload.is_reserved() || present == wanted || is_kueues(present) && is_kueues(wanted)
+}
+
 /// Once one Workload needs a new class, all of them get the class's present value.
 pub async fn update_workload_priorities(
     cx: &Ctx,
@@ -42,6 +51,11 @@ pub async fn update_workload_priorities(
         .map_err(|error| error.context("prepare workload priority"))?;
     for workload in workloads.iter_mut().filter(|workload| follows_label(cx, workload)) {
         if (&workload.spec.priority_class_ref, workload.spec.priority) == (&wanted.priority_class_ref, wanted.priority)
+        {
+            continue;
+        }
+        if cx.has(KueueJobs::ReservedPriorityRefKept)
+            && !priority_ref_transition_allowed(workload, &wanted.priority_class_ref)
         {
             continue;
         }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    super::workload::{StatusWriter, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer},
+    super::workload::{
+        StatusWriter, UnadmittedReason, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer,
+    },
     admitted::{self, StartError},
     composable::{ComposableJob, EarlyExit, SingleObjectJob},
     elastic, ensure,
@@ -30,7 +32,12 @@ pub async fn reconcile_generic_job<J: GenericJob>(cx: &Ctx, key: Key, job: Optio
     let mut job = match job {
         Some(job) if !job.meta().is_deleting() => job,
         gone => {
-            finalize_workloads(cx, cx.select::<Workload>(Index::Owner(key))).await?;
+            let mut workloads = cx.select::<Workload>(Index::Owner(key));
+            if gone.is_some() && cx.has(KueueJobs::WorkloadsOutliveDeletingJob) {
+                // A deletion in the foreground waits for the Workloads that the garbage collector has deleted.
+                workloads.retain(|workload| workload.meta.is_deleting());
+            }
+            finalize_workloads(cx, workloads).await?;
             if let Some(job) = gone {
                 job.finalize(cx).await.or_else(Error::ignore_not_found)?;
             }
@@ -39,7 +46,9 @@ pub async fn reconcile_generic_job<J: GenericJob>(cx: &Ctx, key: Key, job: Optio
     };
     match cx.read(|view| scope::management(view, J::KIND, job.meta())) {
         Management::TopLevel => return manage(cx, &mut SingleObjectJob(job)).await,
-        Management::Child { may_run: false } if job.finished().is_none() && !job.suspended() => {
+        Management::Child { may_run: false }
+            if !cx.has(KueueGate::SkipChildJobSuspension) && job.finished().is_none() && !job.suspended() =>
+        {
             job.suspend();
             cx.patch(Part::Main, &job).await?;
             cx.event(key, "Suspended", "Kueue managed child job suspended");
@@ -164,7 +173,8 @@ async fn evict(
         };
         let writer = StatusWriter::of(cx);
         writer.set(workload, "Requeued", requeues, eviction.reason, eviction.message);
-        writer.unset_quota_reservation_with_condition(workload, "Pending", eviction.message);
+        let reason = UnadmittedReason::PendingEvaluation.with_fallback("Pending", cx.release());
+        writer.unset_quota_reservation_with_condition(workload, reason, eviction.message);
         patch_admission_status(cx, workload, Lock::Version)
             .await
             .map_err(|error| error.context("clearing admission"))?;

@@ -12,6 +12,7 @@ use super::{PendingWorkload, RequeueReason};
 use crate::{
     api::{ClusterQueueSpec, Key, Kind, Lookup, Meta, Namespace, Shared, Stamp, Str, Time, Typed, Workload},
     apiserver::Read,
+    controllers::kueue::workload::UnadmittedReason,
     releases::{KueueCore, KueueGate},
     runtime::Cache,
 };
@@ -20,7 +21,7 @@ use crate::{
 /// whose order a search varies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct QueuePosition {
-    priority: Reverse<i32>,
+    priority: Reverse<i64>,
     queued_at: Time,
     uid: Str,
     namespace: Str,
@@ -31,7 +32,7 @@ impl QueuePosition {
     fn of(queued: &PendingWorkload) -> Self {
         let (workload, queued_at) = (queued.workload(), queued.info.queued_at);
         let Meta { uid, namespace, name, .. } = workload.meta;
-        Self { priority: Reverse(workload.priority()), queued_at, uid, namespace, name }
+        Self { priority: Reverse(queued.info.priority), queued_at, uid, namespace, name }
     }
 
     fn key(self) -> Key {
@@ -65,10 +66,12 @@ fn is_backing_off(workload: &Workload, now: Time) -> bool {
 }
 
 /// Whether `PushOrUpdate` takes an update of a parked Workload for a reason to try it again.
-fn deserves_retry(old: &PendingWorkload, new: &Workload) -> bool {
-    let (evaluated, old) = (old.evaluated_generation, old.workload());
+fn deserves_retry(old: &PendingWorkload, new: &PendingWorkload) -> bool {
+    let is_boosted = old.info.priority != new.info.priority;
+    let (evaluated, old, new) = (old.evaluated_generation, old.workload(), new.workload());
     let differs = |r#type| old.status.conditions.find(r#type) != new.status.conditions.find(r#type);
     evaluated.is_some_and(|generation| generation != new.meta.generation)
+        || is_boosted
         || old.spec != new.spec
         || old.status.reclaimable_pods != new.status.reclaimable_pods
         || differs("Evicted")
@@ -87,11 +90,11 @@ pub struct ClusterQueue {
     parked_groups: BTreeSet<ClassId>,
     /// Those whose backoff ends with time alone.
     timed: BTreeSet<(Stamp, QueuePosition)>,
-    /// The shapes whose later arrivals are parked too, until the next wake.
-    parked_shapes: BTreeSet<u64>,
+    /// The shapes whose later arrivals are parked too, until the next wake, each with the reason.
+    parked_shapes: BTreeMap<u64, UnadmittedReason>,
     in_flight: Option<Shared<PendingWorkload>>,
-    /// The preemptor that stays at the head while its victims stop.
-    sticky: Option<Key>,
+    /// The Workload whose victims are stopping, and the generation that chose them. In BestEffortFIFO it stays the head.
+    preemptor: Option<(Key, i64)>,
     pub(super) is_woken_since_pop: bool,
 }
 
@@ -110,8 +113,23 @@ impl ClusterQueue {
     }
 
     pub fn head(&self) -> Option<&Shared<PendingWorkload>> {
-        let sticky = self.sticky.and_then(|key| self.entries.get(&key)).filter(|queued| self.is_in_heap(queued));
+        let sticky = self.preemptor.filter(|_| !self.is_strict());
+        let sticky = sticky.and_then(|(key, _)| self.entries.get(&key)).filter(|queued| self.is_in_heap(queued));
         sticky.or_else(|| self.entries.get(&self.fronts.first()?.key()))
+    }
+
+    pub fn is_preemptor(&self, queued: &PendingWorkload) -> bool {
+        self.preemptor == Some((queued.key(), queued.workload().meta.generation))
+    }
+
+    /// Why a Workload is parked, if it is for the sake of another of its shape.
+    pub fn get_no_fit_reason(&self, key: Key) -> Option<UnadmittedReason> {
+        let queued = self.entries.get(&key).filter(|queued| !self.is_in_heap(queued))?;
+        self.parked_shapes.get(&queued.shape).copied()
+    }
+
+    pub fn forget_inflight(&mut self, key: Key) {
+        self.in_flight.take_if(|head| head.key() == key);
     }
 
     pub fn tracked_info(&self, key: Key) -> Option<&Shared<PendingWorkload>> {
@@ -144,8 +162,8 @@ impl ClusterQueue {
             self.in_flight = None;
         }
         let was_in_heap = self.entries.get(&key).is_some_and(|old| self.is_in_heap(old));
-        let stays_parked = self.take(key).is_some_and(|old| !deserves_retry(&old, queued.workload()));
-        let is_doomed = !self.is_strict() && self.parked_shapes.contains(&queued.shape);
+        let stays_parked = self.take(key).is_some_and(|old| !deserves_retry(&old, &queued));
+        let is_doomed = !self.is_strict() && self.parked_shapes.contains_key(&queued.shape);
         if !was_in_heap && (stays_parked || is_doomed || is_backing_off(queued.workload(), cache.now())) {
             self.insert_inadmissible(queued, cache.now());
         } else {
@@ -168,14 +186,16 @@ impl ClusterQueue {
         reason: RequeueReason,
     ) -> bool {
         let (key, shape) = (queued.key(), queued.shape);
-        if reason == RequeueReason::PendingPreemption && !self.is_strict() && cache.has(KueueCore::StickyPreemptor) {
-            self.sticky = Some(key);
+        if reason == RequeueReason::PendingPreemption && cache.has(KueueCore::StickyPreemptor) {
+            self.preemptor = Some((key, queued.evaluated_generation.unwrap_or(queued.workload().meta.generation)));
+        } else if reason == RequeueReason::PreemptionFailed && cache.has(KueueCore::FailedPreemptorLosesPlace) {
+            self.preemptor.take_if(|(preemptor, _)| *preemptor == key);
         }
-        self.in_flight.take_if(|head| head.key() == key);
+        self.forget_inflight(key);
         let is_immediate = match reason {
             RequeueReason::NamespaceMismatch => false,
-            RequeueReason::Invalid | RequeueReason::NoQuota => self.is_strict(),
-            RequeueReason::Retry | RequeueReason::PendingPreemption => true,
+            RequeueReason::Invalid | RequeueReason::NoQuota(_) => self.is_strict(),
+            RequeueReason::Retry | RequeueReason::PendingPreemption | RequeueReason::PreemptionFailed => true,
         };
         let has_news = self.is_woken_since_pop && cache.has(KueueCore::RequeueNoticedWhileInFlight);
         if (is_immediate || has_news || queued.progress.is_some()) && !is_backing_off(queued.workload(), cache.now()) {
@@ -187,18 +207,23 @@ impl ClusterQueue {
             return self.is_in_heap(present);
         }
         self.insert_inadmissible(queued, cache.now());
-        let speaks_for_shape =
-            reason == RequeueReason::NoQuota || !is_immediate && !cache.has(KueueCore::ShapeParkedOnlyForQuota);
-        if speaks_for_shape && cache.has(KueueGate::SchedulingEquivalenceHashing) && !self.is_strict() {
-            self.handle_inadmissible_hash(shape);
+        let shared_reason = match reason {
+            RequeueReason::NoQuota(why) => Some(why),
+            _ => (!is_immediate && !cache.has(KueueCore::ShapeParkedOnlyForQuota))
+                .then_some(UnadmittedReason::PendingEvaluation),
+        };
+        if let Some(why) =
+            shared_reason.filter(|_| cache.has(KueueGate::SchedulingEquivalenceHashing) && !self.is_strict())
+        {
+            self.handle_inadmissible_hash(shape, why);
         }
         false
     }
 
     pub fn delete(&mut self, key: Key) {
         self.take(key);
-        self.in_flight.take_if(|head| head.key() == key);
-        self.sticky.take_if(|sticky| *sticky == key);
+        self.forget_inflight(key);
+        self.preemptor.take_if(|(preemptor, _)| *preemptor == key);
     }
 
     /// Returns whether any Workload moved to the heap.
@@ -217,8 +242,8 @@ impl ClusterQueue {
         !woken.is_empty()
     }
 
-    fn handle_inadmissible_hash(&mut self, shape: u64) {
-        self.parked_shapes.insert(shape);
+    fn handle_inadmissible_hash(&mut self, shape: u64, reason: UnadmittedReason) {
+        self.parked_shapes.insert(shape, reason);
         let alike = self.groups.range((shape, Str::EMPTY)..).take_while(|(id, _)| id.0 == shape);
         for id in Vec::from_iter(alike.filter(|(_, group)| !group.heap.is_empty()).map(|(id, _)| *id)) {
             self.regroup(id, |group| pour(&mut group.heap, &mut group.parked));

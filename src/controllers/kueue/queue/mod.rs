@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 
 use self::cluster_queue::ClusterQueue;
 pub use self::cluster_queue::selects;
-use super::workload::{Info, adjust_resources};
+use super::workload::{Info, UnadmittedReason, adjust_resources, validate_resources};
 use crate::{
-    api::{self, Key, Kind, Lookup, Shared, Str, Typed, Unhashed, Workload},
+    api::{self, ClusterQueueSpec, Key, Kind, Lookup, Namespace, Shared, Str, Typed, Unhashed, Workload, text},
     apiserver::{Index, Read},
     releases::{KueueCore, KueueGate},
     runtime::Cache,
@@ -39,15 +39,20 @@ pub enum RequeueReason {
     Invalid,
     NamespaceMismatch,
     /// It does not fit, and there is nothing to preempt.
-    NoQuota,
+    NoQuota(UnadmittedReason),
     /// It was nominated, and then skipped or failed.
     Retry,
     PendingPreemption,
+    PreemptionFailed,
 }
 
 impl PendingWorkload {
     fn new(cache: &Cache, info: Info) -> Self {
-        let shape = if cache.has(KueueGate::SchedulingEquivalenceHashing) { info.compute_scheduling_hash() } else { 0 };
+        let shape = if cache.has(KueueGate::SchedulingEquivalenceHashing) {
+            info.compute_scheduling_hash(cache.release())
+        } else {
+            0
+        };
         Self { info, shape, progress: None, evaluated_generation: None }
     }
 
@@ -66,16 +71,14 @@ impl PendingWorkload {
         let examined = self.workload();
         let is_alike =
             workload.spec == examined.spec && workload.status.reclaimable_pods == examined.status.reclaimable_pods;
-        let mut fresh = if is_alike || !cache.has(KueueCore::RequeueRecomputesRequests) {
-            let info = Info {
-                queued_at: workload.get_queue_order_timestamp(cache),
-                pod_sets: self.info.pod_sets.clone(),
-                workload,
-            };
-            Self { info, ..self.clone() }
+        let info = if is_alike || !cache.has(KueueCore::RequeueRecomputesRequests) {
+            Info::with_requests(cache, workload, self.info.pod_sets.clone())
         } else {
-            Self::new(cache, Info::new(cache, workload))
+            Info::new(cache, workload)
         };
+        // Where the stored copy is not adjusted, the new shape lacks the requests that defaults gave the old one.
+        let keeps_shape = is_alike && info.priority == self.info.priority;
+        let mut fresh = if keeps_shape { Self { info, ..self.clone() } } else { Self::new(cache, info) };
         fresh.progress = self.progress.clone().filter(|_| fresh.shape == self.shape);
         fresh.evaluated_generation = cache.has(KueueCore::InFlightHeadKeptOut).then_some(examined.meta.generation);
         fresh
@@ -87,6 +90,35 @@ struct LocalQueue {
     cluster_queue: Str,
     /// Its pending Workloads, but for a head in flight.
     items: Lookup<Key, Shared<PendingWorkload>>,
+}
+
+/// A Workload that has been popped for a scheduling cycle.
+#[derive(Clone, Debug, Hash)]
+pub struct Head {
+    pub queue: Str,
+    pub pending: Shared<PendingWorkload>,
+    /// It has had victims evicted, and waits for their quota.
+    pub is_preemptor: bool,
+}
+
+/// What keeps a Workload out of a ClusterQueue whatever its quota: how it is requeued, and the message.
+pub fn validate_admissibility(
+    cache: &Cache,
+    queue: &ClusterQueueSpec,
+    workload: &Workload,
+) -> Result<(), (RequeueReason, Str)> {
+    let name = workload.meta.namespace;
+    let Some(namespace) = cache.named::<Namespace>(name) else {
+        return Err((RequeueReason::Invalid, text!("workload namespace {name:?} does not exist")));
+    };
+    if !selects(queue, namespace) {
+        let initial = if cache.has(KueueCore::NamespaceMessageLowerCase) { 'w' } else { 'W' };
+        return Err((
+            RequeueReason::NamespaceMismatch,
+            text!("{initial}orkload namespace doesn't match ClusterQueue selector"),
+        ));
+    }
+    validate_resources(cache, workload).map_err(|message| (RequeueReason::Invalid, message.into()))
 }
 
 /// What became of a head that the scheduler gave back.
@@ -124,6 +156,10 @@ impl QueueManager {
     /// `ClusterQueueForWorkload`, when that ClusterQueue is known too.
     pub fn cluster_queue_for_workload(&self, workload: &Workload) -> Option<Str> {
         self.cluster_queue_from_local_queue(local_queue_of(workload)).filter(|name| self.cluster_queues.contains(name))
+    }
+
+    pub fn get_no_fit_reason(&self, workload: &Workload) -> Option<UnadmittedReason> {
+        self.cluster_queues.get(&self.cluster_queue_for_workload(workload)?)?.get_no_fit_reason(workload.key())
     }
 
     pub fn pending_in_cluster_queue(&self, name: Str) -> Option<usize> {
@@ -227,7 +263,7 @@ impl QueueManager {
     }
 
     /// Pops one Workload from each active ClusterQueue that has any.
-    pub fn heads(&mut self, is_active: impl Fn(Str) -> bool) -> Vec<(Str, Shared<PendingWorkload>)> {
+    pub fn heads(&mut self, is_active: impl Fn(Str) -> bool) -> Vec<Head> {
         let mut heads = Vec::new();
         self.live.retain(|&name| {
             let Some(queue) = self.cluster_queues.get_mut(&name).filter(|_| is_active(name)) else { return true };
@@ -235,18 +271,23 @@ impl QueueManager {
             self.local_queues
                 .get_mut(&local_queue_of(head.workload()))
                 .and_then(|local| local.items.remove(&head.key()));
-            heads.push((name, head));
+            heads.push(Head { queue: name, is_preemptor: queue.is_preemptor(&head), pending: head });
             true
         });
         heads
     }
 
-    pub fn requeue_workload(&mut self, cache: &Cache, head: &PendingWorkload, reason: RequeueReason) -> RequeueResult {
+    pub fn requeue_workload(&mut self, cache: &Cache, head: &Head, reason: RequeueReason) -> RequeueResult {
+        let (origin, head) = (head.queue, &head.pending);
         let is_wanted = |stored: &&Workload| {
             !stored.is_reserved()
                 && (stored.is_admissible(cache.release()) || !cache.has(KueueCore::RequeueChecksAdmissible))
         };
         let stored = cache.find(head.key()).and_then(Workload::cast).filter(is_wanted);
+        let stays = stored.is_some_and(|stored| self.cluster_queue_for_workload(stored) == Some(origin));
+        if !stays && cache.has(KueueCore::DroppedHeadForgotten) {
+            self.edit(origin, |queue| queue.forget_inflight(head.key()));
+        }
         let Some((stored, local)) = stored.and_then(|it| Some((it, self.local_queues.get_mut(&local_queue_of(it))?)))
         else {
             return RequeueResult { info: head.info.clone(), is_as_before: false };

@@ -2,25 +2,23 @@
 
 use super::entry::{EntryAction, ProcessedEntry, Victim};
 use crate::{
-    api::{Admission, ClusterQueueSpec, Key, Note, Shared, Str, Typed, Workload, text},
+    api::{Admission, ClusterQueueSpec, Key, Note, Str, Typed, Workload, text},
     apiserver::{Error, Lock},
     controllers::kueue::{
-        queue::{PendingWorkload, RequeueReason},
+        manager::max_parallelism,
+        queue::{Head, RequeueReason},
         state::{self, SharedState},
         watchers::notify_workload_update,
-        workload::{CheckRules, Eviction, Info, StatusWriter, evict, finish, patch_admission_status},
+        workload::{CheckRules, Eviction, Info, StatusWriter, UnadmittedReason, evict, finish, patch_admission_status},
     },
     releases::{KueueCore, KueueGate},
     runtime::{Ctx, Local},
 };
 
-/// `parallelPreemptions`.
-const PARALLEL_EVICTIONS: usize = 8;
-
 /// An admission that is assumed and not yet written.
 #[derive(Clone, Hash)]
 struct Assumption {
-    head: Shared<PendingWorkload>,
+    head: Head,
     reserved: Workload,
     replaces: Option<Workload>,
 }
@@ -32,9 +30,15 @@ pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction,
             let (first, later) =
                 if cx.has(KueueCore::SliceReplacedAfterAdmission) { (&None, replaces) } else { (replaces, &None) };
             if let Some(old) = first
-                && replace_workload_slice(cx, entry.head.workload(), old).await.is_err()
+                && replace_workload_slice(cx, entry.head.pending.workload(), old).await.is_err()
             {
-                return Some((EntryAction::Requeue(RequeueReason::Invalid, Some(Str::EMPTY)), true));
+                return Some((
+                    EntryAction::Requeue(
+                        RequeueReason::Invalid,
+                        Some((UnadmittedReason::PendingEvaluation, Str::EMPTY)),
+                    ),
+                    true,
+                ));
             }
             let is_assumed =
                 state::effect(cx, |state, local| assume_workload(state, local, &entry.head, admission, queue, later));
@@ -44,7 +48,7 @@ pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction,
             ))
         }
         EntryAction::Preempt { victims, message } => {
-            Some(issue_preemptions(cx, entry.head.key(), victims, *message).await)
+            Some(issue_preemptions(cx, entry.head.pending.key(), victims, *message).await)
         }
         EntryAction::Requeue(..) | EntryAction::Assumed => None,
     }
@@ -54,13 +58,13 @@ pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction,
 fn assume_workload(
     state: &mut SharedState,
     local: &mut Local,
-    head: &Shared<PendingWorkload>,
+    head: &Head,
     admission: &Admission,
     queue: &ClusterQueueSpec,
     replaces: &Option<Workload>,
 ) -> bool {
     let (writer, mut reserved) =
-        (StatusWriter { release: local.release(), now: local.now().stamp() }, head.workload().clone());
+        (StatusWriter { release: local.release(), now: local.now().stamp() }, head.pending.workload().clone());
     writer.set_quota_reservation(&mut reserved, admission.clone());
     let is_listed = |name: &Str| reserved.status.admission_checks.iter().any(|check| check.name == *name);
     if CheckRules(queue).admission_checks_for_workload(&reserved, local.release()).iter().all(is_listed) {
@@ -68,9 +72,9 @@ fn assume_workload(
     }
     let is_assumed = state.quota.add_or_update_workload(local, reserved.clone());
     if is_assumed {
-        local.note(Note::Assumed { workload: head.key() });
+        local.note(Note::Assumed { workload: head.pending.key() });
         local.spawn(
-            head.key(),
+            head.pending.key(),
             Assumption { head: head.clone(), reserved, replaces: replaces.clone() },
             write_admission,
         );
@@ -132,7 +136,7 @@ async fn replace_workload_slice(cx: &Ctx, new: &Workload, old: &Workload) -> Res
 /// `IssuePreemptions` and `markPreemptionOutcome`. The preemptor reserves nothing, and must win a later cycle.
 async fn issue_preemptions(cx: &Ctx, preemptor: Key, victims: &[Victim], message: Str) -> (EntryAction, bool) {
     let mut outcomes = Vec::new();
-    for batch in victims.chunks(PARALLEL_EVICTIONS) {
+    for batch in victims.chunks(max_parallelism(cx.release())) {
         outcomes.extend(cx.all(batch.iter().map(|victim| preempt_one(cx, preemptor, victim))).await);
         if outcomes.iter().any(Result::is_err) {
             break;
@@ -141,12 +145,15 @@ async fn issue_preemptions(cx: &Ctx, preemptor: Key, victims: &[Victim], message
     let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
     let (reason, message) = match outcomes.len() - failed {
         0 if failed > 0 && cx.has(KueueCore::FailedPreemptionRetried) => {
-            (RequeueReason::Retry, text!("{message}. Preempting {failed} workload(s) failed, will retry."))
+            (RequeueReason::PreemptionFailed, text!("{message}. Preempting {failed} workload(s) failed, will retry."))
         }
         0 => (RequeueReason::Invalid, message),
         count => (RequeueReason::PendingPreemption, text!("{message}. Pending the preemption of {count} workload(s)")),
     };
-    (EntryAction::Requeue(reason, Some(message)), outcomes.iter().any(|outcome| *outcome != Ok(false)))
+    (
+        EntryAction::Requeue(reason, Some((UnadmittedReason::WaitingForPreemptedWorkloads, message))),
+        outcomes.iter().any(|outcome| *outcome != Ok(false)),
+    )
 }
 
 /// Returns whether it had to send the eviction.
@@ -179,27 +186,33 @@ async fn preempt_one(cx: &Ctx, preemptor: Key, Victim { workload, reason, messag
 }
 
 /// Returns whether the head is back where it was with nothing written.
-pub async fn requeue_and_update(cx: &Ctx, head: &PendingWorkload, reason: RequeueReason, message: Option<Str>) -> bool {
+pub async fn requeue_and_update(
+    cx: &Ctx,
+    head: &Head,
+    reason: RequeueReason,
+    shown: Option<(UnadmittedReason, Str)>,
+) -> bool {
+    let shown = shown.map(|(why, message)| (why.with_fallback("Pending", cx.release()), message));
     let (update, is_as_before) = state::effect(cx, |state, local| {
         let returned = state.queues.requeue_workload(local, head, reason);
-        (message.and_then(|message| pending_status(local, &returned.info, message)), returned.is_as_before)
+        (shown.and_then(|shown| pending_status(local, &returned.info, shown)), returned.is_as_before)
     });
     if let Some(pending) = &update {
         let lock = if cx.has(KueueCore::LoosePendingWrite) { Lock::Uid } else { Lock::Version };
         // Upstream only logs a failure.
         _ = patch_admission_status(cx, pending, lock).await;
     }
-    if let Some(message) = message {
-        cx.event(head.key(), "Pending", message);
+    if let Some((why, message)) = shown {
+        cx.event(head.pending.key(), why, message);
     }
     is_as_before && update.is_none()
 }
 
 /// The Workload with the reason why it waits, if its status has to be written.
-fn pending_status(local: &Local, info: &Info, message: Str) -> Option<Workload> {
+fn pending_status(local: &Local, info: &Info, (why, message): (&str, Str)) -> Option<Workload> {
     let (writer, mut pending) =
         (StatusWriter { release: local.release(), now: local.now().stamp() }, info.workload.clone());
-    let mut is_changed = writer.unset_quota_reservation_with_condition(&mut pending, "Pending", message);
+    let mut is_changed = writer.unset_quota_reservation_with_condition(&mut pending, why, message);
     if local.has(KueueGate::WorkloadResourceRequestsSummary) {
         if !info.shows_requests() {
             (pending.status.resource_requests, is_changed) = (info.resource_requests(), true);
@@ -211,11 +224,11 @@ fn pending_status(local: &Local, info: &Info, message: Str) -> Option<Workload> 
 }
 
 /// The write before the scheduler blocks until every admitted Workload is ready.
-pub async fn report_waiting(cx: &Ctx, head: &PendingWorkload) {
-    let mut waiting = head.workload().clone();
+pub async fn report_waiting(cx: &Ctx, head: &Head) {
+    let mut waiting = head.pending.workload().clone();
     if StatusWriter::of(cx).unset_quota_reservation_with_condition(
         &mut waiting,
-        "Waiting",
+        UnadmittedReason::WaitingForPodsReady.with_fallback("Waiting", cx.release()),
         "waiting for all admitted workloads to be in PodsReady condition",
     ) {
         // Upstream only logs a failure.

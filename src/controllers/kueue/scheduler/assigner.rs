@@ -9,7 +9,7 @@ use crate::{
     api::{Key, Kind, PodSet, REPLACEMENT_FOR, ResourceGroup, Str},
     controllers::kueue::{
         cache::ReservingWorkload,
-        workload::{Amount, FlavorResource, PodSetResources, Usage},
+        workload::{Amount, FlavorResource, PodSetResources, UnadmittedReason, Usage, to_int64},
     },
     releases::{KueueCore, KueueGate},
 };
@@ -21,6 +21,18 @@ pub struct FlavorAssigner<'s, 'a> {
     next_flavors: &'s [(usize, Str, usize)],
     /// The slice that the Workload replaces.
     replaced: Option<&'a ReservingWorkload>,
+    /// `NominationMapping`: the assignment whose flavors are the only ones to try.
+    nominated: Option<&'s Assignment<'a>>,
+}
+
+/// What one resource group's search came to.
+#[derive(Default)]
+struct FlavorSearchResult<'a> {
+    /// One flavor for all the resources of the group, or none.
+    choices: Vec<FlavorAssignment>,
+    obstacles: Vec<Obstacle<'a>>,
+    /// The mildest reason among the flavors that cannot fit.
+    no_fit_reason: Option<UnadmittedReason>,
 }
 
 /// One resource group's search for one pod set.
@@ -41,12 +53,20 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         let meta = &applicant.info.workload.meta;
         let path =
             meta.annotations.get(REPLACEMENT_FOR).filter(|_| snapshot.has(KueueGate::ElasticJobsViaWorkloadSlices));
-        let name = path.and_then(|path| path.strip_prefix(meta.namespace.as_str())?.strip_prefix('/'));
-        let replaced = name
-            .and_then(|name| snapshot.quota.reserving_workload(Key::new(Kind::Workload, meta.namespace, name.into())));
+        let named = path.and_then(|path| path.split_once('/'));
+        let named = named.filter(|(namespace, _)| {
+            meta.namespace == *namespace || !snapshot.has(KueueCore::ReplacedSliceInOwnNamespace)
+        });
+        let replaced = named.and_then(|(namespace, name)| {
+            snapshot.quota.reserving_workload(Key::new(Kind::Workload, namespace.into(), name.into()))
+        });
         let replaced =
             replaced.map(|reserving| &**reserving).filter(|reserving| reserving.queue == snapshot.name(applicant.node));
-        Self { snapshot, applicant, next_flavors, replaced }
+        Self { snapshot, applicant, next_flavors, replaced, nominated: None }
+    }
+
+    pub fn keeping_flavors_of(self, nominated: &'s Assignment<'a>) -> Self {
+        Self { nominated: Some(nominated), ..self }
     }
 
     /// The full size, or else the largest size that fits or has victims.
@@ -110,13 +130,13 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         let mut needed = Usage::default();
         for (at, (plan, full)) in assignment.pod_sets.iter().zip(&self.applicant.info.pod_sets).enumerate() {
             let count = match self.replaced.and_then(|reserving| reserving.info.pod_sets.get(at)) {
-                Some(old) => full.count - old.count,
+                Some(old) => plan.resources.count - old.count,
                 None if !self.snapshot.has(KueueCore::PartialPreemptsReducedSize) => full.count,
                 None => plan.resources.count,
             };
             let resources = full.clone().scaled_to(count);
             for FlavorAssignment { fr, .. } in &plan.choices {
-                let counts_pods = fr.resource == "pods" && !self.snapshot.has(KueueCore::PreemptionIgnoresPodCount);
+                let counts_pods = fr.resource == "pods" && self.snapshot.has(KueueCore::PreemptionCountsPods);
                 let amount = if counts_pods { count.into() } else { resources.request(fr.resource) };
                 if amount != 0 {
                     needed.add(*fr, amount);
@@ -154,31 +174,43 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
                 break;
             }
         }
+        if !self.snapshot.has(KueueCore::PodSetSumsSaturate) {
+            assignment.usage = assignment.usage.map(|_, amount| to_int64(amount, false));
+        }
         assignment
     }
 
     fn assign_pod_set(&mut self, pod_set: usize, resources: PodSetResources, earlier: &Usage) -> PodSetPlan<'a> {
-        let (mut choices, mut obstacles) = (Vec::<FlavorAssignment>::new(), Vec::new());
+        let mut all = FlavorSearchResult::default();
         for &(resource, amount) in &resources.requests {
-            if choices.iter().any(|choice| choice.fr.resource == resource) {
+            if all.choices.iter().any(|choice| choice.fr.resource == resource) {
                 continue;
             }
-            let (found, in_the_way) = match self.rg_by_resource(&resource) {
+            let found = match self.rg_by_resource(&resource) {
                 Some(group) => self.find_flavor_for_pod_sets(
                     &FlavorSearch { pod_set, group, resources: &resources, earlier },
                     resource,
                 ),
                 None if self.is_free(amount) => continue,
-                None => (Vec::new(), vec![Obstacle::Uncovered(resource)]),
+                None => {
+                    let decides = self.snapshot.has(KueueCore::UncoveredRequestDecidesReason);
+                    let no_fit_reason = decides.then_some(UnadmittedReason::NoMatchingFlavor);
+                    FlavorSearchResult {
+                        choices: Vec::new(),
+                        obstacles: vec![Obstacle::Uncovered(resource)],
+                        no_fit_reason,
+                    }
+                }
             };
-            if found.is_empty() {
-                (choices, obstacles) = (found, in_the_way);
+            all.no_fit_reason = all.no_fit_reason.max(found.no_fit_reason);
+            if found.choices.is_empty() {
+                (all.choices, all.obstacles) = (found.choices, found.obstacles);
                 break;
             }
-            choices.extend(found);
-            obstacles.extend(in_the_way);
+            all.choices.extend(found.choices);
+            all.obstacles.extend(found.obstacles);
         }
-        PodSetPlan { resources, choices, obstacles }
+        PodSetPlan { resources, choices: all.choices, obstacles: all.obstacles, no_fit_reason: all.no_fit_reason }
     }
 
     /// Whether a request for a resource that the queue does not cover is let through.
@@ -187,18 +219,23 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
             || amount == 0 && self.snapshot.has(KueueCore::UncoveredZeroRequestIgnored)
     }
 
-    /// One flavor for all the resources of a group, or none.
-    fn find_flavor_for_pod_sets(
-        &mut self,
-        search: &FlavorSearch,
-        resource: Str,
-    ) -> (Vec<FlavorAssignment>, Vec<Obstacle<'a>>) {
+    fn find_flavor_for_pod_sets(&mut self, search: &FlavorSearch, resource: Str) -> FlavorSearchResult<'a> {
         let policy = FungibilityPolicy(&self.applicant.spec.flavor_fungibility, self.snapshot.release);
         let is_fungible = self.snapshot.has(KueueGate::FlavorFungibility);
         let resumed = self.next_flavors.iter().find(|it| (it.0, it.1) == (search.pod_set, resource));
         let (mut best, mut best_mode, mut obstacles, mut next) = (Vec::new(), GranularMode::WORST, Vec::new(), 0);
-        for (at, flavor) in search.group.flavors.iter().enumerate().skip(resumed.map_or(0, |it| it.2)) {
+        let nominated = self
+            .nominated
+            .and_then(|it| it.pod_sets.get(search.pod_set)?.choices.iter().find(|it| it.fr.resource == resource));
+        let flavors = search.group.flavors.iter().enumerate().skip(resumed.map_or(0, |it| it.2));
+        let mut no_fit_reason = None;
+        for (at, flavor) in flavors.filter(|(_, flavor)| nominated.is_none_or(|it| it.fr.flavor == flavor.name)) {
+            let earlier_obstacles = obstacles.len();
             let (choices, granular) = self.try_flavor(search, flavor.name, &policy, &mut obstacles);
+            if granular.preemption_mode == PreemptionMode::NoFit {
+                let gravest = obstacles[earlier_obstacles..].iter().map(Obstacle::no_fit_reason).max();
+                no_fit_reason = no_fit_reason.into_iter().chain(gravest).min();
+            }
             let is_settled = policy.settles_for(granular);
             if is_settled
                 || if is_fungible {
@@ -218,7 +255,7 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         if best_mode.preemption_mode == PreemptionMode::Fit {
             obstacles.clear();
         }
-        (best, obstacles)
+        FlavorSearchResult { choices: best, obstacles, no_fit_reason }
     }
 
     fn try_flavor(
@@ -237,6 +274,9 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
             return (choices, GranularMode::WORST);
         }
         let old = self.replaced.and_then(|reserving| reserving.info.pod_sets.get(search.pod_set));
+        let old = old.filter(|old| {
+            old.count > 0 || !self.snapshot.has(KueueGate::ElasticJobsViaWorkloadSlicesFlavorChangeFromZero)
+        });
         let covered =
             search.resources.requests.iter().filter(|(name, _)| search.group.covered_resources.contains(name));
         for &(resource, mut amount) in covered {

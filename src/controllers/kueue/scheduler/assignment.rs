@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{
     api::{Admission, PodSetAssignment, Str, Taint},
-    controllers::kueue::workload::{Amount, FlavorResource, PodSetResources, Usage, quantity},
+    controllers::kueue::workload::{Amount, FlavorResource, PodSetResources, UnadmittedReason, Usage, quantity},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +40,22 @@ pub enum Obstacle<'a> {
     ShortageInCohort(FlavorResource, Amount),
     AboveNominal(FlavorResource),
     BorrowingLimit(FlavorResource),
+}
+
+impl Obstacle<'_> {
+    pub fn no_fit_reason(&self) -> UnadmittedReason {
+        match self {
+            Self::Uncovered(_)
+            | Self::FlavorMissing(_)
+            | Self::Taint(..)
+            | Self::Affinity(_)
+            | Self::SliceFlavor { .. } => UnadmittedReason::NoMatchingFlavor,
+            Self::AboveCapacity(..) | Self::AboveNominal(_) => UnadmittedReason::ExceedsMaxQuota,
+            Self::Shortage(..) | Self::ShortageInCohort(..) | Self::BorrowingLimit(_) => {
+                UnadmittedReason::WaitingForQuota
+            }
+        }
+    }
 }
 
 impl fmt::Display for Obstacle<'_> {
@@ -86,6 +102,8 @@ pub struct PodSetPlan<'a> {
     pub choices: Vec<FlavorAssignment>,
     /// Empty if it fits.
     pub obstacles: Vec<Obstacle<'a>>,
+    /// The gravest reason, among its resource groups, why even the best of the flavors that cannot fit does not.
+    pub no_fit_reason: Option<UnadmittedReason>,
 }
 
 impl PodSetPlan<'_> {
@@ -109,6 +127,13 @@ impl Assignment<'_> {
 
     fn choices(&self) -> impl Iterator<Item = &FlavorAssignment> {
         self.pod_sets.iter().flat_map(|pod_set| &pod_set.choices)
+    }
+
+    /// Why a Workload that has no victims waits.
+    pub fn resolve_no_fit_reason(&self) -> UnadmittedReason {
+        let failed = self.pod_sets.iter().filter(|it| it.representative_mode() == FlavorAssignmentMode::NoFit);
+        let reasons = failed.map(|it| it.no_fit_reason.unwrap_or(UnadmittedReason::NoMatchingFlavor));
+        reasons.max().unwrap_or(UnadmittedReason::WaitingForQuota)
     }
 
     pub fn borrows(&self) -> u32 {

@@ -7,17 +7,16 @@ use super::{
     assigner::FlavorAssigner,
     assignment::FlavorAssignmentMode,
     cohort_claims::CohortClaims,
-    entry::{EntryAction, NO_LONGER_FITS, NominatedEntry, OVERLAPS, ProcessedEntry, Victim},
+    entry::{DEFERRED, EntryAction, NO_LONGER_FITS, NominatedEntry, OVERLAPS, ProcessedEntry, Victim},
     preemption::human_readable_preemption_reason,
     snapshot::{Applicant, CacheSnapshot, PreemptionTarget},
 };
 use crate::{
-    api::{Lookup, Namespace, Shared, Str, Unhashed, text},
-    apiserver::Read,
+    api::{Lookup, Str, Unhashed, text},
     controllers::kueue::{
         cache::NodeId,
-        queue::{AssignmentClusterQueueState, PendingWorkload, RequeueReason, selects},
-        workload::{Amount, Usage, matching_checks, validate_resources},
+        queue::{AssignmentClusterQueueState, Head, RequeueReason, validate_admissibility},
+        workload::{Amount, UnadmittedReason, Usage, matching_checks},
     },
     releases::{KueueCore, KueueGate},
     runtime::Cache,
@@ -41,19 +40,17 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// The entries in the order in which they are carried out. A head that already holds quota is dropped.
-    pub fn decide(mut self, heads: &'a [(Str, Shared<PendingWorkload>)]) -> Vec<ProcessedEntry> {
+    pub fn decide(mut self, heads: &'a [Head]) -> Vec<ProcessedEntry> {
         let (mut nominated, mut refused) = (Vec::with_capacity(heads.len()), Vec::new());
-        for (queue, head) in heads {
-            if self.snapshot.quota.reserving_workload(head.key()).is_some_and(|reserving| reserving.queue == *queue) {
+        for head in heads {
+            if self.snapshot.quota.reserving_workload(head.pending.key()).is_some_and(|it| it.queue == head.queue) {
                 continue;
             }
-            match self.nominate(*queue, head) {
+            match self.nominate(head) {
                 Ok(entry) => nominated.push(entry),
-                Err((reason, message)) => {
-                    refused.push(ProcessedEntry {
-                        head: head.clone(),
-                        action: EntryAction::Requeue(reason, Some(message)),
-                    });
+                Err((reason, shown, message)) => {
+                    let action = EntryAction::Requeue(reason, Some((shown, message)));
+                    refused.push(ProcessedEntry { head: head.clone(), action });
                 }
             }
         }
@@ -67,35 +64,34 @@ impl<'a> SchedulingCycle<'a> {
         entries
     }
 
-    fn nominate(
-        &mut self,
-        name: Str,
-        head: &'a Shared<PendingWorkload>,
-    ) -> Result<NominatedEntry<'a>, (RequeueReason, Str)> {
-        let (workload, quota, tree) = (head.workload(), self.snapshot.quota, &self.snapshot.ledger.tree);
+    fn nominate(&mut self, head: &'a Head) -> Result<NominatedEntry<'a>, (RequeueReason, UnadmittedReason, Str)> {
+        let (name, workload) = (head.queue, head.pending.workload());
+        let (quota, tree) = (self.snapshot.quota, &self.snapshot.ledger.tree);
         if matching_checks(workload, "Retry").chain(matching_checks(workload, "Rejected")).next().is_some() {
-            return Err((RequeueReason::Invalid, "The workload has failed admission checks".into()));
+            let message = "The workload has failed admission checks".into();
+            return Err((RequeueReason::Invalid, UnadmittedReason::PendingEvaluation, message));
         }
-        let node = tree.queues.get(&name).copied().filter(|node| !tree.nodes[*node].is_cyclic);
-        let Some((node, queue)) = node.zip(quota.queue(name)) else {
-            return Err((RequeueReason::Invalid, text!("ClusterQueue {name} is inactive")));
-        };
-        let namespace = workload.meta.namespace;
-        let Some(namespace) = self.cache.named::<Namespace>(namespace) else {
-            return Err((RequeueReason::Invalid, text!("workload namespace {namespace:?} does not exist")));
-        };
-        if !selects(&queue.spec, namespace) {
-            let initial = if self.cache.has(KueueCore::NamespaceMessageLowerCase) { 'w' } else { 'W' };
+        let Some(queue) = quota.queue(name) else {
             return Err((
-                RequeueReason::NamespaceMismatch,
-                text!("{initial}orkload namespace doesn't match ClusterQueue selector"),
+                RequeueReason::Invalid,
+                UnadmittedReason::Misconfigured,
+                text!("ClusterQueue {name} not found"),
             ));
-        }
-        validate_resources(self.cache, workload).map_err(|message| (RequeueReason::Invalid, message.into()))?;
-        let (applicant, generation) =
-            (Applicant { info: &head.info, node, spec: &queue.spec }, quota.allocatable_resource_generation(queue));
+        };
+        let Some(node) = tree.queues.get(&name).copied().filter(|node| queue.is_active && !tree.nodes[*node].is_cyclic)
+        else {
+            return Err((
+                RequeueReason::Invalid,
+                UnadmittedReason::Suspended,
+                text!("ClusterQueue {name} is inactive"),
+            ));
+        };
+        validate_admissibility(self.cache, &queue.spec, workload)
+            .map_err(|(reason, message)| (reason, UnadmittedReason::Misconfigured, message))?;
+        let applicant = Applicant { info: &head.pending.info, node, spec: &queue.spec };
+        let generation = quota.allocatable_resource_generation(queue);
         // The opposite of `lastAssignmentOutdated`.
-        let progress = head.progress.as_ref().filter(|progress| {
+        let progress = head.pending.progress.as_ref().filter(|progress| {
             progress.generation.0 == generation
                 || self.cache.has(KueueGate::FlavorFungibilityPreserveScanProgress)
                     && self.cycle - progress.cycle.0 <= 1
@@ -103,7 +99,7 @@ impl<'a> SchedulingCycle<'a> {
         let next_flavors = progress.map_or(&[][..], |progress| &progress.next_flavors);
         let (assignment, targets) =
             FlavorAssigner::new(&mut self.snapshot, applicant, next_flavors).get_initial_assignments();
-        Ok(NominatedEntry { head, applicant, assignment, targets, generation })
+        Ok(NominatedEntry { head, applicant, assignment, targets, generation, is_deferred: false })
     }
 
     /// `fairSharingIterator`. Upstream replays the tournament for each pick, which matters only if usage changed.
@@ -127,12 +123,14 @@ impl<'a> SchedulingCycle<'a> {
 
     /// Decides on a head, and leaves with it the place at which its search for flavors goes on.
     fn process(&mut self, entry: &NominatedEntry<'a>) -> ProcessedEntry {
+        let updated = self.update_assignment_if_needed(entry);
+        let entry = updated.as_ref().unwrap_or(entry);
         let action = self.process_entry(entry);
         let keeps_progress = match action {
             EntryAction::Requeue(RequeueReason::Retry, _) => {
                 self.snapshot.has(KueueGate::FlavorFungibilityPreserveScanProgress)
             }
-            EntryAction::Preempt { .. } => false,
+            EntryAction::Preempt { .. } | EntryAction::Requeue(RequeueReason::PendingPreemption, _) => false,
             _ => true,
         };
         let (mut head, next_flavors) = (entry.head.clone(), entry.assignment.next_flavors());
@@ -141,14 +139,32 @@ impl<'a> SchedulingCycle<'a> {
             generation: Unhashed(entry.generation),
             cycle: Unhashed(self.cycle),
         });
-        if progress.is_some() || head.progress.is_some() {
-            head.progress = progress;
+        if progress.is_some() || head.pending.progress.is_some() {
+            head.pending.progress = progress;
         }
         ProcessedEntry { head, action }
     }
 
+    /// Chooses victims again, in the same flavors, for a head whose victims an earlier head has taken.
+    fn update_assignment_if_needed(&mut self, entry: &NominatedEntry<'a>) -> Option<NominatedEntry<'a>> {
+        if !self.snapshot.has(KueueGate::RecomputeAssignmentUponPreemptionTargetsOverlap)
+            || !self.has_overlapping_targets(entry)
+        {
+            return None;
+        }
+        let (assignment, targets) = self.snapshot.simulate_workload_removal(&self.preempted, |snapshot| {
+            FlavorAssigner::new(snapshot, entry.applicant, &[])
+                .keeping_flavors_of(&entry.assignment)
+                .get_initial_assignments()
+        });
+        let is_deferred = assignment.representative_mode() == FlavorAssignmentMode::Fit;
+        Some(NominatedEntry { assignment, targets, is_deferred, ..*entry })
+    }
+
     fn process_entry(&mut self, entry: &NominatedEntry<'a>) -> EntryAction {
-        let skip = |why: &str| EntryAction::Requeue(RequeueReason::Retry, Some(why.into()));
+        let skip = |why: &str| {
+            EntryAction::Requeue(RequeueReason::Retry, Some((UnadmittedReason::WaitingForQuota, why.into())))
+        };
         if entry.mode() == FlavorAssignmentMode::NoFit {
             return self.follow_assignment(entry);
         }
@@ -158,6 +174,11 @@ impl<'a> SchedulingCycle<'a> {
         if entry.mode() == FlavorAssignmentMode::Preempt && entry.targets.is_empty() {
             self.reserve_capacity_for_unreclaimable_preempt(entry);
             return self.follow_assignment(entry);
+        }
+        if entry.is_deferred {
+            self.charge(entry.applicant.node, &entry.assignment.usage);
+            let shown = (UnadmittedReason::WaitingForPreemptedWorkloads, DEFERRED.into());
+            return EntryAction::Requeue(RequeueReason::PendingPreemption, Some(shown));
         }
         if self.has_overlapping_targets(entry) {
             return skip(OVERLAPS);
@@ -170,7 +191,9 @@ impl<'a> SchedulingCycle<'a> {
 
     fn reserve_capacity_for_unreclaimable_preempt(&mut self, entry: &NominatedEntry) {
         let can_always_reclaim = entry.applicant.spec.preemption.reclaim_within_cohort == "Any";
-        if !(can_always_reclaim && self.snapshot.has(KueueCore::ReclaimerReservesNothing)) {
+        if !(can_always_reclaim && self.snapshot.has(KueueCore::ReclaimerReservesNothing))
+            || self.snapshot.is_prioritized_preemptor(entry)
+        {
             self.charge(entry.applicant.node, &entry.resources_to_reserve(&self.snapshot));
         }
     }
@@ -213,7 +236,8 @@ impl<'a> SchedulingCycle<'a> {
         match entry.mode() {
             FlavorAssignmentMode::Fit => self.admit(entry),
             _ if entry.targets.is_empty() => {
-                EntryAction::Requeue(RequeueReason::NoQuota, Some(entry.assignment.message().into()))
+                let why = entry.assignment.resolve_no_fit_reason();
+                EntryAction::Requeue(RequeueReason::NoQuota(why), Some((why, entry.assignment.message().into())))
             }
             _ => self.preempt(entry),
         }

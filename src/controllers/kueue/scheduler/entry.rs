@@ -7,18 +7,20 @@ use super::{
 use crate::{
     api::{Admission, ClusterQueueSpec, Shared, Str, Workload},
     controllers::kueue::{
-        queue::{PendingWorkload, RequeueReason},
-        workload::Usage,
+        queue::{Head, RequeueReason},
+        workload::{UnadmittedReason, Usage},
     },
 };
 
 pub const NO_LONGER_FITS: &str = "Workload no longer fits after processing another workload";
 pub const OVERLAPS: &str = "Workload has overlapping preemption targets with another workload";
+pub const DEFERRED: &str =
+    "Workload has overlapping preemption targets with another workload, but will fit after these preemptions complete";
 
 /// A head, and what is to be done with it.
 #[derive(Clone, Debug, Hash)]
 pub struct ProcessedEntry {
-    pub head: Shared<PendingWorkload>,
+    pub head: Head,
     pub action: EntryAction,
 }
 
@@ -33,8 +35,8 @@ pub enum EntryAction {
         victims: Vec<Victim>,
         message: Str,
     },
-    /// It goes back to its queue. The message, if any, goes to its status.
-    Requeue(RequeueReason, Option<Str>),
+    /// It goes back to its queue. The reason and the message, if any, go to its status.
+    Requeue(RequeueReason, Option<(UnadmittedReason, Str)>),
     /// It is assumed, and needs nothing more of the cycle.
     Assumed,
 }
@@ -48,11 +50,13 @@ pub struct Victim {
 
 /// A head with its flavors and victims.
 pub struct NominatedEntry<'a> {
-    pub head: &'a Shared<PendingWorkload>,
+    pub head: &'a Head,
     pub applicant: Applicant<'a>,
     pub assignment: Assignment<'a>,
     pub targets: Vec<PreemptionTarget<'a>>,
     pub generation: u64,
+    /// `DeferredFit`: it fits only once the victims of earlier heads are gone.
+    pub is_deferred: bool,
 }
 
 impl NominatedEntry<'_> {

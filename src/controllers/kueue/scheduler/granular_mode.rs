@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     api::FlavorFungibility,
-    controllers::kueue::workload::{Amount, FlavorResource, Usage},
+    controllers::kueue::workload::{Amount, FlavorResource, Usage, to_int64},
     releases::{KueueCore, KueueGate, Release},
 };
 
@@ -106,7 +106,10 @@ impl<'a> CacheSnapshot<'a> {
         earlier: Amount,
         request: Amount,
     ) -> ModeAndObstacle<'a> {
-        let (node, amount) = (applicant.node, earlier + request);
+        let (node, mut amount) = (applicant.node, earlier + request);
+        if !self.has(KueueCore::PodSetSumsSaturate) {
+            amount = to_int64(amount, false);
+        }
         if !self.has(KueueCore::CapacityCheckedFirst) {
             return self.fits_resource_quota_by_limits(applicant, fr, amount);
         }

@@ -21,6 +21,7 @@ use self::{
 use super::{
     manager::{SCHEDULER, controller},
     pace::{CYCLE, LoopState},
+    queue::Head,
     state::{self, SharedState},
 };
 use crate::{
@@ -33,12 +34,26 @@ use crate::{
 #[derive(Clone, Default, Hash)]
 struct BlockedCycle(Vec<ProcessedEntry>, usize);
 
+#[derive(Clone, Hash)]
+enum CycleStart {
+    Heads(Vec<Head>),
+    Resumed(BlockedCycle),
+}
+
 pub fn install(program: &mut Program) {
     controller(program, SCHEDULER, CYCLE.kind, schedule);
 }
 
 async fn schedule(cx: Ctx, _: Key) -> Result<Next, Error> {
-    let Some((mut entries, resumed)) = state::effect(&cx, begin) else { return Ok(Next::Done) };
+    let (mut entries, resumed) = match state::effect(&cx, begin) {
+        None => return Ok(Next::Done),
+        Some(CycleStart::Resumed(BlockedCycle(entries, at))) => (entries, Some(at)),
+        Some(CycleStart::Heads(heads)) => {
+            // The queues and the cache have a lock each, so anything can happen between the two.
+            cx.yield_before_snapshot().await;
+            (state::effect(&cx, |state, local| decide(state, local, &heads)), None)
+        }
+    };
     cx.yield_now().await;
     let mut is_quiet = resumed.is_none();
     for at in resumed.unwrap_or(0)..entries.len() {
@@ -54,8 +69,8 @@ async fn schedule(cx: Ctx, _: Key) -> Result<Next, Error> {
         }
     }
     for entry in &entries {
-        if let EntryAction::Requeue(reason, message) = entry.action {
-            is_quiet &= act::requeue_and_update(&cx, &entry.head, reason, message).await;
+        if let EntryAction::Requeue(reason, shown) = entry.action {
+            is_quiet &= act::requeue_and_update(&cx, &entry.head, reason, shown).await;
         }
     }
     state::effect(&cx, |state, local| end(state, local, &entries, is_quiet));
@@ -69,15 +84,14 @@ fn must_wait(cx: &Ctx, entry: &ProcessedEntry) -> bool {
         && state::read(cx, |state, _| !state.quota.pods_ready_for_all_admitted_workloads())
 }
 
-/// Takes the heads and decides on them, or takes up the cycle that was blocked at an entry.
-fn begin(state: &mut SharedState, local: &mut Local) -> Option<(Vec<ProcessedEntry>, Option<usize>)> {
+/// Takes the heads, or takes up the cycle that was blocked at an entry.
+fn begin(state: &mut SharedState, local: &mut Local) -> Option<CycleStart> {
     let SharedState { quota, queues, pace, .. } = state;
     if matches!(pace.activity, LoopState::Blocked) && !quota.pods_ready_for_all_admitted_workloads() {
         return None;
     }
     if let LoopState::Blocked = std::mem::replace(&mut pace.activity, LoopState::Busy) {
-        let BlockedCycle(entries, at) = std::mem::take(local.memory());
-        return Some((entries, Some(at)));
+        return Some(CycleStart::Resumed(std::mem::take(local.memory())));
     }
     let heads = queues.heads(|name| quota.cluster_queue_active(name));
     if heads.is_empty() {
@@ -85,22 +99,32 @@ fn begin(state: &mut SharedState, local: &mut Local) -> Option<(Vec<ProcessedEnt
         return None;
     }
     local.note(Note::Heads);
-    heads.iter().for_each(|(queue, head)| local.note(Note::Head { workload: head.key(), queue: *queue }));
-    (quota.is_stirred, queues.is_stirred) = (false, false);
+    heads.iter().for_each(|head| local.note(Note::Head { workload: head.pending.key(), queue: head.queue }));
+    queues.is_stirred = false;
+    Some(CycleStart::Heads(heads))
+}
+
+/// Takes the snapshot, and decides on the heads.
+fn decide(state: &mut SharedState, local: &mut Local, heads: &[Head]) -> Vec<ProcessedEntry> {
+    let SharedState { quota, queues, pace, .. } = state;
+    quota.is_stirred = false;
     pace.cycle.0 += 1;
     let (cache, ledger) = (local.cache, quota.ledger(local.release()).clone());
-    let snapshot = CacheSnapshot { quota, ledger, release: cache.release(), config: cache.config() };
-    let entries = SchedulingCycle::new(snapshot, &cache, pace.cycle.0).decide(&heads);
+    let snapshot =
+        CacheSnapshot { quota, ledger, release: cache.release(), config: cache.config(), removed: Vec::new() };
+    let entries = SchedulingCycle::new(snapshot, &cache, pace.cycle.0).decide(heads);
     // A dropped head gives its place to the next.
-    queues.is_stirred = entries.len() < heads.len();
-    Some((entries, None))
+    queues.is_stirred |= entries.len() < heads.len();
+    entries
 }
 
 /// Parks, goes idle, or has the loop start the next cycle.
 fn end(state: &mut SharedState, local: &mut Local, entries: &[ProcessedEntry], is_quiet: bool) {
     let SharedState { quota, queues, pace, .. } = state;
     pace.tick(local.now(), entries.iter().any(|entry| matches!(entry.action, EntryAction::Assumed)), local.release());
-    let searches = entries.iter().filter_map(|entry| Some(digest(&(entry.head.key(), entry.head.progress.as_ref()?))));
+    let searches = entries
+        .iter()
+        .filter_map(|entry| Some(digest(&(entry.head.pending.key(), entry.head.pending.progress.as_ref()?))));
     let is_fruitless = is_quiet && !quota.is_stirred && !queues.is_stirred;
     if pace.is_repeating(is_fruitless.then(|| searches.fold(0, u128::wrapping_add))) {
         pace.activity = LoopState::Parked;

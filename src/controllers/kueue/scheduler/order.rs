@@ -21,7 +21,7 @@ impl<'a> CacheSnapshot<'a> {
     /// Priority and then age. Upstream leaves a tie to map order, so the UID, which a search varies, decides.
     fn by_seniority(&self, a: &NominatedEntry, b: &NominatedEntry) -> Ordering {
         let (a, b) = (a.applicant.info, b.applicant.info);
-        let by_priority = b.workload.priority().cmp(&a.workload.priority());
+        let by_priority = b.priority.cmp(&a.priority);
         let first = if self.has(KueueGate::PrioritySortingWithinCohort) { by_priority } else { Ordering::Equal };
         first.then(a.queued_at.cmp(&b.queued_at)).then_with(|| a.workload.meta.uid.cmp(&b.workload.meta.uid))
     }
@@ -32,9 +32,20 @@ impl<'a> CacheSnapshot<'a> {
         self.ledger.simulate_usage_addition(entry.applicant.node, usage, |ledger| Contender {
             at,
             borrows_what_it_asks: release.has(KueueGate::FairSharingPrioritizeNonBorrowing)
-                && ledger.borrowed(node).any(|(fr, _)| usage.get(fr) > 0),
+                && match release.has(KueueCore::BorrowingRankedAtEachLevel) {
+                    true => ledger.borrowed(node).any(|(fr, _)| usage.get(fr) > 0),
+                    false => entry.assignment.borrows() > 0,
+                },
             share: ledger.dominant_resource_share(node, release),
         })
+    }
+
+    pub fn is_prioritized_preemptor(&self, entry: &NominatedEntry) -> bool {
+        entry.head.is_preemptor && self.has(KueueGate::PrioritizePreemptorWorkloads)
+    }
+
+    fn preemptors_first(&self, a: &NominatedEntry, b: &NominatedEntry) -> Ordering {
+        self.is_prioritized_preemptor(b).cmp(&self.is_prioritized_preemptor(a))
     }
 
     pub fn holds_tournament(&self) -> bool {
@@ -48,7 +59,12 @@ impl<'a> CacheSnapshot<'a> {
             if by_share { self.contender(0, it, it.applicant.node).share } else { DominantResourceShare::default() }
         };
         let mut keyed = Vec::from_iter(nominated.into_iter().map(|it| (it.assignment.borrows(), share(&it), it)));
-        keyed.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.compare_drs(b.1)).then_with(|| self.by_seniority(&a.2, &b.2)));
+        keyed.sort_by(|a, b| {
+            self.preemptors_first(&a.2, &b.2)
+                .then(a.0.cmp(&b.0))
+                .then(a.1.compare_drs(b.1))
+                .then_with(|| self.by_seniority(&a.2, &b.2))
+        });
         keyed.into_iter().map(|(.., entry)| entry).collect()
     }
 
@@ -73,7 +89,8 @@ impl<'a> CacheSnapshot<'a> {
         }
         let compare = |a: &Contender, b: &Contender| {
             let by_share = a.borrows_what_it_asks.cmp(&b.borrows_what_it_asks).then(a.share.compare_drs(b.share));
-            by_share.then_with(|| self.by_seniority(&nominated[a.at], &nominated[b.at]))
+            let (a, b) = (&nominated[a.at], &nominated[b.at]);
+            self.preemptors_first(a, b).then(by_share).then_with(|| self.by_seniority(a, b))
         };
         let mut order = Vec::new();
         while let Some((_, offer)) =

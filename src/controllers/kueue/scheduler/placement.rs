@@ -27,7 +27,11 @@ impl<'a> CacheSnapshot<'a> {
         let own = if self.has(KueueCore::FlavorTolerationsCount) { &flavor.tolerations[..] } else { &[] };
         let repels = |taint: &&Taint| {
             matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute")
-                && !pod.tolerations.iter().chain(own).any(|toleration| toleration.tolerates(taint))
+                && !pod
+                    .tolerations
+                    .iter()
+                    .chain(own)
+                    .any(|toleration| toleration.tolerates(taint, self.has(KueueCore::ComparisonTolerations)))
         };
         if let Some(taint) = flavor.node_taints.iter().find(repels) {
             return Err(Obstacle::Taint(name, taint));

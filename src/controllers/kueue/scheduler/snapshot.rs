@@ -14,6 +14,8 @@ pub struct CacheSnapshot<'a> {
     pub ledger: QuotaLedger,
     pub release: &'a Release,
     pub config: &'a KueueConfig,
+    /// The UIDs of the Workloads that [`CacheSnapshot::simulate_workload_removal`] has taken out.
+    pub removed: Vec<Str>,
 }
 
 /// A head, in the ClusterQueue that it waits in.
@@ -55,6 +57,20 @@ impl<'a> CacheSnapshot<'a> {
             .tree
             .path_self_to_root(node)
             .fold(String::new(), |below, node| format!("/{}{below}", self.name(node)))
+    }
+
+    /// Answers a question as if these Workloads had neither usage nor a place among the candidates.
+    pub fn simulate_workload_removal<R>(
+        &mut self,
+        targets: &[PreemptionTarget],
+        ask: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        targets.iter().for_each(|target| self.ledger.remove_usage(target.node, &target.reserving.usage));
+        self.removed.extend(targets.iter().map(|target| target.reserving.workload().meta.uid));
+        let answer = ask(self);
+        self.removed.clear();
+        targets.iter().for_each(|target| self.ledger.add_usage(target.node, &target.reserving.usage));
+        answer
     }
 
     /// Answers a question of a preemptor's queue as if its targets were gone.

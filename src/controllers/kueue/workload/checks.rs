@@ -28,6 +28,10 @@ impl<'a> CheckRules<'a> {
     /// `AdmissionChecksForWorkload`, sorted.
     pub fn admission_checks_for_workload(&self, workload: &Workload, release: &Release) -> Vec<Str> {
         let applies = |flavors: &[Str]| match &workload.status.admission {
+            // A check for every flavor is kept as the list of them all, so an admission with no flavor has no checks.
+            Some(admission) if flavors.is_empty() && release.has(KueueCore::CommonChecksApplyEarly) => {
+                admission.pod_set_assignments.iter().any(|pod_set| !pod_set.flavors.is_empty())
+            }
             _ if flavors.is_empty() => true,
             Some(admission) => {
                 let mut assigned = admission.pod_set_assignments.iter().flat_map(|pod_set| pod_set.flavors.iter());

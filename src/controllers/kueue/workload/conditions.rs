@@ -20,6 +20,16 @@ pub fn deactivated(release: &Release) -> &'static str {
     if release.has(KueueCore::DeactivationReason) { "Deactivated" } else { "InactiveWorkload" }
 }
 
+fn truncate_condition_message(message: Str) -> Str {
+    const LONGEST: usize = 32 * 1024;
+    const SUFFIX: &str = " ...";
+    if message.len() <= LONGEST {
+        return message;
+    }
+    let end = (0..=LONGEST - SUFFIX.len()).rfind(|end| message.is_char_boundary(*end)).unwrap_or(0);
+    text!("{}{SUFFIX}", &message.as_str()[..end])
+}
+
 impl Workload {
     pub fn lifecycle_status(&self) -> LifecycleStatus {
         if self.is_finished() {
@@ -110,7 +120,7 @@ impl<'a> StatusWriter<'a> {
         reason: impl Into<Str>,
         message: impl Into<Str>,
     ) -> bool {
-        let condition = Condition::new(r#type, status, reason, message, self.now);
+        let condition = Condition::new(r#type, status, reason, truncate_condition_message(message.into()), self.now);
         let mut conditions = workload.status.conditions.clone();
         let changed = conditions.set(Condition { observed_generation: workload.meta.generation, ..condition });
         if changed {
@@ -148,18 +158,25 @@ impl<'a> StatusWriter<'a> {
     pub fn sync_admitted_condition(self, workload: &mut Workload) -> bool {
         let is_ready = workload.status.admission_checks.iter().all(|check| check.state == "Ready");
         let admitted_at = workload.status.conditions.find_true("Admitted").map(|it| it.last_transition_time);
+        let is_granular = self.release.has(KueueGate::UnadmittedWorkloadsObservability);
         let (admitted, reason, message) = match (workload.is_reserved(), is_ready) {
             (true, true) => (true, "Admitted", "The workload is admitted"),
-            (true, false) => (false, "UnsatisfiedChecks", "The workload has not all checks ready"),
-            (false, true) => (false, "NoReservation", "The workload has no reservation"),
-            (false, false) => {
+            (true, false) => {
+                let reason = if is_granular { "UnsatisfiedAdmissionChecks" } else { "UnsatisfiedChecks" };
+                (false, reason, "The workload has not all checks ready")
+            }
+            (false, _) if is_granular || is_ready => (false, "NoReservation", "The workload has no reservation"),
+            (false, _) => {
                 (false, "NoReservationUnsatisfiedChecks", "The workload has no reservation and not all checks ready")
             }
         };
-        if admitted == admitted_at.is_some() {
+        let is_unseen = || ["QuotaReserved", "Admitted"].iter().all(|it| workload.status.conditions.find(it).is_none());
+        let is_explicit = self.release.has(KueueGate::UnadmittedWorkloadsExplicitStatus);
+        if if is_granular { is_unseen() && !is_explicit } else { admitted == admitted_at.is_some() } {
             return false;
         }
-        if let Some(since) = admitted_at.filter(|_| self.release.has(KueueCore::ExecutionTimeAccumulated)) {
+        if let Some(since) = admitted_at.filter(|_| !admitted && self.release.has(KueueCore::ExecutionTimeAccumulated))
+        {
             let past = workload.status.accumulated_past_execution_time_seconds.get_or_insert(0);
             *past = past.saturating_add((self.now.time() - since.time()).as_secs().try_into().unwrap_or(i32::MAX));
         }

@@ -2,12 +2,12 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::requests::{accumulate, apply_resource_transformations, pod_requests};
+use super::requests::{accumulate, apply_resource_transformations, pod_requests, to_int64};
 use crate::{
     api::{
         Digester, KueueConfig, Labels, List, PodSet, PodSetAssignment, PodSetRequest, Quantity, Str, Time, Workload,
     },
-    releases::{KueueCore, KueueGate},
+    releases::{KueueCore, KueueGate, Release},
     runtime::Cache,
 };
 
@@ -96,9 +96,11 @@ pub struct Info {
     pub workload: Workload,
     pub pod_sets: List<PodSetResources>,
     pub queued_at: Time,
+    /// `EffectivePriority`.
+    pub priority: i64,
 }
 
-/// The time follows from the Workload.
+/// The time and the priority follow from the Workload.
 impl Hash for Info {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.workload, &self.pod_sets).hash(state);
@@ -116,7 +118,12 @@ impl Info {
                 .collect(),
             None => total_requests_from_pod_sets(cache, &workload),
         };
-        Self { pod_sets, queued_at: workload.get_queue_order_timestamp(cache), workload }
+        Self::with_requests(cache, workload, pod_sets)
+    }
+
+    pub fn with_requests(cache: &Cache, workload: Workload, pod_sets: List<PodSetResources>) -> Self {
+        let priority = workload.effective_priority(cache.has(KueueGate::PriorityBoost));
+        Self { pod_sets, queued_at: workload.get_queue_order_timestamp(cache), priority, workload }
     }
 
     pub fn flavor_resource_usage(&self) -> Usage {
@@ -130,9 +137,13 @@ impl Info {
     }
 
     /// Workloads with equal shapes get the same answer from the scheduler.
-    pub fn compute_scheduling_hash(&self) -> u64 {
+    pub fn compute_scheduling_hash(&self, release: &Release) -> u64 {
         let mut state = Digester::default();
-        (self.workload.priority(), &self.pod_sets).hash(&mut state);
+        self.priority.hash(&mut state);
+        for PodSetResources { name, count, requests, .. } in &self.pod_sets {
+            let name = (!release.has(KueueGate::SchedulingEquivalenceHashingIgnorePodSetName)).then_some(name);
+            (name, count, release.has(KueueCore::ShapeCoversTotalRequests).then_some(requests)).hash(&mut state);
+        }
         for pod_set in &self.workload.spec.pod_sets {
             let pod = &pod_set.template.spec;
             (pod_set.min_count, pod.priority, pod.runtime_class_name, &pod.overhead).hash(&mut state);
@@ -180,11 +191,16 @@ fn pod_sets_counts_after_reclaim(cache: &Cache, workload: &Workload, name: Str) 
 fn total_requests_from_pod_sets(cache: &Cache, workload: &Workload) -> List<PodSetResources> {
     let rules = &cache.config::<KueueConfig>().resources;
     let total = |pod_set: &PodSet| {
-        let mut requests =
-            apply_resource_transformations(&pod_requests(&pod_set.template.spec, cache.release()), rules);
+        let mut requests = apply_resource_transformations(
+            &pod_requests(&pod_set.template.spec, cache.release()),
+            rules,
+            cache.release(),
+        );
         requests.sort_unstable_by_key(|(name, _)| fnv(name));
-        let one = PodSetResources { name: pod_set.name, count: 1, requests, flavors: Labels::default() };
-        one.scaled_to(pod_sets_counts_after_reclaim(cache, workload, pod_set.name))
+        let count = pod_sets_counts_after_reclaim(cache, workload, pod_set.name);
+        let saturates = cache.has(KueueCore::PodSetTotalsSaturate);
+        requests.iter_mut().for_each(|(_, amount)| *amount = to_int64(*amount * Amount::from(count), saturates));
+        PodSetResources { name: pod_set.name, count, requests, flavors: Labels::default() }
     };
     workload.spec.pod_sets.iter().map(total).collect()
 }

@@ -39,8 +39,11 @@ fn fill(list: &mut ResourceList, defaults: &ResourceList) {
 }
 
 /// The requirements with their defaults, if that makes a difference.
-fn defaulted(resources: &Requirements, range: &LimitRangeItem) -> Option<Requirements> {
+fn defaulted(cache: &Cache, resources: &Requirements, range: &LimitRangeItem) -> Option<Requirements> {
     let mut adjusted = resources.clone();
+    if cache.has(KueueCore::LimitsBeforeLimitRange) {
+        fill(&mut adjusted.requests, &resources.limits);
+    }
     fill(&mut adjusted.limits, &range.default);
     fill(&mut adjusted.requests, &range.default_request);
     fill(&mut adjusted.requests, &adjusted.limits);
@@ -55,17 +58,17 @@ fn adjust_pod(cache: &Cache, summary: &LimitRangeSummary, pod: &mut Shared<PodSp
         pod.overhead = class.spec.overhead.pod_fixed.clone();
     }
     for at in 0..pod.init_containers.len() {
-        if let Some(resources) = defaulted(&pod.init_containers[at].resources, &summary.container) {
+        if let Some(resources) = defaulted(cache, &pod.init_containers[at].resources, &summary.container) {
             pod.init_containers[at].resources = resources;
         }
     }
     for at in 0..pod.containers.len() {
-        if let Some(resources) = defaulted(&pod.containers[at].resources, &summary.container) {
+        if let Some(resources) = defaulted(cache, &pod.containers[at].resources, &summary.container) {
             pod.containers[at].resources = resources;
         }
     }
     let own = pod.resources.as_ref().filter(|_| cache.has(KueueCore::PodLevelLimitsDefaulted));
-    if let Some(resources) = own.and_then(|resources| defaulted(resources, &summary.pod)) {
+    if let Some(resources) = own.and_then(|resources| defaulted(cache, resources, &summary.pod)) {
         pod.resources = Some(resources);
     }
 }

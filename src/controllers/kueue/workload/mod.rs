@@ -5,6 +5,7 @@ mod conditions;
 mod info;
 mod limits;
 mod requests;
+mod unadmitted;
 mod writes;
 
 pub use self::{
@@ -12,6 +13,10 @@ pub use self::{
     conditions::{LifecycleStatus, StatusWriter, deactivated},
     info::{Amount, FlavorResource, Info, PodSetResources, Usage, clamp, quantity},
     limits::{adjust_resources, validate_resources},
-    requests::accumulate,
-    writes::{Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer},
+    requests::{accumulate, to_int64},
+    unadmitted::UnadmittedReason,
+    writes::{
+        Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer,
+        reset_checks_on_eviction, update_status,
+    },
 };

@@ -6,6 +6,8 @@ use crate::{
     releases::{KueueCore, Release},
 };
 
+const NANO: i128 = 1_000_000_000;
+
 fn add(total: &mut ResourceList, more: &ResourceList) {
     if total.is_empty() {
         *total = more.clone();
@@ -41,7 +43,9 @@ pub fn pod_requests(pod: &PodSpec, release: &Release) -> ResourceList {
     merge(&mut total, &peak, PartialOrd::gt);
     let own = pod.resources.iter().filter(|_| release.has(KueueCore::PodLevelRequests));
     for (name, quantity) in own.flat_map(|resources| resources.requests.iter()) {
-        if name == "cpu" || name == "memory" || name.starts_with("hugepages-") {
+        let is_below_containers =
+            release.has(KueueCore::PodRequestsCoverContainers) && total.get(&name).is_some_and(|sum| sum > quantity);
+        if (name == "cpu" || name == "memory" || name.starts_with("hugepages-")) && !is_below_containers {
             total.insert(name, *quantity);
         }
     }
@@ -50,26 +54,69 @@ pub fn pod_requests(pod: &PodSpec, release: &Release) -> ResourceList {
 }
 
 /// `dropExcludedResources` and `applyResourceTransformations`, giving the amounts that quota is counted in.
-pub fn apply_resource_transformations(requests: &ResourceList, rules: &ResourceRules) -> Vec<(Str, Amount)> {
+pub fn apply_resource_transformations(
+    requests: &ResourceList,
+    rules: &ResourceRules,
+    release: &Release,
+) -> Vec<(Str, Amount)> {
     let is_kept = |name: &str| !rules.exclude_prefixes.iter().any(|prefix| name.starts_with(prefix.as_str()));
-    let (mut amounts, mut generated) = (Vec::with_capacity(requests.len()), Vec::new());
-    for (name, quantity) in requests.iter().filter(|(name, _)| is_kept(name)) {
+    let multiply = if release.has(KueueCore::TransformationsExact) {
+        multiply_resource_quantities
+    } else {
+        multiply_by_whole_units
+    };
+    let is_input_untouched = release.has(KueueCore::RetainedInputUntouched);
+    let (mut nanos, mut generated) = (Vec::with_capacity(requests.len()), Vec::new());
+    for (name, quantity) in requests.iter() {
         let rule = rules.transformations.iter().find(|rule| rule.input == name);
-        if rule.is_none_or(|rule| !rule.replace) {
-            amounts.push((name, Amount::from(quantity.amount(&name)).max(0)));
-        }
-        let Some(rule) = rule else { continue };
-        let multiplier = requests.get(&rule.multiply_by).filter(|_| is_kept(&rule.multiply_by));
-        let input = Amount::from(quantity.milli()) * multiplier.map_or(1000, |it| Amount::from(it.milli())) / 1000;
+        let Some(rule) = rule.filter(|_| is_kept(&name) || release.has(KueueCore::ExcludedInputTransformed)) else {
+            nanos.extend(is_kept(&name).then(|| (name, quantity.nanos())));
+            continue;
+        };
+        let multiplies = is_kept(&rule.multiply_by) || release.has(KueueCore::ExcludedMultiplierApplied);
+        let multiplier = requests.get(&rule.multiply_by).filter(|_| multiplies);
+        let input = multiplier.map_or(quantity.nanos(), |by| multiply(quantity.nanos(), by.nanos()));
         for (output, factor) in rule.outputs.iter() {
-            accumulate(&mut generated, output, input.saturating_mul(factor.milli().into()));
+            accumulate(&mut generated, output, multiply(factor.nanos(), input));
+        }
+        if !rule.replace && is_kept(&name) {
+            nanos.push((name, if is_input_untouched { quantity.nanos() } else { input }));
         }
     }
-    for (name, millionths) in generated {
-        let unit = if name == "cpu" { 1000 } else { 1_000_000 };
-        accumulate(&mut amounts, name, (millionths.max(0) as u128).div_ceil(unit).min(i64::MAX as u128) as Amount);
+    for (name, total) in generated {
+        accumulate(&mut nanos, name, if is_input_untouched { total.max(0) } else { total });
     }
-    amounts
+    nanos.iter_mut().for_each(|(name, amount)| *amount = resource_value(*name, *amount, release));
+    nanos
+}
+
+/// The product of two numbers of billionths, rounded up.
+fn multiply_resource_quantities(a: i128, b: i128) -> i128 {
+    let (whole, fraction) = (a.div_euclid(NANO), a.rem_euclid(NANO));
+    whole.saturating_mul(b).saturating_add(divide_up(fraction.saturating_mul(b), NANO))
+}
+
+/// The older product, for which the second number is rounded up to whole units.
+fn multiply_by_whole_units(a: i128, b: i128) -> i128 {
+    a.saturating_mul(divide_up(b, NANO))
+}
+
+fn divide_up(dividend: i128, divisor: i128) -> i128 {
+    dividend.div_euclid(divisor) + i128::from(dividend.rem_euclid(divisor) != 0)
+}
+
+/// From billionths to the unit that a resource is counted in.
+fn resource_value(name: Str, nanos: i128, release: &Release) -> Amount {
+    let (unit, saturates) = match name.as_str() {
+        "cpu" => (NANO / 1000, KueueCore::MillicoresSaturate),
+        _ => (NANO, KueueCore::LargeQuantitiesSaturate),
+    };
+    to_int64(divide_up(nanos.max(0), unit), release.has(saturates))
+}
+
+/// An amount as upstream's integers hold it. Older releases let them wrap around.
+pub fn to_int64(amount: Amount, saturates: bool) -> Amount {
+    if saturates { amount.min(i64::MAX.into()) } else { (amount as i64).into() }
 }
 
 /// Adds to the entry for a key in a short list.

@@ -2,7 +2,10 @@
 
 use super::{StatusWriter, deactivated};
 use crate::{
-    api::{AdmissionCheckState, EvictionCount, RESOURCE_IN_USE, Str, Typed, Workload, WorkloadStatus, text},
+    api::{
+        Admission, AdmissionCheckState, EvictionCount, List, PodSetAssignment, Quantity, RESOURCE_IN_USE, Str, Typed,
+        Workload, WorkloadStatus, text,
+    },
     apiserver::{DeleteOptions, Error, Lock, Part},
     releases::{KueueCore, KueueGate, Release},
     runtime::Ctx,
@@ -17,6 +20,7 @@ struct AppliedFields {
     checks: bool,
     finished: bool,
     pods_ready: bool,
+    canonical_quantities: bool,
 }
 
 impl AppliedFields {
@@ -25,6 +29,7 @@ impl AppliedFields {
             checks: release.has(KueueCore::ChecksResetOnEviction),
             finished: release.has(KueueCore::FinishedByAdmissionManager),
             pods_ready: release.has(KueueCore::AdmissionWriteCarriesPodsReady),
+            canonical_quantities: release.has(KueueCore::QuantitiesCanonical),
         }
     }
 
@@ -44,7 +49,8 @@ impl AppliedFields {
                 None => stored.conditions.push(condition.clone()),
             }
         }
-        stored.admission.clone_from(&sent.admission);
+        let respelt = stored.admission.as_ref().filter(|_| sent.admission.is_none() && !self.canonical_quantities);
+        stored.admission = respelt.and_then(owned_by_update).or_else(|| sent.admission.clone());
         stored.requeue_state = sent.requeue_state.clone().filter(|it| it.count.is_some() || it.requeue_at.is_some());
         stored.resource_requests =
             if sent.admission.is_some() { Default::default() } else { sent.resource_requests.clone() };
@@ -57,6 +63,35 @@ impl AppliedFields {
             }
         }
     }
+}
+
+/// What is left of an admission when the scheduler's field manager gives it up: the quantities that [`update_status`]
+/// has spelt differently, and so taken over.
+fn owned_by_update(admission: &Admission) -> Option<Admission> {
+    // The scheduler sends bytes that are no multiple of 1024 as bare digits, so only a suffix such as M is a change.
+    let is_respelt = |(name, used): &(Str, &Quantity)| {
+        Quantity::of(name, 0).is_binary() && !used.is_binary() && used.to_string() != used.amount(name).to_string()
+    };
+    let left = admission.pod_set_assignments.iter().map(|assignment| PodSetAssignment {
+        name: assignment.name,
+        resource_usage: assignment.resource_usage.iter().filter(is_respelt).map(|(name, used)| (name, *used)).collect(),
+        ..PodSetAssignment::default()
+    });
+    let pod_set_assignments: List<_> = left.filter(|it| !it.resource_usage.is_empty()).collect();
+    (!pod_set_assignments.is_empty()).then(|| Admission { pod_set_assignments, ..Admission::default() })
+}
+
+/// A PUT of the whole status, with each quantity of the admission as Go spells it after reading it.
+pub async fn update_status(cx: &Ctx, mut workload: Workload) -> Result<Workload, Error> {
+    if !cx.has(KueueCore::QuantitiesCanonical)
+        && let Some(admission) = &mut workload.status.admission
+    {
+        for assignment in admission.pod_set_assignments.iter_mut() {
+            assignment.resource_usage =
+                assignment.resource_usage.iter().map(|(name, used)| (name, used.reparsed())).collect();
+        }
+    }
+    cx.update_status(&workload).await
 }
 
 /// A check's controller owns its updates and its delay, so they stay when the apply leaves them out.
@@ -100,13 +135,7 @@ impl Eviction {
     fn prepare_for_eviction(self, writer: StatusWriter, workload: &mut Workload) {
         writer.set(workload, "Evicted", true, self.reason_with_cause(writer.release), self.message);
         if writer.release.has(KueueCore::ChecksResetOnEviction) && !workload.status.admission_checks.is_empty() {
-            for check in workload.status.admission_checks.iter_mut().filter(|check| check.state != "Pending") {
-                let is_counted = check.state == "Retry" && writer.release.has(KueueCore::DelayedCheckRetries);
-                check.retry_count = is_counted.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
-                check.message = text!("Reset to Pending after eviction. Previously: {}", check.state);
-                (check.state, check.last_transition_time) = ("Pending".into(), writer.now);
-                check.pod_set_updates = Default::default();
-            }
+            reset_checks_on_eviction(writer, workload);
         }
         if writer.release.has(KueueCore::EvictionsCounted) {
             let (reason, underlying_cause) = (self.reason.into(), self.cause);
@@ -124,6 +153,16 @@ impl Eviction {
             "LocalQueueStopped" => release.has(KueueCore::LocalQueueEvictionEvent),
             _ => true,
         }
+    }
+}
+
+pub fn reset_checks_on_eviction(writer: StatusWriter, workload: &mut Workload) {
+    for check in workload.status.admission_checks.iter_mut().filter(|check| check.state != "Pending") {
+        let is_counted = check.state == "Retry" && writer.release.has(KueueCore::DelayedCheckRetries);
+        check.retry_count = is_counted.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
+        check.message = text!("Reset to Pending after eviction. Previously: {}", check.state);
+        (check.state, check.last_transition_time) = ("Pending".into(), writer.now);
+        check.pod_set_updates = Default::default();
     }
 }
 
@@ -182,15 +221,24 @@ pub async fn remove_finalizer(cx: &Ctx, workload: &Workload) -> Result<(), Error
     Ok(())
 }
 
-pub async fn finalize_orphaned_workload(cx: &Ctx, workload: &Workload, can_finish: bool) -> Result<(), Error> {
+/// Returns the Workload as it is then, unless it is gone.
+pub async fn finalize_orphaned_workload(
+    cx: &Ctx,
+    workload: &Workload,
+    can_finish: bool,
+) -> Result<Option<Workload>, Error> {
     let finalize = async {
+        let mut workload = workload.clone();
         if can_finish && !workload.meta.is_deleting() {
-            let finished = finish(cx, workload, "OwnerNotFound", "The workload's owner no longer exists").await?;
-            return remove_finalizer(cx, &finished).await;
+            workload = finish(cx, &workload, "OwnerNotFound", "The workload's owner no longer exists").await?;
         }
-        remove_finalizer(cx, workload).await
+        if !workload.meta.has_finalizer(RESOURCE_IN_USE) {
+            return Ok(workload);
+        }
+        workload.meta.remove_finalizer(RESOURCE_IN_USE);
+        cx.update(&workload).await
     };
-    finalize.await.or_else(Error::ignore_not_found)
+    finalize.await.map(Some).or_else(|error| error.ignore_not_found().map(|()| None))
 }
 
 /// Returns whether a deletion was asked for, which it is not if one is under way.

@@ -18,7 +18,7 @@ use crate::{
     controllers::ConfigWarnings,
     input::Weight,
     kinds,
-    releases::{KueueApi, KueueGate, Release},
+    releases::{KueueApi, KueueCore, KueueGate, Release},
 };
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -76,6 +76,7 @@ pub fn configure(
         qps,
         burst,
     };
+    resolver.check_gate_dependencies();
     resolver.note_unmodelled();
     if resolver.errors.is_empty() { Ok((config, resolver.warnings)) } else { Err(resolver.errors.to_string()) }
 }
@@ -272,6 +273,17 @@ impl Resolver<'_> {
             if rules.transformations.iter().any(|earlier| earlier.input == one.input) {
                 self.errors.duplicate(format_args!("resources.transformations[{at}].input"), one.input);
             }
+            let named = [
+                ("input", one.input == "pods"),
+                ("outputs[pods]", one.outputs.contains("pods")),
+                ("multiplyBy", one.multiply_by == "pods"),
+            ];
+            for (field, _) in
+                named.into_iter().filter(|it| it.1 && self.release.has(KueueGate::ReservedResourceNameValidation))
+            {
+                let why = "the key is reserved for internal kueue use";
+                self.errors.invalid(format_args!("resources.transformations[{at}].{field}"), "pods", why);
+            }
             let path = format!("resources.transformations[{at}].multiplyBy");
             let multiplies = self.reads(self.release.has(KueueApi::MultiplyBy), &path, !one.multiply_by.is_empty());
             rules.transformations.push(Transformation {
@@ -306,12 +318,43 @@ impl Resolver<'_> {
 
     /// The shipped manifest's limits, unless the block replaces them; what it then leaves out comes from the code.
     fn rate_limit(&self) -> (f64, u32) {
-        let is_higher = self.release.has(KueueApi::HigherLimits);
-        let (shipped, coded) = if is_higher { ((300.0, 500), (300.0, 500)) } else { ((50.0, 100), (20.0, 30)) };
+        let (shipped, coded) = if self.release.has(KueueApi::HighestLimits) {
+            ((1000.0, 1000), (1000.0, 1000))
+        } else if self.release.has(KueueApi::HigherLimits) {
+            ((300.0, 500), (300.0, 500))
+        } else {
+            ((50.0, 100), (20.0, 30))
+        };
         let Some(written) = &self.written.client_connection else { return shipped };
-        // Zero leaves the choice to client-go.
-        let qps = written.qps.map_or(coded.0, |qps| if qps == 0.0 { 5.0 } else { qps });
-        (qps, written.burst.map_or(coded.1, |burst| if burst == 0 { 10 } else { burst }))
+        let (qps, burst) = (written.qps.unwrap_or(coded.0), written.burst.unwrap_or(coded.1));
+        if qps < 0.0 && self.release.has(KueueCore::NegativeQpsUnlimited) {
+            return (qps, burst);
+        }
+        // Kueue makes its own token bucket, so zero is not client-go's default. A bucket that holds no token never gives one.
+        (if burst == 0 { 0.0 } else { qps.max(0.0) }, burst)
+    }
+
+    /// A gate that is on by default is no choice of the user's, so the run goes on as if it were off as well.
+    fn check_gate_dependencies(&mut self) {
+        let (release, mut defaulted) = (self.release, Vec::new());
+        let by_default = Release::new(release.component, release.version);
+        for (gate, needed) in release.unmet_dependencies() {
+            if by_default.has(gate) {
+                defaulted.push(format!("{gate:?}"));
+            } else {
+                let why = format_args!("{gate:?} requires {needed:?} to be enabled");
+                self.errors.invalid("featureGates", format!("{gate:?}"), why);
+            }
+        }
+        defaulted.sort_unstable();
+        defaulted.dedup();
+        if !defaulted.is_empty() {
+            let (version, gates) = (release.version, defaulted.join(", "));
+            self.warnings.push((
+                Weight::Plain,
+                format!("a real Kueue {version} starts with these feature gates only if {gates} are turned off too"),
+            ));
+        }
     }
 
     fn note_unmodelled(&mut self) {

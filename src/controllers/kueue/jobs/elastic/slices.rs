@@ -38,6 +38,7 @@ pub fn find_not_finished_workloads(mut slices: Vec<Workload>, release: &Release)
     let is_replaced = |old: &Workload| all.iter().any(|new| replaces(new, old));
     slices.retain(|it| !(it.is_finished() || (!release.has(KueueJobs::ReplacedSliceListed) && is_replaced(it))));
     let by_chain = !release.has(KueueJobs::SlicesOrderedByUid);
+
     slices.sort_by_key(|it| (it.meta.creation_timestamp, by_chain && !is_replaced(it), it.meta.uid));
     slices
 }

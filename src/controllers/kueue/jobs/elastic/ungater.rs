@@ -126,7 +126,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         pods = pods.into_iter().filter_map(|pod| refresh_pod_admission(&slice, pod)).collect();
     }
     if is_capped {
-        pods = pods_to_ungate(&slice, &pods);
+        pods = pods_to_ungate(&slice, &pods, cx.release());
     } else {
         pods.retain(|pod| pod.spec.has_gate(ELASTIC_GATE) && pod.meta.annotations.value(WORKLOAD) == key.name);
     }
@@ -166,10 +166,11 @@ fn refresh_pod_admission(slice: &Workload, mut pod: Pod) -> Option<Pod> {
 }
 
 /// As many gated Pods, by name, as the slice has room for beside those already ungated.
-fn pods_to_ungate(slice: &Workload, pods: &[Pod]) -> Vec<Pod> {
+fn pods_to_ungate(slice: &Workload, pods: &[Pod], release: &Release) -> Vec<Pod> {
+    let counts = |pod: &Pod| !(pod.is_terminal() && release.has(KueueJobs::EndedPodsFreeRoom));
     let mut chosen = Vec::new();
     for pod_set in &slice.spec.pod_sets {
-        let members = pods.iter().filter(|pod| !pod.is_terminal() && pod.meta.labels.value(POD_SET) == pod_set.name);
+        let members = pods.iter().filter(|pod| counts(pod) && pod.meta.labels.value(POD_SET) == pod_set.name);
         let (gated, ungated): (Vec<_>, Vec<_>) = members.partition(|pod| pod.spec.has_gate(ELASTIC_GATE));
         let room = usize::try_from(pod_set.count).unwrap_or(0).saturating_sub(ungated.len());
         chosen.extend(gated.into_iter().take(room).cloned());

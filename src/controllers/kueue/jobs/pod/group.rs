@@ -14,8 +14,8 @@ use super::{
         reconciler,
         scope::{self, Management},
     },
-    ADMISSION_GATE, GROUP_POD_INDEX, IS_GROUP_WORKLOAD, get_pod_group_name, group_total_count, is_group_workload,
-    is_managed, is_unretriable_pod,
+    ADMISSION_GATE, GROUP_POD_INDEX, IS_GROUP_WORKLOAD, SERVING, get_pod_group_name, group_total_count,
+    is_group_workload, is_managed, is_unretriable_pod,
     members::{GroupMembers, construct_group_pod_sets, is_pod_runnable_or_succeeded, split_off_excess},
     role::get_role_hash,
     single::{construct_pod_set, remove_pod_finalizers},
@@ -31,7 +31,7 @@ use crate::{
 };
 
 const FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
-const SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
+
 const WAITING_FOR_REPLACEMENT: &str = "WaitingForReplacementPods";
 
 pub struct PodGroup {
@@ -67,6 +67,11 @@ impl PodGroup {
         };
         if !is_managed(&first) {
             return Ok(Next::Done);
+        }
+        let is_torn_down = || pods.iter().all(|pod| pod.meta.is_deleting()) && cx.load::<Workload>(key).is_none();
+        if cx.has(KueueGate::FinalizeTerminatingPodGroups) && is_torn_down() {
+            let finalize = async |pod: &Pod| pod.finalize(cx).await.or_else(Error::ignore_not_found);
+            return parallelize_until(cx, &pods, finalize).await.map(|()| Next::Done);
         }
         match cx.read(|view| scope::management(view, Kind::Pod, &first.meta)) {
             Management::TopLevel => {}
@@ -106,6 +111,20 @@ impl PodGroup {
         Awaited::Finalized.write_each(cx, self.key, pods, remove).await
     }
 
+    /// `Stop`, with `shouldFinalizeNow`.
+    async fn stop_and_finalize_each(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+        let is_serving_eviction =
+            matches!(stop.reason, StopReason::Evicted(_)) && is_true(&self.first.meta.annotations, SERVING);
+        for pod in &mut self.pods {
+            pod.stop(cx, stop).await?;
+            let has_left = is_serving_eviction && pod.meta.is_deleting() && pod.is_terminal();
+            if stop.reason == StopReason::WorkloadDeleted || has_left {
+                pod.finalize(cx).await.or_else(Error::ignore_not_found)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the group's total count.
     fn validate_pod_group_metadata(&self, cx: &Ctx, runnable: usize) -> Result<usize, EarlyExit> {
         let total = group_total_count(&self.first).map_err(Error::local)?;
@@ -130,10 +149,14 @@ impl PodGroup {
     }
 
     /// `equivalentToWorkload`: the Workload has room for these pod sets, which are in its order.
-    fn has_room_for(&self, workload: &Workload, pod_sets: &[PodSet]) -> bool {
+    fn has_room_for(&self, cx: &Ctx, workload: &Workload, pod_sets: &[PodSet]) -> bool {
         let mut own = workload.spec.pod_sets.iter();
         workload.meta.name == self.key.name
             && pod_sets.iter().all(|pod_set| {
+                // A group that was begun by an older release keeps that order.
+                if cx.has(KueueGate::PodGroupSchedulingShapeOrdering) {
+                    own = workload.spec.pod_sets.iter();
+                }
                 let own = own.find(|own| own.name == pod_set.name);
                 own.is_some_and(|own| workload.is_finished() || own.count >= pod_set.count)
             })
@@ -189,13 +212,14 @@ impl ComposableJob for PodGroup {
 
     fn pods_ready(&self, cx: &Ctx) -> bool {
         let is_complete = || group_total_count(&self.first).is_ok_and(|total| self.pods.len() as i64 >= total);
-        self.pods.iter().all(Pod::is_ready) && (!cx.has(KueueJobs::PodsReadyNeedsWholeGroup) || is_complete())
+        self.pods.iter().all(|pod| pod.pods_ready(cx.release()))
+            && (!cx.has(KueueJobs::PodsReadyNeedsWholeGroup) || is_complete())
     }
 
     fn pod_sets(&self, cx: &Ctx) -> Result<Vec<PodSet>, Error> {
         let pod_sets = if self.fast_admission(cx) {
             let total = group_total_count(&self.first).map_err(Error::local)?;
-            let model = self.pods.iter().find(|pod| is_pod_runnable_or_succeeded(pod));
+            let model = self.pods.iter().find(|pod| is_pod_runnable_or_succeeded(pod, cx.release()));
             let model = model.ok_or_else(|| Error::local("failed to find a runnable pod in the group"))?;
             vec![construct_pod_set(model, get_role_hash(model, cx.release()), total as i32)]
         } else {
@@ -216,7 +240,7 @@ impl ComposableJob for PodGroup {
     }
 
     fn equivalent_to_workload(&self, cx: &Ctx, workload: &Workload) -> Result<bool, Error> {
-        Ok(self.has_room_for(workload, &self.pod_sets(cx)?))
+        Ok(self.has_room_for(cx, workload, &self.pod_sets(cx)?))
     }
 
     /// `FindMatchingWorkloads`, which also deletes excess Pods and lets go of replaced ones.
@@ -226,7 +250,7 @@ impl ComposableJob for PodGroup {
             let name = self.key.name;
             let conflict = "already exists but is not a pod group workload; this pod group cannot be admitted";
             cx.event(self.first.key(), "WorkloadNameConflict", format_args!("A Workload named {name:?} {conflict}"));
-            self.pods.retain(|pod| !is_pod_runnable_or_succeeded(pod));
+            self.pods.retain(|pod| !is_pod_runnable_or_succeeded(pod, cx.release()));
             self.finalize_pods(cx, &self.pods).await?;
             return Err(EarlyExit::GiveUp);
         }
@@ -234,7 +258,7 @@ impl ComposableJob for PodGroup {
         if workload.spec.maximum_execution_time_seconds
             != marks::maximum_execution_time_seconds_for_object(self.meta(), cx.release())
             || sorted.kept.is_empty()
-            || !self.has_room_for(&workload, &construct_group_pod_sets(&sorted.kept, cx.release()))
+            || !self.has_room_for(cx, &workload, &construct_group_pod_sets(&sorted.kept, cx.release()))
         {
             return Ok(Matching { matched: None, surplus: vec![workload] });
         }
@@ -253,7 +277,7 @@ impl ComposableJob for PodGroup {
     /// `ConstructComposableWorkload`.
     async fn construct_workload(&mut self, cx: &Ctx) -> Result<Workload, EarlyExit> {
         let (mut runnable, failed): (Vec<_>, Vec<_>) =
-            self.pods.iter().cloned().partition(is_pod_runnable_or_succeeded);
+            self.pods.iter().cloned().partition(|pod| is_pod_runnable_or_succeeded(pod, cx.release()));
         self.finalize_pods(cx, &failed).await?;
         let total = self.validate_pod_group_metadata(cx, runnable.len())?;
         let excess = split_off_excess(&mut runnable, total);
@@ -308,6 +332,9 @@ impl ComposableJob for PodGroup {
     }
 
     async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+        if cx.has(KueueJobs::EvictedServingPodsFinalized) {
+            return self.stop_and_finalize_each(cx, stop).await;
+        }
         for pod in &mut self.pods {
             pod.stop(cx, stop).await?;
         }

@@ -2,10 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::{ADMISSION_GATE, MANAGED, role::get_role_hash, single::construct_pod_set};
+use super::{
+    super::marks::is_true,
+    ADMISSION_GATE, MANAGED, SERVING,
+    role::{generate_role_hash, get_role_hash},
+    single::construct_pod_set,
+};
 use crate::{
     api::{Phase, Pod, PodSet, Stamp},
-    releases::Release,
+    releases::{KueueGate, KueueJobs, Release},
 };
 
 /// A group's Pods, measured against its Workload.
@@ -22,8 +27,13 @@ pub struct GroupMembers {
     pub lacks_role: bool,
 }
 
-pub fn is_pod_runnable_or_succeeded(pod: &Pod) -> bool {
-    pod.status.phase != Phase::Failed && !(pod.meta.is_deleting() && pod.spec.node_name.is_empty())
+pub fn is_pod_runnable_or_succeeded(pod: &Pod, release: &Release) -> bool {
+    let has_served = || {
+        pod.is_terminal()
+            && is_true(&pod.meta.annotations, SERVING)
+            && release.has(KueueJobs::EvictedServingPodsFinalized)
+    };
+    pod.status.phase != Phase::Failed && !(pod.meta.is_deleting() && (pod.spec.node_name.is_empty() || has_served()))
 }
 
 impl GroupMembers {
@@ -33,7 +43,8 @@ impl GroupMembers {
         for pod_set in pod_sets {
             let count = usize::try_from(pod_set.count).unwrap_or(0);
             let members = pods.iter().filter(|pod| get_role_hash(pod, release) == pod_set.name).cloned();
-            let (mut runnable, mut failed): (Vec<_>, Vec<_>) = members.partition(is_pod_runnable_or_succeeded);
+            let (mut runnable, mut failed): (Vec<_>, Vec<_>) =
+                members.partition(|pod| is_pod_runnable_or_succeeded(pod, release));
             sorted.is_short |= runnable.len() < count;
             sorted.lacks_role |= runnable.is_empty() && count > 0;
             sorted.excess.extend(split_off_excess(&mut runnable, count));
@@ -66,15 +77,19 @@ fn last_active_time(pod: &Pod, now: Stamp) -> Stamp {
     failure.map_or(now, |it| it.last_transition_time).min(pod.meta.deletion_timestamp.unwrap_or(now))
 }
 
-/// One pod set for each role among the runnable Pods, in order of hash.
+/// One pod set for each role among the runnable Pods, in order of hash. Users can give a Pod any hash, so newer
+/// releases go by the one that its spec would have.
 pub fn construct_group_pod_sets(pods: &[Pod], release: &Release) -> Vec<PodSet> {
     let mut pod_sets: Vec<PodSet> = Vec::new();
-    for pod in pods.iter().filter(|pod| is_pod_runnable_or_succeeded(pod)) {
+    for pod in pods.iter().filter(|pod| is_pod_runnable_or_succeeded(pod, release)) {
         let name = get_role_hash(pod, release);
         match pod_sets.binary_search_by_key(&name, |pod_set| pod_set.name) {
             Ok(at) => pod_sets[at].count += 1,
             Err(at) => pod_sets.insert(at, construct_pod_set(pod, name, 1)),
         }
+    }
+    if release.has(KueueGate::PodGroupSchedulingShapeOrdering) {
+        pod_sets.sort_by_cached_key(|pod_set| generate_role_hash(&pod_set.template.spec, release));
     }
     pod_sets
 }

@@ -27,6 +27,7 @@ const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
 const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 const GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
 const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
+const SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
 const GROUP_POD_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
 const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
 

@@ -44,7 +44,7 @@ pub fn get_role_hash(pod: &Pod, release: &Release) -> Str {
     pod.meta.annotations.get(ROLE_HASH).copied().unwrap_or_else(|| generate_role_hash(&pod.spec, release))
 }
 
-fn generate_role_hash(spec: &PodSpec, release: &Release) -> Str {
+pub fn generate_role_hash(spec: &PodSpec, release: &Release) -> Str {
     let own_resources = spec.resources.as_ref().filter(|_| release.has(KueueJobs::RoleHashCoversPodResources));
     let shape = SpecShape {
         affinity: spec.affinity.as_deref(),

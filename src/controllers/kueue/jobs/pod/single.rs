@@ -53,8 +53,9 @@ impl GenericJob for Pod {
             .then(|| JobEnding { success: self.status.phase == Phase::Succeeded, message: message.into() })
     }
 
-    fn pods_ready(&self, _: &Release) -> bool {
+    fn pods_ready(&self, release: &Release) -> bool {
         self.is_ready()
+            || self.status.phase == Phase::Succeeded && release.has(KueueGate::PodIntegrationCountSucceededPodsAsReady)
     }
 
     fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
@@ -63,7 +64,7 @@ impl GenericJob for Pod {
 
     /// `prepare`.
     fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {
-        BadPodSets::check_len(1, infos)?;
+        BadPodSets::check_len(1, infos, release)?;
         let Resource { meta, spec, .. } = &mut **self;
         infos[0].merge_into_parts(&mut meta.labels, &mut meta.annotations, spec)?;
         gates::remove(spec, ADMISSION_GATE);

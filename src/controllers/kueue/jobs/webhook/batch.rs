@@ -33,7 +33,11 @@ fn validate_partial_admission_create(old: Option<&Job>, job: &Job, release: &Rel
     let (at, pods) = (path("annotations", MIN_PARALLELISM), job.spec.pod_count());
     match marks::atoi(text) {
         Err(why) => errors.invalid(&at, text, why),
-        Ok(minimum) if minimum as i32 >= pods || minimum <= 0 => {
+        Ok(minimum)
+            if minimum <= 0
+                || minimum as i32 >= pods
+                || minimum >= pods.into() && release.has(KueueJobs::MinParallelismFitsInt32) =>
+        {
             errors.invalid(&at, minimum, format!("should be between 0 and {}", i64::from(pods) - 1));
         }
         Ok(_) => {}

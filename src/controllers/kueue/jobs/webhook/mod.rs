@@ -66,6 +66,8 @@ pub fn apply_default_workload_priority_class(view: &View, job: &mut Meta) {
     if view.has(KueueGate::WorkloadPriorityClassDefaulting)
         && marks::workload_priority_class_name(job).is_empty()
         && !scope::is_owner_managed_by_kueue_for_object(view, job)
+        && (!view.has(KueueJobs::DefaultPriorityRespectsSelector)
+            || scope::namespace_matches_selector(view, job.namespace))
         && view.named::<WorkloadPriorityClass>(DEFAULT.into()).is_some()
     {
         job.labels.insert(PRIORITY_CLASS, DEFAULT);

@@ -61,9 +61,16 @@ impl<'a> PreemptionContext<'_, 'a> {
         self.snapshot.ledger.add_usage(self.applicant.node, self.requests);
         let mut spared = Vec::new();
         let has_room = self.run_first_fs_strategy(candidates, first, &mut spared)
+            || self.may_reevaluate() && self.run_first_fs_strategy(std::mem::take(&mut spared), first, &mut spared)
             || strategies.len() > 1 && self.run_second_fs_strategy(spared);
         self.snapshot.ledger.remove_usage(self.applicant.node, self.requests);
         self.fill_back_workloads(has_room, true)
+    }
+
+    /// A victim in the preemptor's own queue lowers its share, after which those that were spared may be fair game.
+    fn may_reevaluate(&self) -> bool {
+        self.snapshot.has(KueueGate::FairSharingReevaluatePreemptionCandidates)
+            && self.taken.iter().any(|victim| victim.node == self.applicant.node)
     }
 
     fn run_first_fs_strategy(

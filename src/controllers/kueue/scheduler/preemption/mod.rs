@@ -46,14 +46,14 @@ impl Applicant<'_> {
 
     /// Under `borrowWithinCohort`, the priority below which it may preempt in the cohort and still borrow.
     pub fn borrowing_threshold(self) -> Option<i64> {
-        let (rule, own) = (&self.spec.preemption.borrow_within_cohort, i64::from(self.info.workload.priority()));
+        let (rule, own) = (&self.spec.preemption.borrow_within_cohort, self.info.priority);
         allows_any(rule.policy).then(|| rule.max_priority_threshold.map_or(own, |most| own.min(i64::from(most) + 1)))
     }
 }
 
 impl PreemptionTarget<'_> {
     fn is_below(self, threshold: Option<i64>) -> bool {
-        threshold.is_some_and(|threshold| i64::from(self.reserving.rank.priority) < threshold)
+        threshold.is_some_and(|threshold| self.reserving.rank.priority < threshold)
     }
 }
 
@@ -115,18 +115,23 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
         } else {
             (spec.preemption.reclaim_within_cohort, RECLAMATION)
         };
-        let (priority, takes_newer) = (i64::from(info.workload.priority()), policy == "LowerOrNewerEqualPriority");
+        let (priority, takes_newer) = (info.priority, policy == "LowerOrNewerEqualPriority");
         let ceiling = if policy == "Any" { i64::MAX } else { priority - i64::from(!takes_newer) };
         let margin =
             if self.snapshot.has(KueueGate::SchedulerTimestampPreemptionBuffer) { NEWER_BY } else { Duration::ZERO };
-        let is_allowed = move |reserving: &ReservingWorkload| match i64::from(reserving.rank.priority) {
+        let is_allowed = move |reserving: &ReservingWorkload| match reserving.rank.priority {
             equal if equal == priority && takes_newer => reserving.info.queued_at - info.queued_at > margin,
             other => other <= ceiling,
         };
         let queue = self.snapshot.queue(node).filter(|_| allows_any(policy));
         let reserving_workloads = queue.into_iter().flat_map(move |queue| queue.reserving_workloads.up_to(ceiling));
+        let removed = self.snapshot.removed.clone();
         reserving_workloads
-            .filter(move |it| is_allowed(it) && needs.iter().any(|fr| it.usage.find(*fr).is_some()))
+            .filter(move |it| {
+                is_allowed(it)
+                    && !removed.contains(&it.workload().meta.uid)
+                    && needs.iter().any(|fr| it.usage.find(*fr).is_some())
+            })
             .map(move |reserving| PreemptionTarget { reserving, node, reason })
     }
 
