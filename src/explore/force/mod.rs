@@ -17,7 +17,7 @@ use std::{fmt, sync::Arc};
 
 use self::{
     chronicle::Chronicle,
-    rehearsal::{Rehearsal, SLOW_RUNS},
+    rehearsal::Rehearsal,
     script::Script,
 };
 pub use self::{
@@ -31,6 +31,9 @@ use crate::{
     plan::{Plan, Scenario},
     play::{End, Outcome, Setup},
 };
+
+/// Steps that show a finding in this share of slow runs need no warning.
+const STEADY: f64 = 0.9;
 
 /// A scenario that forces an order by its own steps. It has its settings and its files in it.
 #[derive(Clone, Debug)]
@@ -71,7 +74,7 @@ impl Forced {
     /// What to tell a user if the steps leave something to chance.
     pub fn caution(&self) -> Option<String> {
         let share = 100.0 * self.steadiness;
-        (self.steadiness < 1.0).then(|| {
+        (self.steadiness < STEADY).then(|| {
             format!(
                 "the steps leave some timing to chance: with slow requests, {share:.0}% of the model's runs show it"
             )
@@ -116,8 +119,8 @@ pub fn force(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop:
     }
     // What is left to chance is the order of something that the schedule did not have to delay.
     rehearsal.steady_with(&options::supports(backdrop.as_ref().unwrap_or(&ordinary), violation));
-    match rehearsal.best() {
-        Some((script, shown)) => text::forced(&base, script, Some(violation), f64::from(*shown) / f64::from(SLOW_RUNS)),
+    match rehearsal.conclude() {
+        Some((script, steadiness)) => text::forced(&base, &script, Some(violation), steadiness),
         None if stop.is_due() => Err(Unforced::Stopped(stop.reason())),
         None if schedule == Schedule::default() => Err(Unforced::TooLong),
         None => Err(Unforced::Departure(equivalents.err().unwrap_or_else(|| schedule.departures().join("; ")))),

@@ -245,3 +245,25 @@ pub fn trials(
     chosen.truncate(count);
     trials
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::{explore::Shard, plan::Scenario, scenario::Settings};
+
+    #[test]
+    fn near_misses_follow_the_ordinary_schedule_and_each_forces_something_else() {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios/kueue/preempt-and-resume.ron");
+        let plan = Plan::new(&Scenario::open(&path).unwrap(), &Settings::default()).unwrap();
+        let sampling = Sampling { runs: 25, seed: 0, faults: 0, shard: Shard::WHOLE, first: false };
+        let chosen = trials(&plan, &Exploration::default(), &sampling, 4, &Control::threads(1)).chosen;
+        assert_eq!(Vec::from_iter(chosen.iter().map(|it| it.forced.added.is_empty())), [true, false, false, false]);
+        assert_eq!(BTreeSet::from_iter(chosen.iter().map(|it| &it.why)).len(), 4);
+        for Trial { forced, .. } in chosen {
+            let outcome = play(&Plan::new(&forced.scenario, &Settings::default()).unwrap(), None, &mut ());
+            assert_eq!(forced.lapse(&outcome), None);
+        }
+    }
+}

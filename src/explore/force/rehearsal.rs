@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A candidate is played this many times with slow requests.
-pub const SLOW_RUNS: u32 = 20;
+const SLOW_RUNS: u32 = 20;
 
 /// A candidate gets this many of them before it can be given up.
 const FIRST_RUNS: u32 = 4;
@@ -121,12 +121,24 @@ impl<'a> Rehearsal<'a> {
         let ordinary = play(&plan, None, &mut self.stop.watcher());
         (self.shows(&ordinary) && went_as_written(&ordinary)).then_some(())?;
         (1..=SLOW_RUNS).try_fold(0, |shown, runs| {
-            let mut watchers = (Lookout { sought: self.violation, has_seen: false }, self.stop.watcher());
-            let outcome = play_slowly(&plan, runs, &mut watchers);
-            let shown = shown + u32::from(self.shows(&outcome));
+            let shown = shown + u32::from(self.shows_slowly(&plan, runs));
             let is_lagging = runs >= FIRST_RUNS && 2 * shown * SLOW_RUNS < least * runs;
             (shown + (SLOW_RUNS - runs) >= least && !is_lagging).then_some(shown)
         })
+    }
+
+    fn shows_slowly(&mut self, plan: &Arc<Plan>, seed: u32) -> bool {
+        let mut watchers = (Lookout { sought: self.violation, has_seen: false }, self.stop.watcher());
+        self.shows(&play_slowly(plan, seed, &mut watchers))
+    }
+
+    /// The best script, and the share of slow runs that show the finding under it. These are other runs than those by
+    /// which it was chosen, since among many candidates one does well on those by luck.
+    pub fn conclude(&mut self) -> Option<(Script, f64)> {
+        let (script, chosen_by) = self.best.take()?;
+        let plan = script.apply(self.plan)?;
+        let shown = (1..=SLOW_RUNS).filter(|seed| self.shows_slowly(&plan, SLOW_RUNS + seed)).count() as u32;
+        Some((script, f64::from(if self.stop.is_due() { chosen_by } else { shown }) / f64::from(SLOW_RUNS)))
     }
 
     fn keep(&mut self, script: &Script, shown: u32) -> bool {
