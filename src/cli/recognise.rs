@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::{inputs, shipped};
 use crate::{
-    explore::{Diagnoser, FindingCause, Schedule, Stop, Witness},
+    explore::{FindingCause, Schedule, Stop, Witness, follow},
     plan::Plan,
     report::known::ShippedFinding,
     scenario::{Settings, settings},
@@ -19,12 +19,19 @@ use crate::{
 pub fn recognise(plan: &Arc<Plan>, schedule: &Schedule, cause: &FindingCause, stop: Stop) -> Vec<ShippedFinding> {
     let is_match = |name: &&str| {
         let mut showing = [witness(name), scenario(name)].into_iter().flatten();
-        let shipped = showing.find(|(plan, schedule)| Diagnoser::new(plan, stop).shows(cause, schedule));
+        let shipped = showing.find(|(plan, schedule)| has_cause(plan, schedule, cause, stop));
         // An old or planted bug can do the same harm by the same write, but it goes with the releases of the shipped one.
         let moved = shipped.and_then(|(shipped, _)| on_releases_of(plan, &shipped));
-        moved.is_some_and(|moved| Diagnoser::new(&moved, stop).shows(cause, schedule))
+        moved.is_some_and(|moved| has_cause(&moved, schedule, cause, stop))
     };
     candidates(cause).into_iter().filter(is_match).filter_map(describe).collect()
+}
+
+/// The schedule is a shrunk one.
+fn has_cause(plan: &Arc<Plan>, schedule: &Schedule, cause: &FindingCause, stop: Stop) -> bool {
+    let violations = follow(plan, schedule, &mut stop.watcher()).outcome.violations;
+    let alike = violations.iter().filter(|it| it.invariant == cause.invariant && it.signature.ends_with(&cause.check));
+    alike.map(|it| FindingCause::of(plan, it, schedule, stop)).any(|own| own.covers(cause) || cause.covers(&own))
 }
 
 /// The findings to which signatures.txt traces the symptom.

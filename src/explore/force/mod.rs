@@ -15,11 +15,7 @@ mod visible;
 
 use std::{fmt, sync::Arc};
 
-use self::{
-    chronicle::Chronicle,
-    rehearsal::Rehearsal,
-    script::Script,
-};
+use self::{chronicle::Chronicle, rehearsal::Rehearsal, script::Script};
 pub use self::{
     near_misses::{Trial, trials},
     rehearsal::play_slowly,
