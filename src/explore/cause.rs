@@ -101,13 +101,13 @@ fn request(exchange: &Exchange) -> String {
     format!("{actor} {} {} {}", request.verb(), key.kind.name(), request.part.name()).trim_end().into()
 }
 
-/// Whether a write landed on an object that stood otherwise than its sender had read.
+/// Whether a write landed on an object of which something had become true since its sender read it.
 fn is_blind(exchange: &Exchange) -> bool {
     let (Body::Edit(Edit { basis, .. }), Some(before)) = (&exchange.request.body, &exchange.before) else {
         return false;
     };
     let is_older = basis.meta().resource_version != before.meta().resource_version;
-    exchange.changed_store() && is_older && Standing::of(Some(basis)) != Standing::of(Some(before))
+    exchange.changed_store() && is_older && Standing::of(Some(before)).adds_to(&Standing::of(Some(basis)))
 }
 
 fn restart(component: Component) -> String {

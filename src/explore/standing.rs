@@ -18,6 +18,11 @@ impl Standing {
             Vec::from_iter(BTreeSet::from_iter(conditions.map(|it| it.r#type).chain(marks)))
         }))
     }
+
+    /// Whether something is true of this one that is not of the other.
+    pub fn adds_to(&self, other: &Self) -> bool {
+        self.0.iter().flatten().any(|mark| !other.0.iter().flatten().any(|own| own == mark))
+    }
 }
 
 impl fmt::Display for Standing {
