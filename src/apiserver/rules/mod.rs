@@ -20,6 +20,9 @@ pub use self::classes::system_priority_classes;
 use super::{Error, FieldErrors, Part, Read, Review, Server};
 use crate::api::{Key, Kind, Object, Typed};
 
+/// The most text that a ConfigMap may hold.
+pub const LARGEST_CONFIG_MAP: usize = 1 << 20;
+
 /// Drops unknown fields and fills in defaults, as decoding does.
 pub fn default(server: &Server, object: &mut Object) {
     object.forget_fields(server.release.unknown_fields);
@@ -84,6 +87,12 @@ pub fn validate(server: &Server, review: &Review, errors: &mut FieldErrors) {
         (Object::Job(job), Some(Object::Job(old)), Part::Status) => job_status::validate(release, old, job, errors),
         (Object::Job(job), _, _) => job::validate(release, old.and_then(Typed::cast), job, errors),
         (Object::Pod(pod), _, Part::Main) => pod::validate(release, old.and_then(Typed::cast), pod, errors),
+        (Object::Other(map), _, _) if map.spec.kind == "ConfigMap" => {
+            let data = map.spec.fields.get("data").and_then(|data| data.as_object()).into_iter().flatten();
+            if data.filter_map(|(_, text)| text.as_str()).map(str::len).sum::<usize>() > LARGEST_CONFIG_MAP {
+                value::too_long("[]", LARGEST_CONFIG_MAP, errors);
+            }
+        }
         (Object::PriorityClass(class), _, _) => {
             classes::validate_priority_class(old.and_then(Typed::cast), class, errors);
         }

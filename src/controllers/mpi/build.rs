@@ -13,14 +13,13 @@ use crate::{
         Job, JobSpec, Labels, MPI_LAUNCHER, MPI_WORKER, MPIJob, Meta, Other, Phase, Pod, PodTemplate, Resource, Str,
         Typed, text,
     },
-    apiserver::{Error, Reason},
+    apiserver::LARGEST_CONFIG_MAP,
     releases::{MpiBehaviour as B, Release},
 };
 
 pub const API_VERSION: &str = "kubeflow.org/v2beta1";
 pub const REPLICA_INDEX: &str = "training.kubeflow.org/replica-index";
 pub const JOB_ROLE: &str = "training.kubeflow.org/job-role";
-const LARGEST_CONFIG_MAP: usize = 1 << 20;
 
 pub fn launcher_name(job: &MPIJob) -> Str {
     text!("{}-launcher", job.meta.name)
@@ -66,8 +65,8 @@ pub fn new_job_service(job: &MPIJob, role: Option<&str>, release: &Release) -> O
     Other::core("Service", owned_meta(job, name), [("spec", spec)])
 }
 
-/// `newConfigMap` and `updateDiscoverHostsInConfigMap`. It fails where the API server would refuse its size.
-pub fn new_config_map(job: &MPIJob, pods: &[Pod], release: &Release) -> Result<Other, Error> {
+/// `newConfigMap` and `updateDiscoverHostsInConfigMap`. The hostfile stops at a size that the API server refuses.
+pub fn new_config_map(job: &MPIJob, pods: &[Pod], release: &Release) -> Other {
     let name = text!("{}-config", job.meta.name);
     let (prefix, domain) = (job.meta.name, format!("{}.{}.svc", subdomain(job, release), job.meta.namespace));
     let separator = if job.spec.mpi_implementation == "OpenMPI" { " slots=" } else { ":" };
@@ -79,9 +78,7 @@ pub fn new_config_map(job: &MPIJob, pods: &[Pod], release: &Release) -> Result<O
     for host in hosts {
         let _ = writeln!(hostfile, "{host}.{domain}{separator}{slots}");
         if hostfile.len() > LARGEST_CONFIG_MAP {
-            let why =
-                format!("ConfigMap {name:?} is invalid: []: Too long: may not be more than {LARGEST_CONFIG_MAP} bytes");
-            return Err(Error::new(Reason::Invalid, why));
+            break;
         }
     }
     let running = pods.iter().filter(|pod| pod.status.phase == Phase::Running).map(|pod| pod.meta.name);
@@ -90,7 +87,7 @@ pub fn new_config_map(job: &MPIJob, pods: &[Pod], release: &Release) -> Result<O
         script
     });
     let data = json!({"hostfile": hostfile, "discover_hosts.sh": script});
-    Ok(Other::core("ConfigMap", owned_meta(job, name), [("data", data)]))
+    Other::core("ConfigMap", owned_meta(job, name), [("data", data)])
 }
 
 /// `newSSHAuthSecret`, with empty keys.

@@ -70,7 +70,7 @@ impl MpiJobSync<'_> {
         let (job, release) = (&self.job, self.cx.release());
         let is_per_role = !self.cx.has(B::SingleService);
         self.ensure(build::new_job_service(job, is_per_role.then_some(MPI_WORKER), release), SERVICE_FIELDS).await?;
-        self.ensure(build::new_config_map(job, &self.listed_workers(), release)?, CONFIG_MAP_FIELDS).await?;
+        self.ensure(build::new_config_map(job, &self.listed_workers(), release), CONFIG_MAP_FIELDS).await?;
         self.ensure(build::new_ssh_auth_secret(job), &[]).await?;
         let workers = if job.is_suspended() { Vec::new() } else { self.get_or_create_worker().await? };
         if is_per_role && job.spec.mpi_implementation == "Intel" {
