@@ -26,7 +26,6 @@ mod quantity;
 pub mod schema;
 mod selector;
 mod shared;
-mod testimony;
 mod text;
 mod time;
 mod v1beta1;
@@ -52,7 +51,6 @@ pub use self::{
     quantity::*,
     selector::*,
     shared::*,
-    testimony::*,
     text::*,
     time::*,
     workload::*,

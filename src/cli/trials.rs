@@ -15,7 +15,7 @@ use crate::{
     plan::Plan,
     play::Verdict,
     report::{
-        run::{Note, RunReport},
+        run::{RunNote, RunReport},
         suite::Suite,
     },
     scenario::Settings,
@@ -79,7 +79,7 @@ impl RealSearch<'_> {
             report.path = files::carry_on(files::save(&path, text)).then(|| path.display().to_string());
         }
         report.subject.scenario += &format!(" #{}", number + 1);
-        report.notes.push(Note { message: format!("why this order: {}", choice.why) });
+        report.notes.push(RunNote { message: format!("why this order: {}", choice.why) });
         output::say(format_args!("{} ({}): {}", report.subject.scenario, choice.why, report.verdict));
         report
     }

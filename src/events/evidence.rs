@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{ReportedMemory, Topic};
 use crate::{
-    api::{Belief, Key, Object, Time, Topic},
+    api::{Key, Object, Time},
     releases::Component,
 };
 
@@ -52,7 +53,7 @@ pub trait Insight {
     fn is_only_retrying(&self) -> bool;
 
     /// `None` for a process that does not report its memory.
-    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>>;
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<ReportedMemory>>;
 
     fn handled(&self, component: Component, key: Key) -> Handled<'_>;
 }

@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Installation};
+use super::{Actor, Installation, Note};
 use crate::{
-    api::{Key, Note, Object, Str, Word},
+    api::{Key, Object, Str, Word},
     apiserver::{Error, Request},
     releases::Component,
 };
@@ -55,7 +55,7 @@ pub struct Exchange {
     /// What was stored before, and what is stored after.
     pub before: Option<Object>,
     pub after: Option<Object>,
-    pub outcome: Outcome,
+    pub outcome: Effect,
     /// It was carried out, but the client got an error.
     pub reply_lost: bool,
     pub workings: Option<Workings>,
@@ -77,7 +77,7 @@ pub struct Workings {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Outcome {
+pub enum Effect {
     Read,
     Stored,
     Removed,
@@ -130,11 +130,11 @@ impl Exchange {
     }
 
     pub fn error(&self) -> Option<&Error> {
-        if let Outcome::Refused(error) = &self.outcome { Some(error) } else { None }
+        if let Effect::Refused(error) = &self.outcome { Some(error) } else { None }
     }
 
     pub fn changed_store(&self) -> bool {
-        matches!(self.outcome, Outcome::Stored | Outcome::Removed)
+        matches!(self.outcome, Effect::Stored | Effect::Removed)
     }
 }
 

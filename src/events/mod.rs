@@ -7,6 +7,7 @@ mod action;
 mod cluster;
 mod evidence;
 mod fact;
+mod testimony;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,8 @@ pub use self::{
     action::{Action, Actor, Fault, Step, What},
     cluster::{Cluster, Installation},
     evidence::{Evidence, Handled, Insight, Scheduled},
-    fact::{Exchange, Fact, Next, Outcome, Stale, State, Workings},
+    fact::{Effect, Exchange, Fact, Next, Stale, State, Workings},
+    testimony::{Note, ReportedMemory, Topic},
 };
 
 /// One action, what it did, and how it left the cluster.

@@ -9,7 +9,7 @@ use std::{
 use crate::{
     api::{Digester, Key, Kind, Lookup, Object, Typed, digest},
     apiserver::{Part, Store},
-    events::{Actor, Exchange, Fact, Outcome as Effect},
+    events::{Actor, Effect, Exchange, Fact},
     explore::{self, Stop},
     judge::{Violation, gist},
     kinds,

@@ -7,10 +7,10 @@ use super::{
     writes::refusals::Refusals,
 };
 use crate::{
-    api::{ClusterQueue, Key, Kind, Lookup, Note, Object, Shared, Str, Typed, Workload},
+    api::{ClusterQueue, Key, Kind, Lookup, Object, Shared, Str, Typed, Workload},
     apiserver::Read,
     events::Cluster,
-    events::{Exchange, Handled},
+    events::{Exchange, Handled, Note},
     releases::Component,
 };
 

@@ -45,8 +45,8 @@ pub use self::{
     promise::promise,
 };
 use crate::{
-    api::{Key, Note, Object, Typed, Unhashed, Workload},
-    events::{Action, Actor, Cluster, Event, Evidence, Exchange, Fact, Insight, Next, State, What},
+    api::{Key, Object, Typed, Unhashed, Workload},
+    events::{Action, Actor, Cluster, Event, Evidence, Exchange, Fact, Insight, Next, Note, State, What},
     releases::Component,
 };
 

@@ -9,7 +9,7 @@ use super::text::Chunk;
 /// The line of each path, such as `spec.containers[0].name`, or of as much of it as the document has.
 pub fn lines<'p>(chunk: Chunk, paths: impl Iterator<Item = &'p str>) -> Vec<Option<usize>> {
     let found: Vec<_> = paths.map(|path| (path, Cell::new(None))).collect();
-    let search = Search(found.iter().map(|(path, line)| (*path, line)).collect());
+    let search = PathFinder(found.iter().map(|(path, line)| (*path, line)).collect());
     // A failure only means that some lines stay less exact.
     let events = Parser::new_from_str(chunk.text).map_while(Result::ok);
     let mut events = events.map(|(event, span)| (event, chunk.line(span.start.line())));
@@ -20,9 +20,9 @@ pub fn lines<'p>(chunk: Chunk, paths: impl Iterator<Item = &'p str>) -> Vec<Opti
 }
 
 /// What is left of each path that leads into a value, and where its line goes.
-struct Search<'a>(Vec<(&'a str, &'a Cell<Option<usize>>)>);
+struct PathFinder<'a>(Vec<(&'a str, &'a Cell<Option<usize>>)>);
 
-impl Search<'_> {
+impl PathFinder<'_> {
     /// The paths that go through one key or index, which is on this line. A key may itself contain dots.
     fn through(&self, step: &str, line: usize) -> Self {
         let rests = self.0.iter().filter_map(|&(path, found)| {

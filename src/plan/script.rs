@@ -16,7 +16,7 @@ use crate::{
     manifest::{self, Document},
     releases::Component,
     scenario::{
-        format::{self, Exit, Step, When},
+        format::{self, Exit, ScenarioStep, When},
         limits,
         source::{Files, Source},
     },
@@ -127,7 +127,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// `texts` has the source text of each step.
-    pub fn lines(&mut self, steps: &[Step], texts: &[&str]) -> Result<Vec<Line>, InputError> {
+    pub fn lines(&mut self, steps: &[ScenarioStep], texts: &[&str]) -> Result<Vec<Line>, InputError> {
         let line = |(index, step): (usize, _)| {
             let text = texts.get(index).copied().unwrap_or(&self.source.text);
             let earlier = self.warnings.len();
@@ -172,14 +172,14 @@ impl<'a> Compiler<'a> {
         self.source.line_within(text, string).unwrap_or_else(|| self.source.line(text))
     }
 
-    fn op(&mut self, step: &Step, text: &str) -> Result<Op, InputError> {
+    fn op(&mut self, step: &ScenarioStep, text: &str) -> Result<Op, InputError> {
         Ok(match step {
-            Step::Create(yaml) => {
+            ScenarioStep::Create(yaml) => {
                 let line = self.line_of(text, yaml);
                 let documents = manifest::read(yaml, &self.source.path, line, &mut self.warnings)?;
                 Op::Ask(Ask::Create(self.checked(documents, text)?.into()), Handling::default())
             }
-            Step::Apply(name) => {
+            ScenarioStep::Apply(name) => {
                 let mut documents = self.documents(name, text)?;
                 // With a starting state, an exported object is an edit of one that is there.
                 if !self.has_state {
@@ -191,24 +191,25 @@ impl<'a> Compiler<'a> {
                 let earlier = Arc::new(earlier.collect());
                 Op::Ask(Ask::Apply(documents.into(), earlier), Handling::default())
             }
-            Step::Patch(object, patch) => self.patch(text, object, Part::Main, patch, false)?,
-            Step::PatchStatus(object, patch) => self.patch(text, object, Part::Status, patch, false)?,
-            Step::JsonPatch(object, patch) => self.patch(text, object, Part::Main, patch, true)?,
-            Step::JsonPatchStatus(object, patch) => self.patch(text, object, Part::Status, patch, true)?,
-            Step::Try(word, inner) | Step::Refused(word, inner) => {
+            ScenarioStep::Patch(object, patch) => self.patch(text, object, Part::Main, patch, false)?,
+            ScenarioStep::PatchStatus(object, patch) => self.patch(text, object, Part::Status, patch, false)?,
+            ScenarioStep::JsonPatch(object, patch) => self.patch(text, object, Part::Main, patch, true)?,
+            ScenarioStep::JsonPatchStatus(object, patch) => self.patch(text, object, Part::Status, patch, true)?,
+            ScenarioStep::Try(word, inner) | ScenarioStep::Refused(word, inner) => {
                 let Op::Ask(ask, mut handling) = self.op(inner, text)? else {
                     return Err(self.error(text, "Try and Refused take a step that sends a request".into()));
                 };
-                let field = if matches!(step, Step::Try(..)) { &mut handling.label } else { &mut handling.refusal };
+                let field =
+                    if matches!(step, ScenarioStep::Try(..)) { &mut handling.label } else { &mut handling.refusal };
                 if field.replace(word.clone()).is_some() {
                     return Err(self.error(text, "a step takes one Try and one Refused at most".into()));
                 }
                 Op::Ask(ask, handling)
             }
-            Step::When(when, steps) => Op::When(when.clone(), self.lines(steps, &Source::inner_steps(text))?),
-            Step::AnyOrder(steps) => Op::AnyOrder(self.lines(steps, &Source::inner_steps(text))?),
-            Step::Queues { template, count, cohorts } => self.queues(template, *count, *cohorts, text)?,
-            Step::Load { seed, client, classes } => self.load(*seed, *client, classes, text)?,
+            ScenarioStep::When(when, steps) => Op::When(when.clone(), self.lines(steps, &Source::inner_steps(text))?),
+            ScenarioStep::AnyOrder(steps) => Op::AnyOrder(self.lines(steps, &Source::inner_steps(text))?),
+            ScenarioStep::Queues { template, count, cohorts } => self.queues(template, *count, *cohorts, text)?,
+            ScenarioStep::Load { seed, client, classes } => self.load(*seed, *client, classes, text)?,
             _ => self.plain(step).map_err(|message| self.error(text, message))?,
         })
     }
@@ -230,34 +231,34 @@ impl<'a> Compiler<'a> {
     }
 
     /// A step with no manifest and no steps inside.
-    fn plain(&mut self, step: &Step) -> Result<Op, String> {
+    fn plain(&mut self, step: &ScenarioStep) -> Result<Op, String> {
         Ok(match step {
-            Step::Delete(object, policy) => {
+            ScenarioStep::Delete(object, policy) => {
                 let options = DeleteOptions::propagating(format::propagation(policy.as_deref())?);
                 Op::Ask(Ask::Change(object.parse()?, Part::Main, Body::Delete(options)), Handling::default())
             }
-            Step::FinishPods(owner, count, exit) => {
+            ScenarioStep::FinishPods(owner, count, exit) => {
                 Op::Ask(Ask::FinishPods(owner.parse()?, *count, *exit), Handling::default())
             }
-            Step::Wait(time) => Op::Wait(bounded(time)?),
-            Step::Drain(time) => Op::Drain(bounded(time)?),
-            Step::Snapshot(name) => Op::Snapshot(name.clone()),
-            Step::Stop(component) => Op::Stop(component.parse()?),
-            Step::Start(component) => Op::Start(component.parse()?),
-            Step::Pause(component) => Op::Pause(component.parse()?),
-            Step::Resume(component) => Op::Resume(component.parse()?),
-            Step::Upgrade(component, version) => Op::Upgrade(component.parse()?, version.clone()),
-            Step::Expect(object, path, value) => Op::Expect(FieldTest::new(object.parse()?, path, value)?),
-            Step::Until(object, path, value) => Op::Until(FieldTest::new(object.parse()?, path, value)?),
-            Step::ExpectPods(owner, count) => Op::ExpectPods(owner.parse()?, *count),
-            Step::Hold(_, Some(0)) => return Err("a Hold takes at least one action".into()),
-            Step::Hold(action, most) => {
+            ScenarioStep::Wait(time) => Op::Wait(bounded(time)?),
+            ScenarioStep::Drain(time) => Op::Drain(bounded(time)?),
+            ScenarioStep::Snapshot(name) => Op::Snapshot(name.clone()),
+            ScenarioStep::Stop(component) => Op::Stop(component.parse()?),
+            ScenarioStep::Start(component) => Op::Start(component.parse()?),
+            ScenarioStep::Pause(component) => Op::Pause(component.parse()?),
+            ScenarioStep::Resume(component) => Op::Resume(component.parse()?),
+            ScenarioStep::Upgrade(component, version) => Op::Upgrade(component.parse()?, version.clone()),
+            ScenarioStep::Expect(object, path, value) => Op::Expect(FieldTest::new(object.parse()?, path, value)?),
+            ScenarioStep::Until(object, path, value) => Op::Until(FieldTest::new(object.parse()?, path, value)?),
+            ScenarioStep::ExpectPods(owner, count) => Op::ExpectPods(owner.parse()?, *count),
+            ScenarioStep::Hold(_, Some(0)) => return Err("a Hold takes at least one action".into()),
+            ScenarioStep::Hold(action, most) => {
                 let pattern: Pattern = action.parse()?;
                 self.holds.push(pattern.text.clone());
                 Op::Hold(pattern, *most)
             }
-            Step::Fail(action, fault) => Op::Fail(action.parse()?, *fault),
-            Step::Release(action) => match action.parse::<Pattern>()?.text {
+            ScenarioStep::Fail(action, fault) => Op::Fail(action.parse()?, *fault),
+            ScenarioStep::Release(action) => match action.parse::<Pattern>()?.text {
                 text if self.holds.contains(&text) => Op::Release(text),
                 text => return Err(format!("no earlier step is Hold({text:?})")),
             },

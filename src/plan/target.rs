@@ -141,12 +141,12 @@ pub struct Pattern {
     pub component: Component,
     pub controller: Option<String>,
     verb: Option<String>,
-    subject: Option<Subject>,
+    subject: Option<Selection>,
     part: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Subject {
+enum Selection {
     Kind(Kind),
     Object(Target),
 }
@@ -171,8 +171,8 @@ impl FromStr for Pattern {
             return Err(format!("unknown action {verb:?}; use {}, or a request's verb with -reply", VERBS.join(", ")));
         }
         let subject = match words.next() {
-            Some(object) if object.contains('/') => Some(Subject::Object(object.parse()?)),
-            kind => kind.map(|kind| Subject::Kind(kind_named(kind))),
+            Some(object) if object.contains('/') => Some(Selection::Object(object.parse()?)),
+            kind => kind.map(|kind| Selection::Kind(kind_named(kind))),
         };
         let (controller, part) = (actor.next().map(str::to_owned), words.next().map(str::to_owned));
         match (words.next(), part.as_deref()) {
@@ -199,13 +199,13 @@ fn may_be(action: &Action, controller: &str) -> bool {
 impl Pattern {
     pub fn kind(&self) -> Option<Kind> {
         self.subject.map(|subject| match subject {
-            Subject::Kind(kind) => kind,
-            Subject::Object(target) => target.named().kind(),
+            Selection::Kind(kind) => kind,
+            Selection::Object(target) => target.named().kind(),
         })
     }
 
     pub fn target(&self) -> Option<Target> {
-        if let Some(Subject::Object(target)) = self.subject { Some(target) } else { None }
+        if let Some(Selection::Object(target)) = self.subject { Some(target) } else { None }
     }
 
     /// Whether it names something that happens inside a process.
@@ -216,9 +216,9 @@ impl Pattern {
     pub fn matches(&self, action: &Action, store: &Store) -> bool {
         let (verb, suffix, part) = action.what.words();
         let is_about = |subject, key: Key| match subject {
-            Subject::Kind(kind) => key.kind.name().eq_ignore_ascii_case(kind.name()),
-            Subject::Object(target) if target.is_workload => target.find(store).is_some_and(|it| it.key() == key),
-            Subject::Object(target) => target.names(key),
+            Selection::Kind(kind) => key.kind.name().eq_ignore_ascii_case(kind.name()),
+            Selection::Object(target) if target.is_workload => target.find(store).is_some_and(|it| it.key() == key),
+            Selection::Object(target) => target.names(key),
         };
         action.actor.component == self.component
             && self.controller.as_ref().is_none_or(|controller| may_be(action, controller))

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Backend, Response,
-    user::{PATIENCE, Stage, User},
+    user::{PATIENCE, StepProgress, User},
 };
 use crate::{
     api::{Object, Phase, Pod, Typed, wire},
@@ -106,7 +106,7 @@ impl<Lane: Copy + Eq> User<Lane> {
         handling: &Handling,
         fault: Option<Fault>,
     ) -> Result<(), InputError> {
-        let Stage::Sending { requests, stalled } = &mut self.stage else {
+        let StepProgress::Sending { requests, stalled } = &mut self.stage else {
             return self.begin(backend, cluster, line, ask, handling);
         };
         let Some(request) = requests.front().cloned() else {
@@ -129,7 +129,7 @@ impl<Lane: Copy + Eq> User<Lane> {
                 self.pause(backend, round_trip);
             }
             Ok(Ok(_)) if self.sent + 1 < ask.documents().len() => {
-                (self.sent, self.stage) = (self.sent + 1, Stage::Ready);
+                (self.sent, self.stage) = (self.sent + 1, StepProgress::Ready);
                 self.pause(backend, backend.timing().reply);
             }
             Ok(result) => return self.respond(backend, cluster, line, ask, handling, result.map(|_| code)),
@@ -161,7 +161,7 @@ impl<Lane: Copy + Eq> User<Lane> {
             (None, None) => return Err(self.plan.error(line, format!("after {PATIENCE:?}, {}", ask.lack(cluster)))),
         };
         self.pause(backend, requests.front().map_or(Duration::ZERO, |request| backend.latency(request)));
-        self.stage = Stage::Sending { requests, stalled: false };
+        self.stage = StepProgress::Sending { requests, stalled: false };
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Backend,
-    user::{Stage, User},
+    user::{StepProgress, User},
 };
 use crate::{
     api::{Kind, Object, Time, Typed},
@@ -43,7 +43,7 @@ impl Drain {
 impl<Lane: Copy + Eq> User<Lane> {
     /// Returns whether the drain is over.
     pub fn has_drained(&mut self, backend: &mut impl Backend<Lane = Lane>, cluster: &Cluster, limit: Duration) -> bool {
-        if let Stage::Draining(drain) = &mut self.stage {
+        if let StepProgress::Draining(drain) = &mut self.stage {
             let left = if drain.is_over(backend) { Duration::ZERO } else { drain.deadline - backend.now() };
             if !left.is_zero() {
                 self.pause(backend, left);
@@ -52,7 +52,7 @@ impl<Lane: Copy + Eq> User<Lane> {
         }
         let work = kinds::job_kinds().chain([Kind::Workload]).flat_map(|kind| cluster.store.all(kind));
         let unfinished = work.filter(|it| is_unfinished(it)).count();
-        self.stage = Stage::Draining(Drain { unfinished, deadline: backend.now() + limit });
+        self.stage = StepProgress::Draining(Drain { unfinished, deadline: backend.now() + limit });
         self.pause(backend, limit);
         false
     }

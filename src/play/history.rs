@@ -7,7 +7,7 @@ use crate::{
     judge::Violation,
 };
 
-struct Entry {
+struct Recorded {
     event: Event,
     was_held: bool,
     /// How many violations had been found by then.
@@ -17,7 +17,7 @@ struct Entry {
 /// Watches a run to make its [`History`].
 #[derive(Default)]
 pub struct Recorder {
-    entries: Vec<Entry>,
+    entries: Vec<Recorded>,
     violations: Vec<Violation>,
 }
 
@@ -30,7 +30,7 @@ pub struct History {
 impl Watcher for Recorder {
     fn stepped(&mut self, &Observation { event, violations, was_held, .. }: &Observation) {
         self.violations.extend_from_slice(&violations[self.violations.len()..]);
-        self.entries.push(Entry { event: event.clone(), was_held, found: violations.len() });
+        self.entries.push(Recorded { event: event.clone(), was_held, found: violations.len() });
     }
 }
 
@@ -44,7 +44,7 @@ impl History {
     /// Shows a watcher what it would have seen at the time.
     pub fn replay(&self, watcher: &mut impl Watcher) -> Outcome {
         let mut cluster = Cluster::new(self.began);
-        for &Entry { ref event, was_held, found } in &self.recorded.entries {
+        for &Recorded { ref event, was_held, found } in &self.recorded.entries {
             cluster.apply(event);
             let violations = &self.recorded.violations[..found];
             watcher.stepped(&Observation { event, cluster: &cluster, violations, was_held });

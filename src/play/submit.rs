@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Backend,
-    user::{Stage, User},
+    user::{StepProgress, User},
 };
 use crate::{
     api::{Kind, Time},
@@ -35,7 +35,7 @@ impl<Lane: Copy + Eq> User<Lane> {
         load: &Load,
         fault: Option<Fault>,
     ) -> Result<(), InputError> {
-        let Stage::Submitting(submission) = &mut self.stage else {
+        let StepProgress::Submitting(submission) = &mut self.stage else {
             self.await_arrival(backend, backend.now(), load.arrivals(self.draws));
             return Ok(());
         };
@@ -68,6 +68,6 @@ impl<Lane: Copy + Eq> User<Lane> {
         let Some((after, object)) = arrivals.get(self.sent).cloned() else { return self.next(backend, Duration::ZERO) };
         self.pause(backend, began + after - backend.now());
         self.stage =
-            Stage::Submitting(Submission { began, arrivals, request: Request::create(object), stalled: false });
+            StepProgress::Submitting(Submission { began, arrivals, request: Request::create(object), stalled: false });
     }
 }

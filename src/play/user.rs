@@ -48,7 +48,7 @@ pub fn least_time(op: &Op) -> Duration {
 
 /// How far the current step has come.
 #[derive(Clone, Debug)]
-pub(super) enum Stage {
+pub(super) enum StepProgress {
     Ready,
     /// It lacks something, and is tried again whenever the store changes.
     Waiting {
@@ -74,7 +74,7 @@ pub struct User<Lane> {
     pub(super) position: usize,
     /// How many of the step's documents have been sent.
     pub(super) sent: usize,
-    pub(super) stage: Stage,
+    pub(super) stage: StepProgress,
     /// When the user's lane is due.
     due: Time,
     last_change: Time,
@@ -103,7 +103,7 @@ impl<Lane: Copy + Eq> User<Lane> {
             order: order.into(),
             position: 0,
             sent: 0,
-            stage: Stage::Ready,
+            stage: StepProgress::Ready,
             due: backend.wake_user(Duration::ZERO),
             last_change: backend.now(),
             last_upset: backend.now(),
@@ -130,7 +130,7 @@ impl<Lane: Copy + Eq> User<Lane> {
     }
 
     pub fn is_between_steps(&self) -> bool {
-        matches!(self.stage, Stage::Ready) && self.sent == 0 && !self.is_done()
+        matches!(self.stage, StepProgress::Ready) && self.sent == 0 && !self.is_done()
     }
 
     fn line(&self) -> Option<&Line> {
@@ -140,8 +140,8 @@ impl<Lane: Copy + Eq> User<Lane> {
     /// The request that the user is about to land.
     pub fn request(&self) -> Option<&Request> {
         match &self.stage {
-            Stage::Sending { requests, stalled: false } => requests.front(),
-            Stage::Submitting(submission) if !submission.stalled => Some(&submission.request),
+            StepProgress::Sending { requests, stalled: false } => requests.front(),
+            StepProgress::Submitting(submission) if !submission.stalled => Some(&submission.request),
             _ => None,
         }
     }
@@ -163,11 +163,11 @@ impl<Lane: Copy + Eq> User<Lane> {
         }
         if event.changed_store() {
             self.last_change = backend.now();
-            if matches!(self.stage, Stage::Waiting { .. }) && backend.cancel_user(self.due) {
+            if matches!(self.stage, StepProgress::Waiting { .. }) && backend.cancel_user(self.due) {
                 self.pause(backend, backend.timing().handoff);
             }
         }
-        if let Stage::Draining(drain) = &mut self.stage
+        if let StepProgress::Draining(drain) = &mut self.stage
             && drain.notice(event).is_over(backend)
             && self.due > backend.now()
             && backend.cancel_user(self.due)
@@ -187,17 +187,17 @@ impl<Lane: Copy + Eq> User<Lane> {
 
     /// Ends the current step. The next begins after `time`.
     pub(super) fn next(&mut self, backend: &mut impl Backend<Lane = Lane>, time: Duration) {
-        self.is_calm =
-            matches!(self.stage, Stage::Settling { .. }) || self.is_calm && time.is_zero() && self.action().is_none();
-        (self.position, self.sent, self.stage) = (self.position + 1, 0, Stage::Ready);
+        self.is_calm = matches!(self.stage, StepProgress::Settling { .. })
+            || self.is_calm && time.is_zero() && self.action().is_none();
+        (self.position, self.sent, self.stage) = (self.position + 1, 0, StepProgress::Ready);
         self.pause(backend, time);
     }
 
     /// Waits for the store to change. Returns false when patience has run out.
     pub(super) fn wait(&mut self, backend: &mut impl Backend<Lane = Lane>) -> bool {
-        let since = if let Stage::Waiting { since } = self.stage { since } else { backend.now() };
+        let since = if let StepProgress::Waiting { since } = self.stage { since } else { backend.now() };
         let left = if self.is_delayed(backend) { QUIET } else { since.max(self.last_upset) + PATIENCE - backend.now() };
-        self.stage = Stage::Waiting { since };
+        self.stage = StepProgress::Waiting { since };
         if !left.is_zero() {
             self.pause(backend, left.min(QUIET));
         }
@@ -285,7 +285,7 @@ impl<Lane: Copy + Eq> User<Lane> {
     /// Delays end by themselves within their limit, so waiting for them is the step being late and then releasing
     /// them all.
     fn has_settled(&mut self, backend: &mut impl Backend<Lane = Lane>) -> bool {
-        let since = if let Stage::Settling { since } = self.stage { since } else { backend.now() };
+        let since = if let StepProgress::Settling { since } = self.stage { since } else { backend.now() };
         let began = since.max(self.last_upset);
         let end = (began.max(self.last_change) + QUIET).min(began + PATIENCE);
         // A fault or a delay can leave a retry whose backoff is longer than the quiet time.
@@ -294,7 +294,7 @@ impl<Lane: Copy + Eq> User<Lane> {
         let is_lagging = backend.is_lagging() && backend.now() < began + PATIENCE;
         let left =
             if is_early { QUIET } else { (end - backend.now()).max(if is_lagging { LAG } else { Duration::ZERO }) };
-        self.stage = Stage::Settling { since };
+        self.stage = StepProgress::Settling { since };
         if !left.is_zero() {
             self.pause(backend, left);
         }
@@ -306,12 +306,12 @@ impl<Lane: Copy + Eq + Hash> Hash for User<Lane> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.order[self.position.min(self.order.len())..], self.sent, &self.traps, self.is_done()).hash(state);
         match &self.stage {
-            Stage::Ready => {}
-            Stage::Waiting { since } => since.max(&self.last_upset).hash(state),
-            Stage::Settling { since } => (since.max(&self.last_upset), since.max(&self.last_change)).hash(state),
-            Stage::Sending { requests, stalled } => requests.iter().for_each(|it| (it.key, stalled).hash(state)),
-            Stage::Submitting(submission) => (submission.began, submission.stalled).hash(state),
-            Stage::Draining(drain) => drain.deadline.hash(state),
+            StepProgress::Ready => {}
+            StepProgress::Waiting { since } => since.max(&self.last_upset).hash(state),
+            StepProgress::Settling { since } => (since.max(&self.last_upset), since.max(&self.last_change)).hash(state),
+            StepProgress::Sending { requests, stalled } => requests.iter().for_each(|it| (it.key, stalled).hash(state)),
+            StepProgress::Submitting(submission) => (submission.began, submission.stalled).hash(state),
+            StepProgress::Draining(drain) => drain.deadline.hash(state),
         }
     }
 }

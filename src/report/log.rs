@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::diff;
 use crate::{
-    events::{Exchange, Fact, Outcome},
+    events::{Effect, Exchange, Fact},
     play::{Observation, Watcher},
 };
 
@@ -16,17 +16,17 @@ pub struct Log<F> {
 
 fn result(exchange: &Exchange) -> String {
     match (&exchange.outcome, &exchange.before, &exchange.after) {
-        (Outcome::Refused(error), ..) => format!("{} {error}", error.code()),
-        (Outcome::Empty, ..) => "no-op".into(),
-        (Outcome::Removed, ..) => "removed".into(),
-        (Outcome::Read, ..) => "read".into(),
-        (Outcome::Stored, Some(before), Some(after)) => {
+        (Effect::Refused(error), ..) => format!("{} {error}", error.code()),
+        (Effect::Empty, ..) => "no-op".into(),
+        (Effect::Removed, ..) => "removed".into(),
+        (Effect::Read, ..) => "read".into(),
+        (Effect::Stored, Some(before), Some(after)) => {
             diff::between(before, after).iter().fold("200".into(), |mut text, it| {
                 let _ = write!(text, " {}={}", it.path, it.after);
                 text
             })
         }
-        (Outcome::Stored, ..) => format!("201 {}", exchange.key.name),
+        (Effect::Stored, ..) => format!("201 {}", exchange.key.name),
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::trace::{Effect, Record, write_line};
+use super::trace::{Record, TracedEffect, write_line};
 
 /// Where a step is drawn: its process, its thread, and its time in microseconds.
 type Place = (u32, u32, u64);
@@ -63,8 +63,8 @@ impl<W: Write> Perfetto<W> {
         let cause = self.places.binary_search_by_key(&record.cause, |(step, _)| *step).ok().map(|at| self.places[at].1);
         let place = (pid, tid, self.reserve(tid, (record.at * 1e6).round() as u64, cause));
         let mark = match record.requests.first().map(|sent| sent.outcome) {
-            Some(Effect::Empty) => " (empty)",
-            Some(Effect::Refused) => " (refused)",
+            Some(TracedEffect::Empty) => " (empty)",
+            Some(TracedEffect::Refused) => " (refused)",
             _ => "",
         };
         let name = format!("{action} {object}{mark}");

@@ -65,7 +65,7 @@ pub struct Found {
 
 /// Something worth knowing that breaks no invariant.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Note {
+pub struct RunNote {
     pub message: String,
 }
 
@@ -91,7 +91,7 @@ pub struct RunReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_judged: Vec<Unjudged>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<Note>,
+    pub notes: Vec<RunNote>,
     /// For a replay, the decisions that no longer apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unapplied: Vec<String>,
@@ -252,7 +252,7 @@ impl RunReport {
             },
             violations: outcome.violations.iter().map(|violation| Found::new(plan, violation)).collect(),
             caveats,
-            notes: outcome.note.iter().map(|message| Note { message: message.clone() }).collect(),
+            notes: outcome.note.iter().map(|message| RunNote { message: message.clone() }).collect(),
             not_judged: judge::unjudged(outcome.evidence),
             unapplied: Vec::new(),
             budgets: Vec::new(),

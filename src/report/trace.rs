@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::Object,
     apiserver::Body,
-    events::{Exchange, Fact, Fault, Next, Outcome, Stale, What},
+    events::{Effect, Exchange, Fact, Fault, Next, Stale, What},
     play::{Observation, Watcher},
     scenario::format::is_default,
 };
@@ -43,7 +43,7 @@ pub struct Record {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Effect {
+pub enum TracedEffect {
     Read,
     Created,
     Changed,
@@ -59,7 +59,7 @@ pub struct Sent {
     pub object: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub subresource: String,
-    pub outcome: Effect,
+    pub outcome: TracedEffect,
     /// The status code and message of a refusal.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<String>,
@@ -108,16 +108,16 @@ fn intended(exchange: &Exchange) -> Option<Object> {
 impl Sent {
     pub fn new(exchange: &Exchange) -> Self {
         let (outcome, after) = match exchange.outcome {
-            Outcome::Read => (Effect::Read, None),
-            Outcome::Stored if exchange.before.is_none() => (Effect::Created, exchange.after.clone()),
-            Outcome::Stored => (Effect::Changed, exchange.after.clone()),
-            Outcome::Removed => (Effect::Removed, None),
-            Outcome::Empty => (Effect::Empty, None),
-            Outcome::Refused(_) => (Effect::Refused, intended(exchange)),
+            Effect::Read => (TracedEffect::Read, None),
+            Effect::Stored if exchange.before.is_none() => (TracedEffect::Created, exchange.after.clone()),
+            Effect::Stored => (TracedEffect::Changed, exchange.after.clone()),
+            Effect::Removed => (TracedEffect::Removed, None),
+            Effect::Empty => (TracedEffect::Empty, None),
+            Effect::Refused(_) => (TracedEffect::Refused, intended(exchange)),
         };
         // A conflict says little against the stored object, whose newer fields the sender never meant to touch.
         let (stale, workings) = (exchange.stale().unwrap_or_default(), exchange.workings.as_ref());
-        let copy = stale.iter().find(|it| it.key == exchange.key && outcome == Effect::Refused);
+        let copy = stale.iter().find(|it| it.key == exchange.key && outcome == TracedEffect::Refused);
         let is_whole = matches!(exchange.request.body, Body::Update { .. } | Body::LockedPatch(_));
         let before = copy.filter(|_| is_whole).and_then(|it| it.seen.as_ref()).or(exchange.before.as_ref());
         let diff = after.map(|after| match before {

@@ -9,9 +9,9 @@ use super::{
     task::{Answer, Call, Reply},
 };
 use crate::{
-    api::{Key, Note, Object, OfKind, Str, Time, Typed},
+    api::{Key, Object, OfKind, Str, Time, Typed},
     apiserver::{Index, Read},
-    events::What,
+    events::{Note, What},
     releases::{Component, Release, Switch},
 };
 

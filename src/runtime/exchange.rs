@@ -6,7 +6,7 @@ use super::{Lane, World, agenda::TaskId, task::Call, webhook::Chain};
 use crate::{
     api::{Object, Typed},
     apiserver::{Body, Decision, Error, Part, Read, Reason, Request, Server},
-    events::{Actor, Exchange, Fact, Fault, Outcome, What, Workings},
+    events::{Actor, Effect, Exchange, Fact, Fault, What, Workings},
     releases::Component,
 };
 
@@ -92,20 +92,20 @@ impl World {
         }
         let (webhook_calls, rewrites) = (chain.calls.get(), chain.rewrites.take());
         let (key, outcome) = match &decision {
-            Ok(Decision::Keep(_)) if request.is_write() => (request.key, Outcome::Empty),
-            Ok(Decision::Keep(_)) => (request.key, Outcome::Read),
-            Ok(Decision::Store(object)) => (object.key(), Outcome::Stored),
-            Ok(Decision::Remove(_) | Decision::StoreAndRemove(_)) => (request.key, Outcome::Removed),
-            Err(error) => (request.target(), Outcome::Refused(error.clone())),
+            Ok(Decision::Keep(_)) if request.is_write() => (request.key, Effect::Empty),
+            Ok(Decision::Keep(_)) => (request.key, Effect::Read),
+            Ok(Decision::Store(object)) => (object.key(), Effect::Stored),
+            Ok(Decision::Remove(_) | Decision::StoreAndRemove(_)) => (request.key, Effect::Removed),
+            Err(error) => (request.target(), Effect::Refused(error.clone())),
         };
         let task = task.and_then(|id| self.process(actor.component)?.inner.tasks.get(&id));
-        let is_suspect = outcome == Outcome::Empty || decision.as_ref().is_err_and(|error| error.is_denial());
+        let is_suspect = outcome == Effect::Empty || decision.as_ref().is_err_and(|error| error.is_denial());
         let stale = task.filter(|_| is_suspect || self.tracing).map(|task| task.stale(&self.store));
         let (task, before) = (task.map(|task| task.key), self.store.find(key).cloned());
         let reply = decision.map(|decision| self.commit(decision));
         let after = match outcome {
-            Outcome::Stored => reply.clone().ok(),
-            Outcome::Removed => None,
+            Effect::Stored => reply.clone().ok(),
+            Effect::Removed => None,
             _ => before.clone(),
         };
         let reply_lost = fault == Some(Fault::LoseReply);

@@ -2,8 +2,8 @@
 
 use super::{Lane, World};
 use crate::{
-    api::{Belief, Key, Topic},
-    events::{Handled, Insight, Scheduled, State},
+    api::Key,
+    events::{Handled, Insight, ReportedMemory, Scheduled, State, Topic},
     releases::Component,
 };
 
@@ -21,7 +21,7 @@ impl Insight for World {
         self.agenda.is_only_retrying()
     }
 
-    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>> {
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<ReportedMemory>> {
         self.program(component)?.beliefs.map(|report| report(&self.view_of(component), topic))
     }
 

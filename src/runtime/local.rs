@@ -11,8 +11,8 @@ use super::{
     task::{Body, Task},
 };
 use crate::{
-    api::{Key, Note, digest},
-    events::{Actor, Fact},
+    api::{Key, digest},
+    events::{Actor, Fact, Note},
 };
 
 /// A process's caches, memory and work queues. To read the cache while memory is borrowed, copy `cache` out first.

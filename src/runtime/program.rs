@@ -4,9 +4,9 @@ use std::{any::Any, sync::Arc};
 
 use super::{Backoff, Cache, Client, Ctx, Informers, Local, Next, View, WatchEvent, Webhook, task::Work};
 use crate::{
-    api::{Belief, Key, Kind, Object, OfKind, Topic},
+    api::{Key, Kind, Object, OfKind},
     apiserver::Error,
-    events::{Actor, Installation},
+    events::{Actor, Installation, ReportedMemory, Topic},
     releases::Release,
 };
 
@@ -17,7 +17,7 @@ pub struct Program {
     /// Drops the fields that this release's client does not know, from every object that it creates or updates.
     pub forget: Option<fn(&Release, &mut Object)>,
     /// Reports what the process's memory holds, for the invariants to check.
-    pub beliefs: Option<fn(&View, Topic) -> Vec<Belief>>,
+    pub beliefs: Option<fn(&View, Topic) -> Vec<ReportedMemory>>,
     pub policies: Option<super::webhook::PolicyPlugin>,
     pub(super) config: Arc<dyn Any + Send + Sync>,
     pub(super) controllers: Vec<Controller>,

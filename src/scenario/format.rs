@@ -54,7 +54,7 @@ pub struct File {
     /// Dumps whose objects are stored, as they are, before any controller starts.
     #[serde(default)]
     pub state: Vec<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ScenarioStep>,
     #[serde(default)]
     pub invariants: Vec<Rule>,
     #[serde(default)]
@@ -149,7 +149,8 @@ pub enum Exit {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub enum Step {
+#[serde(rename = "Step")]
+pub enum ScenarioStep {
     Create(String),
     Apply(String),
     Patch(String, String),
@@ -158,8 +159,8 @@ pub enum Step {
     JsonPatchStatus(String, String),
     Delete(String, #[serde(default)] Option<String>),
     FinishPods(String, u32, Exit),
-    Try(String, Box<Step>),
-    Refused(String, Box<Step>),
+    Try(String, Box<ScenarioStep>),
+    Refused(String, Box<ScenarioStep>),
     Wait(String),
     Settle,
     Snapshot(String),
@@ -174,8 +175,8 @@ pub enum Step {
     Hold(String, #[serde(default)] Option<u32>),
     Release(String),
     Fail(String, Fault),
-    When(When, Vec<Step>),
-    AnyOrder(Vec<Step>),
+    When(When, Vec<ScenarioStep>),
+    AnyOrder(Vec<ScenarioStep>),
     Queues {
         template: String,
         count: u64,

@@ -100,7 +100,7 @@ fn manager_flags(path: &str, value: &Value, flags: &mut Vec<String>) {
     flags.extend(own.map(|(_, flag)| format!("--{flag}={value}")));
 }
 
-/// How Kueue or JobSet is started.
+/// How an operator is started.
 pub struct Operator {
     pub arguments: Vec<String>,
     pub configuration: Value,

@@ -109,7 +109,7 @@ mod tests {
     use crate::{
         api::Kind,
         apiserver::{Body, Error, Request},
-        events::Outcome,
+        events::Effect,
     };
 
     fn at(seconds: f64) -> Time {
@@ -124,7 +124,7 @@ mod tests {
             key,
             before: None,
             after: None,
-            outcome: Outcome::Refused(Error::new(reason, "no")),
+            outcome: Effect::Refused(Error::new(reason, "no")),
             reply_lost: false,
             workings: None,
         }

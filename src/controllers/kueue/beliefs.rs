@@ -7,20 +7,21 @@ use super::{
     workload::{FlavorResource, clamp},
 };
 use crate::{
-    api::{Belief, Key, Str, Topic},
+    api::{Key, Str},
+    events::{ReportedMemory, Topic},
     runtime::View,
 };
 
 /// What the invariants may compare with stored objects.
-pub fn beliefs(view: &View, topic: Topic) -> Vec<Belief> {
+pub fn beliefs(view: &View, topic: Topic) -> Vec<ReportedMemory> {
     let SharedState { quota, queues, evictions, .. } = SharedState::of(view);
     let pending = |(queue, workload, is_parked)| {
-        quota.reserving_workload(workload).is_none().then_some(Belief::Pending { queue, workload, is_parked })
+        quota.reserving_workload(workload).is_none().then_some(ReportedMemory::Pending { queue, workload, is_parked })
     };
     // A record matters only while its Workload could be chosen again.
     let is_unevicted = |key: &&Key| quota.reserving_workload(**key).is_some_and(|it| it.rank.is_unevicted);
     let evictions =
-        evictions.keys().filter(is_unevicted).map(|key| Belief::Awaiting { object: *key, what: "eviction" });
+        evictions.keys().filter(is_unevicted).map(|key| ReportedMemory::Awaiting { object: *key, what: "eviction" });
     let awaited = evictions.chain(jobs::beliefs(view));
     match topic {
         Topic::Usage(queue) => usage(quota, queue).collect(),
@@ -35,19 +36,19 @@ pub fn beliefs(view: &View, topic: Topic) -> Vec<Belief> {
     }
 }
 
-fn usage(quota: &QuotaCache, queue: Str) -> impl Iterator<Item = Belief> {
+fn usage(quota: &QuotaCache, queue: Str) -> impl Iterator<Item = ReportedMemory> {
     let reserved =
         quota.queue(queue).into_iter().flat_map(|cached| cached.reserving_workloads.totals().reserved.iter());
     reserved.filter(|(_, amount)| *amount != 0).map(move |(FlavorResource { flavor, resource }, amount)| {
-        Belief::Usage { queue, flavor, resource, amount: clamp(amount) }
+        ReportedMemory::Usage { queue, flavor, resource, amount: clamp(amount) }
     })
 }
 
-fn capacities(quota: &QuotaCache) -> Vec<Belief> {
+fn capacities(quota: &QuotaCache) -> Vec<ReportedMemory> {
     let mut beliefs = Vec::new();
     for (cohort, capacity) in quota.capacities() {
         for (FlavorResource { flavor, resource }, amount) in capacity.iter() {
-            beliefs.push(Belief::Capacity { cohort, flavor, resource, amount: clamp(amount) });
+            beliefs.push(ReportedMemory::Capacity { cohort, flavor, resource, amount: clamp(amount) });
         }
     }
     beliefs

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     api::Kind,
     apiserver::Part,
-    events::{Actor, Exchange, Fact, Outcome as Effect, Stale},
+    events::{Actor, Effect, Exchange, Fact, Stale},
     explore::{Control, Exploration, Sampling, Schedule, Stop, in_order, map_in_order, play, standing::Standing},
     judge::{Violation, rules::UNREACHED},
     plan::Plan,

@@ -6,7 +6,7 @@ use super::{changes::SurveyScope, survey};
 use crate::{
     api::{Key, Lookup, Object, Shared, Time, Workload, digest},
     apiserver::{Read, Reason},
-    events::{Actor, Exchange, Insight, Next, Outcome},
+    events::{Actor, Effect, Exchange, Insight, Next},
     judge::{
         context::CheckContext,
         evidence,
@@ -214,8 +214,8 @@ fn is_irreversible(cx: &CheckContext, old: &Object, new: &Object) -> bool {
 
 fn repeated_write(cx: &CheckContext, exchange: &Exchange, since: Time) -> PendingViolation {
     let (shape, result) = match &exchange.outcome {
-        Outcome::Refused(error) => (gist(&error.message), format!("is refused: {}", abridge(&error.message))),
-        Outcome::Empty => ("changes nothing".to_owned(), "changes nothing.".to_owned()),
+        Effect::Refused(error) => (gist(&error.message), format!("is refused: {}", abridge(&error.message))),
+        Effect::Empty => ("changes nothing".to_owned(), "changes nothing.".to_owned()),
         _ => ("is undone".to_owned(), "brings the run no further.".to_owned()),
     };
     let message = format!(

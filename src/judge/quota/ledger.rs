@@ -9,11 +9,9 @@ use super::{
     usage::{self, QuotaAmount, QuotaSlot},
 };
 use crate::{
-    api::{
-        Belief, ClusterQueue, FlavorUsage, Key, Kind, Lookup, QueueStatus, ResourceUsage, Str, Topic, Typed, Workload,
-    },
+    api::{ClusterQueue, FlavorUsage, Key, Kind, Lookup, QueueStatus, ResourceUsage, Str, Typed, Workload},
     apiserver::Read,
-    events::Insight,
+    events::{Insight, ReportedMemory, Topic},
     judge::{context::CheckContext, evidence, finding::LEDGER_AGREES, progress::changes::SurveyScope},
     releases::Component,
 };
@@ -32,7 +30,7 @@ pub fn check(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue]) {
 }
 
 /// The part of Kueue's memory that is about what the survey looks at.
-fn recall(insight: &dyn Insight, scope: &SurveyScope) -> Option<Vec<Belief>> {
+fn recall(insight: &dyn Insight, scope: &SurveyScope) -> Option<Vec<ReportedMemory>> {
     let mut beliefs =
         insight.memory(Component::Kueue, if scope.is_everything { Topic::All } else { Topic::Awaited })?;
     let usages = scope.queues.iter().map(|queue| Topic::Usage(*queue));
@@ -46,27 +44,27 @@ fn report(cx: &CheckContext, rule: &str, object: Key, message: String) {
     cx.owed(Component::Kueue, LEDGER_AGREES, rule, object, format!("At {} {message}", cx.now()));
 }
 
-fn check_beliefs(cx: &CheckContext, beliefs: &[Belief]) {
+fn check_beliefs(cx: &CheckContext, beliefs: &[ReportedMemory]) {
     for belief in beliefs {
         match *belief {
-            Belief::Usage { .. } => {}
-            Belief::Capacity { cohort, flavor, resource, amount } => {
+            ReportedMemory::Usage { .. } => {}
+            ReportedMemory::Capacity { cohort, flavor, resource, amount } => {
                 check_capacity(cx, cohort, QuotaSlot { flavor, resource }, amount.into());
             }
-            Belief::Pending { queue, workload, .. } => check_entry(cx, queue, workload),
-            Belief::Awaiting { object, what } => check_awaited(cx, object, what),
+            ReportedMemory::Pending { queue, workload, .. } => check_entry(cx, queue, workload),
+            ReportedMemory::Awaiting { object, what } => check_awaited(cx, object, what),
         }
     }
 }
 
-fn check_usage(cx: &CheckContext, queues: &[&ClusterQueue], beliefs: &[Belief]) {
+fn check_usage(cx: &CheckContext, queues: &[&ClusterQueue], beliefs: &[ReportedMemory]) {
     let mut usages = BTreeMap::<_, (QuotaAmount, QuotaAmount)>::new();
     for name in queues.iter().map(|queue| queue.meta.name) {
         let charged = cx.totals.holdings(name).reserving.amounts.iter();
         usages.extend(charged.map(|(slot, amount)| ((name, *slot), (0, *amount))));
     }
     for belief in beliefs {
-        if let Belief::Usage { queue, flavor, resource, amount } = *belief {
+        if let ReportedMemory::Usage { queue, flavor, resource, amount } = *belief {
             usages.entry((queue, QuotaSlot { flavor, resource })).or_default().0 += QuotaAmount::from(amount);
         }
     }
@@ -81,10 +79,10 @@ fn check_usage(cx: &CheckContext, queues: &[&ClusterQueue], beliefs: &[Belief]) 
     }
 }
 
-fn check_queued(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue], beliefs: &[Belief]) {
+fn check_queued(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue], beliefs: &[ReportedMemory]) {
     let mut entries = Lookup::<Key, Vec<Str>>::default();
     for belief in beliefs {
-        if let Belief::Pending { queue, workload, .. } = *belief {
+        if let ReportedMemory::Pending { queue, workload, .. } = *belief {
             entries.entry(workload).or_default().push(queue);
         }
     }

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::{fit, usage};
 use crate::{
-    api::{BorrowWithinCohort, ClusterQueue, Key, LocalQueue, Lookup, Note, Shared, Stamp, Str, Typed, Workload},
+    api::{BorrowWithinCohort, ClusterQueue, Key, LocalQueue, Lookup, Shared, Stamp, Str, Typed, Workload},
     apiserver::{Index, Read},
-    events::{Exchange, Handled},
+    events::{Exchange, Handled, Note},
     judge::{context::CheckContext, evidence, finding::QUEUE_ORDER},
     releases::Component,
 };

@@ -11,9 +11,9 @@ use super::{
     usage,
 };
 use crate::{
-    api::{Belief, ClusterQueue, LocalQueue, Object, Pod, Str, Topic, Typed, Workload},
+    api::{ClusterQueue, LocalQueue, Object, Pod, Str, Typed, Workload},
     apiserver::{Index, Read},
-    events::Evidence,
+    events::{Evidence, ReportedMemory, Topic},
     judge::{
         context::CheckContext,
         finding::FITTING_WORK_IS_ADMITTED,
@@ -138,7 +138,7 @@ fn report(cx: &CheckContext, workload: &Workload, queue: Str, (way, demand): (Wa
     let memory =
         cx.insight.and_then(|insight| insight.memory(Component::Kueue, Topic::Waiting { queue, workload: key }));
     let parking = memory.into_iter().flatten().find_map(|belief| match belief {
-        Belief::Pending { workload, is_parked, .. } if workload == key => Some(is_parked),
+        ReportedMemory::Pending { workload, is_parked, .. } if workload == key => Some(is_parked),
         _ => None,
     });
     let (rule, place) = match (workload.status.conditions.find("Requeued").filter(|it| !it.is_true()), parking) {

@@ -8,7 +8,7 @@ use super::stage::*;
 use crate::{
     api::digest,
     apiserver::{Body, Error, Part, Reason},
-    events::{Exchange, Fact, Outcome, Stale},
+    events::{Effect, Exchange, Fact, Stale},
     judge::finding::*,
     releases::Component,
     runtime::Next,
@@ -64,7 +64,7 @@ fn a_refusal_from_a_stale_view_or_of_a_template_counts_only_if_it_recurs() {
         [from_a_stale_view, |exchange| exchange.request.body = Body::Create(exchange.before.clone().unwrap())];
     for excuse in excuses {
         let refuse = |exchange: &mut Exchange| {
-            exchange.outcome = Outcome::Refused(denial());
+            exchange.outcome = Effect::Refused(denial());
             excuse(exchange);
         };
         let mut stage = admitted();
@@ -140,7 +140,7 @@ fn a_requeue_loop_is_a_violation_only_without_a_delay() {
 
 #[test]
 fn a_scheduler_may_examine_a_blocked_head_for_ever_without_writing() {
-    let head = crate::api::Note::Head { workload: key("workload/a"), queue: name("main") };
+    let head = crate::events::Note::Head { workload: key("workload/a"), queue: name("main") };
     looped(TestStage::new().workload("a", "main", 3, 0), |stage| stage.note(head)).keeps(SETTLES);
 }
 

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::stage::*;
 use crate::{
-    api::{Belief, Note, REPLACEMENT_FOR, WaitForPodsReady},
+    api::{REPLACEMENT_FOR, WaitForPodsReady},
+    events::{Note, ReportedMemory},
     judge::finding::*,
     releases::Component,
 };
@@ -108,7 +109,8 @@ fn terminating_pods_of_a_former_holder_are_not_charged() {
 #[test]
 fn usage_in_memory_must_be_the_sum_of_the_charges() {
     let believing = |amount| {
-        let usage = Belief::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount };
+        let usage =
+            ReportedMemory::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount };
         let mut stage = TestStage::new();
         let shown = json!({"reservingWorkloads": 1, "admittedWorkloads": 1});
         stage.workload("a", "main", 2, 0).admit("a").workload("done", "main", 1, 0).admit("done");
@@ -122,7 +124,7 @@ fn usage_in_memory_must_be_the_sum_of_the_charges() {
 #[test]
 fn an_eligible_workload_is_in_memory_exactly_once_unless_it_is_in_backoff() {
     let believing = |times, conditions| {
-        let pending = Belief::Pending { queue: name("main"), workload: key("workload/a"), is_parked: true };
+        let pending = ReportedMemory::Pending { queue: name("main"), workload: key("workload/a"), is_parked: true };
         let mut stage = TestStage::new();
         stage.workload("a", "main", 3, 0).set(KUEUE, "workload/a", conditions);
         stage.status(KUEUE, "clusterqueue/main", json!({"pendingWorkloads": 1}));
@@ -136,7 +138,8 @@ fn an_eligible_workload_is_in_memory_exactly_once_unless_it_is_in_backoff() {
 
 #[test]
 fn memory_may_lack_the_head_or_charge_it_early_until_the_world_is_settled() {
-    let assumed = Belief::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount: 1000 };
+    let assumed =
+        ReportedMemory::Usage { queue: name("main"), flavor: name("default"), resource: name("cpu"), amount: 1000 };
     for (beliefs, complaint) in [(vec![], "has it in []"), (vec![assumed], "counts 1 cpu")] {
         let mut stage = TestStage::new();
         stage.kueue(None, Some(Vec::new())).settle().workload("a", "main", 1, 0).believe(beliefs);
@@ -149,9 +152,10 @@ fn memory_may_lack_the_head_or_charge_it_early_until_the_world_is_settled() {
 fn memory_keeps_nothing_of_what_is_gone() {
     let believing = |belief| TestStage::new().kueue(None, Some(vec![belief])).settle().clone();
     let (workload, flavor, resource) = (key("workload/a"), name("default"), name("cpu"));
-    believing(Belief::Pending { queue: name("main"), workload, is_parked: false }).breaks(LEDGER_AGREES, "it is gone");
-    believing(Belief::Awaiting { object: workload, what: "eviction" }).breaks(LEDGER_AGREES, "(eviction)");
-    believing(Belief::Capacity { cohort: name("all"), flavor, resource, amount: 1000 })
+    believing(ReportedMemory::Pending { queue: name("main"), workload, is_parked: false })
+        .breaks(LEDGER_AGREES, "it is gone");
+    believing(ReportedMemory::Awaiting { object: workload, what: "eviction" }).breaks(LEDGER_AGREES, "(eviction)");
+    believing(ReportedMemory::Capacity { cohort: name("all"), flavor, resource, amount: 1000 })
         .breaks(LEDGER_AGREES, "up to 0");
 }
 

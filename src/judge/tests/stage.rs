@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        Belief, Condition, JOB_TRACKING_FINALIZER, Key, Kind, KueueConfig, Note, Object, QUEUE_NAME, Str, Time, Topic,
-        Typed, WaitForPodsReady, wire,
+        Condition, JOB_TRACKING_FINALIZER, Key, Kind, KueueConfig, Object, QUEUE_NAME, Str, Time, Typed,
+        WaitForPodsReady, wire,
     },
     apiserver::{Body, Error, Part, Read, Request},
-    events::{Actor, Cluster, Event, Evidence, Exchange, Fact, Outcome, Step, Workings},
+    events::{Actor, Cluster, Effect, Event, Evidence, Exchange, Fact, Note, ReportedMemory, Step, Topic, Workings},
     judge::Judge,
     releases::{Component, Release},
     runtime::{Next, Program, Sim, Timing, World},
@@ -89,11 +89,15 @@ impl TestStage {
     }
 
     /// Restarts Kueue. Its watches keep the world unsettled from a write until [`TestStage::settle`].
-    pub fn kueue(&mut self, wait_for_pods_ready: Option<WaitForPodsReady>, beliefs: Option<Vec<Belief>>) -> &mut Self {
+    pub fn kueue(
+        &mut self,
+        wait_for_pods_ready: Option<WaitForPodsReady>,
+        beliefs: Option<Vec<ReportedMemory>>,
+    ) -> &mut Self {
         self.kueue_with(KueueConfig { wait_for_pods_ready, ..KueueConfig::default() }, beliefs)
     }
 
-    pub fn kueue_with(&mut self, mut config: KueueConfig, beliefs: Option<Vec<Belief>>) -> &mut Self {
+    pub fn kueue_with(&mut self, mut config: KueueConfig, beliefs: Option<Vec<ReportedMemory>>) -> &mut Self {
         config.integrations.frameworks = vec![Kind::Job, Kind::JobSet, Kind::MPIJob, Kind::Pod];
         let mut kueue = program(Component::Kueue, config);
         for gate in crate::releases::gates(Component::Kueue).filter(|gate| self.gates.contains(&gate.name)) {
@@ -111,7 +115,7 @@ impl TestStage {
     }
 
     /// Replaces the memory of a Kueue that was started with one.
-    pub fn believe(&mut self, beliefs: Vec<Belief>) {
+    pub fn believe(&mut self, beliefs: Vec<ReportedMemory>) {
         BELIEFS.set(beliefs);
     }
 
@@ -186,16 +190,16 @@ impl TestStage {
         self.world(|world| {
             let before = world.store.find(key).cloned();
             let (body, outcome) = match (&before, after.clone()) {
-                (None, Some(new)) => (Body::Create(new), Outcome::Stored),
-                (_, Some(new)) if before == after => (Body::LockedPatch(new), Outcome::Empty),
-                (_, Some(new)) => (Body::LockedPatch(new), Outcome::Stored),
-                (_, None) => (Body::Delete(Default::default()), Outcome::Removed),
+                (None, Some(new)) => (Body::Create(new), Effect::Stored),
+                (_, Some(new)) if before == after => (Body::LockedPatch(new), Effect::Empty),
+                (_, Some(new)) => (Body::LockedPatch(new), Effect::Stored),
+                (_, None) => (Body::Delete(Default::default()), Effect::Removed),
             };
             let mut exchange = Exchange {
                 actor,
                 request: Request { key, part: Part::Main, body },
                 key,
-                after: if outcome == Outcome::Empty { after } else { world.put(key, after) },
+                after: if outcome == Effect::Empty { after } else { world.put(key, after) },
                 before,
                 outcome,
                 reply_lost: false,
@@ -212,7 +216,7 @@ impl TestStage {
     }
 
     pub fn refuse(&mut self, actor: Actor, name: &str, error: Error) -> &mut Self {
-        self.repeat(actor, name, |exchange| exchange.outcome = Outcome::Refused(error))
+        self.repeat(actor, name, |exchange| exchange.outcome = Effect::Refused(error))
     }
 
     pub fn create(&mut self, actor: Actor, name: &str, mut fields: Value) -> &mut Self {
@@ -395,19 +399,19 @@ impl TestStage {
     }
 }
 
-fn is_about(belief: &Belief, topic: Topic) -> bool {
+fn is_about(belief: &ReportedMemory, topic: Topic) -> bool {
     match *belief {
         _ if topic == Topic::All => true,
-        Belief::Usage { queue, .. } => topic == Topic::Usage(queue),
-        Belief::Pending { queue, workload, .. } => topic == Topic::Waiting { queue, workload },
-        Belief::Awaiting { .. } => topic == Topic::Awaited,
-        Belief::Capacity { .. } => false,
+        ReportedMemory::Usage { queue, .. } => topic == Topic::Usage(queue),
+        ReportedMemory::Pending { queue, workload, .. } => topic == Topic::Waiting { queue, workload },
+        ReportedMemory::Awaiting { .. } => topic == Topic::Awaited,
+        ReportedMemory::Capacity { .. } => false,
     }
 }
 
 thread_local! {
     /// A program reports its memory through a plain function, which can capture nothing.
-    static BELIEFS: std::cell::RefCell<Vec<Belief>> = const { std::cell::RefCell::new(Vec::new()) };
+    static BELIEFS: std::cell::RefCell<Vec<ReportedMemory>> = const { std::cell::RefCell::new(Vec::new()) };
 }
 
 pub fn name(text: &str) -> Str {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     api::{Key, Lookup, Object, Shared, Typed},
     apiserver::Body,
-    events::{Exchange, Outcome},
+    events::{Effect, Exchange},
     judge::{
         context::CheckContext,
         evidence,
@@ -44,7 +44,7 @@ pub struct EmptyWrites(Shared<Lookup<Key, ()>>);
 impl EmptyWrites {
     /// Judges any accepted write of a controller.
     pub fn check(&mut self, cx: &CheckContext, exchange: &Exchange) {
-        if exchange.outcome != Outcome::Empty {
+        if exchange.outcome != Effect::Empty {
             if self.0.contains(&exchange.key) {
                 self.0.remove(&exchange.key);
             }

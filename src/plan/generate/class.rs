@@ -24,12 +24,12 @@ pub struct Class {
     pub template: Document,
     /// Jobs that have no queue yet take these in turn.
     pub queues: Vec<Key>,
-    pub source: Source,
+    pub source: JobSource,
     pub spreads: Vec<(Unit, Spread)>,
 }
 
 #[derive(Debug)]
-pub enum Source {
+pub enum JobSource {
     /// `streams` run side by side, and each has `count` jobs.
     Drawn {
         streams: usize,
@@ -107,7 +107,7 @@ impl Batch {
         let mut press = Press::new(&class.template.object);
         let job = |(sketch, number): (&Sketch, u32)| (sketch.at, press.make(text!("{}-{number}", class.name), sketch));
         let (first, streams) =
-            (self.jobs.len(), if let Source::Drawn { streams, .. } = class.source { streams } else { 1 });
+            (self.jobs.len(), if let JobSource::Drawn { streams, .. } = class.source { streams } else { 1 });
         self.jobs.extend(sketches.iter().zip(1..).map(job));
         for start in first..first + streams {
             let mut stream = Vec::from_iter((start..self.jobs.len()).step_by(streams));
@@ -128,8 +128,8 @@ impl Class {
     fn sketches(&self, seed: u64, variation: u64) -> Vec<Sketch> {
         let rng = |field: &str| ChaCha8Rng::seed_from_u64(digest(&(seed, variation, self.name, field)) as u64);
         let mut sketches = match &self.source {
-            Source::Trace(rows) => rows.clone(),
-            Source::Drawn { streams, count, pauses } => {
+            JobSource::Trace(rows) => rows.clone(),
+            JobSource::Drawn { streams, count, pauses } => {
                 let (rng, mut clocks) = (&mut rng("arrivals"), vec![Duration::ZERO; *streams]);
                 let next = |number: usize| {
                     let clock = &mut clocks[number % streams];

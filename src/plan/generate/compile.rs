@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Load, MOST_JOBS,
-    class::{Class, Source},
+    class::{Class, JobSource},
     queues,
     spread::Spread,
     too_many_jobs, trace,
@@ -141,19 +141,19 @@ impl Compiler<'_> {
                 let wanted = trace::Wanted { options, queues: &queues, known, is_bare, most };
                 let rows = trace::read(&file.path, &file.text, &wanted, &mut self.warnings)?;
                 self.read.insert(file.name, file.text);
-                Source::Trace(rows)
+                JobSource::Trace(rows)
             }
         };
         let jobs = match &source {
-            Source::Drawn { streams, count, .. } => count.saturating_mul(*streams as u64),
-            Source::Trace(rows) => rows.len() as u64,
+            JobSource::Drawn { streams, count, .. } => count.saturating_mul(*streams as u64),
+            JobSource::Trace(rows) => rows.len() as u64,
         };
         self.made.count(jobs).map_err(refuse)?;
         Ok(Class { name, template, queues, source, spreads })
     }
 }
 
-fn drawn(written: &load::Class, queues: usize) -> Result<Source, String> {
+fn drawn(written: &load::Class, queues: usize) -> Result<JobSource, String> {
     let (streams, count) = match (written.count, written.per_queue) {
         (Some(count), None) => (1, count),
         (None, Some(count)) if queues > 0 => (queues, count),
@@ -161,7 +161,7 @@ fn drawn(written: &load::Class, queues: usize) -> Result<Source, String> {
         _ => return Err("a class has one of `count`, `per_queue` and `trace`".into()),
     };
     let pauses = Spread::pauses(written.arrivals.as_ref().unwrap_or(&Arrivals::AtOnce));
-    Ok(Source::Drawn { streams, count, pauses: pauses.map_err(|why| format!("arrivals: {why}"))? })
+    Ok(JobSource::Drawn { streams, count, pauses: pauses.map_err(|why| format!("arrivals: {why}"))? })
 }
 
 fn spreads(written: &load::Class, is_bare: bool) -> Result<Vec<(Unit, Spread)>, String> {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{Kind, Lookup},
     apiserver::Part,
-    events::{Actor, Exchange, Fact, Next, Outcome, Step, What},
+    events::{Actor, Effect, Exchange, Fact, Next, Step, What},
     releases::Component,
     scenario::budget::{Metric, Scope},
 };
@@ -127,7 +127,7 @@ impl fmt::Display for Target {
 impl Counts {
     pub fn count(&mut self, exchange: &Exchange) {
         self.count += 1;
-        self.noop += u64::from(exchange.outcome == Outcome::Empty);
+        self.noop += u64::from(exchange.outcome == Effect::Empty);
         self.conflict += u64::from(exchange.error().is_some_and(|error| error.code() == 409));
         self.denied += u64::from(exchange.error().is_some_and(|error| error.is_denial()));
         self.effective += u64::from(exchange.changed_store());

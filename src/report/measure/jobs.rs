@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::{Key, Kind, Object, POD_GROUP_NAME, Phase, Pod, QUEUE_NAME, Str, Typed, Workload},
     apiserver::{Read, Store},
-    events::{Fact, Next, Outcome},
+    events::{Effect, Fact, Next},
 };
 
 /// The churn on one object, or on all the objects of one job.
@@ -29,7 +29,7 @@ impl Tally {
     fn count(&mut self, fact: &Fact) {
         let Fact::Exchange(it) = fact else { return self.reconciles += 1 };
         self.requests += 1;
-        self.noop += u32::from(it.outcome == Outcome::Empty);
+        self.noop += u32::from(it.outcome == Effect::Empty);
         self.conflict += u32::from(it.error().is_some_and(|error| error.code() == 409));
         self.denied += u32::from(it.error().is_some_and(|error| error.is_denial()));
     }
@@ -60,7 +60,7 @@ pub struct Job {
 }
 
 #[derive(Default)]
-struct Entry {
+struct TrackedObject {
     churn: Tally,
     /// Its job's place in the ledger.
     job: Option<u32>,
@@ -83,7 +83,7 @@ pub struct Ledger {
     /// Up to the end of the last step, and after it.
     pub losses: Losses,
     pub late_losses: Losses,
-    objects: FxHashMap<Key, Entry>,
+    objects: FxHashMap<Key, TrackedObject>,
     /// Pod groups, by the key that their Workload has.
     groups: FxHashMap<Key, u32>,
 }
@@ -114,7 +114,7 @@ impl Ledger {
             let entry = self.objects.entry(key).or_default();
             (entry.job, entry.started) = (job, None);
         }
-        let Some(Entry { job: Some(job), started, .. }) = self.objects.get_mut(&key) else { return };
+        let Some(TrackedObject { job: Some(job), started, .. }) = self.objects.get_mut(&key) else { return };
         let job = &mut self.jobs[*job as usize];
         if job.key == key {
             job.deleted = after.is_none().then_some(at);

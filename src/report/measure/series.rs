@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{quota::Quota, stats::round};
-use crate::events::{Fact, Outcome};
+use crate::events::{Effect, Fact};
 
 const INTERVALS: usize = 96;
 
@@ -100,10 +100,10 @@ impl Activity {
         let counted = match fact {
             Fact::Began { .. } => Counted::Reconcile,
             Fact::Exchange(it) => match it.outcome {
-                Outcome::Stored | Outcome::Removed => Counted::Write,
-                Outcome::Empty => Counted::Empty,
-                Outcome::Refused(_) if it.request.is_write() => Counted::Refused,
-                Outcome::Refused(_) | Outcome::Read => return,
+                Effect::Stored | Effect::Removed => Counted::Write,
+                Effect::Empty => Counted::Empty,
+                Effect::Refused(_) if it.request.is_write() => Counted::Refused,
+                Effect::Refused(_) | Effect::Read => return,
             },
             _ => return,
         };

@@ -12,10 +12,10 @@ use serde_json::json;
 
 use super::Meter;
 use crate::{
-    api::{Belief, Key, Object, Time, Topic},
+    api::{Key, Object, Time},
     apiserver::Body,
     backend::simulator::Run,
-    events::{Cluster, Event, Evidence, Fact, Handled, Insight, Scheduled, Step, What},
+    events::{Cluster, Event, Evidence, Fact, Handled, Insight, ReportedMemory, Scheduled, Step, Topic, What},
     judge::{Judge, Violation},
     plan::{Plan, Scenario},
     play::{Observation, Outcome, Setup, Watcher},
@@ -28,7 +28,7 @@ use crate::{
 struct Answers {
     agenda: Vec<Scheduled>,
     is_only_retrying: bool,
-    memory: Vec<((Component, Topic), Vec<Belief>)>,
+    memory: Vec<((Component, Topic), Vec<ReportedMemory>)>,
     current: Vec<(Component, Key)>,
     behind: Vec<(Component, Key, Option<Object>)>,
 }
@@ -42,7 +42,7 @@ impl Insight for Answers {
         self.is_only_retrying
     }
 
-    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>> {
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<ReportedMemory>> {
         self.memory.iter().find(|(of, _)| *of == (component, topic)).map(|(_, memory)| memory.clone())
     }
 
@@ -72,7 +72,7 @@ impl Insight for Scribe<'_> {
         self.0.is_only_retrying()
     }
 
-    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<Belief>> {
+    fn memory(&self, component: Component, topic: Topic) -> Option<Vec<ReportedMemory>> {
         let memory = self.0.memory(component, topic);
         memory.inspect(|memory| self.1.borrow_mut().memory.push(((component, topic), memory.clone())))
     }

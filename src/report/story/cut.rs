@@ -6,9 +6,9 @@ use petgraph::{algo::dijkstra, graph::DiGraph};
 
 use super::{LineKind, StoryLine, TracedStep, phrase};
 use crate::{
-    api::{self, Key, Lookup, Note, Typed},
+    api::{self, Key, Lookup, Typed},
     apiserver::Part,
-    events::{Actor, Exchange, Fact, Stale, State},
+    events::{Actor, Exchange, Fact, Note, Stale, State},
     judge::Violation,
     releases::Component,
 };

@@ -2,9 +2,9 @@
 
 use super::LineKind;
 use crate::{
-    api::{Condition, Conditions, Note, Object, Typed},
+    api::{Condition, Conditions, Object, Typed},
     apiserver::{Error, Part},
-    events::{Action, Exchange, Fault, Next, Outcome, Stale, What},
+    events::{Action, Effect, Exchange, Fault, Next, Note, Stale, What},
     report::diff,
 };
 
@@ -99,16 +99,16 @@ pub fn exchange(it: &Exchange) -> (LineKind, String) {
     let object = if it.before.is_none() { it.request.target() } else { it.key };
     let request = format!("{verb} {object}{}", if it.request.part == Part::Status { " status" } else { "" });
     let (kind, text) = match (&it.outcome, &it.before, &it.after) {
-        (Outcome::Refused(error), ..) if error.is_conflict() => (LineKind::Refused, format!("{request}: 409 conflict")),
-        (Outcome::Refused(error), ..) => (LineKind::Refused, format!("{request}: {} {error}", error.code())),
-        (Outcome::Empty, ..) => (LineKind::Empty, format!("{request}, which changes nothing")),
-        (Outcome::Removed, ..) if verb != "deletes" => {
+        (Effect::Refused(error), ..) if error.is_conflict() => (LineKind::Refused, format!("{request}: 409 conflict")),
+        (Effect::Refused(error), ..) => (LineKind::Refused, format!("{request}: {} {error}", error.code())),
+        (Effect::Empty, ..) => (LineKind::Empty, format!("{request}, which changes nothing")),
+        (Effect::Removed, ..) if verb != "deletes" => {
             (LineKind::Write, format!("drops the last finalizer of {object}, which goes"))
         }
-        (Outcome::Stored, Some(_), _) if verb == "deletes" => {
+        (Effect::Stored, Some(_), _) if verb == "deletes" => {
             (LineKind::Write, format!("{request}, which stays for now"))
         }
-        (Outcome::Stored, Some(before), Some(after)) => {
+        (Effect::Stored, Some(before), Some(after)) => {
             (LineKind::Write, format!("{request}: {}", summary(before, after)))
         }
         _ => (LineKind::Write, request),

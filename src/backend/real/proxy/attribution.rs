@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::route::Route;
 use crate::{
-    api::{Object, Workload},
+    api::{Kind, Object, Str, Workload},
     events::Actor,
+    kinds,
     releases::Component,
 };
 
@@ -22,25 +23,27 @@ pub fn of_request(component: Component, agent: &str, route: &Route, sent: &Value
         Component::JobSet => "jobset",
         _ => match route.plural.as_str() {
             "workloads" => of_workload_request(route, sent, stored.and_then(Object::to)),
-            "jobs" => "job",
-            "jobsets" => "jobset",
             "clusterqueues" => "clusterqueue",
             "localqueues" => "localqueue",
             "cohorts" => "cohort",
             "resourceflavors" => "resourceflavor",
             "admissionchecks" => "admissioncheck",
-            _ => "",
+            plural => reconciler(|kind| kind.is_job() && kind.plural() == plural),
         },
     };
     Actor { component, controller }
 }
 
+/// Kueue's reconciler of a kind of job, or of Pods, goes by the kind's name.
+fn reconciler(is_meant: impl Fn(Kind) -> bool) -> &'static str {
+    let kind = kinds::job_kinds().chain([Kind::Pod]).find(|kind| is_meant(*kind));
+    kind.map_or("", |kind| Str::from(kind.name().to_lowercase()).as_str())
+}
+
 fn of_workload_request(route: &Route, sent: &Value, stored: Option<&Workload>) -> &'static str {
     match (route.verb, sent["metadata"]["ownerReferences"][0]["kind"].as_str()) {
         _ if route.subresource == "status" && is_from_scheduler(sent, stored) => "scheduler",
-        ("create", Some("Job")) => "job",
-        ("create", Some("JobSet")) => "jobset",
-        ("create", Some("Pod")) => "pod",
+        ("create", Some(owner)) => reconciler(|kind| kind.name() == owner),
         _ => "",
     }
 }

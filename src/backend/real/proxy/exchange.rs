@@ -20,7 +20,7 @@ use crate::{
     api::{Key, Object, ResourceVersion, Typed},
     apiserver::{self, Body, Error, Lock, Reason},
     backend::real::client::{message, parse},
-    events::{Action, Actor, Exchange, Fault, Outcome, What, Workings},
+    events::{Action, Actor, Effect, Exchange, Fault, What, Workings},
     releases::Component,
 };
 
@@ -127,16 +127,16 @@ impl Proxy {
         };
         let version = |object: &Option<Object>| object.as_ref().map(|object| object.meta().resource_version);
         let outcome = match &after {
-            _ if !reply.status().is_success() => Outcome::Refused(error(&reply)),
-            _ if passage.verb == "get" => Outcome::Read,
-            _ if version(&before) == version(&after) => Outcome::Empty,
-            Some(_) => Outcome::Stored,
-            None => Outcome::Removed,
+            _ if !reply.status().is_success() => Effect::Refused(error(&reply)),
+            _ if passage.verb == "get" => Effect::Read,
+            _ if version(&before) == version(&after) => Effect::Empty,
+            Some(_) => Effect::Stored,
+            None => Effect::Removed,
         };
         let key = after.as_ref().map_or(passage.key, Typed::key);
         let request = apiserver::Request { key: passage.key, part: passage.part, body: body(after.as_ref()) };
         // A write that names the stored version was made from that version. What else its sender read is unknown.
-        let stale = (outcome == Outcome::Empty && is_locked(&request.body)).then(Vec::new);
+        let stale = (outcome == Effect::Empty && is_locked(&request.body)).then(Vec::new);
         let workings = Workings { rewrites: calls.rewrites, webhook_calls: calls.count, stale, ..Workings::default() };
         let exchange = Exchange {
             actor: passage.actor,

@@ -23,7 +23,7 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Event {
+struct WatchLine {
     r#type: String,
     object: Named,
 }
@@ -99,7 +99,7 @@ impl Proxy {
 
     /// Waits until an event may go on. The API server's own housekeeping is no part of a run, and goes on at once.
     async fn await_word(&self, watch: &mut Watch, line: &[u8]) -> Option<Option<Fault>> {
-        let Event { r#type, object: Named { metadata } } = parse(line).ok()?;
+        let WatchLine { r#type, object: Named { metadata } } = parse(line).ok()?;
         watch.is_listing &= r#type != "BOOKMARK";
         if watch.is_listing || metadata.name.is_empty() {
             return Some(None);

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    api::{Belief, Key, Pod, Str},
+    api::{Key, Pod, Str},
     apiserver::Error,
     controllers::kueue::manager::max_parallelism,
+    events::ReportedMemory,
     runtime::{Ctx, Local, View},
 };
 
@@ -66,12 +67,12 @@ pub async fn parallelize_until<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Po
 }
 
 /// What the Pod reconciler and the elastic ungater are waiting for.
-pub fn beliefs(view: &View) -> impl Iterator<Item = Belief> {
+pub fn beliefs(view: &View) -> impl Iterator<Item = ReportedMemory> {
     view.memory::<PodExpectations>().into_iter().flat_map(|all| &all.0).map(|&(write, object, _)| {
         let what = match write {
             Awaited::Finalized => "the removal of a Pod's finalizer",
             Awaited::Ungated => "the ungating of a Pod",
         };
-        Belief::Awaiting { object, what }
+        ReportedMemory::Awaiting { object, what }
     })
 }

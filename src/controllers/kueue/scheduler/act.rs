@@ -2,7 +2,7 @@
 
 use super::entry::{EntryAction, ProcessedEntry, Victim};
 use crate::{
-    api::{Admission, ClusterQueueSpec, Key, Note, Str, Typed, Workload, text},
+    api::{Admission, ClusterQueueSpec, Key, Str, Typed, Workload, text},
     apiserver::{Error, Lock},
     controllers::kueue::{
         manager::max_parallelism,
@@ -11,6 +11,7 @@ use crate::{
         watchers::notify_workload_update,
         workload::{CheckRules, Eviction, Info, StatusWriter, UnadmittedReason, evict, finish, patch_admission_status},
     },
+    events::Note,
     releases::{KueueCore, KueueGate},
     runtime::{Ctx, Local},
 };

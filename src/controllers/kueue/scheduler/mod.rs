@@ -25,8 +25,9 @@ use super::{
     state::{self, SharedState},
 };
 use crate::{
-    api::{Key, KueueConfig, Note, digest},
+    api::{Key, KueueConfig, digest},
     apiserver::Error,
+    events::Note,
     runtime::{Ctx, Local, Next, Program},
 };
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Str, Word};
+use crate::api::{Key, Str, Word};
 
 /// A decision, reported in the step in which it is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub enum Note {
 
 /// One entry of a process's memory. Amounts are in thousandths for `cpu` and in units otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Belief {
+pub enum ReportedMemory {
     /// The quota reserved in a ClusterQueue.
     Usage { queue: Str, flavor: Str, resource: Str, amount: i64 },
     /// The nominal quota of a cohort, its members and its descendants together, before lending limits.
