@@ -71,7 +71,11 @@ fn a_bad_field_is_named_by_line_and_cause() {
         (r#"invariants: [(name: "r", always: "jobs.")],"#, "not CEL"),
         (r#"invariants: [(name: "r", always: "true", settled: "true")],"#, "just one of"),
         (r#"invariants: [(name: "settles", always: "jobs == []")],"#, "name of its own"),
-        (r#"invariants: [(name: "r", each: "job", always: "object.spec.nope")],"#, "cannot be evaluated"),
+        (r#"invariants: [(name: "r", each: "job", always: "object.spec.nope")],"#, "no Job has spec.nope"),
+        (
+            r#"invariants: [(name: "r", each: "job", always: "object.spec.parallelism / 0 == 1")],"#,
+            "cannot be evaluated",
+        ),
     ];
     assert_all(2, cases.map(|(field, cause)| (scenario(field, "JOB"), at(3, cause))));
 }
@@ -79,7 +83,7 @@ fn a_bad_field_is_named_by_line_and_cause() {
 #[test]
 fn a_bad_cluster_is_named_by_line_and_cause() {
     let cases = [
-        (r#""kueue": (version: "0.99.0")"#, "0.19"),
+        (r#""kueue": (version: "0.99.0")"#, "whose newest is 0."),
         (r#""kueu": (version: "0.19.2")"#, "kueue"),
         (r#""apiserver": (version: "1.33")"#, r#""apiserver" is in this map twice"#),
         (r#""kueue": (version: "0.19.2", gates: {"PartialAdmision": true})"#, "PartialAdmission"),
@@ -109,7 +113,7 @@ fn an_error_in_a_manifest_has_that_files_line() {
 #[test]
 fn a_bad_flag_says_what_is_wrong_with_it() {
     for (flag, value, cause) in [
-        ("--set", "kueue=9.9", "0.19"),
+        ("--set", "kueue=9.9", "--real"),
         ("--set", "kueue", "is not like"),
         ("--gate", "JobManagedBy=false", "name the component"),
         ("--gate", "apiserver:JobManagedBi=false", "JobManagedBy"),
@@ -137,7 +141,7 @@ fn deep_nesting_is_refused_by_name() {
     // The scenario and its list of steps are two brackets, and each `When` is two more.
     let within =
         |levels, inner| scenario("", &format!("{}{inner}{}", "When({}, [".repeat(levels), "])".repeat(levels)));
-    on_text("run", &within(31, "Settle"), &[]).exits(0);
+    on_text("run", &within(31, "Settle").replacen("steps: [", r#"waive: ["steps"], steps: ["#, 1), &[]).exits(0);
     assert_all(2, [(within(31, "Wait(\"1s\")"), at(5, "64 brackets"))]);
 }
 

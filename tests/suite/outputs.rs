@@ -43,7 +43,7 @@ fn no_output_replaces_an_input_however_its_path_is_spelt() {
 
 #[test]
 fn a_folder_that_cannot_be_written_is_refused_before_the_search_and_none_is_made_in_vain() {
-    let scratch = folder(&[("s.ron", &scenario("", "Settle"))]);
+    let scratch = folder(&[("s.ron", &scenario("", "JOB, Settle"))]);
     for command in [&["explore", RACE][..], &["hunt"]] {
         let ran = reconsim_in(scratch.path(), &[command, &["--runs", "999999999", "--out", "s.ron/w"]].concat());
         assert!(ran.exits(2).err.contains("cannot write s.ron/w"));
@@ -94,7 +94,7 @@ fn an_interrupted_run_leaves_no_file() {
 
 #[test]
 fn characters_that_xml_forbids_are_spelt_out_in_junit() {
-    let scratch = folder(&[("s.ron", &scenario("", "Settle").replace("test", r"a\u{ffff}\u{fffe}\u{1}"))]);
+    let scratch = folder(&[("s.ron", &scenario("", "JOB, Settle").replace("test", r"a\u{ffff}\u{fffe}\u{1}"))]);
     let xml = reconsim_in(scratch.path(), &["run", "s.ron", "--format", "junit"]).exits(0).out;
     assert!(xml.contains(r"a\u{ffff}\u{fffe}\u{1}") && !xml.contains(['\u{ffff}', '\u{fffe}', '\u{1}']), "{xml}");
 }

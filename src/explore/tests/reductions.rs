@@ -60,7 +60,7 @@ fn each_reduction_keeps_the_toys_verdicts_and_final_states() {
     let counts = [(0, 0), (1, 0), (2, 0), (1, 1)].map(|(delays, faults)| compare(&toy(), delays, faults, choices));
     assert_eq!(
         counts,
-        [[20; 5], [691, 284, 268, 284, 268], [10707, 1299, 1042, 1299, 1042], [3919, 1170, 877, 1170, 877]]
+        [[20; 5], [691, 284, 268, 284, 268], [10707, 1299, 1042, 1299, 1042], [4378, 1313, 1047, 1313, 1047]]
     );
 }
 

@@ -224,7 +224,7 @@ fn no_row_is_dropped_without_a_word() {
     let file = "May\nid,submit\n#1,0\n#2,1\n# 3,2\nid,submit\n#pause,\n4,3\n";
     assert_eq!(csv(file).as_deref(), Ok("0 team-1 1 0 1|1 team-2 1 0 1|3 team-3 1 0 1"));
     let read = scenario("Load(classes: [(template: \"job.yaml\", trace: (file: \"t.csv\"))])", file).unwrap();
-    let notes = Vec::from_iter(read.warnings.iter().map(|it| it.to_string()));
+    let notes = Vec::from_iter(read.lines.iter().flat_map(|line| &line.warnings).map(|it| it.to_string()));
     for note in [
         "t.csv:1: rows like this one, 1 in all, are left out, since they are above the header",
         "t.csv:3: rows like this one, 2 in all, are read as jobs",
