@@ -16,11 +16,7 @@ use crate::{
     backend::real::Lab,
     explore::{self, Control, Stop},
     plan::Plan,
-    report::{
-        conform::{Agreement, Comparison, Conformance, Ending, Sighting, Unplayed, recording},
-        measure::Meter,
-        run::RunReport,
-    },
+    report::conform::{Agreement, Comparison, Conformance, Sighting, Unplayed, recording},
 };
 
 /// The model's runs beside the ordinary one, which show what ties and a busy machine can change.
@@ -54,15 +50,6 @@ pub struct Args {
     overrides: Overrides,
     #[command(flatten)]
     presentation: Presentation,
-}
-
-fn simulate(plan: &Arc<Plan>, slow: Option<u32>) -> Sighting {
-    let mut watchers = (Meter::default(), Ending::default());
-    let outcome = match slow {
-        Some(seed) => explore::play_slowly(plan, seed, &mut watchers),
-        None => explore::play(plan, None, &mut watchers),
-    };
-    Sighting::new(RunReport::new(plan, &outcome, watchers.0.finish(&outcome)), watchers.1)
 }
 
 /// What a recording of a plan consists of, but for `observed.json`.
@@ -99,15 +86,13 @@ fn save(folder: &Path, plan: &Plan, real: &[Sighting]) -> Result<(), Failure> {
 
 impl Args {
     fn compare(&self, bench: &Bench, lab: &mut Lab, plan: &Arc<Plan>) -> Result<Comparison, Failure> {
-        let (mut model, mut real) = (vec![simulate(plan, None)], Vec::new());
+        let (mut model, mut real) = (vec![Sighting::of_model(plan, None)], Vec::new());
         loop {
-            let mut ending = Ending::default();
             let (report, history) = bench.observe(lab, plan, &Observer::default(), false, Stop::NEVER)?;
-            history.replay(&mut ending);
-            real.push(Sighting::new(report, ending));
+            real.push(Sighting::of_history(report, &history));
             let mut comparison = Comparison::new(plan, &model, &real);
             if comparison.agreement == Agreement::Differ && model.len() == 1 {
-                model.extend((0..SLOW_RUNS).map(|seed| simulate(plan, Some(seed))));
+                model.extend((0..SLOW_RUNS).map(|seed| Sighting::of_model(plan, Some(seed))));
                 comparison = Comparison::new(plan, &model, &real);
             }
             if real.len() >= self.runs.into() || comparison.agreement == Agreement::Agree && self.save.is_none() {

@@ -183,7 +183,7 @@ impl Args {
             true
         };
         explore::in_order(
-            &Control::threads(self.threads.map_or(1, usize::from)),
+            &Control::threads(self.threads.filter(|_| self.observer.log == 0).map_or(1, usize::from)),
             files.len() as u64,
             || bench.lab(),
             work,

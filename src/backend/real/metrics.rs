@@ -48,3 +48,24 @@ impl Metrics {
         metrics
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queued_key_or_a_busy_worker_is_work_and_reconciles_add_up_over_their_results() {
+        let idle = "# TYPE workqueue_depth gauge
+workqueue_depth{name=\"job\"} 0
+controller_runtime_active_workers{controller=\"cert-rotator\"} 0
+controller_runtime_active_workers{controller=\"workload_controller\"} 0
+controller_runtime_reconcile_total{controller=\"workload_controller\",result=\"error\"} 2
+controller_runtime_reconcile_total{controller=\"workload_controller\",result=\"success\"} 1e+01
+";
+        let reconciles = [("workload".to_owned(), 12)].into();
+        assert_eq!(Metrics::read(idle), Metrics { reconciles, controllers: 1, ..Metrics::default() });
+        for busy in ["\"job\"} ", "_controller\"} "] {
+            assert!(Metrics::read(&idle.replace(&format!("{busy}0"), &format!("{busy}1"))).has_work);
+        }
+    }
+}

@@ -4,11 +4,13 @@ mod compare;
 mod facts;
 pub mod recording;
 mod sighting;
+#[cfg(test)]
+mod tests;
 
 use serde::Serialize;
 
 use self::compare::Difference;
-pub use self::sighting::{Ending, Sighting};
+pub use self::sighting::Sighting;
 use super::{
     render::{Block, Document, Report, Table, Text, Tone, junit::Case, plural},
     run::Subject,

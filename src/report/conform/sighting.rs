@@ -1,18 +1,19 @@
 //! One run on either back end, reduced to what can be compared with another.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 
 use super::facts::{self, Facts};
 use crate::{
     api::{Typed, wire},
+    explore,
     plan::{
         Plan,
         script::{Handling, Op},
     },
-    play::{Observation, Watcher},
-    report::run::RunReport,
+    play::{History, Observation, Watcher},
+    report::{measure::Meter, run::RunReport},
 };
 
 /// The name of the snapshot that no step takes.
@@ -20,7 +21,7 @@ const END: &str = "at the end";
 
 /// Watches for the state in which a run ends: at its first rest after the last step, or else right after that step.
 #[derive(Default)]
-pub struct Ending {
+struct Ending {
     objects: Option<Vec<Value>>,
     has_rested: bool,
 }
@@ -45,7 +46,23 @@ pub struct Sighting {
 }
 
 impl Sighting {
-    pub fn new(report: RunReport, ending: Ending) -> Self {
+    /// On the ordinary schedule, or with requests made slow by a seed.
+    pub fn of_model(plan: &Arc<Plan>, slow: Option<u32>) -> Self {
+        let mut watchers = (Meter::default(), Ending::default());
+        let outcome = match slow {
+            Some(seed) => explore::play_slowly(plan, seed, &mut watchers),
+            None => explore::play(plan, None, &mut watchers),
+        };
+        Self::new(RunReport::new(plan, &outcome, watchers.0.finish(&outcome)), watchers.1)
+    }
+
+    pub fn of_history(report: RunReport, history: &History) -> Self {
+        let mut ending = Ending::default();
+        history.replay(&mut ending);
+        Self::new(report, ending)
+    }
+
+    fn new(report: RunReport, ending: Ending) -> Self {
         let result = json!(report);
         let end = ending.objects.map(|objects| facts::state(&json!({"snapshots": {END: objects}})));
         Self { state: facts::state(&result), end, has_rested: ending.has_rested, churn: facts::churn(&result), report }

@@ -134,7 +134,7 @@ fn a_cluster_listens_only_on_loopback_and_a_death_in_it_is_no_pass() {
 #[test]
 #[ignore = "needs Kubernetes"]
 fn conform_saves_a_recording_and_notices_a_binary_that_differs_from_the_model() {
-    let steps = r#"JOB, Settle, Snapshot("running"), Patch("job/a", "{\"spec\": {\"suspend\": true}}"), Settle"#;
+    let steps = r#"JOB, Settle, Snapshot("running"), FinishPods("job/a", 1, Succeeded), Settle"#;
     let folder = folder(&[("s.ron", &scenario("", steps))]);
     let conform =
         |flags: &[&str]| reconsim_in(folder.path(), &[&["conform", "s.ron", "--format", "json"], flags].concat());
@@ -144,7 +144,7 @@ fn conform_saves_a_recording_and_notices_a_binary_that_differs_from_the_model() 
     assert_eq!(observed["state"]["running: job/a ready"], 1);
     assert_eq!(fs::read_to_string(folder.path().join("saved/test/scenario.ron")).unwrap(), scenario("", steps));
 
-    // The model is told of a controller that is years older than the one that runs.
+    // The model is told of a controller too old to have the condition SuccessCriteriaMet.
     let result =
         conform(&["--runs", "1", "--set", "controller-manager=1.25", "--set", "apiserver=1.25"]).exits(1).json();
     let first = &result["scenarios"][0]["differences"][0];
