@@ -94,7 +94,7 @@ fn pod_security_is_a_gap_only_where_it_might_refuse_a_pod() {
 #[test]
 fn a_gate_or_setting_that_the_model_does_not_read_is_a_gap() {
     for (version, fields, name) in [
-        (r#""0.19""#, r#"gates: {"PriorityBoost": true}"#, "PriorityBoost"),
+        (r#""0.19""#, r#"gates: {"ConcurrentAdmission": true}"#, "ConcurrentAdmission"),
         (r#""0.19""#, r#"config: "admissionFairSharing: {usageHalfLifeTime: 1h}""#, "admissionFairSharing"),
         (r#""1.34""#, r#"config: "watchCache: false""#, "config"),
     ] {
