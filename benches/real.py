@@ -32,7 +32,7 @@ def play(files: list[str]) -> tuple[list[Result], dict[str, str]]:
     """The results, and the error of each file that has none. One command keeps its clusters from run to run."""
     flags = [re.sub(r"^(\w[\w@.-]*=)(?!/)", rf"\g<1>{Path.cwd()}/", flag) for flag in sys.argv[2:]]
     command = [str(Path(sys.argv[1]).resolve()), "run", *files, "--real", "--format", "json", *flags]
-    errors = {}
+    errors: dict[str, str] = {}
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as running:
         assert running.stdout
         for line in running.stdout:
