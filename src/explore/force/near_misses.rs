@@ -114,7 +114,7 @@ impl fmt::Display for Situation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Write { actor, verb, kind, result, before, .. } => {
-                write!(f, "a {verb} by {actor} {result} when its {} is {before}", kind.name())
+                write!(f, "the {verb} by {actor} {result} when its {} is {before}", kind.name())
             }
             Self::StaleRead { actor, kind, seen, stored, .. } => {
                 write!(f, "{actor} sees an old {} ({seen}) while the stored one is {stored}", kind.name())
