@@ -116,7 +116,7 @@ pub fn check_readiness(cx: &CheckContext, family: &Family) {
 
 /// Judges an unfinished Workload.
 pub fn check_workload(cx: &CheckContext, workload: &Workload) {
-    let is_done = |job: &&Object| family::is_finished(job) && !job.meta().is_deleting() && family::is_managed(cx, job);
+    let is_done = |job: &&Object| job.has_ended() && !job.meta().is_deleting() && family::is_managed(cx, job);
     let lag = match family::owner(cx.store, &workload.meta).filter(is_done) {
         _ if workload.meta.is_deleting() => None,
         Some(job) => unfinished(&format!("{} is", job.key())),

@@ -73,10 +73,7 @@ fn is_controlled(child: &impl Typed, owner: &impl Typed) -> bool {
 
 /// The objects of a kind that this very object controls.
 pub fn dependents<'a, T: OfKind>(store: &'a Store, owner: &impl Typed) -> impl Iterator<Item = &'a T> {
-    let uid = owner.meta().uid;
-    store
-        .select::<T>(Index::Owner(owner.key()))
-        .filter(move |it| it.meta().controller().is_some_and(|by| by.uid == uid))
+    store.select::<T>(Index::Owner(owner.key())).filter(move |it| is_controlled(*it, owner))
 }
 
 /// The controlling owner, unless it is gone or another object has taken its name.
@@ -125,10 +122,6 @@ pub fn is_elastic(meta: &Meta) -> bool {
 /// A Pod cannot be suspended, so Kueue gates it.
 pub fn is_suspended(job: &Object) -> bool {
     job.to().map_or_else(|| job.as_job().and_then(AnyJob::suspension) == Some(true), is_gated)
-}
-
-pub fn is_finished(job: &Object) -> bool {
-    job.has_ended()
 }
 
 /// Whether the job's own status shows active Pods.

@@ -77,7 +77,7 @@ fn of_workload(cx: &CheckContext, workload: &Workload, outcome: &Condition) -> O
     let job = family::owner(cx.store, &workload.meta).filter(|job| !job.meta().is_deleting())?;
     match outcome.reason.as_str() {
         "OwnerNotFound" => Some(format!("{} has existed since {}", job.key(), cx.at(job.meta().creation_timestamp))),
-        "Succeeded" | "Failed" if !family::is_finished(job) && !family::is_foreign(job) => {
+        "Succeeded" | "Failed" if !job.has_ended() && !family::is_foreign(job) => {
             Some(format!("{} is not finished", job.key()))
         }
         _ => None,
@@ -89,7 +89,7 @@ pub fn check_child(cx: &CheckContext, exchange: &Exchange, child: &Object) {
     if !matches!(child.kind(), Kind::Pod | Kind::Job) {
         return;
     }
-    let Some(job) = family::owner(cx.store, child.meta()).filter(|job| family::is_finished(job)) else { return };
+    let Some(job) = family::owner(cx.store, child.meta()).filter(|job| job.has_ended()) else { return };
     // A job keeps its tally only while its controller alone writes its status, so that is who finished it.
     if exchange.is_by(family::operator(job.kind())) && cx.past.tallies.of(job.meta()).is_some() {
         let (name, at) = job.outcome().map(|it| (it.r#type, it.last_transition_time)).unwrap_or_default();

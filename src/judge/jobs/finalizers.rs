@@ -64,7 +64,7 @@ pub fn check_workload(cx: &CheckContext, workload: &Workload) {
         None if meta.is_deleting() => "its job is gone",
         Some(_) if !members.all(|job| family::is_managed(cx, job)) => return,
         // A slice that was replaced keeps its finalizer while its job runs on.
-        Some(job) if family::is_elastic(job.meta()) && !family::is_finished(job) => return,
+        Some(job) if family::is_elastic(job.meta()) && !job.has_ended() => return,
         Some(_) if workload.is_finished() => "it is finished",
         Some(_) if meta.is_deleting() && meta.controller().is_some_and(|owner| owner.kind != "Pod") => {
             "it is being deleted"

@@ -37,7 +37,7 @@ impl Requested {
             }
             _ if !this.0.contains(&uid) => {}
             (Some(old), Some(new)) if is_edit && !old.same_spec(new) => this.edit(old, new),
-            (_, new) if new.as_ref().is_none_or(family::is_finished) => this.forget(uid),
+            (_, new) if new.as_ref().is_none_or(Object::has_ended) => this.forget(uid),
             _ => {}
         }
     }

@@ -139,7 +139,7 @@ impl Changes {
         if new.is_none_or(|new| !above(new).eq(above(old))) {
             marks.extend(above(old).map(ChangeMark::Object));
         }
-        if new.is_none_or(|new| family::is_finished(new) != family::is_finished(old)) {
+        if new.is_none_or(|new| new.has_ended() != old.has_ended()) {
             let pods = store.indexed(Kind::Pod, Index::Owner(old.key()));
             marks.extend(pods.map(|pod| ChangeMark::Object(pod.key())));
         }

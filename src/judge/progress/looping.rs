@@ -208,7 +208,7 @@ fn is_irreversible(cx: &CheckContext, old: &Object, new: &Object) -> bool {
             old.status.phase != new.status.phase && new.status.phase == crate::api::Phase::Succeeded
         }
         (Object::Workload(old), Object::Workload(new)) if requeues(new) > requeues(old) => is_limited(),
-        _ => family::is_finished(new) && !family::is_finished(old),
+        _ => new.has_ended() && !old.has_ended(),
     }
 }
 

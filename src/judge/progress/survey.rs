@@ -67,7 +67,7 @@ fn check_job(cx: &CheckContext, job: &Object) {
     if job.meta().is_deleting() {
         return finalizers::check_collection(cx, job);
     }
-    if family::is_finished(job) {
+    if job.has_ended() {
         if !family::is_foreign(job) && cx.runs(family::operator(job.kind())) {
             operators::of(job).into_iter().for_each(|checks| checks.check_clean_up(cx));
         }

@@ -37,7 +37,7 @@ pub fn check_release(cx: &CheckContext, exchange: &Exchange, old: &Workload, new
         return;
     }
     let is_busy = |job: &&Object| {
-        family::reports_active(job) && !family::is_finished(job) && !cx.past.recent.activated.contains(&job.key())
+        family::reports_active(job) && !job.has_ended() && !cx.past.recent.activated.contains(&job.key())
     };
     if let Some(job) = family::members(cx.store, new).find(is_busy) {
         let message = format!(

@@ -1,7 +1,7 @@
 //! The batch/Job integration: Kueue's `jobs/job` package.
 
 use super::{
-    generic::{GenericJob, JobEnding, Stop},
+    generic::{GenericJob, JobEnding, StopOrder},
     marks::{self, is_true},
     podset::{BadPodSets, PodSetInfo},
     webhook,
@@ -120,7 +120,7 @@ impl GenericJob for Job {
     }
 
     /// Three writes, because the API server lets a template change only while the Job is suspended with no start time.
-    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+    async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {
         let is_resumable = cx.has(KueueJobs::JobStopResumable);
         let was_running = !self.suspended();
         let key = self.key();

@@ -3,7 +3,7 @@
 use super::{
     admitted::{self, StartError},
     build,
-    generic::{GenericJob, JobEnding, Stop},
+    generic::{GenericJob, JobEnding, StopOrder},
     podset::PodSetInfo,
 };
 use crate::{
@@ -51,7 +51,7 @@ pub trait ComposableJob {
     /// Becomes the owner of a Workload, if it is not yet.
     async fn ensure_workload_ownership(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error>;
     async fn run(&mut self, cx: &Ctx, infos: &[PodSetInfo], queue: Str) -> Result<(), StartError>;
-    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error>;
+    async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error>;
     async fn finalize(&self, cx: &Ctx) -> Result<(), Error>;
 
     fn priority_class(&self) -> Option<Str> {
@@ -167,7 +167,7 @@ impl<J: GenericJob> ComposableJob for SingleObjectJob<J> {
         Ok(())
     }
 
-    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+    async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {
         self.0.stop(cx, stop).await
     }
 

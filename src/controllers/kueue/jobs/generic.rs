@@ -25,7 +25,7 @@ pub enum StopReason {
 }
 
 /// An order to stop a job.
-pub struct Stop {
+pub struct StopOrder {
     pub reason: StopReason,
     /// The text of the `Stopped` Event.
     pub message: &'static str,
@@ -80,7 +80,7 @@ pub trait GenericJob: OfKind {
     }
 
     /// `stopJob`: one patch suspends and restores. Afterwards `self` is the server's last reply.
-    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+    async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {
         if self.suspended() {
             return Ok(());
         }

@@ -9,7 +9,7 @@ use super::{
     admitted::{self, StartError},
     composable::{ComposableJob, EarlyExit, SingleObjectJob},
     elastic, ensure,
-    generic::{GenericJob, Stop, StopReason},
+    generic::{GenericJob, StopOrder, StopReason},
     marks,
     podset::PodSetInfo,
     priority, progress,
@@ -98,7 +98,7 @@ pub async fn stop_job(
 ) -> Result<(), Error> {
     let pod_sets = workload.into_iter().flat_map(|workload| &workload.spec.pod_sets);
     let infos = pod_sets.map(|pod_set| PodSetInfo::from_pod_set(pod_set, cx.release())).collect();
-    job.stop(cx, &Stop { reason, message, infos }).await
+    job.stop(cx, &StopOrder { reason, message, infos }).await
 }
 
 async fn handle_job_with_no_workload(cx: &Ctx, job: &mut impl ComposableJob) -> Result<Next, EarlyExit> {

@@ -8,7 +8,7 @@ use super::{
         awaited::{Awaited, parallelize_until},
         build,
         composable::{ComposableJob, EarlyExit, Matching, announce_start},
-        generic::{GenericJob, JobEnding, Stop, StopReason},
+        generic::{GenericJob, JobEnding, StopOrder, StopReason},
         marks::{self, is_true},
         podset::{BadPodSets, PodSetInfo},
         reconciler,
@@ -112,7 +112,7 @@ impl PodGroup {
     }
 
     /// `Stop`, with `shouldFinalizeNow`.
-    async fn stop_and_finalize_each(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+    async fn stop_and_finalize_each(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {
         let is_serving_eviction =
             matches!(stop.reason, StopReason::Evicted(_)) && is_true(&self.first.meta.annotations, SERVING);
         for pod in &mut self.pods {
@@ -331,7 +331,7 @@ impl ComposableJob for PodGroup {
         .await
     }
 
-    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+    async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {
         if cx.has(KueueJobs::EvictedServingPodsFinalized) {
             return self.stop_and_finalize_each(cx, stop).await;
         }

@@ -6,7 +6,7 @@ use super::{
     super::{
         batch::MAIN_POD_SET,
         gates,
-        generic::{GenericJob, JobEnding, Stop, StopReason},
+        generic::{GenericJob, JobEnding, StopOrder, StopReason},
         podset::{BadPodSets, PodSetInfo},
     },
     ADMISSION_GATE, MANAGED, TOPOLOGY_GATE, webhook,
@@ -77,7 +77,7 @@ impl GenericJob for Pod {
     fn restore_pod_sets_info(&mut self, _: &[PodSetInfo], _: &Release) {}
 
     /// Says why on the Pod, then deletes it. A gated Pod is spared unless its Workload is being deleted.
-    async fn stop(&mut self, cx: &Ctx, stop: &Stop) -> Result<(), Error> {
+    async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {
         if self.meta.is_deleting() || (stop.reason != StopReason::WorkloadDeleted && self.suspended()) {
             return Ok(());
         }
