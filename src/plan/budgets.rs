@@ -10,6 +10,18 @@ use crate::{
 
 const VERBS: [&str; 5] = ["get", "create", "update", "patch", "delete"];
 
+/// Refuses a slip of a known reason. Any other may come from a real binary, or from a user's own controller.
+fn check_reason(reason: &str) -> Result<(), String> {
+    let known = || include_str!("event_reasons.txt").lines();
+    let distance = |it: &&str| strsim::osa_distance(&it.to_lowercase(), &reason.to_lowercase());
+    match known().filter(|it| distance(it) <= 2 || it.starts_with(reason)).min_by_key(distance) {
+        Some(meant) if known().all(|it| it != reason) => {
+            Err(format!("no Event has the reason {reason:?}; did you mean {meant:?}?"))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Budget {
     /// A budget on something that cannot occur could never fail, so a misspelt one is refused.
     fn check(&self, cluster: &Cluster) -> Result<(), String> {
@@ -38,7 +50,7 @@ impl Budget {
                 return Err(unknown(if field == "by" { "component or controller" } else { field }, value, known));
             }
         }
-        Ok(())
+        Some(self.scope().reason).filter(|it| !it.is_empty()).map_or(Ok(()), |reason| check_reason(&reason))
     }
 }
 
@@ -53,4 +65,17 @@ pub(super) fn resolve(scenario: &Scenario, cluster: &Cluster) -> Result<Vec<Budg
         }
     }
     Ok(budgets)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slip_of_a_known_reason_is_refused_and_a_reason_of_ones_own_is_not() {
+        for (slip, meant) in [("Preemted", "Preempted"), ("admitted", "Admitted"), ("Evicted", "EvictedDueTo")] {
+            assert!(check_reason(slip).unwrap_err().contains(&format!("did you mean \"{meant}")), "{slip}");
+        }
+        assert_eq!(["Preempted", "Suspended", "QuotaBorrowed"].map(check_reason), [Ok(()), Ok(()), Ok(())]);
+    }
 }
