@@ -52,12 +52,12 @@ impl FieldTest {
     /// The value is JSON, or else bare text.
     pub fn new(target: Target, path: &str, value: &str) -> Result<Self, String> {
         let roots = ["metadata", "spec", "status", "conditions"];
-        if path.matches('[').count() != path.matches(']').count() {
+        if !String::from_iter(path.matches(['[', ']'])).replace("[]", "").is_empty() {
             return Err(format!("the brackets of {path:?} do not match"));
         }
-        let path = if path.starts_with(roots[3]) { format!("status.{path}") } else { path.to_owned() };
+        let path = if parts(path).next() == Some(roots[3]) { format!("status.{path}") } else { path.to_owned() };
         let is_rootless = target.plain_key().is_some_and(|key| !wire::has_spec(key.kind));
-        if !is_rootless && parts(&path).next().is_some_and(|root| !roots.contains(&root)) {
+        if !parts(&path).next().is_some_and(|root| is_rootless || roots.contains(&root)) {
             return Err(format!("{path:?} does not start with metadata, spec, status or conditions"));
         }
         Ok(Self { target, path, wanted: serde_json::from_str(value).unwrap_or_else(|_| value.into()) })
@@ -86,5 +86,35 @@ impl FieldTest {
             || found.is_null() && is_zero(wanted)
             || wanted.is_number() && found.as_str() == Some(&wanted.to_string());
         (!is_equal).then(|| format!("{target} has {path} = {found}, but it should be {wanted}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prop_assert;
+
+    use super::*;
+    use crate::property;
+
+    #[test]
+    fn a_path_that_names_no_field_is_refused() {
+        for path in ["", ".", "[]", "status]active[", "metadata.labels[a[b]]"] {
+            assert!(FieldTest::new("job/a".parse().unwrap(), path, "0").is_err(), "{path}");
+        }
+    }
+
+    #[test]
+    fn any_path_is_refused_or_has_only_whole_parts_below_a_root() {
+        const PIECES: [&str; 14] =
+            ["spec", "status", "conditions", "metadata", "labels", "a.b/c", ".", ".", "[", "]", "0", "-1", "é", " "];
+        property::check(3_000, property::text_of(&PIECES, 8), |path| {
+            if let Ok(test) = FieldTest::new("job/a".parse().unwrap(), &path, "1") {
+                let parts = Vec::from_iter(parts(&test.path));
+                prop_assert!(["metadata", "spec", "status"].contains(&parts[0]));
+                prop_assert!(parts.iter().all(|part| !part.contains(['[', ']'])));
+                test.check_path();
+            }
+            Ok(())
+        });
     }
 }

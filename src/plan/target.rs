@@ -227,3 +227,55 @@ impl Pattern {
             && self.subject.is_none_or(|subject| action.key.is_some_and(|key| is_about(subject, key)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prop_assert_eq;
+
+    use super::*;
+    use crate::property;
+
+    const PIECES: [&str; 18] = [
+        "kueue",
+        "user",
+        "job",
+        "Workload",
+        "workload-of:",
+        "patch",
+        "-reply",
+        "watch",
+        "status",
+        "a",
+        "/",
+        "/",
+        "*",
+        " ",
+        " ",
+        "\t",
+        "é",
+        "\u{0}",
+    ];
+
+    #[test]
+    fn any_text_is_refused_or_names_an_object_that_its_own_words_name_too() {
+        property::check(3_000, property::text_of(&PIECES, 7), |text| {
+            if let Ok(target) = text.parse::<Target>() {
+                let again = target.to_string().parse::<Target>().map(|it| it.to_string());
+                prop_assert_eq!(again, Ok(target.to_string()));
+            }
+            Ok(())
+        });
+    }
+
+    #[test]
+    fn any_text_is_refused_or_is_a_pattern_whose_own_text_means_the_same() {
+        let text = "kueue/scheduler patch-reply workload-of:job/team/a* status".to_owned();
+        property::check(3_000, property::damaged(text, &PIECES), |text| {
+            if let Ok(pattern) = text.parse::<Pattern>() {
+                let again = pattern.text.parse::<Pattern>().map(|it| format!("{it:?}"));
+                prop_assert_eq!(again, Ok(format!("{pattern:?}")));
+            }
+            Ok(())
+        });
+    }
+}

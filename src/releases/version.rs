@@ -90,3 +90,28 @@ impl FromStr for Range {
         spans.map(Self).ok_or_else(|| format!("{text:?} is not a range of releases such as \"0.12..0.13.7, 0.14.1\""))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prop_assert, prop_assert_eq};
+
+    use super::*;
+    use crate::property;
+
+    #[test]
+    fn any_text_is_refused_or_is_the_union_of_its_spans() {
+        const PIECES: [&str; 13] = ["0.12", "1.35", "0.14.1", "v", ".", "..", "..=", ",", " ", "9", "65535", "-", "é"];
+        property::check(3_000, property::text_of(&PIECES, 7), |text| {
+            let spans = Vec::from_iter(text.split(',').map(str::parse::<Range>));
+            let Ok(range) = text.parse::<Range>() else {
+                prop_assert!(spans.iter().any(Result::is_err));
+                return Ok(());
+            };
+            for version in range.bounds() {
+                prop_assert_eq!(range.contains(version), spans.iter().flatten().any(|it| it.contains(version)));
+                prop_assert_eq!(Version::parse(&version.to_string(), Version::BRANCH), Some(version));
+            }
+            Ok(())
+        });
+    }
+}
