@@ -72,7 +72,8 @@ def main() -> None:
         sys.exit(__doc__)
     files = {page.stem: file_of(page) for page in sorted(FINDINGS.glob("*.md")) if page.name != "README.md"}
     witnesses = [file for file in files.values() if file.endswith(".witness.ron")]
-    results, errors = play([*files.values(), *witnesses * (REPEATS - 1)])
+    # Side by side, the repeats of a witness can share one API server.
+    results, errors = play([file for file in files.values() for _ in range(REPEATS if file in witnesses else 1)])
     binaries = {name: it["version"] for result in results for name, it in result.get("real", {}).items()}
     print("# The findings on real binaries\n")
     print(f"Written by benches/real.py, with {', '.join(f'{name} {it}' for name, it in sorted(binaries.items()))}.")

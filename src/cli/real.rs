@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     backend::real::{Build, Lab, Programs, RealRun},
-    explore::{Forced, Stop, Witness},
+    explore::{Forced, Forecast, Stop, Witness},
     plan::{Plan, Scenario},
     play::{History, Verdict},
     releases::Component,
@@ -24,6 +24,8 @@ use crate::{
 
 /// How long one run on real binaries may take, unless `--time` says otherwise.
 const DEFAULT_TIME: Duration = Duration::from_secs(600);
+/// How much later than in the model a timer may fire on real binaries.
+const SLACK: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Real binaries")]
@@ -219,12 +221,16 @@ impl Bench {
     ) -> Result<(RunReport, History), Failure> {
         let log =
             (observer.log > 0).then_some(Log { is_full: observer.log > 1, print: |line: &str| output::say(line) });
-        let RealRun { history, binaries, reconciles } = lab.play(plan, self.time, &mut (log, stop.watcher()))?;
+        let forecast = Forecast::new(plan);
+        let RealRun { history, pace, binaries, reconciles } =
+            lab.play(plan, self.time, forecast.tail + SLACK, &mut (log, stop.watcher()))?;
         let silent = Observer { log: 0, trace: observer.trace.clone() };
         let Observed { mut report, .. } = silent.observe(plan, Played::History(&history), wants_timeline)?;
         report.set_real(plan, binaries, reconciles);
         if stop.has_cut(&history.outcome) {
             report.limit = Some(stop.reason());
+        } else if let Some(why) = forecast.blind_spot(plan, &pace).filter(|_| report.verdict == Verdict::Holds) {
+            report.set_blind(why);
         }
         Ok((report, history))
     }

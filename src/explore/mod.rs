@@ -10,6 +10,7 @@ mod exhaustive;
 mod findings;
 mod follow;
 mod force;
+mod forecast;
 mod grid;
 mod play;
 mod pool;
@@ -30,6 +31,7 @@ pub use self::{
     findings::{Exploration, MOSTLY_SKIPPED, Noted, SearchFinding, is_mostly_skipped},
     follow::follow,
     force::{Forced, Trial, Unforced, force, play_slowly, trials},
+    forecast::Forecast,
     grid::{Axis, Grid},
     play::play,
     pool::{Control, Shard, in_order, map_in_order},

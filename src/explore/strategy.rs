@@ -214,7 +214,7 @@ impl Policy for Strategy {
         if !std::mem::take(&mut self.is_fresh) {
             return None;
         }
-        let facts = driver.run.facts().iter();
+        let facts = driver.run.event().facts.iter();
         let wrote = step.is_some() && facts.filter_map(Fact::exchange).any(|exchange| exchange.changed_store());
         for (_, end, _) in &mut self.held {
             match end {

@@ -7,6 +7,7 @@ mod drain;
 mod faults;
 mod history;
 mod outcome;
+mod pace;
 mod policies;
 mod run;
 mod setup;
@@ -21,6 +22,7 @@ pub use self::{
     caveats::{Caveats, Gap},
     history::{History, Recorder},
     outcome::{End, Outcome, Response, Snapshot, Verdict},
+    pace::{Moment, Pace},
     run::Run,
     setup::Setup,
     user::least_time,

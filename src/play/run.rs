@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{Object, Typed},
     apiserver::{Read, Request},
-    events::{Action, Actor, Cluster, Event, Fact, Fault, Step, What},
+    events::{Action, Actor, Cluster, Event, Fault, Step, What},
     input::Warning,
     judge::{Judge, Violation, rules::RuleChecker},
     plan::Plan,
@@ -37,10 +37,6 @@ pub struct Run<B, Lane = <B as Backend>::Lane> {
 
 #[cfg(test)]
 impl<B, Lane: Clone> Run<B, Lane> {
-    pub fn event(&self) -> &Event {
-        &self.event
-    }
-
     /// A copy on another form of the same back end.
     pub fn with_backend<C>(&self, backend: C) -> Run<C, Lane> {
         let Self { user, cluster, judge, rules, event, step_limit, end, .. } = self;
@@ -104,9 +100,9 @@ impl<B: Backend> Run<B> {
         if offer.action.actor == Actor::USER { self.user.request().cloned() } else { self.backend.request(offer.lane) }
     }
 
-    /// What the last step did.
-    pub fn facts(&self) -> &[Fact] {
-        &self.event.facts
+    /// The last step.
+    pub fn event(&self) -> &Event {
+        &self.event
     }
 
     /// How many of the scenario's steps are behind the user.
@@ -218,6 +214,11 @@ impl<B: Backend> Run<B> {
 
     pub fn violations(&self) -> impl Iterator<Item = &Violation> {
         self.judge.violations().iter().chain(&self.user.failures).chain(&self.rules.violations)
+    }
+
+    /// The findings of the built-in invariants, in the order in which they were made.
+    pub fn broken_invariants(&self) -> &[Violation] {
+        self.judge.violations()
     }
 
     pub fn note(&self) -> Option<&str> {

@@ -69,6 +69,11 @@ impl RunReport {
         self.unapplied.push(why);
     }
 
+    /// A run that could not have seen a fault has not shown that it is absent.
+    pub fn set_blind(&mut self, why: String) {
+        (self.verdict, self.as_expected, self.limit) = (Verdict::Inconclusive, false, Some(why));
+    }
+
     /// An invariant that was not judged has neither broken nor held, whatever the scenario expects of it.
     fn excuse_unjudged(&mut self, plan: &Plan) {
         let is_unjudged =

@@ -89,12 +89,14 @@ pub struct Real<'a> {
     last_check: Time,
     /// When the last step or, after it, the last delay ended.
     tail_began: Option<Time>,
+    /// How long the run goes on after that, however soon it comes to rest.
+    least_tail: Duration,
     last_request: String,
     trouble: Option<String>,
 }
 
 impl<'a> Real<'a> {
-    pub fn new(cluster: &'a mut Cluster, plan: &Plan, deadline: Instant) -> Self {
+    pub fn new(cluster: &'a mut Cluster, plan: &Plan, deadline: Instant, least_tail: Duration) -> Self {
         let is_gated = plan.lines.iter().any(|line| matches!(line.op, Op::Hold(..) | Op::Fail(..)));
         let (sender, signals) = mpsc::channel();
         let stand_ins = StandIns::new(plan, cluster.proxy.clone(), cluster.runtime.handle().clone());
@@ -122,6 +124,7 @@ impl<'a> Real<'a> {
             stand_ins,
             is_settled: false,
             tail_began: None,
+            least_tail,
             last_request: String::new(),
             trouble: None,
         }
@@ -222,14 +225,16 @@ impl<'a> Real<'a> {
         }
     }
 
-    /// Whether the user is done, and the cluster is at rest with no Pod about to end.
+    /// Whether the user is done, and the cluster is at rest with no Pod about to end and no timer expected.
     fn is_over(&mut self) -> bool {
         if self.user_due.is_some() || self.is_holding(|lane| lane == Lane::USER) {
             return false;
         }
         let now = self.now();
-        let end = *self.tail_began.insert(self.tail_began.filter(|_| self.held.is_empty()).unwrap_or(now)) + TAIL;
-        let is_awaited = self.stand_ins.next_due().is_some_and(|due| now + due + TAIL / 4 < end);
+        let began = *self.tail_began.insert(self.tail_began.filter(|_| self.held.is_empty()).unwrap_or(now));
+        let end = began + TAIL;
+        let is_awaited =
+            now < began + self.least_tail || self.stand_ins.next_due().is_some_and(|due| now + due + TAIL / 4 < end);
         let is_over = self.is_settled && self.queue.is_empty() && !is_awaited;
         if !is_over && now > end {
             let last = &self.last_request;

@@ -19,7 +19,7 @@ use crate::{
     events::Actor,
     input::InputError,
     plan::Plan,
-    play::{History, Recorder, Run, Setup, Watcher},
+    play::{History, Pace, Recorder, Run, Setup, Watcher},
 };
 
 /// The API server looks for new admission policies once a second.
@@ -33,6 +33,7 @@ pub struct Lab {
 /// What a run on real binaries came to.
 pub struct RealRun {
     pub history: History,
+    pub pace: Pace,
     /// What really ran, by component.
     pub binaries: BTreeMap<String, Binary>,
     /// From the processes' own metrics: up to the end of the last step, and after it.
@@ -51,11 +52,13 @@ impl Lab {
         Layout::new(plan, &self.programs).map(drop)
     }
 
-    /// Plays a plan on an empty cluster with fresh controllers. The run may take `time`, start-up aside.
+    /// Plays a plan on an empty cluster with fresh controllers. The run may take `time`, start-up aside, and goes
+    /// on for at least `tail` after its last step.
     pub fn play(
         &mut self,
         plan: &Arc<Plan>,
         time: Duration,
+        tail: Duration,
         watcher: &mut impl Watcher,
     ) -> Result<RealRun, InputError> {
         layout::check_time(plan, time)?;
@@ -65,20 +68,22 @@ impl Lab {
         let cluster = self.cluster.insert(cluster);
         let binaries = cluster.binaries();
         let deadline = Instant::now() + time.min(layout::LONGEST_RUN);
-        let mut run = Run::on(Real::new(cluster, plan, deadline), plan, &Setup::default());
+        let mut run = Run::on(Real::new(cluster, plan, deadline, tail), plan, &Setup::default());
         run.keep_snapshots();
-        let (mut entries, mut in_steps) = (Recorder::default(), None);
+        let (mut entries, mut pace, mut in_steps) = (Recorder::default(), Pace::default(), None);
         while let Some(offer) = run.offer().filter(|_| !watcher.has_seen_enough()) {
             run.take(&offer, None);
+            pace.note(&run);
             run.show(&mut entries, offer.was_held);
             run.show(watcher, offer.was_held);
             if run.is_in_tail() && in_steps.is_none() {
                 in_steps = Some(run.backend.processes.take_reconciles());
             }
         }
+        pace.note(&run);
         let in_steps = in_steps.unwrap_or_else(|| run.backend.processes.take_reconciles());
         let reconciles = [in_steps, run.backend.processes.take_reconciles()];
-        Ok(RealRun { history: entries.finish(run.cluster().began(), run.outcome()), binaries, reconciles })
+        Ok(RealRun { history: entries.finish(run.cluster().began(), run.outcome()), pace, binaries, reconciles })
     }
 
     fn prepare(&mut self, layout: &Layout, plan: &Plan) -> Result<Cluster, String> {

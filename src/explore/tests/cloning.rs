@@ -7,7 +7,7 @@ use crate::{backend::simulator::Run, events::Fact, play::Setup};
 fn step(run: &mut Run) -> Option<(String, u128)> {
     let offer = run.offer()?;
     let step = run.take(&offer, None);
-    let writes = run.facts().iter().filter_map(Fact::exchange).map(|it| (it.key, &it.outcome));
+    let writes = run.event().facts.iter().filter_map(Fact::exchange).map(|it| (it.key, &it.outcome));
     Some((format!("{step:?} {:?}", Vec::from_iter(writes)), run.fingerprint()))
 }
 
