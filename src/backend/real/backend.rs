@@ -216,7 +216,7 @@ impl<'a> Real<'a> {
         } else if self.has_traffic() || !self.processes.are_up(now) {
             self.stir();
         } else if self.rest.wants_probe(now) {
-            self.rest.probed(self.processes.are_idle());
+            self.rest.probed(self.processes.unfinished_work().is_none());
         }
         while self.receive(Duration::ZERO) {}
         if !self.is_settled && self.queue.is_empty() && self.rest.is_reached(now) {
@@ -237,8 +237,9 @@ impl<'a> Real<'a> {
             now < began + self.least_tail || self.stand_ins.next_due().is_some_and(|due| now + due + TAIL / 4 < end);
         let is_over = self.is_settled && self.queue.is_empty() && !is_awaited;
         if !is_over && now > end {
-            let last = &self.last_request;
-            let why = format!("the cluster was not at rest {TAIL:?} after the last step; the last request was {last}");
+            let (last, work) = (&self.last_request, self.processes.unfinished_work());
+            let work = work.map_or(String::new(), |work| format!("{work}, and "));
+            let why = format!("the cluster was not at rest {TAIL:?} after the last step; {work}the last request was {last}");
             self.trouble.get_or_insert(why);
         }
         is_over

@@ -133,12 +133,15 @@ impl<'a> Processes<'a> {
         self.starting.is_empty() && self.warm_at <= now
     }
 
-    /// Whether every process that runs answers, and has no key queued or being reconciled.
-    pub fn are_idle(&self) -> bool {
+    /// Names a running process that does not answer, or that has a key queued or being reconciled.
+    pub fn unfinished_work(&self) -> Option<String> {
         let mut running = Component::VERSIONED.into_iter().filter(|component| self.is(*component, State::Running));
-        running.all(|component| match component {
-            Component::ApiServer => self.cluster.is_ready(component),
-            _ => self.cluster.metrics(component).is_some_and(|metrics| !metrics.has_work),
+        running.find_map(|component| {
+            let silent = || Some(format!("{component} does not answer"));
+            match component {
+                Component::ApiServer => silent().filter(|_| !self.cluster.is_ready(component)),
+                _ => self.cluster.metrics(component).map_or_else(silent, |it| Some(format!("{component} reports {}", it.work?))),
+            }
         })
     }
 }

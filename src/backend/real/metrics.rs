@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Metrics {
-    /// Keys that wait in a work queue, and workers that have one. A key that waits for a timer does not show.
-    pub has_work: bool,
+    /// A sample that shows a key in a work queue, or a worker that has one. A key that waits for a timer does not show.
+    pub work: Option<String>,
     /// By controller, in the model's names.
     pub reconciles: BTreeMap<String, u64>,
     /// How many of controller-runtime's controllers it has begun to start, but for those of certificates, which log nothing.
@@ -28,17 +28,18 @@ impl Metrics {
         for (name, labels, value) in samples {
             let mut count =
                 |controller: &str| *metrics.reconciles.entry(controller.into()).or_default() += value() as u64;
+            let work = || (value() > 0.0).then(|| format!("{name}{{{labels}"));
             match name {
                 "job_controller_job_syncs_total" => count("job"),
                 "controller_runtime_reconcile_total" => {
                     count(label(labels, "controller").unwrap_or_default().trim_end_matches("_controller"));
                 }
                 "workqueue_depth" | "workqueue_unfinished_work_seconds" => {
-                    metrics.has_work |= value() > 0.0;
+                    metrics.work = metrics.work.take().or_else(work);
                     metrics.has_garbage_collector |= labels.contains("garbage_collector_graph_changes");
                 }
                 "controller_runtime_active_workers" => {
-                    metrics.has_work |= value() > 0.0;
+                    metrics.work = metrics.work.take().or_else(work);
                     metrics.controllers += usize::from(!labels.contains("cert-rotator"));
                 }
                 "kubernetes_build_info" => metrics.version = label(labels, "git_version").map(str::to_owned),
@@ -65,7 +66,7 @@ controller_runtime_reconcile_total{controller=\"workload_controller\",result=\"s
         let reconciles = [("workload".to_owned(), 12)].into();
         assert_eq!(Metrics::read(idle), Metrics { reconciles, controllers: 1, ..Metrics::default() });
         for busy in ["\"job\"} ", "_controller\"} "] {
-            assert!(Metrics::read(&idle.replace(&format!("{busy}0"), &format!("{busy}1"))).has_work);
+            assert!(Metrics::read(&idle.replace(&format!("{busy}0"), &format!("{busy}1"))).work.is_some());
         }
     }
 }
