@@ -141,8 +141,8 @@ impl FromStr for Quantity {
 /// A numeral of any length, times 2^`twos` and 10^`tens`, rounded up and capped.
 fn scale(numeral: impl DoubleEndedIterator<Item = u8>, twos: usize, mut tens: i64) -> i128 {
     let (mut total, mut carry, mut is_inexact) = (0i128, 0, false);
-    // The factor is at most 2^60, so its carry has run out 19 places on.
-    for digit in numeral.rev().chain([b'0'; 19]) {
+    let mut digits = numeral.rev().fuse();
+    while let Some(digit) = digits.next().or((carry != 0).then_some(b'0')) {
         let product = (i128::from(digit - b'0') << twos) + carry;
         carry = product / 10;
         if tens < 0 {

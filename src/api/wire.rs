@@ -81,7 +81,8 @@ pub fn encode(object: &Object, api_version: &str) -> Value {
 
 /// Reads a part of an object, or a configuration, naming the field at fault under `root`.
 pub fn decode_at<T: DeserializeOwned>(root: &str, value: Value) -> Result<T, DecodeError> {
-    serde_path_to_error::deserialize(value).map_err(|error| DecodeError {
+    // Keeping track of the path is costly, so it is done only to place an error.
+    T::deserialize(&value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| DecodeError {
         path: format!("{root}.{}", error.path()).trim_matches('.').to_owned(),
         message: error.into_inner().to_string(),
     })

@@ -1,17 +1,29 @@
 //! The formats of names, with the complaints of apimachinery's `util/validation`. No complaint means valid.
 
 fn complaints(text: &str, longest: usize, is_well_formed: bool, rule: &str) -> Vec<String> {
+    if is_well_formed && text.len() <= longest {
+        return Vec::new();
+    }
     let too_long = (text.len() > longest).then(|| format!("must be no more than {longest} characters"));
     too_long.into_iter().chain((!is_well_formed).then(|| rule.to_owned())).collect()
 }
 
 /// Whether the text begins and ends with a plain character, and has only those and `inner` ones.
-fn is_word(text: &str, is_plain: fn(char) -> bool, inner: &str) -> bool {
-    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|it| is_plain(it) || inner.contains(it))
+fn is_word(text: &[u8], is_plain: impl Fn(&u8) -> bool, inner: &[u8]) -> bool {
+    let ends_are_plain = text.first().is_some_and(&is_plain) && text.last().is_some_and(&is_plain);
+    ends_are_plain && text.iter().all(|letter| is_plain(letter) || inner.iter().any(|it| it == letter))
 }
 
-fn is_dns_label(text: &str) -> bool {
-    is_word(text, |letter| letter.is_ascii_lowercase() || letter.is_ascii_digit(), "-")
+fn is_dns_label(text: &[u8]) -> bool {
+    is_word(text, |letter| letter.is_ascii_lowercase() || letter.is_ascii_digit(), b"-")
+}
+
+fn is_dns_subdomain(text: &str) -> bool {
+    text.as_bytes().split(|letter| *letter == b'.').all(is_dns_label)
+}
+
+fn is_label_word(text: &str) -> bool {
+    is_word(text.as_bytes(), u8::is_ascii_alphanumeric, b"-_.")
 }
 
 /// `IsDNS1035Label`.
@@ -19,7 +31,12 @@ pub fn dns_1035_label(text: &str) -> Vec<String> {
     let rule = "a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an alphabetic \
         character, and end with an alphanumeric character (e.g. 'my-name',  or 'abc-123', regex used for validation \
         is '[a-z]([-a-z0-9]*[a-z0-9])?')";
-    complaints(text, 63, is_dns_label(text) && !text.starts_with(|letter: char| letter.is_ascii_digit()), rule)
+    complaints(
+        text,
+        63,
+        is_dns_label(text.as_bytes()) && !text.starts_with(|letter: char| letter.is_ascii_digit()),
+        rule,
+    )
 }
 
 /// `IsDNS1123Subdomain`.
@@ -27,7 +44,7 @@ pub fn dns_subdomain(text: &str) -> Vec<String> {
     let rule = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', and must \
         start and end with an alphanumeric character (e.g. 'example.com', regex used for validation is \
         '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*')";
-    complaints(text, 253, text.split('.').all(is_dns_label), rule)
+    complaints(text, 253, is_dns_subdomain(text), rule)
 }
 
 /// `IsValidLabelValue`.
@@ -35,7 +52,7 @@ pub fn label_value(text: &str) -> Vec<String> {
     let rule = "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', and must \
         start and end with an alphanumeric character (e.g. 'MyValue',  or 'my_value',  or '12345', regex used for \
         validation is '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')";
-    complaints(text, 63, text.is_empty() || is_word(text, |letter| letter.is_ascii_alphanumeric(), "-_."), rule)
+    complaints(text, 63, text.is_empty() || is_label_word(text), rule)
 }
 
 /// `IsDomainPrefixedPath`. Each complaint comes with the part of the text that it is about.
@@ -55,8 +72,8 @@ pub fn dns_label(text: &str) -> Vec<String> {
     let rule = "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', and must start and \
         end with an alphanumeric character (e.g. 'my-name',  or '123-abc', regex used for validation is \
         '[a-z0-9]([-a-z0-9]*[a-z0-9])?')";
-    let is_subdomain = text.contains('.') && text.split('.').all(is_dns_label);
-    complaints(text, 63, is_dns_label(text), if is_subdomain { "must not contain dots" } else { rule })
+    let is_subdomain = text.contains('.') && is_dns_subdomain(text);
+    complaints(text, 63, is_dns_label(text.as_bytes()), if is_subdomain { "must not contain dots" } else { rule })
 }
 
 /// `IsQualifiedName`: the key of a label, for one.
@@ -69,9 +86,12 @@ pub fn qualified_name(text: &str) -> Vec<String> {
         let form = "with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
         return vec![format!("a qualified name {rule} {form}")];
     }
-    let in_prefix = prefix.map(dns_subdomain).into_iter().flatten().map(|problem| format!("prefix part {problem}"));
-    let in_name = complaints(name, 63, is_word(name, |letter| letter.is_ascii_alphanumeric(), "-_."), rule);
-    in_prefix.chain(in_name.into_iter().map(|problem| format!("name part {problem}"))).collect()
+    let mut problems = prefix.map_or(Vec::new(), dns_subdomain);
+    problems.iter_mut().for_each(|problem| problem.insert_str(0, "prefix part "));
+    for problem in complaints(name, 63, is_label_word(name), rule) {
+        problems.push(format!("name part {problem}"));
+    }
+    problems
 }
 
 #[cfg(test)]

@@ -58,7 +58,11 @@ pub fn name(action: &Action) -> Str {
     let words = [action.actor.controller, verb, suffix].map(|word| (word.as_ptr(), word.len()));
     let spelling = (action.actor.component, words, part, action.key);
     NAMES.with_borrow_mut(|names| {
-        *names.entry(spelling).or_insert_with(|| text!("{}", Action { key: action.key.map(unhashed), ..*action }))
+        names.get(&spelling).copied().unwrap_or_else(|| {
+            let name = text!("{}", Action { key: action.key.map(unhashed), ..*action });
+            names.insert(spelling, name);
+            name
+        })
     })
 }
 

@@ -137,7 +137,7 @@ impl World {
         let (actor, what, key) = match pending.lane {
             Lane::User => (Actor::USER, What::Step, None),
             Lane::Watch(_, watch) => {
-                let is_metadata = program.watch_of.iter().any(|watches| watches[1] == Some(watch));
+                let is_metadata = program.watch_of[program.watches[usize::from(watch)].kind.slot()][1] == Some(watch);
                 let controller = if is_metadata { "metadata" } else { "" };
                 (Actor { component, controller }, What::Deliver, self.undelivered(component, watch))
             }

@@ -239,7 +239,8 @@ impl<'a> Real<'a> {
         if !is_over && now > end {
             let (last, work) = (&self.last_request, self.processes.unfinished_work());
             let work = work.map_or(String::new(), |work| format!("{work}, and "));
-            let why = format!("the cluster was not at rest {TAIL:?} after the last step; {work}the last request was {last}");
+            let why =
+                format!("the cluster was not at rest {TAIL:?} after the last step; {work}the last request was {last}");
             self.trouble.get_or_insert(why);
         }
         is_over

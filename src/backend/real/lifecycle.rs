@@ -140,7 +140,10 @@ impl<'a> Processes<'a> {
             let silent = || Some(format!("{component} does not answer"));
             match component {
                 Component::ApiServer => silent().filter(|_| !self.cluster.is_ready(component)),
-                _ => self.cluster.metrics(component).map_or_else(silent, |it| Some(format!("{component} reports {}", it.work?))),
+                _ => self
+                    .cluster
+                    .metrics(component)
+                    .map_or_else(silent, |it| Some(format!("{component} reports {}", it.work?))),
             }
         })
     }
