@@ -60,7 +60,7 @@ enum Scope {
 }
 
 const KUEUE_VERSIONS: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"];
-const COHORT_VERSIONS: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
+const GRADUATED_VERSIONS: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
 
 /// Registers the kinds that the model reads, by passing this table to another macro. A row has the types of the spec
 /// and the status, the status's conditions, the resource, the group, the scope and the API versions, newest first.
@@ -71,12 +71,14 @@ macro_rules! with_kinds {
             PriorityClass(PrioritySpec, Opaque) "priorityclasses" "scheduling.k8s.io" Cluster &["scheduling.k8s.io/v1"],
             RuntimeClass(RuntimeClassSpec, Opaque) "runtimeclasses" "node.k8s.io" Cluster &["node.k8s.io/v1"],
             LimitRange(LimitRangeSpec, Opaque) "limitranges" "" Namespaced &["v1"],
+            Node(NodeSpec, NodeStatus, conditions) "nodes" "" Cluster &["v1"],
+            Topology(TopologySpec, Opaque) "topologies" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
             ResourceFlavor(ResourceFlavorSpec, Opaque) "resourceflavors" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             AdmissionCheck(AdmissionCheckSpec, AdmissionCheckStatus, conditions)
                 "admissionchecks" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             WorkloadPriorityClass(WorkloadPrioritySpec, Opaque)
                 "workloadpriorityclasses" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
-            Cohort(CohortSpec, CohortStatus) "cohorts" "kueue.x-k8s.io" Cluster COHORT_VERSIONS,
+            Cohort(CohortSpec, CohortStatus) "cohorts" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
             ClusterQueue(ClusterQueueSpec, QueueStatus, conditions)
                 "clusterqueues" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             LocalQueue(LocalQueueSpec, QueueStatus, conditions) "localqueues" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,

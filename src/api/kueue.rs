@@ -21,6 +21,7 @@ record! {
         node_labels: Labels,
         node_taints: List<Taint>,
         tolerations: List<Toleration>,
+        topology_name: Option<Str>,
     }
 
     pub struct ClusterQueueSpec {

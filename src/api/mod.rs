@@ -17,6 +17,7 @@ mod kueue;
 mod kueue_config;
 mod meta;
 mod mpi;
+mod node;
 mod object;
 mod older;
 mod other;
@@ -28,6 +29,8 @@ mod selector;
 mod shared;
 mod text;
 mod time;
+mod topology;
+mod topology_wire;
 mod v1beta1;
 pub mod wire;
 mod workload;
@@ -44,6 +47,7 @@ pub use self::{
     kueue_config::*,
     meta::*,
     mpi::*,
+    node::*,
     object::*,
     older::{FieldSet, NewerField},
     pattern::go_regex,
@@ -53,5 +57,6 @@ pub use self::{
     shared::*,
     text::*,
     time::*,
+    topology::*,
     workload::*,
 };

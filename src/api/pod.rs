@@ -66,6 +66,7 @@ record! {
 
     pub struct NodeSelectorTerm {
         match_expressions: List<Requirement>,
+        match_fields: List<Requirement>,
     }
 
     pub struct Toleration {

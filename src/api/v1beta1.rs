@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Kind;
+use super::{Kind, topology_wire};
 
 /// Kind, part, old name, new name.
 const RENAMED: [(Kind, &str, &str, &str); 4] = [
@@ -69,6 +69,7 @@ pub fn downgrade(kind: Kind, object: &mut Value) {
     for (pointer, old) in STOP_SEARCH {
         replace(object, pointer, "MayStopSearch", old);
     }
+    topology_wire::list_domains(object);
     if let Some(class) = take(object, "spec", "priorityClassRef") {
         let text = |field: &str| class[field].as_str().unwrap_or_default().to_lowercase();
         object["spec"]["priorityClassSource"] = format!("{}/{}", text("group"), text("kind")).into();

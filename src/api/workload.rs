@@ -1,6 +1,9 @@
 //! Kueue's Workload, in the shape of v1beta2.
 
-use super::{Conditions, Labels, List, PRIORITY_BOOST, PodTemplate, ResourceList, Stamp, Str, Toleration, Workload};
+use super::{
+    Conditions, Labels, List, PRIORITY_BOOST, PodTemplate, ResourceList, Shared, Stamp, Str, Toleration,
+    TopologyAssignment, TopologyRequest, UnhealthyNode, Workload,
+};
 
 record! {
     pub struct WorkloadSpec {
@@ -15,6 +18,7 @@ record! {
     pub struct PodSet {
         name: Str,
         min_count: Option<i32>,
+        topology_request: Option<Shared<TopologyRequest>>,
     } always {
         template: PodTemplate,
         #[serde(default = "one")]
@@ -36,6 +40,7 @@ record! {
         resource_requests: List<PodSetRequest>,
         accumulated_past_execution_time_seconds: Option<i32>,
         scheduling_stats: SchedulingStats,
+        unhealthy_nodes: List<UnhealthyNode>,
     }
 
     pub struct Admission {
@@ -48,6 +53,8 @@ record! {
         /// The flavor of each resource.
         flavors: Labels,
         resource_usage: ResourceList,
+        topology_assignment: Option<TopologyAssignment>,
+        delayed_topology_request: Option<Str>,
         count: Option<i32>,
     }
 

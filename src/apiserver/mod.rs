@@ -24,7 +24,7 @@ pub use self::{
     field::FieldErrors,
     index::Index,
     request::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Request},
-    rules::{LARGEST_CONFIG_MAP, syntax, system_priority_classes},
+    rules::{LARGEST_CONFIG_MAP, pod_totals, syntax, system_priority_classes},
     server::{Decision, Server},
     store::{Read, Store},
     table::Table,

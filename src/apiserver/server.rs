@@ -54,7 +54,8 @@ impl Server<'_> {
         let uid = self.store.generate_uid(key, object.meta());
         let meta = object.meta_mut();
         (meta.uid, meta.creation_timestamp, meta.generation) = (uid, self.now, 1);
-        if !matches!(object, Object::Other(_)) {
+        // A kubelet registers its Node together with the status.
+        if !matches!(object, Object::Node(_) | Object::Other(_)) {
             object.clear_status();
         }
         let review = &mut Review { part: Part::Main, old: None, new: &mut object };

@@ -54,6 +54,11 @@ impl Table {
         self.log.range((cursor - self.trimmed) as usize..)
     }
 
+    /// Whether no object is stored, whatever caches still show.
+    pub fn is_empty(&self) -> bool {
+        self.entries.values().all(|row| row.object.is_none())
+    }
+
     pub fn retained(&self) -> usize {
         self.log.len()
     }

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use super::placement::{Binder, NO_NODE, Placement, takes_room};
 use crate::{
     api::{
-        Condition, ContainerState, ContainerStatus, Job, Key, Lookup, Object, Phase, Pod, Running, Stamp, Str,
-        Terminated, Time, Typed,
+        Condition, ContainerState, ContainerStatus, Job, Key, Kind, Lookup, Node, Object, Phase, Pod, Running, Stamp,
+        Str, Terminated, Time, Typed,
     },
-    apiserver::{DeleteOptions, Error, Lock, Part, Reason},
+    apiserver::{DeleteOptions, Error, Lock, Part, Read, Reason},
     releases::{Component, Release, Version},
-    runtime::{Ctx, Local, Next, Program, WatchEvent},
+    runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
 };
 
 /// The Pod annotations that override [`Lifecycle`], in the order of its fields.
@@ -19,17 +20,23 @@ pub const RUNTIME: &str = "reconsim/runtime";
 
 const KILLED: i32 = 143;
 
-/// How long each part of a Pod's life takes. `None` is for ever.
+/// How long each part of a Pod's life takes. `None` is for ever. With it, how a Node is chosen.
 #[derive(Clone, Copy, Debug)]
 pub struct Lifecycle {
     pub startup: Option<Duration>,
     pub runtime: Option<Duration>,
     pub termination: Option<Duration>,
+    pub placement: Placement,
 }
 
 impl Default for Lifecycle {
     fn default() -> Self {
-        Self { startup: Some(Duration::from_millis(100)), runtime: None, termination: Some(Duration::from_millis(300)) }
+        Self {
+            startup: Some(Duration::from_millis(100)),
+            runtime: None,
+            termination: Some(Duration::from_millis(300)),
+            placement: Placement::default(),
+        }
     }
 }
 
@@ -94,10 +101,7 @@ struct Deadlines(Lookup<Key, Time>);
 
 pub fn program(lifecycle: Lifecycle) -> Program {
     let mut program = Program::new(Release::new(Component::Kubelet, Version::default()), lifecycle);
-    program
-        .controller("pods", reconcile)
-        .workers(usize::MAX)
-        .watch_if(|_, event: WatchEvent<Pod>| stage(event.before()) != stage(event.after()), schedule);
+    program.controller("pods", reconcile).workers(usize::MAX).watch_if(matters, pod_changed).watch(node_changed);
     program
 }
 
@@ -114,6 +118,58 @@ pub fn delay(pod: &Pod, lifecycle: Lifecycle) -> Option<Duration> {
         PodWait::Finish => time(runtime, lifecycle.runtime),
         PodWait::Termination => time(termination, lifecycle.termination),
     }
+}
+
+/// Whether the cluster has ever had a Node. Until then no account is kept of room.
+fn has_had_nodes(cache: &Cache) -> bool {
+    cache.cursor(Kind::Node).0.head() > 0
+}
+
+fn matters(cache: &Cache, event: WatchEvent<Pod>) -> bool {
+    stage(event.before()) != stage(event.after())
+        || has_had_nodes(cache) && event.before().is_some_and(takes_room) != event.after().is_some_and(takes_room)
+}
+
+/// Tells the binder of a Pod. Returns the Pods that now have a Node.
+pub fn tell(binder: &mut Binder, key: Key, pod: Option<&Pod>, lifecycle: Lifecycle) -> Vec<Key> {
+    binder.set_pod(key, pod, pod.and_then(wait) == Some(PodWait::Binding), lifecycle.placement)
+}
+
+/// Changes the binder, which starts from all that exists by then, and binds the Pods that it has found a Node for.
+fn update_binder(local: &mut Local, change: impl FnOnce(&mut Binder) -> Vec<Key>) {
+    let (cache, mut placed) = (local.cache, Vec::new());
+    let binder = local.memory::<Option<Binder>>().get_or_insert_with(|| {
+        let (mut binder, mut pods) = (Binder::default(), Vec::from_iter(cache.list::<Pod>()));
+        cache.list::<Node>().for_each(|node| drop(binder.set_node(node.meta.name, Some(node))));
+        pods.sort_by_key(|pod| !takes_room(pod));
+        placed.extend(pods.into_iter().flat_map(|pod| tell(&mut binder, pod.key(), Some(pod), *cache.config())));
+        binder
+    });
+    placed.extend(change(binder));
+    placed.into_iter().for_each(|key| set_due(local, key, Some(Duration::ZERO), false));
+}
+
+fn node_changed(local: &mut Local, event: WatchEvent<Node>) {
+    let (cache, name) = (local.cache, event.object().meta.name);
+    update_binder(local, |binder| binder.set_node(name, cache.named(name)));
+}
+
+fn pod_changed(local: &mut Local, event: WatchEvent<Pod>) {
+    if stage(event.before()) != stage(event.after()) {
+        schedule(local, event);
+    }
+    let (cache, key) = (local.cache, event.object().key());
+    if has_had_nodes(&cache) {
+        update_binder(local, |binder| tell(binder, key, cache.get(key.namespace, key.name), *cache.config()));
+    }
+}
+
+/// The Node for a Pod, if one has room.
+fn target(cx: &Ctx, pod: Key) -> Option<Str> {
+    cx.read(|view| match view.memory::<Option<Binder>>().and_then(Option::as_ref).and_then(|it| it.node_of(pod)) {
+        None if view.cursor(Kind::Node).0.is_empty() => Some(NO_NODE.into()),
+        chosen => chosen,
+    })
 }
 
 fn schedule(local: &mut Local, event: WatchEvent<Pod>) {
@@ -155,6 +211,10 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let (Some(now), Some(pod)) = (due(&cx, key), cx.load::<Pod>(key)) else { return Ok(Next::Done) };
     conclude(match wait(&pod) {
         Some(PodWait::Termination) => terminate(&cx, &pod, now).await,
+        Some(PodWait::Binding) => match target(&cx, key) {
+            Some(node) => cx.edit(Part::Binding, &pod, Lock::Uid, move |pod| pod.spec.node_name = node).await.map(drop),
+            None => Ok(()),
+        },
         Some(awaited) => enter(&cx, &pod, awaited, now).await,
         None => Ok(()),
     })
@@ -169,7 +229,7 @@ impl PodWait {
     /// A kubelet knows its own containers, so the phase changes only if the Pod still waits for that.
     pub fn end(self, pod: &mut Pod, now: Stamp) {
         match self {
-            Self::Binding => pod.spec.node_name = "node".into(),
+            Self::Binding => pod.spec.node_name = NO_NODE.into(),
             _ if wait(pod) != Some(self) || pod.is_terminal() => {}
             Self::Start => set_phase(pod, Phase::Running, 0, now),
             Self::Finish => set_phase(pod, Phase::Succeeded, 0, now),

@@ -6,6 +6,7 @@ pub mod kubelet;
 mod kueue;
 mod manager;
 mod mpi;
+pub mod placement;
 pub mod policy;
 pub mod runner;
 

@@ -14,7 +14,6 @@ const MULTI_KUEUE: &str = "MultiKueue";
 const PROVISIONING: &str = "provisioning requests";
 const CONCURRENT: &str = "concurrent admission";
 const ADMISSION_FAIRNESS: &str = "admission fair sharing";
-const PLACEMENT: &str = "placement of Pods on nodes";
 const GANG: &str = "gang scheduling";
 
 /// Type, field and feature.
@@ -89,12 +88,10 @@ const WRITTEN_KEYS: &str = "managed podset workload job-uid job-owner-gvk job-ow
 
 /// Kinds that the model stores unread although they bear on batch workloads, and the feature.
 const KINDS: &[(&[&str], &str)] = &[
-    (&["Topology"], TAS),
     (&["MultiKueueConfig", "MultiKueueCluster", "ClusterProfile"], MULTI_KUEUE),
     (&["ProvisioningRequestConfig", "ProvisioningRequest"], PROVISIONING),
     (&["ResourceClaim", "ResourceClaimTemplate", "DeviceClass", "ResourceSlice"], DRA),
     (&["ResourceQuota"], "a namespace's ResourceQuota"),
-    (&["Node"], PLACEMENT),
     (&["PodGroup", "Workload"], GANG),
     (&["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"], "mutating admission policies"),
     (&["FlowSchema", "PriorityLevelConfiguration"], "API priority and fairness"),

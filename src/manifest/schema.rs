@@ -31,7 +31,7 @@ const READ_IN_PODS: [&str; 9] = [
 ];
 
 /// What is misspelt, of the wrong type or not modelled in an object. Its status is a controller's work, and is not
-/// checked.
+/// checked, unless it is a Node's.
 pub fn check(kind: &str, api_version: &str, object: &Value, remarks: &mut Vec<Remark>) {
     // The alpha version of a kind spells its fields as v1beta1 does.
     let spelling = if api_version.ends_with("v1alpha1") { "v1beta1" } else { api_version };
@@ -115,7 +115,9 @@ impl<'a> Walk<'a> {
             self.within(format_args!(".{field}"), |walk| walk.remark(Weight::Plain, "is missing, and counts as 0"));
         }
         self.types.push(name);
-        for (key, value) in fields.iter().filter(|(key, _)| !(is_whole && is_root && *key == "status")) {
+        for (key, value) in
+            fields.iter().filter(|(key, _)| !(is_whole && is_root && *key == "status" && name != "Node"))
+        {
             self.within(format_args!(".{key}"), |walk| match walk.served(name).find(|field| field.name == key) {
                 Some(field) => walk.field(name, field, value),
                 None => walk.unknown(name, key, value),

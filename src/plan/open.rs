@@ -76,6 +76,7 @@ impl Scenario {
             startup: time(&pods.startup, default.startup)?,
             runtime: time(&pods.runtime, default.runtime)?,
             termination: time(&pods.termination, default.termination)?,
+            placement: pods.placement,
         };
         Ok(Self { source, file, files, lifecycle, state, lines, rules, has_policies, warnings, is_in_witness: false })
     }

@@ -8,6 +8,8 @@ behaviours! {
     enum KueueApi in table 9 for Kueue {
         V1Beta2Served("v1beta2-served", "0.15..", "kueue#7304", "")
             "The API and the Configuration are v1beta2, with its stricter schema and its messages; v1beta1 is converted.",
+        TopologyGraduated("topology-graduated", "0.14..", "kueue#6830", "")
+            "Topology is served as v1beta1, and no longer as v1alpha1.",
         V1Beta1Dropped("v1beta1-dropped", "0.20..", "kueue#14558", "")
             "The API no longer serves v1beta1.",
         PodsReadyByDefault("pods-ready-by-default", "0.19..", "kueue#11855", "kueue/succeed-and-fail-0.19.2")
@@ -73,6 +75,7 @@ impl Release {
             _ if kind.group() != "kueue.x-k8s.io" => &[],
             Kind::Cohort if !self.has(KueueCore::CohortObjects) => &[],
             Kind::Cohort if !self.has(KueueCore::CohortGraduated) => &versions[2..],
+            Kind::Topology if !self.has(KueueApi::TopologyGraduated) => &versions[2..],
             _ if self.has(KueueApi::V1Beta1Dropped) => &versions[..1],
             _ if self.has(KueueApi::V1Beta2Served) => &versions[..2],
             _ => &versions[1..2],

@@ -9,7 +9,7 @@ use super::{
     budget::Budget,
     load::{Class, Client},
 };
-use crate::{apiserver::Propagation, events::Fault};
+use crate::{apiserver::Propagation, controllers::placement::Placement, events::Fault};
 
 /// The newest version of the format. A file that names none is version 1.
 pub const FORMAT: u32 = 1;
@@ -89,6 +89,8 @@ pub struct Pods {
     pub startup: Option<String>,
     pub termination: Option<String>,
     pub runtime: Option<String>,
+    #[serde(default)]
+    pub placement: Placement,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -181,6 +183,12 @@ pub enum ScenarioStep {
         template: String,
         count: u64,
         cohorts: Option<u64>,
+    },
+    Nodes {
+        template: String,
+        #[serde(default)]
+        levels: Vec<(String, u64)>,
+        hosts: u64,
     },
     Load {
         #[serde(default)]

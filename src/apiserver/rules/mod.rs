@@ -9,6 +9,7 @@ mod job_status;
 mod job_template;
 mod limit_range;
 mod meta;
+mod node;
 mod pod;
 mod pod_defaults;
 mod pod_spec;
@@ -16,7 +17,7 @@ mod resources;
 pub mod syntax;
 mod value;
 
-pub use self::classes::system_priority_classes;
+pub use self::{classes::system_priority_classes, resources::pod_totals};
 use super::{Error, FieldErrors, Part, Read, Review, Server};
 use crate::api::{Key, Kind, Object, Typed};
 
@@ -37,6 +38,7 @@ pub fn default(server: &Server, object: &mut Object) {
         }
         Object::PriorityClass(class) => classes::default_priority_class(class),
         Object::LimitRange(range) => limit_range::default(range),
+        Object::Node(node) => node::default(node),
         _ => {}
     }
 }
@@ -93,6 +95,7 @@ pub fn validate(server: &Server, review: &Review, errors: &mut FieldErrors) {
                 value::too_long("[]", LARGEST_CONFIG_MAP, errors);
             }
         }
+        (Object::Node(node), _, _) => node::validate(node, errors),
         (Object::PriorityClass(class), _, _) => {
             classes::validate_priority_class(old.and_then(Typed::cast), class, errors);
         }

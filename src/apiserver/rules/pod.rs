@@ -171,7 +171,8 @@ fn validate_narrowing(old: &PodSpec, new: &PodSpec, errors: &mut FieldErrors) {
         );
     }
     for (at, (was, is)) in was.iter().zip(is).enumerate() {
-        if !is.match_expressions.starts_with(&was.match_expressions) {
+        if !is.match_expressions.starts_with(&was.match_expressions) || !is.match_fields.starts_with(&was.match_fields)
+        {
             let detail = "only additions are allowed (no mutations or deletions)";
             errors.invalid(format_args!("{path}[{at}]"), Json(is), detail);
         }

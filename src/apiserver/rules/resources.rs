@@ -89,3 +89,13 @@ pub fn of_containers(spec: &PodSpec, side: fn(&Requirements) -> &ResourceList) -
     combine(&mut peak, &running, Ord::max);
     peak
 }
+
+/// `PodRequests`: the room that a Pod takes on a Node.
+pub fn pod_totals(spec: &PodSpec) -> ResourceList {
+    let mut totals = of_containers(spec, |requirements| &requirements.requests);
+    spec.resources.iter().for_each(|own| totals.merge(&own.requests));
+    for (name, amount) in spec.overhead.iter() {
+        totals.insert(name, totals.get(&name).map_or(*amount, |held| *held + *amount));
+    }
+    totals
+}

@@ -40,7 +40,7 @@ pub fn check_names(queue: &ClusterQueue) -> impl Iterator<Item = Str> {
 
 /// Whether a ClusterQueue has everything it refers to, and nothing that the model leaves out.
 pub fn is_open(view: &impl Read, queue: &ClusterQueue) -> bool {
-    let is_plain = |flavor: &ResourceFlavor| !flavor.spec.rest.contains("topologyName");
+    let is_plain = |flavor: &ResourceFlavor| flavor.spec.topology_name.is_none();
     let is_active = |check: &AdmissionCheck| check.status.conditions.is_true("Active");
     !queue.meta.is_deleting()
         && !is_stopped(queue.spec.stop_policy)

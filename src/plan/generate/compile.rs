@@ -1,4 +1,4 @@
-//! Checks the `Queues` and `Load` steps, and reads the files that they name.
+//! Checks the `Queues`, `Nodes` and `Load` steps, and reads the files that they name.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::{
     Load, MOST_JOBS,
     class::{Class, JobSource},
-    queues,
+    nodes, queues,
     spread::Spread,
     too_many_jobs, trace,
     units::Unit,
@@ -81,6 +81,17 @@ impl Compiler<'_> {
         let documents = documents.map_err(|message| self.error(text, message))?;
         self.made.note(&documents);
         Ok(Op::Ask(Ask::Create(documents.into()), Handling::default()))
+    }
+
+    pub fn nodes(
+        &mut self,
+        template: &str,
+        levels: &[(String, u64)],
+        hosts: u64,
+        text: &str,
+    ) -> Result<Op, InputError> {
+        let documents = nodes::site(&self.template(template, text)?, levels, hosts);
+        Ok(Op::Ask(Ask::Create(documents.map_err(|message| self.error(text, message))?.into()), Handling::default()))
     }
 
     pub fn load(

@@ -4,6 +4,7 @@
 
 mod class;
 mod compile;
+mod nodes;
 mod queues;
 mod sketch;
 mod spread;

@@ -1,6 +1,7 @@
 //! Finds, before a run, the parts of a plan that would test nothing or that the model would leave out.
 
 mod integrations;
+mod nodes;
 mod pod_security;
 mod policies;
 mod rules;
@@ -16,6 +17,7 @@ pub fn all(plan: &Plan) -> Vec<Warning> {
         rules::review(plan),
         integrations::review(plan),
         pod_security::review(plan),
+        nodes::review(plan),
     ]
     .concat()
 }

@@ -123,7 +123,7 @@ pub fn cohort(release: &Release, cohort: &mut Cohort) {
 }
 
 pub fn flavor(_: &Release, flavor: &mut ResourceFlavor) {
-    edit(flavor, |spec| prune(&mut spec.rest, &["topologyName"]));
+    edit(flavor, |spec| prune(&mut spec.rest, &[]));
 }
 
 pub fn admission_check(release: &Release, check: &mut AdmissionCheck) {

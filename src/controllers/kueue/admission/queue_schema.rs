@@ -140,7 +140,7 @@ pub fn cohort(schema: &mut Schema, old: Option<&Cohort>, new: &Cohort) {
 
 pub fn flavor(schema: &mut Schema, _: Option<&ResourceFlavor>, new: &ResourceFlavor) {
     let spec = &new.spec;
-    let has_nodes = !spec.rest.contains("topologyName") || !spec.node_labels.is_empty();
+    let has_nodes = spec.topology_name.is_none() || !spec.node_labels.is_empty();
     schema.rule(
         "spec",
         "object",
