@@ -213,6 +213,8 @@ behaviours! {
             "A toleration with the operator `Gt` or `Lt` can tolerate a flavor's taint.",
         UncoveredRequestDecidesReason("uncovered-request-decides-reason", "0.20..", "kueue#15304", "")
             "A request for a resource that the ClusterQueue lacks gives `NoMatchingFlavor`, whatever else is requested.",
+        FlavorlessQueueAdmitsNothing("flavorless-queue-admits-nothing", "0.17.5..0.18, 0.18.1..", "kueue#12055", "scheduler/flavorless-queue-0.19.2")
+            "A ClusterQueue with no resource groups counts as topology-aware, and so refuses even a Pod that asks for nothing.",
         ReplacedSliceInOwnNamespace(not "slice-replaces-across-namespaces", "0.13..0.17.8, 0.18.0..0.18.4", "kueue#13071", "")
             "A slice can name a Workload of another namespace as the one that it replaces, and so have it finished.",
 

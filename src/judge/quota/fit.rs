@@ -95,8 +95,10 @@ pub fn is_requeued(workload: &Workload) -> bool {
 }
 
 /// What a Workload asks for at its smallest, under the dearest reading of its Pods. It is `None` unless every reading
-/// allows them, and the queue covers all that they ask for.
+/// allows them, and the queue covers all that they ask for. A queue with no resource groups promises nothing, since
+/// releases differ on whether it admits a Workload that asks for nothing.
 pub fn requests(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) -> Option<SetRequests> {
+    queue.spec.resource_groups.first()?;
     let covered = || queue.spec.resource_groups.iter().flat_map(|group| &group.covered_resources).copied();
     let ignores_undeclared = cx.kueue()?.resources.ignore_undeclared;
     let of_set = |set: &PodSet| {

@@ -177,7 +177,21 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         if !self.snapshot.has(KueueCore::PodSetSumsSaturate) {
             assignment.usage = assignment.usage.map(|_, amount| to_int64(amount, false));
         }
+        self.demand_topology_of_flavorless_queue(&mut assignment);
         assignment
+    }
+
+    /// `isTASOnly` holds of a queue with no flavors. Older releases meet the same error, but have already cached that
+    /// the Workload fits.
+    fn demand_topology_of_flavorless_queue(&self, assignment: &mut Assignment) {
+        if self.applicant.spec.resource_groups.is_empty()
+            && self.snapshot.has(KueueGate::TopologyAwareScheduling)
+            && self.snapshot.has(KueueCore::FlavorlessQueueAdmitsNothing)
+            && assignment.representative_mode() == FlavorAssignmentMode::Fit
+        {
+            let with_pods = assignment.pod_sets.iter_mut().filter(|plan| plan.resources.count > 0);
+            with_pods.for_each(|plan| plan.obstacles.push(Obstacle::NoTasCacheInformation));
+        }
     }
 
     fn assign_pod_set(&mut self, pod_set: usize, resources: PodSetResources, earlier: &Usage) -> PodSetPlan<'a> {

@@ -40,6 +40,8 @@ pub enum Obstacle<'a> {
     ShortageInCohort(FlavorResource, Amount),
     AboveNominal(FlavorResource),
     BorrowingLimit(FlavorResource),
+    /// An error rather than a reason: the message is then about this pod set alone.
+    NoTasCacheInformation,
 }
 
 impl Obstacle<'_> {
@@ -49,6 +51,7 @@ impl Obstacle<'_> {
             | Self::FlavorMissing(_)
             | Self::Taint(..)
             | Self::Affinity(_)
+            | Self::NoTasCacheInformation
             | Self::SliceFlavor { .. } => UnadmittedReason::NoMatchingFlavor,
             Self::AboveCapacity(..) | Self::AboveNominal(_) => UnadmittedReason::ExceedsMaxQuota,
             Self::Shortage(..) | Self::ShortageInCohort(..) | Self::BorrowingLimit(_) => {
@@ -92,6 +95,9 @@ impl fmt::Display for Obstacle<'_> {
             }
             Self::AboveNominal(fr) => write!(f, "insufficient quota {} in ClusterQueue", of(fr)),
             Self::BorrowingLimit(fr) => write!(f, "borrowing limit {} exceeded", of(fr)),
+            Self::NoTasCacheInformation => {
+                f.write_str("workload requires Topology, but there is no TAS cache information")
+            }
         }
     }
 }
@@ -151,6 +157,11 @@ impl Assignment<'_> {
     }
 
     pub fn message(&self) -> String {
+        for PodSetPlan { resources, obstacles, .. } in &self.pod_sets {
+            if let [error @ Obstacle::NoTasCacheInformation] = obstacles[..] {
+                return format!("failed to assign flavors to pod set {}: {error}", resources.name);
+            }
+        }
         let explain = |pod_set: &PodSetPlan| {
             let mut reasons = Vec::from_iter(pod_set.obstacles.iter().map(ToString::to_string));
             reasons.sort_unstable();
