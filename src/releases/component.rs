@@ -46,7 +46,7 @@ impl Component {
     /// The first minor version, and the last patch of it and of each later one.
     fn branches(self) -> (u16, &'static [u16]) {
         match self {
-            Self::Kueue => (8, &[4, 5, 6, 9, 10, 10, 8, 8, 9, 8, 6, 3, 0]),
+            Self::Kueue => (8, &[4, 5, 6, 9, 10, 10, 8, 8, 9, 8, 11, 7, 0]),
             Self::JobSet => (2, &[3, 2, 0, 2, 0, 3, 2, 1, 1, 1, 0]),
             Self::MpiOperator => (4, &[0, 0, 0, 0, 2]),
             _ => (0, &[]),

@@ -62,6 +62,8 @@ behaviours! {
             "The reclaimable count of an elastic pod set that was scaled down may fall.",
         ReclaimableRefusalSpelt(not "reclaimable-typo", "..0.18.5, 0.19.0..0.19.1", "kueue#14018", "")
             "The refusal of a lower reclaimable count says `less then`.",
+        UsageRefusalGivesCount(not "usage-refusal-prints-address", "..0.18.10, 0.19.0..0.19.6", "kueue#15736", "")
+            "The refusal of a usage that is no multiple of the count of Pods gives an address in place of that count.",
         QueueNameNotAddable("queue-name-not-addable", "0.18.5..", "kueue#12594", "")
             "A reserved Workload's `queueName` cannot be added or removed, any more than changed.",
     }

@@ -53,15 +53,15 @@ behaviours! {
             "A Pod's own `resources.requests` replace those of its containers.",
         PodLevelLimitsDefaulted("pod-level-limits-defaulted", "0.17.7..0.18, 0.18.3..", "kueue#12334", "")
             "A Pod's own `resources` get LimitRange defaults, and its limits stand in for missing requests.",
-        PodRequestsCoverContainers("pod-requests-cover-containers", "0.20..", "kueue#16047", "")
+        PodRequestsCoverContainers("pod-requests-cover-containers", "0.18.10..0.19, 0.19.6..", "kueue#16047", "")
             "A Pod's own requests count for no less than those of its containers together.",
-        LimitsBeforeLimitRange(not "limit-range-default-beats-limit", "..0.19.3", "kueue#15023", "")
+        LimitsBeforeLimitRange(not "limit-range-default-beats-limit", "..0.18.7, 0.19.0..0.19.3", "kueue#15023", "")
             "A container with only a limit is charged the LimitRange's default request, though its Pod requests the limit.",
         TransformationsExact(not "transformation-rounds-input", "..0.17.7, 0.18.0..0.18.3", "kueue#12953", "")
             "A request is rounded up to whole units before it is transformed.",
         RetainedInputUntouched(not "transformation-alters-retained-input", "..0.18.5, 0.19.0..0.19.1", "kueue#13986", "")
             "`multiplyBy` scales a retained input too, and a negative output lowers what is retained.",
-        ExcludedInputTransformed("excluded-input-transformed", "0.20..", "kueue#16041", "")
+        ExcludedInputTransformed("excluded-input-transformed", "0.18.10..0.19, 0.19.6..", "kueue#16041", "")
             "A resource that is excluded from quota is still the input of its transformation.",
         ExcludedMultiplierApplied("excluded-multiplier-applied", "0.20..", "kueue#15954", "")
             "A resource that is excluded from quota still multiplies a transformation.",
@@ -85,15 +85,15 @@ behaviours! {
             "The reason `InactiveWorkload` is spelt `Deactivated`, and a cause follows it after `DueTo`.",
         OldDeactivationReasonIgnored(not "old-deactivation-reason-read", "0.10..0.12", "kueue#3593", "")
             "A Workload that an older release evicted as `InactiveWorkload` can still be reactivated.",
-        ReactivatedAfterAnyCause(not "reactivation-ignored-after-cause", "..0.19.3", "kueue#14874", "")
+        ReactivatedAfterAnyCause(not "reactivation-ignored-after-cause", "..0.18.7, 0.19.0..0.19.3", "kueue#14874", "")
             "A Workload that Kueue itself deactivated is not requeued when it is reactivated.",
-        RejectionReachesEvicted(not "rejection-ignored-once-evicted", "..0.19.3", "kueue#14309", "")
+        RejectionReachesEvicted(not "rejection-ignored-once-evicted", "..0.18.7, 0.19.0..0.19.3", "kueue#14309", "")
             "A check that rejects a Workload during its eviction does not deactivate it.",
-        BackoffRequeueAdjusted(not "backoff-requeue-drops-defaults", "..0.20", "kueue#15096", "")
+        BackoffRequeueAdjusted(not "backoff-requeue-drops-defaults", "..0.18.8, 0.19.0..0.19.4", "kueue#15096", "")
             "A Workload that is queued at the end of its backoff lacks the requests that limits, LimitRanges and overhead give.",
-        LimitRangeEditWakes("limit-range-edit-wakes", "0.19.3..", "kueue#14967", "")
+        LimitRangeEditWakes("limit-range-edit-wakes", "0.18.7..0.19, 0.19.3..", "kueue#14967", "")
             "Changing a LimitRange's bounds, or deleting it, retries the parked Workloads of its namespace.",
-        PriorityClassSyncedInParallel("priority-class-synced-in-parallel", "0.19.3..", "kueue#14737", "")
+        PriorityClassSyncedInParallel("priority-class-synced-in-parallel", "0.18.7..0.19, 0.19.3..", "kueue#14737", "")
             "The Workloads of a changed WorkloadPriorityClass are updated several at a time.",
         RejectionTargetsDeactivation("rejection-targets-deactivation", "0.9.1..", "kueue#3350", "kueue/checks-retry-and-reject-0.19.2")
             "A rejected check sets `DeactivationTarget` instead of `spec.active`.",
@@ -155,9 +155,9 @@ behaviours! {
             "A cohort keeps a deleted child Cohort's quota until something else in its tree changes.",
         ShapeCoversTotalRequests("shape-covers-total-requests", "0.18..", "", "")
             "A Workload's shape includes the requests that it is charged, and not only those in its templates.",
-        FailedPreemptorLosesPlace("failed-preemptor-loses-place", "0.19.3..", "kueue#14863", "")
+        FailedPreemptorLosesPlace("failed-preemptor-loses-place", "0.18.7..0.19, 0.19.3..", "kueue#14863", "")
             "A preemptor whose evictions all failed no longer keeps its place at the head of its queue.",
-        DroppedHeadForgotten("dropped-head-forgotten", "0.19.3..", "kueue#13885", "")
+        DroppedHeadForgotten("dropped-head-forgotten", "0.18.7..0.19, 0.19.3..", "kueue#13885", "")
             "A head that is not requeued where it came from stops counting as pending there at once.",
 
         // Queue statuses.
@@ -177,9 +177,9 @@ behaviours! {
             "A Cohort has a status, and is reconciled whenever a ClusterQueue below it changes.",
         CohortCycleRetried("cohort-cycle-retried", "0.18..", "", "")
             "The reconcile of a Cohort that is part of a cycle fails and is retried.",
-        CohortCycleDeactivatesQueue("cohort-cycle-deactivates-queue", "0.20..", "kueue#13774", "")
+        CohortCycleDeactivatesQueue("cohort-cycle-deactivates-queue", "0.18.11..0.19, 0.19.7..", "kueue#13774", "")
             "A ClusterQueue below a cycle of Cohorts is inactive, with the reason `CohortCycleDetected`.",
-        UnchangedQueueStatusSkipped(not "queue-status-always-written", "..0.20", "kueue#15237", "")
+        UnchangedQueueStatusSkipped(not "queue-status-always-written", "..0.18.9, 0.19.0..0.19.5", "kueue#15237", "")
             "Every reconcile of a ClusterQueue, a LocalQueue or a Cohort writes its status, changed or not.",
 
         // Flavor assignment.
@@ -211,8 +211,10 @@ behaviours! {
             "The assignment of a replacement slice uses only what it adds to the old one.",
         ComparisonTolerations("comparison-tolerations", "0.16..", "", "")
             "A toleration with the operator `Gt` or `Lt` can tolerate a flavor's taint.",
-        UncoveredRequestDecidesReason("uncovered-request-decides-reason", "0.20..", "kueue#15304", "")
+        UncoveredRequestDecidesReason("uncovered-request-decides-reason", "0.18.8..0.19, 0.19.4..", "kueue#15304", "")
             "A request for a resource that the ClusterQueue lacks gives `NoMatchingFlavor`, whatever else is requested.",
+        EmptyPodSetProbesFlavor("empty-pod-set-probes-flavor", "0.18.10..0.19, 0.19.6..", "kueue#15444", "")
+            "A pod set with no Pods prefers a flavor that could hold one of them.",
         FlavorlessQueueAdmitsNothing("flavorless-queue-admits-nothing", "0.17.5..0.18, 0.18.1..", "kueue#12055", "scheduler/flavorless-queue-0.19.2")
             "A ClusterQueue with no resource groups counts as topology-aware, and so refuses even a Pod that asks for nothing.",
         ReplacedSliceInOwnNamespace(not "slice-replaces-across-namespaces", "0.13..0.17.8, 0.18.0..0.18.4", "kueue#13071", "")
@@ -251,7 +253,7 @@ behaviours! {
         // Preemption.
         PartialPreemptsReducedSize(not "partial-preempts-full-size", "..0.8.2", "kueue#2826", "")
             "Victims for a reduced size are chosen to make room for the full size.",
-        PreemptionCountsPods(not "preemption-ignores-pod-count", "0.18..0.20", "kueue#16167", "")
+        PreemptionCountsPods(not "preemption-ignores-pod-count", "0.18.0..0.18.11, 0.19.0..0.19.7", "kueue#16167", "")
             "Victims are chosen without regard to the quota for the resource `pods`.",
         HierarchicalPreemption("hierarchical-preemption", "0.12..", "kueue#4806", "")
             "Classic preemption sorts candidates into classes by the cohort tree, and borrowing has a level.",

@@ -32,7 +32,7 @@ behaviours! {
             "An index that has failed for good frees its quota too.",
         ReclaimableCapped("reclaimable-capped", "0.17.7..0.18, 0.18.3..", "kueue#12766", "")
             "No more Pods are reported reclaimable than the pod set has.",
-        ReclaimableWithinPodCount(not "reclaimable-frees-running-pods", "..0.20", "kueue#16111", "")
+        ReclaimableWithinPodCount(not "reclaimable-frees-running-pods", "..0.18.10, 0.19.0..0.19.6", "kueue#16111", "")
             "A Job whose parallelism exceeds its completions reports running Pods as reclaimable.",
         PodSetCountErrorOrdered(not "pod-set-count-error-swapped", "..0.18.5, 0.19.0..0.19.1", "kueue#13671", "")
             "The message for a wrong number of pod sets gives the two numbers the wrong way round.",
@@ -48,11 +48,11 @@ behaviours! {
             "Under `FinishOrphanedWorkloads`, the job reconciler finishes the Workloads of a job that is gone, and matches owners by UID.",
         InitContainersSanitized("init-containers-sanitized", "0.15.5..0.16, 0.16.2..", "kueue#9118", "")
             "Repeated environment variables are dropped from a pod set's init containers too.",
-        EquivalenceCoversPodResources("equivalence-covers-pod-resources", "0.19.3..", "kueue#14436", "")
+        EquivalenceCoversPodResources("equivalence-covers-pod-resources", "0.18.7..0.19, 0.19.3..", "kueue#14436", "")
             "A Workload describes its job only if their Pods' own resources and resource claims are equal too.",
-        OnlyControlledWorkloadsMatched(not "uncontrolled-workload-breaks-job", "..0.20", "kueue#13573", "")
+        OnlyControlledWorkloadsMatched(not "uncontrolled-workload-breaks-job", "..0.18.9, 0.19.0..0.19.5", "kueue#13573", "")
             "A Workload that a job owns and does not control is deleted, or crashes each reconcile of the job if nothing controls it.",
-        WorkloadsOutliveDeletingJob("workloads-outlive-deleting-job", "0.20..", "kueue#12849", "")
+        WorkloadsOutliveDeletingJob("workloads-outlive-deleting-job", "0.18.9..0.19, 0.19.5..", "kueue#12849", "")
             "A job's Workloads are finished as orphans only when the job is gone, and not while it is being deleted.",
         QueueLabelOnly(not "queue-name-annotation", "..0.15", "kueue#7271", "")
             "A job's queue name is also read from an annotation.",
@@ -80,9 +80,9 @@ behaviours! {
             "Refusing to add or remove a priority class has texts of its own, in place of `field is immutable`.",
         PriorityReachesSlices("priority-reaches-slices", "0.18.5..0.19, 0.19.1..", "kueue#13871", "")
             "A changed priority class reaches an elastic Job's slices, and skips a reserved Workload that has no class.",
-        ReservedPriorityRefKept(not "reserved-priority-rewrite-refused", "..0.19.3", "kueue#14565", "")
+        ReservedPriorityRefKept(not "reserved-priority-rewrite-refused", "..0.18.7, 0.19.0..0.19.3", "kueue#14565", "")
             "Kueue keeps sending a change of priority class that the API server refuses for a Workload with quota.",
-        DefaultPriorityRespectsSelector("default-priority-respects-selector", "0.20..", "kueue#15851", "")
+        DefaultPriorityRespectsSelector("default-priority-respects-selector", "0.18.10..0.19, 0.19.6..", "kueue#15851", "")
             "A job gets the default WorkloadPriorityClass only in a namespace that `managedJobsNamespaceSelector` matches.",
 
         // Which jobs are Kueue's.
@@ -100,7 +100,9 @@ behaviours! {
         // The job webhooks.
         WebhookKeepsUnknownFields(not "webhook-drops-unknown-fields", "..0.8.2", "kueue#3132", "kueue/skew-unknown-field-0.8.1")
             "The mutating webhooks remove every field that the types Kueue was built with lack.",
-        MinParallelismFitsInt32("min-parallelism-fits-int32", "0.20..", "kueue#15499", "")
+        DisabledJobWebhookInert(not "job-webhook-runs-unconfigured", "0.9..0.17.1", "kueue#10315", "")
+            "Without the framework `batch/job` the Job webhooks still run, and crash on each new Job if LocalQueueDefaulting is on.",
+        MinParallelismFitsInt32("min-parallelism-fits-int32", "0.18.10..0.19, 0.19.6..", "kueue#15499", "")
             "A minimum parallelism beyond 32 bits is refused, where it wrapped around.",
         EqualCompletionsRefusalSpelt(not "equal-completions-typo", "..0.18.5, 0.19.0..0.19.1", "kueue#14025", "kueue/job-webhook-0.8.1")
             "The refusal of unequal completions reads `is annotation is true`.",
@@ -144,6 +146,8 @@ behaviours! {
             "The job reconciler finishes a replaced slice as `WorkloadSliceReplaced`, not `OutOfSync`.",
         EvictedSliceNotActive("evicted-slice-not-active", "0.18.5..0.19, 0.19.1..", "kueue#13923", "")
             "An evicted slice that still holds quota is not taken for the job's active one.",
+        EvictedSliceKeepsQuota("evicted-slice-keeps-quota", "0.18.9..0.19, 0.19.5..", "kueue#15661", "")
+            "An evicted slice stops its job and keeps its quota until the Pods are gone, even if a replacement is pending.",
         ElasticUngater("elastic-ungater", "0.16.6..0.17, 0.17.1..", "kueue#10272", "kueue/elastic-scale-0.19.2")
             "A controller of its own ungates an elastic Job's Pods, in place of the job reconciler.",
         UngatingCapped("ungating-capped", "0.17.7..0.18, 0.18.3..", "kueue#12045", "kueue/elastic-beyond-quota-0.19.2")
@@ -172,7 +176,7 @@ behaviours! {
             "A serving group's Workload does not finish with its Pods.",
         ServingGroupKeepsQueue("serving-group-keeps-queue", "0.16.8..0.17, 0.17.3..", "kueue#11191", "")
             "A serving group's Workload does not follow the queue name of its Pods.",
-        EvictedServingPodsFinalized("evicted-serving-pods-finalized", "0.19.3..", "kueue#14632", "")
+        EvictedServingPodsFinalized("evicted-serving-pods-finalized", "0.18.7..0.19, 0.19.3..", "kueue#14632", "")
             "An evicted serving group's Pod loses Kueue's finalizer once it has ended, and no longer counts as a member.",
         PodSuspendedByParent("pod-suspended-by-parent", "0.10..", "kueue#3815", "")
             "A Pod with the `pod-suspending-parent` annotation is gated whatever its labels and owners.",

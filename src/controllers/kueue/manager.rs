@@ -11,6 +11,9 @@ pub const CLUSTER_QUEUE_CONTROLLER: &str = "clusterqueue";
 pub const LOCAL_QUEUE_CONTROLLER: &str = "localqueue";
 pub const SCHEDULER: &str = "scheduler";
 
+/// What controller-runtime makes of a nil pointer in a reconcile or a webhook.
+pub const NIL_DEREFERENCE: &str = "panic: runtime error: invalid memory address or nil pointer dereference [recovered]";
+
 /// Adds a controller as Kueue's manager would: the workers configured for its kind, and the one shared client.
 pub fn controller<'p, F: Future<Output = Result<Next, Error>> + 'static>(
     program: &'p mut Program,

@@ -6,10 +6,13 @@ use super::queue_webhooks::{validate_resource_quantity, validate_tolerations};
 use crate::{
     api::{PRIORITY_BOOST, PodSet, ReclaimablePods, Requirements, ResourceList, Str, Workload},
     apiserver::{Error, FieldErrors, Reason, Review, syntax},
-    controllers::kueue::jobs::check_admission_gates,
+    controllers::kueue::{jobs::check_admission_gates, manager::NIL_DEREFERENCE},
     releases::{KueueApi, KueueGate, Release},
     runtime::View,
 };
+
+/// Stands for whichever address Go prints of a pointer.
+const HEAP_ADDRESS: i64 = 0xc0_0000_0000;
 
 pub fn default(view: &View, review: &mut Review<Workload>) -> Result<(), Error> {
     if !view.has(KueueGate::PartialAdmission) {
@@ -29,8 +32,7 @@ pub fn validate_workload(view: &View, review: &mut Review<Workload>) -> Result<(
         check.validate_priority_boost();
     }
     if lacks_admission(new) && !release.has(KueueApi::ReservationNeedsAdmission) {
-        let panic = "panic: runtime error: invalid memory address or nil pointer dereference [recovered]";
-        return Err(Error::new(Reason::Internal, panic));
+        return Err(Error::new(Reason::Internal, NIL_DEREFERENCE));
     } else if lacks_admission(new) && !old.is_some_and(lacks_admission) {
         check.errors.required("status.admission", "must be set while the QuotaReserved condition is true");
     }
@@ -135,7 +137,8 @@ impl WorkloadValidator<'_> {
             let count = i64::from(assignment.count.unwrap_or(0));
             for (resource, usage) in assignment.resource_usage.iter() {
                 if count > 0 && usage.amount(&resource) % count != 0 {
-                    let why = format_args!("is not a multiple of {count}");
+                    let shown = if self.release.has(KueueApi::UsageRefusalGivesCount) { count } else { HEAP_ADDRESS };
+                    let why = format_args!("is not a multiple of {shown}");
                     self.errors.invalid(format_args!("{path}.resourceUsage[{resource}]"), usage.to_string(), why);
                 }
             }

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     api::{Condition, Key, Meta, PodSet, ReclaimablePods, Str, Workload},
     apiserver::{Error, Index, Part},
+    controllers::kueue::manager::NIL_DEREFERENCE,
     releases::KueueJobs,
     runtime::Ctx,
 };
@@ -130,10 +131,7 @@ impl<J: GenericJob> ComposableJob for SingleObjectJob<J> {
                 continue;
             }
             if controller.is_none() && matching.matched.is_none() {
-                return Err(Error::local(
-                    "panic: runtime error: invalid memory address or nil pointer dereference [recovered]",
-                )
-                .into());
+                return Err(Error::local(NIL_DEREFERENCE).into());
             }
             if matching.matched.is_none() && self.equivalent_to_workload(cx, &workload)? {
                 matching.matched = Some(workload);

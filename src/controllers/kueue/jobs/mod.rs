@@ -31,6 +31,7 @@ use crate::{
     api::{Job, Kind, KueueConfig, Typed, Workload},
     apiserver::{Index, Read},
     kinds::with_job_kinds,
+    releases::KueueJobs,
     runtime::{Cache, Local, Program, WatchEvent},
 };
 
@@ -47,6 +48,9 @@ pub fn install(program: &mut Program) {
 /// Adds a kind's reconciler and webhooks, if the configuration lists its framework.
 fn integrate<J: GenericJob>(program: &mut Program) {
     if !program.config::<KueueConfig>().integrates(J::KIND) {
+        if J::KIND == Kind::Job && !program.release.has(KueueJobs::DisabledJobWebhookInert) {
+            webhook::install::<J>(program, webhook::default_without_options);
+        }
         return;
     }
     webhook::install::<J>(program, webhook::default);

@@ -22,12 +22,13 @@ struct Assumption {
     head: Head,
     reserved: Workload,
     replaces: Option<Workload>,
+    warning: Str,
 }
 
 /// Carries out an entry's action. Returns what is left to do with it when the cycle ends, and whether it wrote.
 pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction, bool)> {
     match &entry.action {
-        EntryAction::Admit { admission, queue, replaces } => {
+        EntryAction::Admit { admission, queue, replaces, warning } => {
             let (first, later) =
                 if cx.has(KueueCore::SliceReplacedAfterAdmission) { (&None, replaces) } else { (replaces, &None) };
             if let Some(old) = first
@@ -41,8 +42,9 @@ pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction,
                     true,
                 ));
             }
-            let is_assumed =
-                state::effect(cx, |state, local| assume_workload(state, local, &entry.head, admission, queue, later));
+            let is_assumed = state::effect(cx, |state, local| {
+                assume_workload(state, local, &entry.head, admission, queue, later, *warning)
+            });
             Some((
                 if is_assumed { EntryAction::Assumed } else { EntryAction::Requeue(RequeueReason::Retry, None) },
                 true,
@@ -63,6 +65,7 @@ fn assume_workload(
     admission: &Admission,
     queue: &ClusterQueueSpec,
     replaces: &Option<Workload>,
+    warning: Str,
 ) -> bool {
     let (writer, mut reserved) =
         (StatusWriter { release: local.release(), now: local.now().stamp() }, head.pending.workload().clone());
@@ -76,14 +79,14 @@ fn assume_workload(
         local.note(Note::Assumed { workload: head.pending.key() });
         local.spawn(
             head.pending.key(),
-            Assumption { head: head.clone(), reserved, replaces: replaces.clone() },
+            Assumption { head: head.clone(), reserved, replaces: replaces.clone(), warning },
             write_admission,
         );
     }
     is_assumed
 }
 
-async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces }: Assumption) {
+async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces, warning }: Assumption) {
     let key = reserved.key();
     if let Err(error) = patch_admission_status(&cx, &reserved, Lock::Uid).await {
         state::effect(&cx, |state, local| {
@@ -118,6 +121,9 @@ async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces }: Assum
     );
     if reserved.is_admitted() {
         cx.event(key, "Admitted", format_args!("Admitted by ClusterQueue {queue}, wait time since reservation was 0s"));
+    }
+    if !warning.is_empty() {
+        cx.event(key, "ZeroCountFlavorFallback", warning);
     }
     if let Some(old) = replaces {
         // The job reconciler finishes the old slice if this fails.

@@ -3,6 +3,7 @@
 use super::{
     assignment::{Assignment, FlavorAssignment, FlavorAssignmentMode, Obstacle, PodSetPlan},
     granular_mode::{FungibilityPolicy, GranularMode, PreemptionMode},
+    probe::{CapacityProbe, zero_count_fallback_message},
     snapshot::{Applicant, CacheSnapshot, PreemptionTarget},
 };
 use crate::{
@@ -36,12 +37,14 @@ struct FlavorSearchResult<'a> {
 }
 
 /// One resource group's search for one pod set.
+#[derive(Clone, Copy)]
 struct FlavorSearch<'s> {
     pod_set: usize,
     group: &'s ResourceGroup,
     resources: &'s PodSetResources,
     /// What the earlier pod sets use.
     earlier: &'s Usage,
+    probe: Option<&'s CapacityProbe>,
 }
 
 impl<'s, 'a> FlavorAssigner<'s, 'a> {
@@ -160,7 +163,7 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
                 resources.requests.retain(|(name, _)| *name != "pods");
                 resources.requests.push(("pods".into(), resources.count.into()));
             }
-            let plan = self.assign_pod_set(at, resources, &assignment.usage);
+            let plan = self.assign_pod_set(at, resources, &mut assignment);
             let by_difference = self.snapshot.has(KueueCore::SliceChargedByDifference);
             let old = self.replaced.and_then(|reserving| reserving.info.pod_sets.get(at)).filter(|_| by_difference);
             for FlavorAssignment { fr, .. } in &plan.choices {
@@ -194,17 +197,24 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         }
     }
 
-    fn assign_pod_set(&mut self, pod_set: usize, resources: PodSetResources, earlier: &Usage) -> PodSetPlan<'a> {
+    fn assign_pod_set(
+        &mut self,
+        pod_set: usize,
+        resources: PodSetResources,
+        so_far: &mut Assignment,
+    ) -> PodSetPlan<'a> {
+        let probe = CapacityProbe::new(self.snapshot, self.applicant, so_far, resources.count);
+        let (earlier, probe) = (&so_far.usage, probe.as_ref());
         let mut all = FlavorSearchResult::default();
         for &(resource, amount) in &resources.requests {
             if all.choices.iter().any(|choice| choice.fr.resource == resource) {
                 continue;
             }
             let found = match self.rg_by_resource(&resource) {
-                Some(group) => self.find_flavor_for_pod_sets(
-                    &FlavorSearch { pod_set, group, resources: &resources, earlier },
-                    resource,
-                ),
+                Some(group) => {
+                    let search = FlavorSearch { pod_set, group, resources: &resources, earlier, probe };
+                    self.find_flavor_or_fall_back(search, resource, &mut so_far.zero_count_fallbacks)
+                }
                 None if self.is_free(amount) => continue,
                 None => {
                     let decides = self.snapshot.has(KueueCore::UncoveredRequestDecidesReason);
@@ -231,6 +241,26 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
     fn is_free(&self, amount: Amount) -> bool {
         self.snapshot.config.resources.ignore_undeclared
             || amount == 0 && self.snapshot.has(KueueCore::UncoveredZeroRequestIgnored)
+    }
+
+    /// The probe is a preference: if no flavor passes it, the search is made again without it.
+    fn find_flavor_or_fall_back(
+        &mut self,
+        search: FlavorSearch,
+        resource: Str,
+        warnings: &mut Vec<String>,
+    ) -> FlavorSearchResult<'a> {
+        let probed = self.find_flavor_for_pod_sets(&search, resource);
+        if search.probe.is_none() || !probed.choices.is_empty() {
+            return probed;
+        }
+        let found = self.find_flavor_for_pod_sets(&FlavorSearch { probe: None, ..search }, resource);
+        if !found.choices.is_empty() {
+            let (queue, given) = (self.snapshot.name(self.applicant.node), found.choices.iter().map(|it| it.fr));
+            let given = Vec::from_iter(given);
+            warnings.push(zero_count_fallback_message(search.resources.name, queue, &given, &probed.obstacles));
+        }
+        found
     }
 
     fn find_flavor_for_pod_sets(&mut self, search: &FlavorSearch, resource: Str) -> FlavorSearchResult<'a> {
@@ -285,6 +315,11 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
             pod_set.map(|it| self.snapshot.check_flavor_for_pod_sets(&it.template.spec, flavor, search.group))
         {
             obstacles.push(obstacle);
+            return (choices, GranularMode::WORST);
+        }
+        let too_small = search.probe.map(|it| it.obstacles(self.snapshot, self.applicant.node, search.group, flavor));
+        if let Some(found) = too_small.filter(|found| !found.is_empty()) {
+            obstacles.extend(found);
             return (choices, GranularMode::WORST);
         }
         let old = self.replaced.and_then(|reserving| reserving.info.pod_sets.get(search.pod_set));

@@ -124,6 +124,8 @@ pub struct Assignment<'a> {
     /// It stops at the first pod set that gets no flavors.
     pub pod_sets: Vec<PodSetPlan<'a>>,
     pub usage: Usage,
+    /// A warning for each empty pod set that got a flavor too small for one of its Pods.
+    pub zero_count_fallbacks: Vec<String>,
 }
 
 impl Assignment<'_> {

@@ -248,6 +248,7 @@ impl<'a> SchedulingCycle<'a> {
             admission: assignment.to_api(self.snapshot.name(applicant.node)),
             queue: self.snapshot.queue(applicant.node).map(|queue| queue.spec.clone()).unwrap_or_default(),
             replaces: targets.first().map(|slice| slice.reserving.workload().clone()),
+            warning: assignment.zero_count_fallbacks.join(" ").into(),
         }
     }
 

@@ -30,6 +30,8 @@ pub enum EntryAction {
         admission: Admission,
         queue: Shared<ClusterQueueSpec>,
         replaces: Option<Workload>,
+        /// The text of the Event `ZeroCountFlavorFallback`. Empty for none.
+        warning: Str,
     },
     Preempt {
         victims: Vec<Victim>,

@@ -11,6 +11,7 @@ mod order;
 
 mod placement;
 mod preemption;
+mod probe;
 mod snapshot;
 
 use self::{

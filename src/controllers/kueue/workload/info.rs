@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::requests::{accumulate, apply_resource_transformations, pod_requests, to_int64};
+use super::requests::{accumulate, per_pod_requests, to_int64};
 use crate::{
     api::{
         Digester, KueueConfig, Labels, List, PodSet, PodSetAssignment, PodSetRequest, Quantity, Str, Time, Workload,
@@ -191,11 +191,7 @@ fn pod_sets_counts_after_reclaim(cache: &Cache, workload: &Workload, name: Str) 
 fn total_requests_from_pod_sets(cache: &Cache, workload: &Workload) -> List<PodSetResources> {
     let rules = &cache.config::<KueueConfig>().resources;
     let total = |pod_set: &PodSet| {
-        let mut requests = apply_resource_transformations(
-            &pod_requests(&pod_set.template.spec, cache.release()),
-            rules,
-            cache.release(),
-        );
+        let mut requests = per_pod_requests(&pod_set.template.spec, rules, cache.release());
         requests.sort_unstable_by_key(|(name, _)| fnv(name));
         let count = pod_sets_counts_after_reclaim(cache, workload, pod_set.name);
         let saturates = cache.has(KueueCore::PodSetTotalsSaturate);

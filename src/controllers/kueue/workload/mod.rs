@@ -13,7 +13,7 @@ pub use self::{
     conditions::{LifecycleStatus, StatusWriter, deactivated},
     info::{Amount, FlavorResource, Info, PodSetResources, Usage, clamp, quantity},
     limits::{adjust_resources, validate_resources},
-    requests::{accumulate, to_int64},
+    requests::{accumulate, per_pod_requests, to_int64},
     unadmitted::UnadmittedReason,
     writes::{
         Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer,

@@ -53,8 +53,13 @@ pub fn pod_requests(pod: &PodSpec, release: &Release) -> ResourceList {
     total
 }
 
+/// What quota counts for one Pod.
+pub fn per_pod_requests(pod: &PodSpec, rules: &ResourceRules, release: &Release) -> Vec<(Str, Amount)> {
+    apply_resource_transformations(&pod_requests(pod, release), rules, release)
+}
+
 /// `dropExcludedResources` and `applyResourceTransformations`, giving the amounts that quota is counted in.
-pub fn apply_resource_transformations(
+fn apply_resource_transformations(
     requests: &ResourceList,
     rules: &ResourceRules,
     release: &Release,

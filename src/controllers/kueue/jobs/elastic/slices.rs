@@ -55,8 +55,29 @@ pub fn find_latest_active_workload(workloads: Vec<Workload>, release: &Release) 
         .rfind(|it| it.is_reserved() && !(skips_evicted && it.is_evicted()))
 }
 
-/// A scale-down, or any resize of a slice with no quota, changes the slice in place.
 pub async fn ensure_workload_slices(cx: &Ctx, job: &impl ComposableJob) -> Result<Slice, Error> {
+    let mut fitting = match find_stopping_slice(cx, job.key()) {
+        Some(evicted) => Some(evicted),
+        None => match resize_or_replace(cx, job).await? {
+            Slice::Fitting(slice) => slice,
+            Slice::Incompatible => return Ok(Slice::Incompatible),
+        },
+    };
+    if cx.has(KueueJobs::PriorityReachesSlices) {
+        sync_workload_slice_priority(cx, job, &mut fitting).await?;
+    }
+    Ok(Slice::Fitting(fitting))
+}
+
+/// An evicted slice answers for the job's Pods until it gives up its quota, or an admitted replacement takes them over.
+fn find_stopping_slice(cx: &Ctx, job: Key) -> Option<Workload> {
+    let slices = if cx.has(KueueJobs::EvictedSliceKeepsQuota) { slices_of(cx, job) } else { Vec::new() };
+    let is_taken_over = |old| slices.iter().any(|new| replaces(new, old) && new.is_admitted() && !new.is_evicted());
+    slices.iter().find(|slice| slice.is_evicted() && slice.is_reserved() && !is_taken_over(slice)).cloned()
+}
+
+/// A scale-down, or any resize of a slice with no quota, changes the slice in place.
+async fn resize_or_replace(cx: &Ctx, job: &impl ComposableJob) -> Result<Slice, Error> {
     let mut slices = slices_of(cx, job.key());
     let is_pair = slices.len() > 1 && !cx.has(KueueJobs::SlicesNormalised);
     let selected = match slices.len() {
@@ -75,9 +96,6 @@ pub async fn ensure_workload_slices(cx: &Ctx, job: &impl ComposableJob) -> Resul
             let updated = cx.update(&slice).await;
             fitting = Some(updated.map_err(|error| error.context("failed to update workload's pod sets counts"))?);
         }
-    }
-    if cx.has(KueueJobs::PriorityReachesSlices) {
-        sync_workload_slice_priority(cx, job, &mut fitting).await?;
     }
     Ok(Slice::Fitting(fitting))
 }

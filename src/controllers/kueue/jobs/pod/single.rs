@@ -7,9 +7,10 @@ use super::{
         batch::MAIN_POD_SET,
         gates,
         generic::{GenericJob, JobEnding, StopOrder, StopReason},
+        marks::is_true,
         podset::{BadPodSets, PodSetInfo},
     },
-    ADMISSION_GATE, MANAGED, TOPOLOGY_GATE, webhook,
+    ADMISSION_GATE, MANAGED, SERVING, TOPOLOGY_GATE, webhook,
 };
 use crate::{
     api::{Condition, Phase, Pod, PodSet, PodTemplate, Resource, Str, Typed, text},
@@ -54,8 +55,8 @@ impl GenericJob for Pod {
     }
 
     fn pods_ready(&self, release: &Release) -> bool {
-        self.is_ready()
-            || self.status.phase == Phase::Succeeded && release.has(KueueGate::PodIntegrationCountSucceededPodsAsReady)
+        let has_done_its_work = self.status.phase == Phase::Succeeded && !is_true(&self.meta.annotations, SERVING);
+        self.is_ready() || has_done_its_work && release.has(KueueGate::PodIntegrationCountSucceededPodsAsReady)
     }
 
     fn pod_sets(&self, _: &Release) -> Vec<PodSet> {

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     api::{Job, Meta, Object, QUEUE_NAME, WorkloadPriorityClass},
-    apiserver::{Error, FieldErrors, Read, Review, Stage},
+    apiserver::{Error, FieldErrors, Read, Reason, Review, Stage},
+    controllers::kueue::manager::NIL_DEREFERENCE,
     releases::{KueueGate, KueueJobs},
     runtime::{Program, View, Webhook},
 };
@@ -51,6 +52,17 @@ pub fn default<J: GenericJob>(view: &View, job: &mut J) -> Result<(), Error> {
     }
     apply_default_workload_priority_class(view, job.meta_mut());
     if scope::workload_should_be_suspended(view, job.meta())? {
+        job.suspend();
+    }
+    Ok(())
+}
+
+/// [`default`] in a webhook that was set up without the configuration, and with nil for the queue manager.
+pub fn default_without_options<J: GenericJob>(view: &View, job: &mut J) -> Result<(), Error> {
+    if view.has(KueueGate::LocalQueueDefaulting) {
+        return Err(Error::new(Reason::Internal, NIL_DEREFERENCE));
+    }
+    if scope::has_queue(view, job.meta()) && !scope::is_child(view, job.meta())? {
         job.suspend();
     }
     Ok(())
