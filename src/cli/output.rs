@@ -7,6 +7,7 @@ use std::{
 };
 
 use anstream::{AutoStream, ColorChoice};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Failure, files};
@@ -96,5 +97,7 @@ pub fn complain(level: &str, message: impl Display) {
 }
 
 pub fn warn(warnings: &[Warning]) {
-    warnings.iter().for_each(|warning| complain(if warning.is_note() { "note" } else { "warning" }, warning));
+    for warning in warnings.iter().unique_by(|it| it.to_string()) {
+        complain(if warning.is_note() { "note" } else { "warning" }, warning);
+    }
 }

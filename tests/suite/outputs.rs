@@ -115,5 +115,5 @@ fn a_story_does_not_follow_an_object_whose_name_only_begins_the_same() {
     let result = crate::on_text("run", &scenario(rule, &steps), &[]).exits(1).json();
     let story = Vec::from_iter(crate::items(&result["violations"][0]["story"]).map(|line| crate::text(&line["text"])));
     assert!(story.iter().any(|line| line.starts_with("creates pod/train-21-")), "{story:?}");
-    assert!(!story.iter().any(|line| line.starts_with("creates pod/train-2-")), "{story:?}");
+    assert!(!story.iter().any(|line| line.contains("train-2-") || line.ends_with("train-2")), "{story:?}");
 }

@@ -6,7 +6,7 @@ use petgraph::{algo::dijkstra, graph::DiGraph};
 
 use super::{LineKind, StoryLine, TracedStep, phrase};
 use crate::{
-    api::{self, Key, Lookup, Typed},
+    api::{self, Key, Lookup, Object, Typed},
     apiserver::Part,
     events::{Actor, Exchange, Fact, Note, Stale, State},
     judge::Violation,
@@ -36,6 +36,8 @@ struct Cutter<'a> {
     cast: BTreeMap<Key, i32>,
     /// For each step that led to the finding, how many links away it is.
     distances: Lookup<u32, u32>,
+    /// Whether jobs outside the cast can bear on the story.
+    has_rivals: bool,
     /// The first step with a delay or a fault.
     upset: Option<u32>,
     /// A controller that has come out of a delay, and has sent nothing since.
@@ -104,6 +106,14 @@ fn distances(trace: &[TracedStep], cast: &BTreeMap<Key, i32>) -> Lookup<u32, u32
     distances
 }
 
+/// Other jobs matter to a finding about quota, and to a job that has had to wait for it.
+fn has_rivals(trace: &[TracedStep], violation: &Violation, cast: &BTreeMap<Key, i32>) -> bool {
+    let is_about_quota = violation.object.kind == api::Kind::Workload || violation.object.kind.is_queue();
+    let mut written = exchanges(trace).filter(|(_, it)| cast.contains_key(&it.key)).flat_map(|(_, it)| &it.after);
+    let waits = |object: &Object| object.conditions().is_some_and(|all| all.is_false("QuotaReserved"));
+    is_about_quota || cast.len() == 1 || written.any(waits)
+}
+
 pub fn story(trace: &[TracedStep], violation: &Violation) -> Vec<StoryLine> {
     let cast = cast(trace, violation);
     let upset = trace.iter().find(|entry| !entry.holds.is_empty() || entry.step.fault.is_some()).map(|it| it.step.id);
@@ -111,6 +121,7 @@ pub fn story(trace: &[TracedStep], violation: &Violation) -> Vec<StoryLine> {
         trace,
         violation,
         distances: distances(trace, &cast),
+        has_rivals: has_rivals(trace, violation, &cast),
         cast,
         upset,
         resumed: None,
@@ -269,12 +280,12 @@ impl Cutter<'_> {
             (Some(central), _) if exchange.error().is_some_and(|error| error.is_denial()) => *central,
             (Some(central), _) if is_user => central + 45,
             (None, _) if is_user && exchange.before.is_some() => 55,
-            (None, _) if is_user && is_work => 40,
+            (None, _) if is_user && is_work && (self.has_rivals || !exchange.key.kind.is_job()) => 40,
             (Some(central), Some(distance)) => {
                 central + 20 - distance.min(20) as i32 + 10 * i32::from(self.is_upset(entry)) + self.gravity(exchange)
             }
             (Some(central), None) if !exchange.changed_store() && exchange.key == self.violation.object => *central,
-            (None, _) if exchange.key.kind == api::Kind::Workload && exchange.changed_store() => 15,
+            (None, _) if self.has_rivals && exchange.key.kind == api::Kind::Workload && exchange.changed_store() => 15,
             _ => return,
         };
         let (mut kind, mut text) = phrase::exchange(exchange);
