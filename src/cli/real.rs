@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     backend::real::{Build, Lab, Programs, RealRun},
-    explore::{Forced, Forecast, Stop, Witness},
+    explore::{Aim, Forced, Forecast, Stop, Witness},
     plan::{Plan, Scenario},
     play::{History, Verdict},
     releases::Component,
@@ -106,14 +106,21 @@ pub struct Bench {
 /// Something to play on real binaries.
 pub enum Errand {
     Scenario(Arc<Plan>),
-    /// `sought` is the invariant that the model breaks in this order.
     Forced {
         plan: Arc<Plan>,
         forced: Forced,
-        sought: Option<String>,
+        sought: Sought,
     },
     /// A finding that nothing outside a process can force, and why.
     Unforced(Arc<Plan>, String),
+}
+
+/// What an order is forced for.
+pub enum Sought {
+    Nothing,
+    /// The invariant that the model breaks in that order.
+    Finding(String),
+    NearMiss(Aim),
 }
 
 impl Errand {
@@ -123,16 +130,17 @@ impl Errand {
     }
 }
 
-/// The least share of the model's slow runs that must show a finding, for a real run that does not to be a pass.
-const STEADY: f64 = 0.9;
-
-/// Why a run in which nothing broke does not show that a finding is gone.
-fn doubt(report: &RunReport, forced: &Forced, sought: &str) -> Option<String> {
-    let is_unjudged = report.not_judged.iter().any(|it| it.invariant == sought && it.part.is_empty());
-    match report.verdict {
-        Verdict::Holds if is_unjudged => Some(format!("the finding breaks {sought}, which cannot be judged here")),
-        Verdict::Holds if forced.steadiness < STEADY => forced.caution(),
-        _ => None,
+/// Why a run in which nothing broke has not tested what it was meant to.
+fn doubt(report: &RunReport, history: &History, forced: &Forced, sought: &Sought) -> Option<String> {
+    let is_unjudged = |name: &str| report.not_judged.iter().any(|it| it.invariant == name && it.part.is_empty());
+    match sought {
+        _ if report.verdict != Verdict::Holds => None,
+        Sought::Finding(name) if is_unjudged(name) => {
+            Some(format!("the finding breaks {name}, which cannot be judged here"))
+        }
+        Sought::Finding(_) => forced.caution(),
+        Sought::NearMiss(aim) if aim.is_missed(history) => Some("the near miss did not come about".into()),
+        Sought::NearMiss(_) | Sought::Nothing => None,
     }
 }
 
@@ -178,12 +186,12 @@ impl Bench {
         let witness = Witness::read(source)?;
         let plan = witness.plan(&source.path, &Settings::default())?;
         match witness.force(&plan, Stop::NEVER) {
-            Ok(forced) => self.forced(forced, Some(witness.invariant), settings),
+            Ok(forced) => self.forced(forced, Sought::Finding(witness.invariant), settings),
             Err(unforced) => Ok(Errand::Unforced(plan, unforced.to_string())),
         }
     }
 
-    pub fn forced(&self, forced: Forced, sought: Option<String>, settings: &Settings) -> Result<Errand, Failure> {
+    pub fn forced(&self, forced: Forced, sought: Sought, settings: &Settings) -> Result<Errand, Failure> {
         Ok(Errand::Forced { plan: self.plan(&forced.scenario, settings)?, forced, sought })
     }
 
@@ -201,11 +209,9 @@ impl Bench {
             Errand::Forced { plan, forced, sought } => (plan, forced, sought),
         };
         let (mut report, history) = self.observe(lab, plan, observer, is_drawn, stop)?;
-        report.violations.sort_by_key(|found| Some(&found.invariant) != sought.as_ref());
-        if let Some(lapse) = forced.lapse(&history.outcome) {
-            report.set_unforced(lapse);
-        } else if let Some(doubt) = sought.as_ref().and_then(|sought| doubt(&report, forced, sought)) {
-            report.set_unforced(doubt);
+        report.violations.sort_by_key(|found| !matches!(sought, Sought::Finding(name) if *name == found.invariant));
+        if let Some(why) = forced.lapse(&history.outcome).or_else(|| doubt(&report, &history, forced, sought)) {
+            report.set_unforced(why);
         }
         Ok(report)
     }

@@ -7,7 +7,7 @@ use super::{
     observe::Observer,
     options::{Work, cores},
     output::{self, Presentation},
-    real::{Bench, Errand},
+    real::{Bench, Errand, Sought},
 };
 use crate::{
     api::digest,
@@ -57,9 +57,10 @@ impl RealSearch<'_> {
         exploration.shrink(plan, cores(), sampled.extended());
         let count = self.runs.unwrap_or(DEFAULT_RUNS).try_into().unwrap_or(usize::MAX);
         let trials = explore::trials(plan, &exploration, &sampling, count, &control(share()));
-        let forced = trials.chosen.into_iter().map(|Trial { forced, why, predicted }| {
+        let forced = trials.chosen.into_iter().map(|Trial { forced, why, predicted, aim }| {
             let is_needed = predicted.is_some() || forced.added.is_empty();
-            let sought = predicted.map(|violation| violation.invariant.to_owned());
+            let sought = predicted.map(|violation| Sought::Finding(violation.invariant.to_owned()));
+            let sought = sought.or(aim.map(Sought::NearMiss)).unwrap_or(Sought::Nothing);
             // The forced scenario has the settings in it.
             Ok(Choice { errand: self.bench.forced(forced, sought, &Settings::default())?, why, is_needed })
         });

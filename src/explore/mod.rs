@@ -30,7 +30,7 @@ pub use self::{
     exhaustive::{Bounds, exhaust},
     findings::{Exploration, MOSTLY_SKIPPED, Noted, SearchFinding, is_mostly_skipped},
     follow::follow,
-    force::{Forced, Trial, Unforced, force, play_slowly, trials},
+    force::{Aim, Forced, Trial, Unforced, force, play_slowly, trials},
     forecast::Forecast,
     grid::{Axis, Grid},
     play::play,

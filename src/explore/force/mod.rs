@@ -17,7 +17,7 @@ use std::{fmt, sync::Arc};
 
 use self::{chronicle::Chronicle, rehearsal::Rehearsal, script::Script};
 pub use self::{
-    near_misses::{Trial, trials},
+    near_misses::{Aim, Trial, trials},
     rehearsal::play_slowly,
 };
 use super::{Schedule, Stop, follow};

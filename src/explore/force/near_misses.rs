@@ -27,7 +27,7 @@ use crate::{
     explore::{Control, Exploration, Sampling, Schedule, Stop, in_order, map_in_order, play, standing::Standing},
     judge::{Violation, rules::UNREACHED},
     plan::Plan,
-    play::{Observation, Watcher},
+    play::{History, Observation, Watcher},
     releases::Component,
 };
 
@@ -45,6 +45,22 @@ pub struct Trial {
     pub why: String,
     /// The model's finding, unless it is a near miss or the ordinary schedule.
     pub predicted: Option<Violation>,
+    pub aim: Option<Aim>,
+}
+
+/// What a near miss is meant to bring about.
+#[derive(Clone, Debug)]
+pub struct Aim(Situation);
+
+impl Aim {
+    /// Whether a run on real binaries is known to have missed it. What a controller read cannot be seen there, nor
+    /// always which of a process's controllers wrote.
+    pub fn is_missed(&self, history: &History) -> bool {
+        let mut seen = Situations::default();
+        history.replay(&mut seen);
+        let unnamed = self.0.clone().by_any_controller();
+        matches!(self.0, Situation::Write { .. }) && !seen.0.contains(&self.0) && !seen.0.contains(&unnamed)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -95,6 +111,12 @@ impl Situation {
     fn of_read(actor: Actor, has_written: bool, Stale { key, seen, stored }: &Stale) -> Self {
         let [seen, stored] = [seen, stored].map(|it| Standing::of(it.as_ref()));
         Self::StaleRead { actor, kind: key.kind, has_written, seen, stored }
+    }
+
+    fn by_any_controller(mut self) -> Self {
+        let (Self::Write { actor, .. } | Self::StaleRead { actor, .. }) = &mut self;
+        actor.controller = "";
+        self
     }
 
     /// A write that only a precondition stopped is the nearest miss, and then a view that is wrong in what matters. A
@@ -203,9 +225,14 @@ fn near_misses(plan: &Arc<Plan>, sampling: &Sampling, count: usize, control: &Co
                 Some(runs.iter().filter(|run| run.is_superset(unusual)).count() as f64 / f64::from(SLOW_RUNS));
             continue;
         };
-        let why = unusual.difference(&covered).max_by_key(|it| it.weight()).map(|it| format!("near miss: {it}"));
+        let aim = unusual.difference(&covered).max_by_key(|it| it.weight());
         let forced = text::forced(plan, script, None, steadiness).ok();
-        chosen.extend(forced.zip(why).map(|(forced, why)| Trial { forced, why, predicted: None }));
+        chosen.extend(forced.zip(aim).map(|(forced, aim)| Trial {
+            forced,
+            why: format!("near miss: {aim}"),
+            predicted: None,
+            aim: Some(Aim(aim.clone())),
+        }));
         covered.append(unusual);
     }
     chosen
@@ -228,7 +255,7 @@ pub fn trials(
         match forced {
             Ok(forced) => {
                 let why = format!("the model breaks {}", violation.invariant);
-                trials.chosen.push(Trial { forced, why, predicted: Some(violation) });
+                trials.chosen.push(Trial { forced, why, predicted: Some(violation), aim: None });
             }
             Err(unforced) => trials.unforced.push((violation, unforced)),
         }
@@ -236,7 +263,12 @@ pub fn trials(
     let chosen = &mut trials.chosen;
     chosen.sort_by(|a, b| b.forced.steadiness.total_cmp(&a.forced.steadiness));
     let ordinary = text::forced(plan, &Script::default(), None, 1.0).ok();
-    chosen.extend(ordinary.map(|forced| Trial { forced, why: "the ordinary schedule".into(), predicted: None }));
+    chosen.extend(ordinary.map(|forced| Trial {
+        forced,
+        why: "the ordinary schedule".into(),
+        predicted: None,
+        aim: None,
+    }));
     let mut texts = BTreeSet::new();
     chosen.retain(|it| texts.insert(it.forced.scenario.source.text.clone()));
     if chosen.len() < count {
@@ -251,7 +283,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::{explore::Shard, plan::Scenario, scenario::Settings};
+    use crate::{api::Time, explore::Shard, plan::Scenario, play::Recorder, scenario::Settings};
 
     #[test]
     fn near_misses_follow_the_ordinary_schedule_and_each_forces_something_else() {
@@ -261,9 +293,16 @@ mod tests {
         let chosen = trials(&plan, &Exploration::default(), &sampling, 4, &Control::threads(1)).chosen;
         assert_eq!(Vec::from_iter(chosen.iter().map(|it| it.forced.added.is_empty())), [true, false, false, false]);
         assert_eq!(BTreeSet::from_iter(chosen.iter().map(|it| &it.why)).len(), 4);
-        for Trial { forced, .. } in chosen {
-            let outcome = play(&Plan::new(&forced.scenario, &Settings::default()).unwrap(), None, &mut ());
-            assert_eq!(forced.lapse(&outcome), None);
+        let history = |plan: &Arc<Plan>| {
+            let mut recorder = Recorder::default();
+            let outcome = play(plan, None, &mut recorder);
+            recorder.finish(Time::START, outcome)
+        };
+        assert!(chosen[1].aim.as_ref().unwrap().is_missed(&history(&plan)));
+        for Trial { forced, aim, .. } in chosen {
+            let history = history(&Plan::new(&forced.scenario, &Settings::default()).unwrap());
+            assert_eq!(forced.lapse(&history.outcome), None);
+            assert!(aim.is_none_or(|aim| !aim.is_missed(&history)));
         }
     }
 }
