@@ -34,8 +34,8 @@ use crate::{
 /// No more near misses than this are played in the model, however long the search for findings was.
 const MOST_CANDIDATES: u64 = 5_000;
 
-/// A near miss is played this many times with slow requests, and must come about in most.
-const SLOW_RUNS: u32 = 4;
+/// A near miss is played this many times with slow requests, and must come about in all, since a real run is costly.
+const SLOW_RUNS: u32 = 10;
 
 /// A scenario to play on real binaries.
 #[derive(Clone, Debug)]
@@ -205,7 +205,7 @@ fn near_misses(plan: &Arc<Plan>, sampling: &Sampling, count: usize, control: &Co
         || (),
         unusual,
         |at, unusual| {
-            left.push((&scripts[at as usize], unusual, None));
+            left.push((&scripts[at as usize], unusual, 0));
             true
         },
     );
@@ -216,17 +216,15 @@ fn near_misses(plan: &Arc<Plan>, sampling: &Sampling, count: usize, control: &Co
         };
         let best = (0..left.len()).rev().max_by_key(|at| worth(&left[*at])).filter(|at| worth(&left[*at]) > 0);
         let Some(best) = best else { break };
-        let (script, unusual, steadiness) = &mut left[best];
-        let Some(steadiness) = *steadiness else {
+        let (script, unusual, slow_runs) = &mut left[best];
+        if *slow_runs < SLOW_RUNS {
             // Only what also comes about with slow requests counts, so the candidate competes again with that.
-            let runs = Vec::from_iter((0..SLOW_RUNS).map(|seed| situations(plan, script, Some(seed), stop.extended())));
-            unusual.retain(|it| runs.iter().filter(|run| run.contains(it)).count() as u32 > SLOW_RUNS / 2);
-            *steadiness =
-                Some(runs.iter().filter(|run| run.is_superset(unusual)).count() as f64 / f64::from(SLOW_RUNS));
+            *unusual = &*unusual & &situations(plan, script, Some(*slow_runs), stop.extended());
+            *slow_runs += 1;
             continue;
-        };
+        }
         let aim = unusual.difference(&covered).max_by_key(|it| it.weight());
-        let forced = text::forced(plan, script, None, steadiness).ok();
+        let forced = text::forced(plan, script, None, 1.0).ok();
         chosen.extend(forced.zip(aim).map(|(forced, aim)| Trial {
             forced,
             why: format!("near miss: {aim}"),
