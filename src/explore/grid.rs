@@ -1,4 +1,4 @@
-//! The combinations of releases, gates and behaviours that a matrix runs.
+//! The combinations of releases, gates, behaviours and fields that a matrix runs.
 
 use std::str::FromStr;
 
@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     releases::{Component, Range},
-    scenario::Settings,
+    scenario::{
+        Settings,
+        edit::{self, Place},
+    },
 };
 
 /// A matrix may have this many cells.
@@ -15,7 +18,7 @@ const MOST_CELLS: u64 = 100_000;
 /// One thing that varies, with its values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Axis {
-    /// A component, `component:Gate`, or a behaviour.
+    /// A component, `component:Gate`, a behaviour, or the name of a [`Place`].
     pub name: String,
     pub values: Vec<String>,
     /// Its values are consecutive releases, so equal neighbours can be shown as a range.
@@ -26,7 +29,7 @@ impl FromStr for Axis {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, values) = text.split_once('=').unwrap_or((text, "all"));
+        let (name, values) = text.split_once('=').unwrap_or((text, if Place::is_named(text) { "" } else { "all" }));
         let (name, values) = (name.trim(), values.trim());
         let (values, folds) = match name.parse::<Component>() {
             Ok(component) if values == "all" || values.contains("..") => {
@@ -34,8 +37,8 @@ impl FromStr for Axis {
                 let releases = component.releases().into_iter().filter(|release| range.contains(*release));
                 (releases.map(|release| release.to_string()).collect(), !values.contains(','))
             }
-            Err(_) if values == "all" => (vec!["false".to_owned(), "true".to_owned()], false),
-            _ => (values.split(',').map(|value| value.trim().to_owned()).collect::<Vec<_>>(), false),
+            Err(_) if values == "all" && !Place::is_named(name) => (vec!["false".to_owned(), "true".to_owned()], false),
+            _ => (Vec::from_iter(edit::values(values).into_iter().map(String::from)), false),
         };
         if values.is_empty() {
             return Err(format!("{name} has no release in that range"));

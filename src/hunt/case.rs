@@ -130,8 +130,8 @@ impl HuntCase {
         format!("        \"{component}\": (version: {:?}{gates}{config}),\n", self.versions[&component])
     }
 
-    /// The gates and behaviours of the settings go into the text, so that the file stands alone. A title makes it a
-    /// file for people.
+    /// The gates, behaviours and fields of the settings go into the text, so that the file stands alone. A title
+    /// makes it a file for people.
     pub fn write(&self, settings: &Settings, title: Option<(&str, &str)>) -> Written {
         let (name, about) = title.unwrap_or(("hunt", ""));
         let mut text =
@@ -144,6 +144,7 @@ impl HuntCase {
                 Vec::from_iter(settings.behaviours.iter().filter(|(_, on)| **on == wanted).map(|(name, _)| name));
             text.extend((!names.is_empty()).then(|| format!("    {field}: {names:?},\n")));
         }
+        text.extend((!settings.fields.is_empty()).then(|| format!("    set: {:?},\n", settings.fields)));
         text += "    steps: [\n";
         let (mut lines, mut line) = (Vec::new(), text.lines().count() + 1);
         for step in &self.steps {

@@ -58,8 +58,8 @@ impl Scenario {
         Self { loaded, settings, controllers, webhooks, invariants }
     }
 
-    /// Changes a release (`kueue=0.8.2`), a gate (`apiserver:JobManagedBy=false`) or a behaviour
-    /// (`empty-update-churn=on`).
+    /// Changes a release (`kueue=0.8.2`), a gate (`apiserver:JobManagedBy=false`), a behaviour
+    /// (`empty-update-churn=on`) or a field (`clusterqueue/*:spec.queueingStrategy=StrictFIFO`).
     pub fn set(mut self, assignment: &str) -> Result<Self, Error> {
         self.settings.assign(assignment).map(|()| self).map_err(Error)
     }

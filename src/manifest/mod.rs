@@ -1,6 +1,7 @@
 //! Reads users' manifests: YAML or JSON, several documents, lists, and dumps of a cluster.
 
 mod coverage;
+mod edit;
 mod export;
 mod foreign;
 mod limits;
@@ -28,9 +29,10 @@ use serde_json::Value;
 
 pub use self::{
     coverage::{is_unset, mentions, runs_pods},
+    edit::FieldEdit,
     export::resubmit,
-    patch::check_patch,
-    path::{check_path, conditions},
+    patch::{DEEPEST, check_patch},
+    path::{check_path, conditions, path_parts},
 };
 use self::{reader::Reader, yaml::Yaml};
 use crate::{

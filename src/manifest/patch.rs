@@ -46,7 +46,7 @@ fn fragment(kind: Kind, operation: &PatchOperation) -> Value {
 }
 
 /// No field lies deeper than this.
-const DEEPEST: usize = 32;
+pub const DEEPEST: usize = 32;
 
 fn nest(shape: &str, parts: &[String], leaf: Value) -> Value {
     let Some((first, rest)) = parts.split_first() else { return leaf };

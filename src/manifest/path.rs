@@ -8,6 +8,14 @@ use crate::{
     input::Weight,
 };
 
+/// Splits `a.b[c].d` into its parts. What stands in brackets may have dots, as a label's name does.
+pub fn path_parts(path: &str) -> impl Iterator<Item = &str> {
+    path.split_inclusive(']').flat_map(|piece| {
+        let (dotted, bracketed) = piece.split_once('[').unwrap_or((piece, ""));
+        dotted.split('.').chain([bracketed.trim_end_matches(']')]).filter(|part| !part.is_empty())
+    })
+}
+
 /// What is wrong with a path into an object of this kind, in every release.
 pub fn check_path(kind: Kind, parts: &[&str]) -> Option<Remark> {
     if matches!(kind, Kind::Other(_)) {

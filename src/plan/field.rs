@@ -6,7 +6,7 @@ use super::target::Target;
 use crate::{
     api::{Typed, wire},
     events::Cluster,
-    manifest::{self, Remark},
+    manifest::{self, Remark, path_parts},
 };
 
 /// A field of an object and the value that it should have.
@@ -15,14 +15,6 @@ pub struct FieldTest {
     pub target: Target,
     path: String,
     wanted: Value,
-}
-
-/// Splits `a.b[c].d` into its parts. What stands in brackets may have dots, as a label's name does.
-fn parts(path: &str) -> impl Iterator<Item = &str> {
-    path.split_inclusive(']').flat_map(|piece| {
-        let (dotted, bracketed) = piece.split_once('[').unwrap_or((piece, ""));
-        dotted.split('.').chain([bracketed.trim_end_matches(']')]).filter(|part| !part.is_empty())
-    })
 }
 
 /// An item of a list is chosen by position, or by its `type` or `name`.
@@ -55,9 +47,9 @@ impl FieldTest {
         if !String::from_iter(path.matches(['[', ']'])).replace("[]", "").is_empty() {
             return Err(format!("the brackets of {path:?} do not match"));
         }
-        let path = if parts(path).next() == Some(roots[3]) { format!("status.{path}") } else { path.to_owned() };
+        let path = if path_parts(path).next() == Some(roots[3]) { format!("status.{path}") } else { path.to_owned() };
         let is_rootless = target.plain_key().is_some_and(|key| !wire::has_spec(key.kind));
-        if !parts(&path).next().is_some_and(|root| is_rootless || roots.contains(&root)) {
+        if !path_parts(&path).next().is_some_and(|root| is_rootless || roots.contains(&root)) {
             return Err(format!("{path:?} does not start with metadata, spec, status or conditions"));
         }
         Ok(Self { target, path, wanted: serde_json::from_str(value).unwrap_or_else(|_| value.into()) })
@@ -65,7 +57,7 @@ impl FieldTest {
 
     /// What is misspelt in its path.
     pub fn check_path(&self) -> Option<Remark> {
-        manifest::check_path(self.target.kind(), &Vec::from_iter(parts(&self.path)))
+        manifest::check_path(self.target.kind(), &Vec::from_iter(path_parts(&self.path)))
     }
 
     /// Whether it passes when there is no such object.
@@ -80,7 +72,7 @@ impl FieldTest {
             return (!wanted.is_null()).then(|| format!("{target} does not exist, but {path} should be {wanted}"));
         };
         let json = wire::encode(object, cluster.api_version(object.kind()));
-        let found = parts(path).fold(&json, child);
+        let found = path_parts(path).fold(&json, child);
         // A quantity is text in JSON, and a number in most people's minds.
         let is_equal = found == wanted
             || found.is_null() && is_zero(wanted)
@@ -109,7 +101,7 @@ mod tests {
             ["spec", "status", "conditions", "metadata", "labels", "a.b/c", ".", ".", "[", "]", "0", "-1", "é", " "];
         property::check(3_000, property::text_of(&PIECES, 8), |path| {
             if let Ok(test) = FieldTest::new("job/a".parse().unwrap(), &path, "1") {
-                let parts = Vec::from_iter(parts(&test.path));
+                let parts = Vec::from_iter(path_parts(&test.path));
                 prop_assert!(["metadata", "spec", "status"].contains(&parts[0]));
                 prop_assert!(parts.iter().all(|part| !part.contains(['[', ']'])));
                 test.check_path();

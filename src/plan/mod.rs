@@ -5,6 +5,7 @@
 mod budgets;
 mod cluster;
 pub mod dump;
+mod edit;
 pub mod field;
 pub mod generate;
 mod open;

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A scenario file, read and checked, before any settings are applied.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Scenario {
     pub source: Source,
     pub file: File,
@@ -33,6 +33,8 @@ pub struct Scenario {
     pub warnings: Vec<Warning>,
     /// It was saved in a witness, which nobody edits and which must go on opening, so its mistakes are only gaps.
     pub is_in_witness: bool,
+    /// What it was before its fields were [edited](Self::edited), if they were.
+    pub(super) as_written: Option<Arc<Self>>,
 }
 
 impl Scenario {
@@ -78,7 +80,19 @@ impl Scenario {
             termination: time(&pods.termination, default.termination)?,
             placement: pods.placement,
         };
-        Ok(Self { source, file, files, lifecycle, state, lines, rules, has_policies, warnings, is_in_witness: false })
+        Ok(Self {
+            source,
+            file,
+            files,
+            lifecycle,
+            state,
+            lines,
+            rules,
+            has_policies,
+            warnings,
+            is_in_witness: false,
+            as_written: None,
+        })
     }
 
     pub fn name(&self) -> &str {

@@ -69,6 +69,7 @@ impl Plan {
         settings: &Settings,
         extensions: &Extensions,
     ) -> Result<Arc<Self>, InputError> {
+        let scenario = &scenario.edited(settings)?;
         let mut cluster = Cluster::new(scenario, settings)?;
         let mut plan = Self {
             scenario: scenario.clone(),

@@ -51,6 +51,9 @@ pub struct File {
     pub with: Vec<String>,
     #[serde(default)]
     pub without: Vec<String>,
+    /// Edits of its objects, configurations and loads, as `--set` takes them.
+    #[serde(default)]
+    pub set: BTreeMap<String, String>,
     /// Dumps whose objects are stored, as they are, before any controller starts.
     #[serde(default)]
     pub state: Vec<String>,

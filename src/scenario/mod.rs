@@ -1,6 +1,7 @@
 //! The scenario file as it is written, and the settings that change it from outside.
 
 pub mod budget;
+pub mod edit;
 mod fields;
 pub mod format;
 mod keys;

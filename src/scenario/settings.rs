@@ -1,10 +1,13 @@
-//! Changes to a scenario's releases, gates and behaviours, from outside its file.
+//! Changes to a scenario's releases, gates, behaviours and fields, from outside its file.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::is_default;
+use super::{
+    edit::{self, Place},
+    format::is_default,
+};
 use crate::{
     input::suggestion,
     releases::{self, Behaviour, Component, Gate},
@@ -25,6 +28,9 @@ pub struct Settings {
     /// Manifests of admission policies, by file name, which are stored before the first step.
     #[serde(skip_serializing_if = "is_default")]
     pub policies: BTreeMap<String, String>,
+    /// A value for each [`Place`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub fields: BTreeMap<String, String>,
 }
 
 pub fn behaviour(name: &str) -> Result<&'static Behaviour, String> {
@@ -50,13 +56,16 @@ fn switch(text: &str) -> Result<bool, String> {
 }
 
 impl Settings {
-    /// Takes in `kueue=0.8.2`, `apiserver:Gate=true` or `behaviour=off`.
+    /// Takes in `kueue=0.8.2`, `apiserver:Gate=true`, `behaviour=off`, or a value for a [`Place`].
     pub fn assign(&mut self, assignment: &str) -> Result<(), String> {
         let (name, value) = assignment.split_once('=').ok_or_else(|| {
             format!("{assignment:?} is not like kueue=0.8.2, apiserver:JobManagedBy=true or empty-update-churn=off")
         })?;
         let (name, value) = (name.trim(), value.trim());
-        if let Some((component, gate_name)) = name.split_once(':') {
+        if Place::is_named(name) {
+            edit::check(name, value)?;
+            self.fields.insert(name.into(), edit::named(value).1.into());
+        } else if let Some((component, gate_name)) = name.split_once(':') {
             gate(component.parse()?, gate_name)?;
             self.gates.insert(name.into(), switch(value)?);
         } else if name.parse::<Component>().is_err() && switch(value).is_ok() {
@@ -71,6 +80,7 @@ impl Settings {
     /// Adds the other's entries, which win.
     pub fn merged(mut self, other: &Self) -> Self {
         self.set.extend(other.set.clone());
+        self.fields.extend(other.fields.clone());
         self.gates.extend(other.gates.clone());
         self.policies.extend(other.policies.clone());
         self.behaviours.extend(other.behaviours.clone());
@@ -83,6 +93,10 @@ impl Settings {
         let gates = self.gates.iter().map(|(gate, on)| format!("--gate {gate}={on}"));
         let switch = |(name, on): (&String, &bool)| format!("--with{} {name}", if *on { "" } else { "out" });
         let policies = self.policies.keys().map(|file| format!("--policy {file}"));
-        set.chain(gates).chain(self.behaviours.iter().map(switch)).chain(policies).collect()
+        let fields = self
+            .fields
+            .iter()
+            .map(|(name, value)| format!("--set {}", shlex::try_quote(&format!("{name}={value}")).unwrap_or_default()));
+        set.chain(gates).chain(self.behaviours.iter().map(switch)).chain(policies).chain(fields).collect()
     }
 }

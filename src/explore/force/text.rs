@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The fields that are written anew. `expect` and `budgets` tell of the ordinary schedule, and are left out.
-const REPLACED: [&str; 8] = ["cluster", "with", "without", "steps", "accept", "files", "expect", "budgets"];
+const REPLACED: [&str; 9] = ["cluster", "with", "without", "set", "steps", "accept", "files", "expect", "budgets"];
 
 const MARK: &str = " // forces the order";
 
@@ -28,7 +28,7 @@ pub fn forced(plan: &Plan, script: &Script, finding: Option<&Violation>, steadin
     let mut text = format!("{}Scenario(\n", &source.text[..source.text.len() - source.body().len()]);
     let kept = source.fields().into_iter().filter(|(name, _)| !REPLACED.contains(&name.as_str()));
     text.extend(kept.map(|(name, value)| format!("    {name}: {value},\n")));
-    text += &[cluster(plan), behaviours(plan), "    steps: [\n".into()].concat();
+    text += &[cluster(plan), behaviours(plan), edits(plan), "    steps: [\n".into()].concat();
     text.extend(plan.settings.policies.values().map(|policy| format!("        Create({}),\n", raw_string(policy))));
     let mut added = Vec::new();
     for step in script.merge(plan) {
@@ -84,6 +84,10 @@ fn behaviours(plan: &Plan) -> String {
     let all = BTreeMap::from_iter(own.chain(plan.settings.behaviours.iter().map(|(name, on)| (name, *on))));
     let names = |wanted| all.iter().filter(move |(_, on)| **on == wanted).map(|(name, _)| format!("{name:?}"));
     field("with", ['[', ']'], names(true)) + &field("without", ['[', ']'], names(false))
+}
+
+fn edits(plan: &Plan) -> String {
+    field("set", ['{', '}'], plan.scenario.file.set.iter().map(|(name, value)| format!("{name:?}: {value:?}")))
 }
 
 fn accepted(plan: &Plan, finding: Option<&Violation>) -> String {

@@ -7,18 +7,19 @@ use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashSet;
 
 use super::{
+    CLASS_LABEL,
     sketch::{Press, Sketch, priority_class},
     spread::Spread,
     throttle::throttle,
     units::{Unit, Value},
 };
 use crate::{
-    api::{Key, Object, Str, WorkloadPriorityClass, digest, text},
-    manifest::Document,
-    scenario::load::Client,
+    api::{Key, Object, Str, Typed, WorkloadPriorityClass, digest, text},
+    manifest::{Document, FieldEdit},
+    scenario::{edit::ObjectPattern, load::Client},
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Class {
     pub name: Str,
     pub template: Document,
@@ -28,7 +29,7 @@ pub struct Class {
     pub spreads: Vec<(Unit, Spread)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum JobSource {
     /// `streams` run side by side, and each has `count` jobs.
     Drawn {
@@ -46,11 +47,13 @@ const PRIORITY_CLASS_VERSION: &str = "kueue.x-k8s.io/v1beta1";
 pub type Arrival = (Duration, Object);
 
 /// A `Load` step, ready to run.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Load {
     seed: u64,
     client: Option<Client>,
     classes: Vec<Class>,
+    /// What is set in its objects once they have been drawn.
+    edits: Vec<(ObjectPattern, FieldEdit)>,
     /// The arrivals under the scenario's own seed, which every schedule of a search shares.
     own: Arc<[Arrival]>,
     /// An object of each sort that it creates.
@@ -71,17 +74,81 @@ impl Load {
             samples.extend(batch.jobs.last().map(|job| sample(job, class.template.api_version)));
             samples.extend(batch.priority_classes.last().map(|it| sample(it, PRIORITY_CLASS_VERSION.into())));
         }
-        Self { seed, client, classes, own: batch.in_order(client), samples, weight }
+        Self { seed, client, classes, edits: Vec::new(), own: batch.in_order(client), samples, weight }
     }
 
     /// In order of time. A `variation` other than 0 gives other draws.
     pub fn arrivals(&self, variation: u64) -> Arc<[Arrival]> {
-        if variation == 0 {
-            return self.own.clone();
-        }
+        if variation == 0 { self.own.clone() } else { self.draw(variation) }
+    }
+
+    fn draw(&self, variation: u64) -> Arc<[Arrival]> {
         let mut batch = Batch::default();
         self.classes.iter().for_each(|class| batch.add(class, &class.sketches(self.seed, variation)));
+        for (objects, edit) in &self.edits {
+            let all = batch.jobs.iter_mut().chain(&mut batch.priority_classes).map(|(_, object)| object);
+            for object in all.filter(|object| objects.matches(object)) {
+                // The edit was checked on the jobs of the scenario's own seed, and others differ only in amounts.
+                if let Ok(Some(edited)) = edit.applied(object, &self.document(object).api_version) {
+                    *object = edited;
+                }
+            }
+        }
         batch.in_order(self.client)
+    }
+
+    /// One of its objects, with the file and the API version of its template.
+    fn document(&self, object: &Object) -> Document {
+        let class = self.classes.iter().find(|class| object.meta().labels.get(CLASS_LABEL) == Some(&class.name));
+        let sample = self.samples.iter().find(|sample| sample.object.kind() == object.kind());
+        let own = class.map(|class| &class.template).or(sample).unwrap_or(&self.classes[0].template);
+        Document { object: object.clone(), ..own.clone() }
+    }
+
+    /// Takes an edit for the objects of every seed. `apply` makes it in one, and says whether it applied.
+    pub fn edit(
+        &mut self,
+        edit: (ObjectPattern, FieldEdit),
+        apply: &mut dyn FnMut(&mut Document) -> Result<bool, String>,
+    ) -> Result<(), String> {
+        let (mut own, mut example) = (self.own.to_vec(), None);
+        for (_, object) in own.iter_mut().filter(|(_, object)| edit.0.matches(object)) {
+            let mut document = self.document(object);
+            if apply(&mut document)? {
+                let [before, after] =
+                    [&*object, &document.object].map(|it| it.as_job().map_or(0, |it| it.pods_wanted()));
+                self.weight = self.weight.saturating_add((after - before).max(0).unsigned_abs() / 2);
+                *object = document.object.clone();
+                example = Some(document);
+            }
+        }
+        self.samples.iter_mut().try_for_each(|sample| apply(sample).map(drop))?;
+        self.samples.extend(example);
+        self.own = own.into();
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    /// The classes whose jobs do not all arrive at once.
+    pub fn paced_classes(&self) -> impl Iterator<Item = Str> {
+        let is_paced = |class: &&Class| match &class.source {
+            JobSource::Drawn { pauses, .. } => !pauses.is_zero(),
+            JobSource::Trace(rows) => rows.iter().any(|row| !row.at.is_zero()),
+        };
+        self.classes.iter().filter(is_paced).map(|class| class.name)
+    }
+
+    /// Makes the jobs of one class, or of all, arrive more often by a factor.
+    pub fn intensify(&mut self, name: Option<&str>, factor: f64) {
+        for class in self.classes.iter_mut().filter(|class| name.is_none_or(|name| class.name == name)) {
+            match &mut class.source {
+                JobSource::Drawn { pauses, .. } => pauses.shorten(factor),
+                JobSource::Trace(rows) => rows.iter_mut().for_each(|row| {
+                    row.at = Duration::from_micros((row.at.as_micros() as f64 / factor) as u64);
+                }),
+            }
+        }
+        self.own = self.draw(0);
     }
 }
 
@@ -146,6 +213,7 @@ impl Class {
             let rng = &mut rng(unit.field());
             sketches.iter_mut().for_each(|sketch| sketch.fill(*unit, spread.draw(rng)));
         }
+        sketches.iter_mut().for_each(Sketch::share_totals);
         sketches
     }
 }

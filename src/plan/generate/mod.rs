@@ -18,6 +18,10 @@ pub use self::{
     class::{Arrival, Load},
     compile::Made,
 };
+pub use crate::controllers::kubelet::RUNTIME;
+
+/// The label that gives a generated job's class.
+pub const CLASS_LABEL: &str = "reconsim/class";
 
 /// How many jobs the `Load` steps of one scenario may make, and how many objects its `Queues` steps.
 const MOST_JOBS: u64 = 1_000_000;

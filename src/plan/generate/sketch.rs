@@ -23,6 +23,8 @@ pub struct Sketch {
     pub runtime: Option<Duration>,
     /// For each Pod.
     pub requests: ResourceList,
+    /// For all its Pods together, until they are [shared out](Self::share_totals).
+    pub totals: ResourceList,
 }
 
 impl Sketch {
@@ -35,6 +37,23 @@ impl Sketch {
             Unit::Priority => self.priority = self.priority.or(Some(value)),
             Unit::Resource(name) if self.requests.contains(&name) => {}
             Unit::Resource(name) => self.requests.insert(name, Quantity::of(&name, number)),
+        }
+    }
+
+    /// Divides the totals among its Pods, or gives them to one. No Pod can have part of a device, so the job gets the
+    /// most Pods that can share its devices evenly, and asks for no more than the trace says.
+    pub fn share_totals(&mut self) {
+        let totals = std::mem::take(&mut self.totals);
+        let is_even = |pods: &i32| {
+            totals.iter().all(|(name, it)| !name.contains('/') || it.amount(&name) % i64::from(*pods) == 0)
+        };
+        let Some(pods) = (1..=self.pods.unwrap_or(1)).rev().find(is_even).filter(|_| !totals.is_empty()) else {
+            return;
+        };
+        self.pods = Some(pods);
+        for (name, total) in totals.iter() {
+            let each = total.amount(&name).unsigned_abs().div_ceil(pods.unsigned_abs().into());
+            self.requests.insert(name, Quantity::of(&name, each as i64));
         }
     }
 }

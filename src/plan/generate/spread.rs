@@ -68,6 +68,25 @@ impl Spread {
         Ok(Self { unit, law: Law::OneOf(values, weights), grain: 1 })
     }
 
+    /// Whether every pause is zero.
+    pub fn is_zero(&self) -> bool {
+        matches!(&self.law, Law::OneOf(values, _) if values.iter().all(|value| value.number() == Some(0)))
+    }
+
+    /// Divides the pauses that [`Self::pauses`] gave, as the same change to their `arrivals` would.
+    pub fn shorten(&mut self, factor: f64) {
+        let divided = |micros: i64| (micros as f64 / factor).round() as i64;
+        match &mut self.law {
+            Law::OneOf(values, _) => {
+                values.iter_mut().for_each(|it| {
+                    *it = Value::Number(divided(it.number().unwrap_or_default()).min(*self.unit.range().end()))
+                });
+            }
+            Law::Exponential(mean) => *mean = divided(*mean).max(1),
+            Law::Uniform(..) | Law::LogUniform(..) | Law::LogNormal(..) => unreachable!("no `arrivals` has this law"),
+        }
+    }
+
     /// Whether it can give a name rather than a number.
     pub fn has_names(&self) -> bool {
         matches!(&self.law, Law::OneOf(values, _) if values.iter().any(|value| value.number().is_none()))
