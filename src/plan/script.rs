@@ -208,7 +208,9 @@ impl<'a> Compiler<'a> {
             }
             ScenarioStep::When(when, steps) => Op::When(when.clone(), self.lines(steps, &Source::inner_steps(text))?),
             ScenarioStep::AnyOrder(steps) => Op::AnyOrder(self.lines(steps, &Source::inner_steps(text))?),
-            ScenarioStep::Queues { template, count, cohorts } => self.queues(template, *count, *cohorts, text)?,
+            ScenarioStep::Queues { template, count, trace, cohorts } => {
+                self.queues(template, *count, trace.as_ref(), *cohorts, text)?
+            }
             ScenarioStep::Nodes { template, levels, hosts } => self.nodes(template, levels, *hosts, text)?,
             ScenarioStep::Load { seed, client, classes } => self.load(*seed, *client, classes, text)?,
             _ => self.plain(step).map_err(|message| self.error(text, message))?,

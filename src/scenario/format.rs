@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     budget::Budget,
-    load::{Class, Client},
+    load::{Class, Client, Trace},
 };
 use crate::{apiserver::Propagation, controllers::placement::Placement, events::Fault};
 
@@ -184,7 +184,9 @@ pub enum ScenarioStep {
     AnyOrder(Vec<ScenarioStep>),
     Queues {
         template: String,
-        count: u64,
+        count: Option<u64>,
+        /// Instead of `count`: one copy for each tenant in this.
+        trace: Option<Trace>,
         cohorts: Option<u64>,
     },
     Nodes {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Load, MOST_JOBS,
+    CLASS_LABEL, Load, MOST_JOBS,
     class::{Class, JobSource},
     nodes, queues,
     spread::Spread,
@@ -19,10 +19,12 @@ use crate::{
     kinds,
     manifest::{self, Document},
     plan::script::{Ask, Compiler, Handling, Op},
-    scenario::load::{self, Arrivals, Client},
+    scenario::{
+        load::{self, Arrivals, Client, Trace},
+        source::Named,
+    },
 };
 
-const CLASS_LABEL: &str = "reconsim/class";
 /// Leaves room for a number in the 63 characters of a Job's name.
 const LONGEST_NAME: usize = 55;
 
@@ -30,6 +32,8 @@ const LONGEST_NAME: usize = 55;
 #[derive(Default)]
 pub struct Made {
     queues: Vec<Key>,
+    /// The LocalQueue of each tenant of a trace.
+    tenants: FxHashMap<String, Key>,
     classes: FxHashSet<Str>,
     jobs: u64,
 }
@@ -76,9 +80,30 @@ impl Made {
 }
 
 impl Compiler<'_> {
-    pub fn queues(&mut self, template: &str, count: u64, cohorts: Option<u64>, text: &str) -> Result<Op, InputError> {
-        let documents = queues::copies(&self.template(template, text)?, count, cohorts);
+    pub fn queues(
+        &mut self,
+        template: &str,
+        count: Option<u64>,
+        trace: Option<&Trace>,
+        cohorts: Option<u64>,
+        text: &str,
+    ) -> Result<Op, InputError> {
+        let (template, tenants) =
+            (self.template(template, text)?, trace.map(|trace| self.tenants(trace, text)).transpose()?);
+        let documents = match (count, &tenants) {
+            (Some(count), None) => queues::copies(&template, count, |number| number.to_string(), cohorts),
+            (None, Some(_)) if template.iter().filter(|it| it.object.kind() == Kind::LocalQueue).count() != 1 => {
+                Err("the template for a tenant's queues needs just one LocalQueue".into())
+            }
+            (None, Some(tenants)) => {
+                let suffixes = queues::suffixes(tenants);
+                queues::copies(&template, tenants.len() as u64, |number| suffixes[number as usize - 1].clone(), cohorts)
+            }
+            _ => Err("Queues has one of `count` and `trace`".into()),
+        };
         let documents = documents.map_err(|message| self.error(text, message))?;
+        let local = documents.iter().map(|it| it.object.key()).filter(|key| key.kind == Kind::LocalQueue);
+        self.made.tenants.extend(tenants.into_iter().flatten().zip(local));
         self.made.note(&documents);
         Ok(Op::Ask(Ask::Create(documents.into()), Handling::default()))
     }
@@ -92,6 +117,18 @@ impl Compiler<'_> {
     ) -> Result<Op, InputError> {
         let documents = nodes::site(&self.template(template, text)?, levels, hosts);
         Ok(Op::Ask(Ask::Create(documents.map_err(|message| self.error(text, message))?.into()), Handling::default()))
+    }
+
+    fn trace_file(&self, options: &Trace) -> Result<Named, String> {
+        trace::check(options)?;
+        Ok(self.files.read(&options.file)?.swap_remove(0))
+    }
+
+    fn tenants(&mut self, options: &Trace, text: &str) -> Result<Vec<String>, InputError> {
+        let file = self.trace_file(options).map_err(|message| self.error(text, message))?;
+        let tenants = trace::tenants(&file, options)?;
+        self.read.insert(file.name, file.text);
+        Ok(tenants)
     }
 
     pub fn load(
@@ -146,12 +183,22 @@ impl Compiler<'_> {
                 return Err(refuse("a trace has its own arrivals, so leave out `arrivals` and `per_queue`".into()));
             }
             Some(options) => {
-                trace::check(options).map_err(refuse)?;
-                let file = self.files.read(&options.file).map_err(refuse)?.swap_remove(0);
-                let (known, most) = (&self.made.queues, written.count.unwrap_or(u64::MAX));
-                let wanted = trace::Wanted { options, queues: &queues, known, is_bare, most };
-                let rows = trace::read(&file.path, &file.text, &wanted, &mut self.warnings)?;
-                self.read.insert(file.name, file.text);
+                let (file, most) = (self.trace_file(options).map_err(refuse)?, written.count.unwrap_or(u64::MAX));
+                let companion = trace::companion(&options.file).and_then(|name| self.files.read(&name).ok()?.pop());
+                let (known, tenants, has_runtime) = (&self.made.queues, &self.made.tenants, written.runtime.is_some());
+                let reads_tenants = queues.is_empty() && !tenants.is_empty();
+                let wanted = trace::Wanted {
+                    options,
+                    queues: &queues,
+                    known,
+                    is_bare,
+                    most,
+                    tenants,
+                    reads_tenants,
+                    has_runtime,
+                };
+                let rows = trace::read(&file, companion.as_ref(), &wanted, &mut self.warnings)?;
+                self.read.extend([file].into_iter().chain(companion).map(|file| (file.name, file.text)));
                 JobSource::Trace(rows)
             }
         };

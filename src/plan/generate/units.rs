@@ -8,7 +8,7 @@ use crate::{
     scenario::limits,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
     Pods,
     /// In microseconds.

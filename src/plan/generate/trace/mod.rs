@@ -1,11 +1,19 @@
-//! Reads job traces: CSV as spreadsheets save it, and the Standard Workload Format.
+//! Reads job traces: CSV as spreadsheets save it and as traces are published, the Standard Workload Format, and the
+//! logs of kueue-optimizer.
 
 mod cells;
 mod columns;
 mod instants;
+mod layouts;
 mod rows;
+#[cfg(test)]
+mod tests;
+mod workflows;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use rustc_hash::FxHashMap;
 
@@ -22,9 +30,9 @@ use super::{
     units::{Unit, Value},
 };
 use crate::{
-    api::Key,
+    api::{Key, Quantity},
     input::{InputError, Warning, Weight, suggestion},
-    scenario::{limits, load::Trace},
+    scenario::{limits, load::Trace, source::Named},
 };
 
 /// What a class wants of its trace.
@@ -38,6 +46,81 @@ pub struct Wanted<'a> {
     pub is_bare: bool,
     /// Later rows are not read.
     pub most: u64,
+    /// The LocalQueue of each tenant that a `Queues` step has made one for.
+    pub tenants: &'a FxHashMap<String, Key>,
+    pub reads_tenants: bool,
+    /// The class draws a runtime for a job that has none.
+    pub has_runtime: bool,
+}
+
+/// The tenant of a job whose cell is empty.
+const NO_TENANT: &str = "unknown";
+
+/// The name of a file that may go with a trace's own.
+pub fn companion(file: &str) -> Option<String> {
+    let folder = file.rfind('/').map_or("", |at| &file[..=at]);
+    workflows::is_log(file).then(|| format!("{folder}{}", workflows::EXECUTIONS))
+}
+
+fn located(file: &Named) -> impl Fn(rows::Fault) -> InputError + Copy {
+    |(line, message)| InputError::new(&file.path, Some(line), message)
+}
+
+fn open<'a>(file: &'a Named, companion: Option<&Named>, wanted: &Wanted) -> Result<Rows<'a>, InputError> {
+    let rows = if workflows::is_log(&file.path) {
+        let runtimes = companion.map(|it| workflows::runtimes(&it.text).map_err(located(it))).transpose()?;
+        workflows::rows(&file.text, wanted, runtimes.unwrap_or_default())
+    } else if file.path.to_lowercase().ends_with(".swf") {
+        rows::swf(&file.text, wanted)
+    } else {
+        rows::csv(&file.path, &file.text, wanted)
+    };
+    rows.map_err(located(file))
+}
+
+fn tenant(cell: Option<&str>) -> &str {
+    cell.map(str::trim).filter(|cell| !cell.is_empty()).unwrap_or(NO_TENANT)
+}
+
+/// The tenants of a trace's jobs, each once and in order of name.
+pub fn tenants(file: &Named, options: &Trace) -> Result<Vec<String>, InputError> {
+    let (queues, known, tenants) = (&[][..], &[][..], &FxHashMap::default());
+    let wanted = Wanted {
+        options,
+        queues,
+        known,
+        is_bare: false,
+        most: u64::MAX,
+        tenants,
+        reads_tenants: true,
+        has_runtime: true,
+    };
+    let rows = open(file, None, &wanted)?;
+    let Some(column) = rows.columns.iter().find(|column| column.field == Field::Tenant) else {
+        let message = "none of the columns is \"tenant\"; name it with `columns: {\"tenant\": \"TITLE\"}`";
+        return Err(located(file)((1, message.into())));
+    };
+    let mut names = BTreeSet::new();
+    for row in rows.rest {
+        let Row { cells, role, .. } = row.map_err(located(file))?;
+        names.extend(matches!(role, Role::Job | Role::Numbered).then(|| tenant(cells.get(column.index)).to_owned()));
+    }
+    let mut names = Vec::from_iter(names);
+    alphanumeric_sort::sort_str_slice(&mut names);
+    Ok(names)
+}
+
+/// Says which columns are read or are not, and which rows are left out.
+fn notes(path: &str, rows: &Rows, roles: BTreeMap<Role, (usize, usize)>) -> Vec<Warning> {
+    let read = || Vec::from_iter(rows.columns.iter().map(|column| format!("{:?}", column.title))).join(", ");
+    let layout = rows.layout.map(|name| (None, format!("this is read as {name}, from {}", read())));
+    let unread =
+        (!rows.unread.is_empty()).then(|| (None, format!("these columns are not read: {}", rows.unread.join(", "))));
+    let left_out = roles.into_iter().filter_map(|(role, (line, count))| {
+        Some((Some(line), format!("rows like this one, {count} in all, are {}", role.note()?)))
+    });
+    let all = layout.into_iter().chain(unread).chain(left_out);
+    all.map(|(line, message)| Warning::new(path, line, message).weighing(Weight::Note)).collect()
 }
 
 /// Checks what can be checked without the file.
@@ -55,32 +138,37 @@ pub fn check(options: &Trace) -> Result<(), String> {
 }
 
 /// The jobs of a trace, in the order of the file. The first to be submitted is at time 0.
-pub fn read(path: &str, text: &str, wanted: &Wanted, warnings: &mut Vec<Warning>) -> Result<Vec<Sketch>, InputError> {
-    let refuse = |(line, message): (usize, String)| InputError::new(path, Some(line), message);
-    let is_swf = path.to_lowercase().ends_with(".swf");
-    let mut rows = if is_swf { rows::swf(text, wanted) } else { rows::csv(text, wanted.options) }.map_err(refuse)?;
+pub fn read(
+    file: &Named,
+    companion: Option<&Named>,
+    wanted: &Wanted,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Sketch>, InputError> {
+    let (path, refuse, mut rows) = (&file.path, located(file), open(file, companion, wanted)?);
+    // A published trace has jobs that outlast it, which would never end.
+    let has_found_end =
+        rows.columns.iter().any(|it| it.field == Field::End) && !wanted.options.columns.contains_key("end");
+    let tells_runtimes = rows.columns.iter().any(|it| it.field == Field::Amount(Unit::Time)) && rows.layout.is_some();
+    let needs_runtime = !wanted.has_runtime && (has_found_end || tells_runtimes);
     let mut reader = Reader::new(wanted, &rows);
     // For each role, the line of its first row and the number of them.
     let (mut jobs, mut roles) = (Vec::new(), BTreeMap::new());
     while (jobs.len() as u64) < wanted.most
         && let Some(row) = rows.rest.next()
     {
-        let Row { line, cells, role } = row.map_err(refuse)?;
+        let Row { line, cells, mut role } = row.map_err(refuse)?;
         if jobs.len() as u64 == MOST_JOBS {
             return Err(refuse((line, too_many_jobs())));
         }
         if matches!(role, Role::Job | Role::Numbered) {
-            jobs.push((line, reader.job(&rows.columns, &cells).map_err(|message| refuse((line, message)))?));
+            match reader.job(&rows.columns, &cells).map_err(|message| refuse((line, message)))? {
+                (_, Sketch { runtime: None, .. }) if needs_runtime => role = Role::Endless,
+                job => jobs.push((line, job)),
+            }
         }
         roles.entry(role).or_insert((line, 0)).1 += 1;
     }
-    let mut note = |line, message| warnings.push(Warning::new(path, line, message).weighing(Weight::Note));
-    (!rows.unread.is_empty()).then(|| note(None, format!("these columns are not read: {}", rows.unread.join(", "))));
-    for (role, (line, count)) in roles {
-        role.note()
-            .into_iter()
-            .for_each(|what| note(Some(line), format!("rows like this one, {count} in all, are {what}")));
-    }
+    warnings.extend(notes(path, &rows, roles));
     let first = jobs.iter().map(|(_, (submit, _))| *submit).min();
     let first = first.ok_or_else(|| InputError::new(path, None, "the trace has no jobs"))?;
     reader.instants.doubt().map_or(Ok(()), |doubt| Err(refuse((jobs[0].0, doubt))))?;
@@ -125,6 +213,11 @@ impl<'a> Reader<'a> {
                     (Field::End, Some(text)) => end = Some(instant(text)?),
                     (Field::Queue, Some(text)) => sketch.queue = Some(self.queue(text, namespace)?),
                     (Field::Amount(unit), Some(text)) => sketch.fill(unit, self.amount(unit, text, column.suffix)?),
+                    (Field::Total(name), Some(text)) => {
+                        let amount = self.amount(Unit::Resource(name), text, column.suffix)?.number();
+                        sketch.totals.insert(name, Quantity::of(&name, amount.unwrap_or_default()));
+                    }
+                    (Field::Tenant, _) => sketch.queue = Some(self.tenant(tenant(cells.get(column.index)))?),
                     (Field::Namespace, _) | (_, None) => {}
                 }
                 Ok(())
@@ -160,6 +253,13 @@ impl<'a> Reader<'a> {
             Value::Name(name) if self.wanted.is_bare => Err(format!("a bare Workload takes a number, not {name:?}")),
             value => Ok(value),
         }
+    }
+
+    fn tenant(&self, name: &str) -> Result<Key, String> {
+        let found = self.wanted.tenants.get(name).copied();
+        found.ok_or_else(|| {
+            format!("{name:?} has no queue; an earlier `Queues(template: .., trace: ..)` makes one for each tenant")
+        })
     }
 
     fn queue(&self, name: &str, namespace: Option<&str>) -> Result<Key, String> {

@@ -1,14 +1,17 @@
 //! Splits the text of a trace into rows of cells.
 
+use std::collections::BTreeMap;
+
 use csv::{ReaderBuilder, StringRecord};
 
 use super::{
-    Trace, Unit, Wanted, cells,
+    Unit, Wanted, cells,
     columns::{self, Column, Field},
+    layouts::{self, Cells, Layout, Source},
 };
 
 /// A line number, and what is wrong there.
-type Fault = (usize, String);
+pub type Fault = (usize, String);
 
 pub struct Row {
     pub line: usize,
@@ -26,6 +29,8 @@ pub enum Role {
     Comment,
     /// The record of a cancelled job, or of one part of a job.
     Unrun,
+    /// A job with no runtime, in a trace that tells runtimes.
+    Endless,
 }
 
 impl Role {
@@ -38,6 +43,7 @@ impl Role {
             Self::Header => "left out, since they repeat the header",
             Self::Comment => "left out, since they begin with #",
             Self::Unrun => "left out, since they are not whole jobs that ran",
+            Self::Endless => "left out, since they have no runtime and the class gives none",
         })
     }
 }
@@ -47,6 +53,8 @@ pub struct Rows<'a> {
     /// The titles of the other columns.
     pub unread: Vec<String>,
     pub delimiter: u8,
+    /// The name of the published layout that it was read as.
+    pub layout: Option<&'static str>,
     pub rest: Box<dyn Iterator<Item = Result<Row, Fault>> + 'a>,
 }
 
@@ -68,24 +76,70 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, &str, Stri
     all.filter(|(.., record)| !record.as_slice().trim().is_empty())
 }
 
-/// The header is the early row, under any delimiter, with the most titles of fields.
-pub fn csv<'a>(text: &'a str, options: &Trace) -> Result<Rows<'a>, Fault> {
+/// The header is the early row, under any delimiter, with the most titles of fields. Its line is 0 if the file has none.
+fn header(path: &str, text: &str, chosen: &BTreeMap<String, String>) -> Result<(u8, usize, StringRecord), Fault> {
     let candidates = [b',', b';', b'\t', b'|'].into_iter().flat_map(|delimiter| {
         records(text, delimiter).take(PREAMBLE).map(move |(line, _, row)| (delimiter, line, row))
     });
-    let score = |row: &StringRecord| std::cmp::Reverse((columns::known(row.iter(), &options.columns), row.len()));
+    let score = |row: &StringRecord| {
+        std::cmp::Reverse((Layout::of(row).is_some(), columns::known(row.iter(), chosen), row.len()))
+    };
     let (delimiter, line, titles) =
         candidates.min_by_key(|(.., row)| score(row)).ok_or((1, "the trace has no jobs".to_owned()))?;
-    let trimmed = Vec::from_iter(titles.iter().map(str::trim));
-    let columns = columns::find(&trimmed, &options.columns).map_err(|message| (line, message))?;
+    if titles.len() == 1 && text.lines().nth(1).is_some_and(|line| line.contains("-- --")) {
+        return Err((1, "these columns are padded and may be cut short; run sacct with --parsable2".into()));
+    }
+    let missing = layouts::missing_header(path).filter(|_| Layout::of(&titles).is_none());
+    Ok(missing.map_or((delimiter, line, titles), |titles| (delimiter, 0, titles)))
+}
+
+/// The layout of a published trace, unless the class chooses a column for the Pods or for a resource itself.
+fn layout(titles: &StringRecord, chosen: &BTreeMap<String, String>) -> Option<&'static Layout> {
+    let named = chosen.iter().filter(|(_, title)| !title.is_empty()).filter_map(|(name, _)| Field::named(name).ok());
+    let is_own = named.map(Field::subject).any(|field| matches!(field, Field::Amount(Unit::Pods | Unit::Resource(_))));
+    Layout::of(titles).filter(|_| !is_own)
+}
+
+/// Adds the layout's columns for the fields that the class says nothing of.
+fn with_layout(
+    mut chosen: BTreeMap<String, String>,
+    layout: &Layout,
+    titles: &StringRecord,
+) -> BTreeMap<String, String> {
+    let subject = |name: &str| Field::named(if name == "end" { "runtime" } else { name }).map(Field::subject).ok();
+    let own = Vec::from_iter(chosen.keys().map(|name| subject(name)));
+    for (name, source) in layout.fields.iter().filter(|(name, _)| !own.contains(&subject(name))) {
+        let title = match source {
+            Source::Titled([]) => Some(""),
+            Source::Titled(names) => layouts::first_of(titles, names).map(|at| titles[at].trim()),
+            Source::Derived(title, _) => Some(*title),
+        };
+        chosen.extend(title.map(|title| ((*name).into(), title.into())));
+    }
+    chosen
+}
+
+pub fn csv<'a>(path: &str, text: &'a str, wanted: &Wanted) -> Result<Rows<'a>, Fault> {
+    let own = &wanted.options.columns;
+    let (delimiter, line, titles) = header(path, text, own)?;
+    let layout = layout(&titles, own);
+    let chosen = layout.map_or(own.clone(), |layout| with_layout(own.clone(), layout, &titles));
+    let derived = layout.into_iter().flat_map(Layout::derived).map(|(title, _)| title);
+    let trimmed = Vec::from_iter(titles.iter().map(str::trim).chain(derived.map(|title| title as &str)));
+    let columns = columns::find(&trimmed, &chosen, wanted).map_err(|message| (line.max(1), message))?;
     let is_read = |index| columns.iter().any(|column| column.index == index);
-    let unread = trimmed.iter().enumerate().filter(|(index, title)| !title.is_empty() && !is_read(*index));
+    let unread =
+        trimmed.iter().enumerate().filter(|(index, title)| layout.is_none() && !title.is_empty() && !is_read(*index));
     let unread = unread.map(|(_, title)| format!("{title:?}")).collect();
     let header = Header { line, titles, delimiter, reads_first: is_read(0) };
     let rest = records(text, delimiter).filter(move |(own, ..)| *own != line).map(move |(line, text, cells)| {
-        Ok(Row { line, role: header.role(line, text, &cells).map_err(|message| (line, message))?, cells })
+        let row = Row { line, role: header.role(line, text, &cells).map_err(|message| (line, message))?, cells };
+        Ok(match layout {
+            Some(layout) if matches!(row.role, Role::Job | Role::Numbered) => header.laid_out(row, layout),
+            _ => row,
+        })
     });
-    Ok(Rows { columns, unread, delimiter, rest: Box::new(rest) })
+    Ok(Rows { columns, unread, delimiter, layout: layout.map(|layout| layout.name), rest: Box::new(rest) })
 }
 
 struct Header {
@@ -96,6 +150,14 @@ struct Header {
 }
 
 impl Header {
+    /// A job's row with the cells that a layout adds.
+    fn laid_out(&self, row: Row, layout: &Layout) -> Row {
+        let given = Cells { titles: &self.titles, cells: &row.cells };
+        let own = (0..self.titles.len()).map(|at| row.cells.get(at).unwrap_or_default().to_owned());
+        let cells = own.chain(layout.derived().map(|(_, derive)| derive(&given))).collect();
+        Row { cells, role: if (layout.has_run)(&given) { row.role } else { Role::Unrun }, ..row }
+    }
+
     fn role(&self, line: usize, text: &str, cells: &StringRecord) -> Result<Role, String> {
         let (width, first) = (self.titles.len(), cells[0].trim());
         // An open quote takes in every row up to the next quote, or up to the end.
@@ -154,14 +216,14 @@ pub fn swf<'a>(text: &'a str, wanted: &Wanted) -> Result<Rows<'a>, Fault> {
     if wanted.queues.is_empty() {
         chosen.entry("queue".into()).or_default();
     }
-    let mut columns = columns::find(&SWF, &chosen).map_err(|message| (1, message))?;
+    let mut columns = columns::find(&SWF, &chosen, wanted).map_err(|message| (1, message))?;
     columns.iter_mut().filter(|column| column.field == Field::Submit).for_each(|column| column.suffix = "s");
     let is_resource = |column: &&Column| matches!(column.field, Field::Amount(Unit::Resource(_)));
     let per_pod =
         columns.iter().filter(is_resource).map(|it| it.index).find(|index| SWF[*index].contains("processors"));
     let lines = text.lines().map(|line| line.split(';').next().unwrap_or_default()).zip(1..);
     let rest = lines.filter(|(text, _)| !text.trim().is_empty()).map(move |(text, line)| swf_row(text, line, per_pod));
-    Ok(Rows { columns, unread: Vec::new(), delimiter: b' ', rest: Box::new(rest) })
+    Ok(Rows { columns, unread: Vec::new(), delimiter: b' ', layout: None, rest: Box::new(rest) })
 }
 
 /// Memory is given for each processor, so it grows by the field `per_pod` if one Pod has all the processors.
