@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Failure, Status, explore, files, matrix, observe, output::Presentation};
+use super::{Failure, Status, experiment::CsvFiles, explore, files, matrix, observe, output::Presentation};
 use crate::{
     explore::{Stop, Witness},
     play::Verdict,
@@ -31,6 +31,9 @@ pub struct Args {
     out: Option<PathBuf>,
     #[command(flatten)]
     presentation: Presentation,
+    /// For a matrix with --seeds, write one row for each run
+    #[arg(long, value_name = "FILE")]
+    runs_csv: Option<PathBuf>,
 }
 
 /// Each result with the name of its file, in order of shard.
@@ -87,11 +90,15 @@ fn unpack_caught(args: &Args, caught: &mut Caught) -> Result<(), Failure> {
 
 pub fn main(args: &Args) -> Result<Status, Failure> {
     let results = read(&args.paths)?;
-    args.presentation.check()?;
+    files::check(args.presentation.html.iter().chain(&args.runs_csv))?;
+    if args.runs_csv.is_some() && results[0].1.pointer("/method/seeds").is_none() {
+        return Err("--runs-csv needs the shards of a matrix with --seeds".to_owned().into());
+    }
     args.out.as_deref().map_or(Ok(()), files::check_folder)?;
     if results[0].1.get("cells").is_some() {
         let (first, others) = decode(results, "a result of matrix")?;
-        return matrix::conclude(&merge::matrices(first, others)?, &args.presentation);
+        let csv = CsvFiles { runs_csv: args.runs_csv.clone(), jobs_csv: None };
+        return matrix::conclude(&merge::matrices(first, others)?, &args.presentation, &csv);
     }
     if results[0].1.get("hunt").is_some() {
         let (first, others) = decode(results, "a result of hunt")?;

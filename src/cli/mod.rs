@@ -5,6 +5,7 @@ mod catalog;
 mod check;
 mod compare;
 mod conform;
+mod experiment;
 mod explore;
 mod files;
 mod gates;

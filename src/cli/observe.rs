@@ -13,7 +13,7 @@ use crate::{
     play::{End, Outcome, Watcher},
     report::{
         log::Log,
-        measure::{Measured, Meter},
+        measure::{Measured, Meter, window::Window},
         run::{RunReport, Subject},
         story::{self, Played},
         timeline::{Drafter, Timeline},
@@ -30,6 +30,9 @@ pub struct Observer {
     /// Write every action as JSON Lines, which `reconsim perfetto` converts
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
+    /// Measure queueing only in this part of the run, such as 2h..10h
+    #[arg(long, value_name = "FROM..TO")]
+    pub window: Option<Window>,
 }
 
 pub struct Observed {
@@ -39,7 +42,7 @@ pub struct Observed {
     pub unapplied: Vec<usize>,
 }
 
-fn play(plan: &Arc<Plan>, played: Played, watcher: &mut impl Watcher) -> (Outcome, Vec<usize>) {
+pub fn play(plan: &Arc<Plan>, played: Played, watcher: &mut impl Watcher) -> (Outcome, Vec<usize>) {
     match played {
         Played::Seed(seed) => (explore::play(plan, seed, watcher), Vec::new()),
         Played::History(history) => (history.replay(watcher), Vec::new()),
@@ -73,7 +76,7 @@ impl Observer {
         let mut draft = self.trace.as_deref().map(open).transpose()?;
         let tracer = draft.as_mut().map(|draft| Tracer::new(&Subject::new(plan), &mut draft.writer));
         let log = (self.log > 0).then_some(Log { is_full: self.log > 1, print: |line: &str| output::say(line) });
-        let mut watchers = (Meter::default(), (log, tracer));
+        let mut watchers = (Meter::within(self.window), (log, tracer));
         let (outcome, unapplied) = play(plan, played, &mut watchers);
         let (meter, (_, tracer)) = watchers;
         let traced = tracer.map(|tracer| tracer.to.map(drop));

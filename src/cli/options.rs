@@ -11,10 +11,11 @@ use crate::{
 };
 
 #[derive(clap::Args, Default)]
-#[command(next_help_heading = "Releases")]
+#[command(next_help_heading = "Settings")]
 pub struct Overrides {
-    /// Run a component at another release, such as kueue=0.8.2
-    #[arg(long, value_name = "COMPONENT=VERSION")]
+    /// Choose a release or set a field: kueue=0.8.2, 'clusterqueue/*:spec.queueingStrategy=StrictFIFO',
+    /// kueue.config.clientConnection.qps=5 or load.intensity=2
+    #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
     /// Set a feature gate, such as apiserver:JobManagedBy=false
     #[arg(long, value_name = "COMPONENT:GATE=BOOL")]

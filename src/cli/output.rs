@@ -62,7 +62,7 @@ impl Presentation {
 
     pub fn present(&self, report: &impl Report) -> Result<(), Failure> {
         if let Some(path) = &self.html {
-            files::carry_on(files::save(path, &html::render(&report.document(true))));
+            files::carry_on(files::save(path, &html::render(&report.page())));
         }
         print(&match self.format {
             Format::Table => terminal().render(&report.document(self.full)),

@@ -230,7 +230,7 @@ impl Bench {
         let forecast = Forecast::new(plan);
         let RealRun { history, pace, binaries, reconciles } =
             lab.play(plan, self.time, forecast.tail + SLACK, &mut (log, stop.watcher()))?;
-        let silent = Observer { log: 0, trace: observer.trace.clone() };
+        let silent = Observer { log: 0, trace: observer.trace.clone(), window: observer.window };
         let Observed { mut report, .. } = silent.observe(plan, Played::History(&history), wants_timeline)?;
         report.set_real(plan, binaries, reconciles);
         if stop.has_cut(&history.outcome) {

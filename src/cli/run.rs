@@ -7,7 +7,9 @@ use std::{
 };
 
 use super::{
-    Failure, Status, files,
+    Failure, Status,
+    experiment::{self, CsvFiles},
+    files,
     gates::Gates,
     inputs,
     observe::{Observed, Observer},
@@ -20,7 +22,7 @@ use crate::{
     explore::{self, Control, Schedule, Stop, Witness},
     input::Warning,
     plan::{Plan, Scenario},
-    report::{render::csv, run::RunReport, story::Played, suite::Suite},
+    report::{render::csv::Row, run::RunReport, story::Played, suite::Suite},
     scenario::Settings,
 };
 
@@ -56,12 +58,8 @@ pub struct Args {
     presentation: Presentation,
     #[command(flatten)]
     observer: Observer,
-    /// Write one row for each run
-    #[arg(long, value_name = "FILE")]
-    runs_csv: Option<PathBuf>,
-    /// Write one row for each job of each run
-    #[arg(long, value_name = "FILE")]
-    jobs_csv: Option<PathBuf>,
+    #[command(flatten)]
+    csv: CsvFiles,
 }
 
 fn status(report: &RunReport) -> Status {
@@ -71,8 +69,8 @@ fn status(report: &RunReport) -> Status {
 impl Args {
     /// Fails before any run if an output cannot be written or would replace an input.
     fn check_outputs(&self) -> Result<(), Failure> {
-        let outputs = [&self.presentation.html, &self.observer.trace, &self.runs_csv, &self.jobs_csv];
-        files::check(outputs.into_iter().flatten().chain(self.gates.output()))
+        let outputs = [&self.presentation.html, &self.observer.trace];
+        files::check(outputs.into_iter().flatten().chain(self.csv.paths()).chain(self.gates.output()))
     }
 
     fn control(&self) -> Control<'static> {
@@ -87,7 +85,7 @@ impl Args {
         if is_alone && seed.is_none() {
             self.presentation.add_leading_bug_report(&mut report, plan, &outcome, &Schedule::default());
         }
-        if self.jobs_csv.is_none() {
+        if self.csv.jobs_csv.is_none() {
             report.jobs = Vec::new();
         }
         Ok((report, [outcome.warnings, outcome.unused].concat()))
@@ -121,7 +119,7 @@ impl Args {
         let scenarios = self.open_all(files)?;
         let seeds = u64::from(self.seeds.unwrap_or(1));
         let file = |turn: u64| &files[(turn / seeds) as usize];
-        let seed = |turn: u64| self.seeds.map(|_| self.seed.unwrap_or(1).wrapping_add(turn % seeds)).or(self.seed);
+        let seed = |turn: u64| self.seeds.map(|_| experiment::nth_seed(self.seed, turn % seeds)).or(self.seed);
         // A thread keeps the plan that it last opened, for the file's other seeds.
         let work = |opened: &mut Option<(u64, Arc<Plan>)>, turn: u64| {
             let plan = match opened.take().filter(|(number, _)| *number == turn / seeds) {
@@ -208,12 +206,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
         (None, false) => args.several(&files, &settings, is_alone)?,
     };
     args.gates.apply(baseline.as_ref(), &mut suite.runs, suite.errors.is_empty())?;
-    if let Some(path) = &args.runs_csv {
-        files::carry_on(files::save_with(path, |file| csv::runs(&suite.runs, file)));
-    }
-    if let Some(path) = &args.jobs_csv {
-        files::carry_on(files::save_with(path, |file| csv::jobs(&suite.runs, file)));
-    }
+    args.csv.save(&[], &Vec::from_iter(suite.runs.iter().map(Row::of_run)));
     if is_file { args.presentation.present(&suite.runs[0]) } else { args.presentation.present(&suite) }?;
     let statuses = suite.runs.iter().map(status).chain(suite.errors.iter().map(|_| Status::BadInput));
     Ok(statuses.max().unwrap_or(Status::Expected))

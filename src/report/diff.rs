@@ -29,6 +29,11 @@ pub fn of_new(object: &Object) -> Vec<Difference> {
     differences
 }
 
+/// Every field of an object that was removed.
+pub fn of_removed(object: &Object) -> Vec<Difference> {
+    of_new(object).into_iter().map(|it| Difference { before: it.after, after: it.before, ..it }).collect()
+}
+
 const BOOKKEEPING: [&str; 6] =
     ["resourceVersion", "generation", "observedGeneration", "lastTransitionTime", "lastProbeTime", "lastUpdateTime"];
 

@@ -24,21 +24,28 @@ impl MatrixReport {
         let verdict = verdict.tone.on(verdict.text + &self.caveats.summary(accepted));
         let method = &self.method;
         let sample = (method.runs > 1).then(|| format!(", seed {}, {}", method.seed, plural(method.faults, "fault")));
-        let schedules = format!("{} in each cell{}", plural(method.runs, "schedule"), sample.unwrap_or_default());
+        let mut schedules = match method.seeds {
+            Some(seeds) => format!("{} in each cell, from seed {}", plural(seeds, "seed"), method.seed),
+            None => format!("{} in each cell{}", plural(method.runs, "schedule"), sample.unwrap_or_default()),
+        };
+        schedules.extend(method.window.map(|window| format!(", --window {window}")));
         let detail = method.settings.iter().fold(schedules, |text, flag| format!("{text}, {flag}"));
         Block::Title { name: self.scenario.clone(), verdict, detail }
     }
-}
 
-impl Report for MatrixReport {
-    fn document(&self, is_full: bool) -> Document<'_> {
+    fn verdicts<'a>(&self) -> Document<'a> {
         let toned = |label: String| {
             let range = self.ranges.iter().find(|range| range.label() == label);
             range.map_or(Tone::Plain, |range| tone(range.verdict, range.as_expected)).on(label)
         };
         let (header, rows) = self.grid();
         let rows = rows.into_iter().map(|row| row.into_iter().map(toned).collect::<Vec<Text>>()).collect();
-        let mut document = vec![self.title(), Block::Table(Table { header, rows })];
+        vec![Block::Table(Table { header, rows })]
+    }
+
+    fn described<'a>(&self, is_full: bool, plots: Document<'a>) -> Document<'a> {
+        let mut document = vec![self.title()];
+        document.extend(self.method.seeds.map_or_else(|| self.verdicts(), |seeds| self.experiment(seeds)));
         document.extend(self.remarks().into_iter().map(|remark| Block::Paragraph(Tone::Warning.on(remark))));
         document.extend(self.caveats.document(is_full));
         let mut seen = BTreeSet::new();
@@ -46,7 +53,19 @@ impl Report for MatrixReport {
         let examples = found.filter(|(_, found)| is_full && seen.insert(&found.invariant));
         let rows = examples.map(|(cell, it)| [(&it.invariant).into(), setting(cell).into(), (&it.message).into()]);
         document.extend(Table::new(["invariant", "first in", "message"], rows).section("Findings", usize::MAX));
+        document.extend(plots);
+        document.extend(self.method.seeds.filter(|_| is_full).into_iter().flat_map(|_| self.experiment_details()));
         document
+    }
+}
+
+impl Report for MatrixReport {
+    fn document(&self, is_full: bool) -> Document<'_> {
+        self.described(is_full, Vec::new())
+    }
+
+    fn page(&self) -> Document<'_> {
+        self.described(true, self.method.seeds.map(|_| self.plots()).unwrap_or_default())
     }
 
     fn cases(&self) -> Vec<Case> {

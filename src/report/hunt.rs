@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     known::Provenance,
     merge::Share,
-    render::{Block, Document, Report, Table, Tone, junit::Case, plural},
+    render::{Block, Document, Report, Table, Tone, junit::Case, plural, summary},
     run::{self, Found},
     search::quoted,
 };
@@ -155,9 +155,13 @@ impl HuntReport {
     }
 }
 
-impl Report for HuntReport {
-    fn document(&self, is_full: bool) -> Document<'_> {
-        let HuntBounds { seed, settings, against, .. } = &self.hunt;
+impl HuntReport {
+    fn new_first(&self) -> impl Iterator<Item = &Caught> {
+        self.violations.iter().sorted_by_key(|caught| caught.found.accepted)
+    }
+
+    fn around<'a>(&'a self, findings: Document<'a>, is_full: bool) -> Document<'a> {
+        let HuntBounds { seed, settings, .. } = &self.hunt;
         let verdict = run::tone(self.verdict, self.verdict == Verdict::Holds).on(self.tally());
         let (scenarios, schedules) = (plural(self.scenarios, "scenario"), plural(self.schedules, "schedule"));
         let detail = [format!("{scenarios}, {schedules}, seed {seed}")].into_iter().chain(settings.iter().cloned());
@@ -165,8 +169,7 @@ impl Report for HuntReport {
             vec![Block::Title { name: "hunt".into(), verdict, detail: Vec::from_iter(detail).join(" ") }];
         document
             .extend(self.limit.iter().map(|limit| Block::Paragraph(Tone::Warning.on(format!("Cut short: {limit}.")))));
-        let new_first = self.violations.iter().sorted_by_key(|caught| caught.found.accepted);
-        document.extend(new_first.flat_map(|caught| caught.document(against, is_full)));
+        document.extend(findings);
         // A hunt has no scenario in which to waive a gap.
         let caveats = self.caveats.document(is_full).into_iter().filter(|block| !matches!(block, Block::Paragraph(_)));
         let flags = self.caveats.open_gaps().map(|gap| format!("--waive {}", quoted(&gap.name))).unique().join(" ");
@@ -174,6 +177,26 @@ impl Report for HuntReport {
         document.extend(caveats.chain((!flags.is_empty()).then(|| Block::paragraph(advice))));
         document.extend(self.coverage(is_full));
         document
+    }
+}
+
+impl Report for HuntReport {
+    fn document(&self, is_full: bool) -> Document<'_> {
+        self.around(self.new_first().flat_map(|caught| caught.document(&self.hunt.against, is_full)).collect(), is_full)
+    }
+
+    fn page(&self) -> Document<'_> {
+        let entries = self.new_first().map(|it @ Caught { found, needs, count, .. }| {
+            let row = [
+                found.standing(&[]),
+                (&found.invariant).into(),
+                (&found.object).into(),
+                needs.into(),
+                count.to_string().into(),
+            ];
+            (row, it.document(&self.hunt.against, true))
+        });
+        self.around(summary(["", "invariant", "object", "needs", "scenarios"], "invariant", entries), true)
     }
 
     fn cases(&self) -> Vec<Case> {

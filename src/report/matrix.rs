@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    experiment::{self, CellFigure, CellRun, WaitDistribution},
+    measure::window::Window,
     merge::Share,
-    run::{FORMAT, Found},
+    run::{FORMAT, Found, Subject},
 };
 use crate::{
     explore::{Axis, Grid},
@@ -27,6 +29,15 @@ pub struct Cell {
     /// Why the scenario cannot run under these settings.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<String>,
+    /// What was run, if it was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, CellFigure>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits: Option<WaitDistribution>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<CellRun>,
 }
 
 /// Neighbouring cells with one outcome. A value is a release, or `first..=last`.
@@ -49,6 +60,11 @@ pub struct Method {
     pub runs: u64,
     pub seed: u64,
     pub faults: u32,
+    /// How many seeds each cell was measured with, counting from `seed`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seeds: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub window: Option<Window>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,6 +86,13 @@ pub struct MatrixReport {
 }
 
 impl Cell {
+    /// One of which nothing is known yet.
+    pub fn new(axes: &[Axis], number: u64) -> Self {
+        let (violations, caveats, error, subject, figures, waits, runs) = Default::default();
+        let (set, verdict) = (Grid(axes).assignments(number).collect(), Verdict::Inconclusive);
+        Self { number, set, verdict, as_expected: false, violations, caveats, error, subject, figures, waits, runs }
+    }
+
     fn invariants(&self) -> BTreeSet<String> {
         self.violations.iter().filter(|found| !found.accepted).map(|found| found.invariant.clone()).collect()
     }
@@ -122,7 +145,8 @@ fn fold(axes: &[Axis], cells: &[Cell]) -> Vec<Folded> {
 }
 
 impl MatrixReport {
-    pub fn new(scenario: &str, method: Method, axes: Vec<Axis>, cells: Vec<Cell>) -> Self {
+    pub fn new(scenario: &str, method: Method, axes: Vec<Axis>, mut cells: Vec<Cell>) -> Self {
+        experiment::estimate(&mut cells);
         let (ranges, caveats) =
             (fold(&axes, &cells), Caveats::union_with_waiting(cells.iter().map(|cell| &cell.caveats)));
         Self {

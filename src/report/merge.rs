@@ -47,7 +47,7 @@ impl Scenario {
 }
 
 /// What all shards of one piece of work have in common, as pointers into their JSON, in the order of checking.
-const COMMON: [(&str, &str); 17] = [
+const COMMON: [(&str, &str); 19] = [
     ("/shard/reconsim", "release of reconsim"),
     ("/scenario", "scenario"),
     ("/shard/count", "number of shards"),
@@ -62,6 +62,8 @@ const COMMON: [(&str, &str); 17] = [
     ("/method/seed", "seed"),
     ("/method/runs", "number of runs"),
     ("/method/faults", "number of faults"),
+    ("/method/seeds", "number of seeds"),
+    ("/method/window", "window"),
     ("/method", "method"),
     ("/hunt/seed", "seed"),
     ("/hunt", "hunt"),

@@ -16,7 +16,8 @@ use super::{
         queueing::Queueing,
         series::Series,
     },
-    render::{Block, Document, Report, Table, Tone, junit::Case, plural},
+    queueing,
+    render::{Block, Document, Report, Table, Text, Tone, junit::Case, plural},
     story, tables,
     timeline::Timeline,
 };
@@ -151,7 +152,8 @@ impl Subject {
 
     /// The flags whose effect the versions do not show.
     pub fn switches(&self) -> impl Iterator<Item = &str> {
-        self.settings.iter().map(String::as_str).filter(|flag| !flag.starts_with("--set"))
+        let is_version = |flag: &str| self.cluster.keys().any(|it| flag.starts_with(&format!("--set {it}=")));
+        self.settings.iter().map(String::as_str).filter(move |flag| !is_version(flag))
     }
 
     /// The versions and the switches.
@@ -211,6 +213,15 @@ impl Found {
 
     fn name(&self) -> String {
         format!("{}{}", self.invariant, if self.accepted { " (accepted)" } else { "" })
+    }
+
+    /// Whether it fails a result in which these invariants are expected to break, for a row of a summary.
+    pub fn standing(&self, expected: &[String]) -> Text {
+        match () {
+            () if self.accepted => Tone::Warning.on("accepted"),
+            () if expected.contains(&self.invariant) => Tone::Warning.on("expected"),
+            () => Tone::Bad.on("FAIL"),
+        }
     }
 
     /// A list of the findings that came with one whose story has been told.
@@ -274,7 +285,7 @@ impl RunReport {
 
     /// Holds the whole run to its scenario's budgets.
     pub fn spend(&mut self, plan: &Plan) {
-        let (counts, jobs) = ([self.counts(), self.late.clone()].concat(), self.queueing.all.jobs);
+        let (counts, jobs) = ([self.counts(), self.late.clone()].concat(), self.jobs.len());
         self.budgets = plan.budgets.iter().map(|budget| Spent::new(budget, &counts, jobs)).collect();
     }
 
@@ -366,13 +377,20 @@ impl Report for RunReport {
         let [early, whole] = ["up to the end of the last step", "in the whole run"]
             .map(|period| if self.after_last_step.is_empty() { String::new() } else { format!(" {period}") });
         document.extend(tables::churn(&self.churn, &self.series, &early, is_full));
-        document.extend(tables::queueing(&self.queueing, &self.series, &whole, is_full));
+        document.extend(queueing::document(&self.queueing, &self.series, &whole, is_full));
         let (steps, requests) = (plural(self.steps, "step"), plural(self.requests, "request"));
         let hint = if is_full { "" } else { " --full shows every table." };
         let clock = if self.subject.real.is_empty() { "simulated" } else { "real" };
         let work =
             format!("The scenario took {:.1} {clock} seconds. Work{whole}: {steps}, {requests}.{hint}", self.seconds);
         document.push(Block::Footnote(work));
+        document
+    }
+
+    fn page(&self) -> Document<'_> {
+        let mut document = self.document(true);
+        let footnote = document.pop();
+        document.extend(queueing::queues(&self.series).into_iter().chain(footnote));
         document
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     known::Provenance,
     merge::Share,
-    render::{Block, Document, Report, Tone, junit::Case, plural},
+    render::{Block, Document, Report, Tone, junit::Case, plural, summary},
     run::{Found, Subject},
     timeline::Timeline,
 };
@@ -178,19 +178,20 @@ impl SearchReport {
     }
 }
 
-impl Report for SearchReport {
-    fn document(&self, is_full: bool) -> Document<'_> {
+impl SearchReport {
+    /// Those that fail it come first.
+    fn ranked(&self) -> Vec<&Witnessed> {
+        let mut findings = Vec::from_iter(&self.violations);
+        findings.sort_by_key(|it| self.subject.rank(&it.found));
+        findings
+    }
+
+    fn around<'a>(&self, findings: Document<'a>, is_full: bool) -> Document<'a> {
         let summary = self.caveats.summary(self.violations.iter().filter(|it| it.found.accepted).count());
         let mut document = vec![self.subject.title(self.verdict, self.as_expected, &summary)];
         document
             .push(Block::Paragraph(if self.limit.is_some() { Tone::Warning } else { Tone::Plain }.on(self.extent())));
-        let mut left = Vec::from_iter(&self.violations);
-        left.sort_by_key(|it| self.subject.rank(&it.found));
-        while !left.is_empty() {
-            let first = left.remove(0);
-            let others = left.extract_if(.., |it| !is_full && it.decisions == first.decisions);
-            document.extend(first.document(is_full).into_iter().chain(Found::others(others.map(|it| &it.found))));
-        }
+        document.extend(findings);
         document.extend(self.caveats.document(is_full));
         let skip = self.skip.iter().filter(|_| is_full || is_mostly_skipped(self.skipped, self.schedules));
         document.extend(skip.map(|it| Block::paragraph(format!("The first step that was skipped: {}", it.message))));
@@ -198,6 +199,29 @@ impl Report for SearchReport {
             |it: &Noted| Block::paragraph(format!("Note, from {}: {}", plural(it.count, "schedule"), it.message));
         document.extend(self.notes.iter().map(note));
         document
+    }
+}
+
+impl Report for SearchReport {
+    fn document(&self, is_full: bool) -> Document<'_> {
+        let (mut left, mut findings) = (self.ranked(), Vec::new());
+        while !left.is_empty() {
+            let first = left.remove(0);
+            let others = left.extract_if(.., |it| !is_full && it.decisions == first.decisions);
+            findings.extend(first.document(is_full).into_iter().chain(Found::others(others.map(|it| &it.found))));
+        }
+        self.around(findings, is_full)
+    }
+
+    fn page(&self) -> Document<'_> {
+        let entries = self.ranked().into_iter().map(|it @ Witnessed { found, needs, count, .. }| {
+            let standing = found.standing(&self.subject.expected);
+            (
+                [standing, (&found.invariant).into(), (&found.object).into(), needs.into(), count.to_string().into()],
+                it.document(true),
+            )
+        });
+        self.around(summary(["", "invariant", "object", "needs", "schedules"], "invariant", entries), true)
     }
 
     fn cases(&self) -> Vec<Case> {

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     measure::{churn::Counts, stats::Summary},
-    render::{Block, Document, Report, Table, Text, Tone, junit::Case, number, plural},
+    render::{Block, Document, Report, Table, Text, Tone, junit::Case, number, plural, summary},
     run::{RunReport, tone},
     saved::FORMAT,
 };
@@ -39,7 +39,9 @@ struct Seeded<'a> {
 /// Each figure over the runs that have it, in the order in which a run gives them.
 fn spread(runs: &[RunReport]) -> Vec<(String, Summary)> {
     let mut values = BTreeMap::<String, (usize, Vec<f64>)>::new();
-    for (name, value) in runs.iter().flat_map(|run| run.figures().into_iter().chain(run.queueing.class_figures())) {
+    for (name, value) in runs.iter().flat_map(|run| {
+        run.figures().into_iter().chain(run.queueing.service_figures()).chain(run.queueing.class_figures())
+    }) {
         let place = values.len();
         values.entry(name).or_insert((place, Vec::new())).1.push(value);
     }
@@ -77,7 +79,7 @@ fn failure(runs: &[RunReport]) -> Option<&RunReport> {
     runs.iter().find(|run| run.problem().is_some())
 }
 
-/// A file's row shows its first failing run, or else its first.
+/// A file's row has the verdict of its first failing run, or else of its first, and the mean churn of them all.
 fn row(runs: &[RunReport]) -> [Text; 5] {
     let (run, failed) = (failure(runs).unwrap_or(&runs[0]), runs.iter().filter(|run| run.problem().is_some()).count());
     let result = match (failed, runs.len()) {
@@ -89,7 +91,10 @@ fn row(runs: &[RunReport]) -> [Text; 5] {
     broken.sort_unstable();
     broken.dedup();
     let verdict = if broken.is_empty() { run.verdict.to_string() } else { format!("breaks {}", broken.join(", ")) };
-    let sum = |count: fn(&Counts) -> u64| run.churn.requests.iter().map(|row| count(&row.counts)).sum::<u64>() as f64;
+    let sum = |count: fn(&Counts) -> u64| {
+        let rows = runs.iter().flat_map(|run| &run.churn.requests);
+        (rows.map(|row| count(&row.counts)).sum::<u64>() as f64 / runs.len() as f64).round()
+    };
     let (requests, wasted) = (Tone::Plain.count(sum(|it| it.count)), Tone::Plain.count(sum(|it| it.wasted())));
     [
         result,
@@ -103,6 +108,22 @@ fn row(runs: &[RunReport]) -> [Text; 5] {
 impl Suite {
     fn files(&self) -> impl Iterator<Item = &[RunReport]> + Clone {
         self.runs.chunk_by(|a, b| self.has_seeds && a.path == b.path)
+    }
+
+    fn title<'a>(&self) -> Block<'a> {
+        let name = plural(self.files().count() + self.errors.len(), "scenario");
+        let settings = self.runs.first().map(|run| run.subject.settings.join(" ")).unwrap_or_default();
+        Block::Title { name, verdict: self.tally(), detail: format!("{} {settings}", plural(self.runs.len(), "run")) }
+    }
+
+    /// The run, if that is all that there is.
+    fn only(&self) -> Option<&RunReport> {
+        if let ([run], [], false) = (&self.runs[..], &self.errors[..], self.has_seeds) { Some(run) } else { None }
+    }
+
+    fn header(&self) -> [&str; 5] {
+        let [requests, wasted] = if self.has_seeds { ["mean requests", "mean wasted"] } else { ["requests", "wasted"] };
+        ["", "scenario", "verdict", requests, wasted]
     }
 
     fn tally(&self) -> Text {
@@ -131,25 +152,40 @@ impl Serialize for Suite {
 
 impl Report for Suite {
     fn document(&self, is_full: bool) -> Document<'_> {
-        if let ([run], [], false) = (&self.runs[..], &self.errors[..], self.has_seeds) {
+        if let Some(run) = self.only() {
             return run.document(is_full);
         }
-        let name = plural(self.files().count() + self.errors.len(), "scenario");
-        let settings = self.runs.first().map(|run| run.subject.settings.join(" ")).unwrap_or_default();
-        let detail = format!("{} {settings}", plural(self.runs.len(), "run"));
-        let mut document = vec![Block::Title { name, verdict: self.tally(), detail }];
-        document
-            .push(Block::Table(Table::new(["", "scenario", "verdict", "requests", "wasted"], self.files().map(row))));
+        let mut document = vec![self.title()];
+        document.push(Block::Table(Table::new(self.header(), self.files().map(row))));
         document.extend(self.files().filter(|_| self.has_seeds).flat_map(|runs| spread_section(runs, is_full)));
         let length = document.len();
         let passed = self.files().filter(|runs| failure(runs).is_none()).flatten();
         document.extend(caveats(passed).document(is_full));
-        document.extend(self.files().filter_map(failure).flat_map(|run| run.findings(false)));
+        document.extend(self.files().filter_map(failure).flat_map(|run| run.findings(is_full)));
         let errors = self.errors.iter().map(|(_, error)| [error.into()]);
         document.extend(Table::new(["error"], errors).section("Could not be run", usize::MAX));
         // On a terminal it is the last line that is in sight.
         document.extend((document.len() > length || self.files().count() > 1).then(|| Block::Heading(self.tally())));
         document
+    }
+
+    fn page(&self) -> Document<'_> {
+        if let Some(run) = self.only() {
+            return run.page();
+        }
+        let errors = self.errors.iter().map(|(path, error)| {
+            let row =
+                [Tone::Bad.on("ERROR"), path.into(), Tone::Bad.on("could not be run"), number(None), number(None)];
+            (row, vec![Block::heading(path), Block::paragraph(error)])
+        });
+        let mut files = Vec::from_iter(self.files());
+        files.sort_by_key(|runs| failure(runs).is_none());
+        let entries = files.into_iter().map(|runs| {
+            let mut details = failure(runs).unwrap_or(&runs[0]).findings(true);
+            details.extend(if self.has_seeds { spread_section(runs, true) } else { Vec::new() });
+            (row(runs), details)
+        });
+        [self.title()].into_iter().chain(summary(self.header(), "scenario", errors.chain(entries))).collect()
     }
 
     fn cases(&self) -> Vec<Case> {

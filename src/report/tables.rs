@@ -1,23 +1,27 @@
-//! A run's churn and queueing figures, as paragraphs, tables and charts.
+//! A run's churn, as paragraphs, tables and charts.
+
+use std::collections::BTreeMap;
 
 use super::{
     measure::{
         causes::Trigger,
         churn::{Churn, Requests, total},
-        queueing::{Queueing, Waits},
         series::Series,
-        stats::{Summary, round},
     },
-    render::{Block, Chart, Document, Table, Text, Tone, number, plural},
+    render::{
+        Block, Document, Table, Text, Tone, number,
+        plot::{Chart, Plot},
+        plural,
+    },
 };
 use crate::scenario::budget::{Metric, Scope};
 
 /// How many rows a table has on one screen, and in full. The JSON result has them all.
 const BRIEF_ROWS: usize = 5;
-const FULL_ROWS: usize = 200;
+pub const FULL_ROWS: usize = 200;
 const LOOPS: usize = 12;
 
-fn count(value: impl Into<u64>) -> Text {
+pub fn count(value: impl Into<u64>) -> Text {
     Tone::Plain.count(value.into() as f64)
 }
 
@@ -64,6 +68,24 @@ fn wasteful(churn: &Churn) -> Table {
         ["request", "sent", "empty", "conflict", "denied", "main trigger"],
         rows.into_iter().take(BRIEF_ROWS).map(row),
     )
+}
+
+/// Worst first.
+fn waste_by_controller(churn: &Churn) -> Table {
+    let mut totals = BTreeMap::<_, [u64; 4]>::new();
+    for row @ Requests { counts, .. } in &churn.requests {
+        let controller = row.scope().to_string().split(' ').next().unwrap_or_default().to_owned();
+        let own = [counts.count, counts.noop, counts.conflict, counts.denied];
+        totals.entry(controller).or_default().iter_mut().zip(own).for_each(|(total, own)| *total += own);
+    }
+    let wasted = |[_, noop, conflict, denied]: [u64; 4]| noop + conflict + denied;
+    let mut totals = Vec::from_iter(totals.into_iter().filter(|(_, it)| wasted(*it) > 0));
+    totals.sort_by_key(|(_, it)| std::cmp::Reverse(wasted(*it)));
+    let rows = totals.into_iter().map(|(controller, it @ [sent, noop, conflict, denied])| {
+        let [noop, conflict, denied] = waste(noop, conflict, denied);
+        [controller.into(), count(wasted(it)), noop, conflict, denied, count(sent)]
+    });
+    Table::new(["controller", "wasted", "empty", "conflict", "denied", "sent"], rows)
 }
 
 fn requests(churn: &Churn) -> Table {
@@ -118,15 +140,23 @@ pub fn churn<'a>(churn: &Churn, series: &Series, period: &str, is_full: bool) ->
     }
     let floats = |counts: &[u64]| Vec::from_iter(counts.iter().map(|count| *count as f64));
     let interval = series.interval;
-    let chart =
-        |title, series| Chart { title: format!("{title} in each {interval} s"), interval, is_stacked: true, series };
+    let chart = |title, series| {
+        Plot::Time(Chart {
+            title: format!("{title} in each {interval} s"),
+            interval,
+            is_stacked: true,
+            is_bytes: false,
+            series,
+        })
+    };
     let writes = vec![
         ("effective", Tone::Plain, floats(&series.writes)),
         ("empty", Tone::Warning, floats(&series.empty)),
         ("refused", Tone::Bad, floats(&series.refused)),
     ];
     let reconciles = vec![("reconciles", Tone::Faint, floats(&series.reconciles))];
-    document.push(Block::Charts(vec![chart("Writes", writes), chart("Reconciles", reconciles)]));
+    document.push(Block::Plots(vec![chart("Writes", writes), chart("Reconciles", reconciles)]));
+    document.extend(waste_by_controller(churn).section("Wasted writes by controller", FULL_ROWS));
     document.extend(requests(churn).section("Requests", FULL_ROWS));
     document.extend(causes(churn));
     let work = churn
@@ -139,69 +169,5 @@ pub fn churn<'a>(churn: &Churn, series: &Series, period: &str, is_full: bool) ->
         churn.deliveries.iter().map(|(name, it)| [name.into(), count(it.values().sum::<u64>()), listed(it)]);
     document.extend(Table::new(["component", "events", "by resource"], deliveries).section("Watches", FULL_ROWS));
     document.extend(objects(churn));
-    document
-}
-
-fn percent(share: f64) -> String {
-    format!("{}%", round(share * 100.0))
-}
-
-fn overview(queueing: &Queueing) -> String {
-    let Waits { jobs, unadmitted, finished, evictions, admission, .. } = queueing.all;
-    let (jobs, evictions) = (plural(jobs, "job"), plural(evictions, "eviction"));
-    let mut text = format!("{jobs}: {finished} finished, {unadmitted} never admitted, {evictions}.");
-    if let Some(Summary { median, p95, max, .. }) = admission {
-        text += &format!(" Time to admission: median {median} s, p95 {p95} s, max {max} s.");
-    }
-    text.extend(queueing.makespan.map(|seconds| format!(" Makespan {seconds} s.")));
-    let whole = queueing.quota.iter().filter(|it| it.queue.is_empty());
-    let uses = Vec::from_iter(whole.filter_map(|it| Some(format!("{} {}", it.resource, percent(it.mean_use?)))));
-    text.extend((!uses.is_empty()).then(|| format!(" Quota use: {}.", uses.join(", "))));
-    text
-}
-
-fn waits<'a>(queueing: &Queueing) -> Document<'a> {
-    let has_queues = queueing.classes.len() > queueing.priorities.len();
-    let classes = queueing.priorities.iter().filter(|_| has_queues).chain(&queueing.classes);
-    let mut document = Vec::new();
-    let of = |waits: &Waits| [waits.admission, waits.last_admission, waits.first_pod];
-    for (at, until) in ["admission", "the last admission", "the first running Pod"].into_iter().enumerate() {
-        let rows = classes.clone().filter_map(|class| {
-            let it = of(&class.waits)[at].filter(|_| at != 1 || queueing.all.evictions > 0)?;
-            let [mean, median, p95, max] = [it.mean, it.median, it.p95, it.max].map(|value| number(Some(value)));
-            let (jobs, evictions) = (format!("{} of {}", it.count, class.waits.jobs), count(class.waits.evictions));
-            Some([class.name().into(), jobs.into(), mean, median, p95, max, evictions])
-        });
-        let table = Table::new(["class", "jobs", "mean", "median", "p95", "max", "evictions"], rows);
-        document.extend(table.section(&format!("Seconds to {until}"), FULL_ROWS));
-    }
-    document
-}
-
-pub fn queueing<'a>(queueing: &Queueing, series: &Series, period: &str, is_full: bool) -> Document<'a> {
-    if queueing.all.jobs == 0 {
-        return Vec::new();
-    }
-    let mut document = vec![Block::heading(format!("Queueing{period}")), Block::paragraph(overview(queueing))];
-    if !is_full {
-        return document;
-    }
-    let chart = |title, levels| Chart { title, interval: series.interval, is_stacked: false, series: levels };
-    let charts = series.reserved.iter().zip(series.nominal.values()).map(|((resource, reserved), nominal)| {
-        let levels = vec![("reserved", Tone::Plain, reserved.clone()), ("nominal", Tone::Faint, nominal.clone())];
-        chart(format!("Quota of {resource}"), levels)
-    });
-    let pending = chart("Waiting Workloads".into(), vec![("waiting", Tone::Warning, series.pending.clone())]);
-    document.extend((!series.reserved.is_empty()).then(|| Block::Charts(charts.chain([pending]).collect())));
-    document.extend(waits(queueing));
-    let quota = queueing.quota.iter().map(|it| {
-        let [nominal, reserved, peak] = [it.nominal, it.reserved, it.peak].map(|value| number(Some(value)));
-        let queue = if it.queue.is_empty() { "(all)" } else { &it.queue };
-        let [share, reported] =
-            [it.mean_use, it.reported_use].map(|it| it.map_or(number(None), |it| percent(it).into()));
-        [queue.into(), (&it.resource).into(), nominal, reserved, peak, share, reported]
-    });
-    let quota = Table::new(["queue", "resource", "nominal", "mean reserved", "peak", "use", "reported use"], quota);
-    document.extend(quota.section("Quota", FULL_ROWS));
     document
 }

@@ -6,12 +6,13 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::{
+    diff::{self, Difference},
     measure::jobs::{Job, Ledger},
     trace::{self, Returned, Sent},
 };
 use crate::{
     api::{Key, Time},
-    events::{Action, Actor, Cluster, Fact, Step, What},
+    events::{Action, Actor, Cluster, Effect, Fact, Step, What},
     play::{Observation, Watcher},
     scenario::format::is_default,
 };
@@ -40,6 +41,9 @@ pub struct Mark {
     kind: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<Sent>,
+    /// The fields of the object that the request removed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    removed: Vec<Difference>,
     /// For a reconcile, its result and the step at which it returned.
     #[serde(skip_serializing_if = "Option::is_none")]
     returned: Option<(Returned, u32)>,
@@ -69,6 +73,8 @@ pub struct Drafter {
     /// The mark at the start of each delay under way.
     delays: FxHashMap<Action, u32>,
     left_out: u64,
+    /// The steps and the jobs of the whole run.
+    size: (u32, usize),
 }
 
 /// The first jobs, and those that wasted the most, waited the longest and were evicted the most.
@@ -90,25 +96,31 @@ fn notable(jobs: &[Job]) -> BTreeSet<Key> {
 impl Drafter {
     /// `implicated` are the objects of the run's violations.
     pub fn new(ledger: &Ledger, steps: u32, implicated: &[Key]) -> Self {
-        let mut drafter = Self { jobs: ledger.members().collect(), ..Self::default() };
+        let mut drafter =
+            Self { jobs: ledger.members().collect(), size: (steps, ledger.jobs.len()), ..Self::default() };
         if steps > WHOLE_RUN_STEPS && ledger.jobs.len() > CHOSEN {
             let mut chosen = notable(&ledger.jobs);
             chosen.extend(implicated.iter().filter_map(|key| drafter.jobs.get(key)));
             drafter.jobs.retain(|_, job| chosen.contains(job));
             drafter.focus = Some(implicated.iter().copied().collect());
-            drafter.timeline.summary.push(format!(
-                "This run has {steps} steps, so the timeline follows {} of its {} jobs: the first, those in a \
-                 violation, and those with the most wasted writes, the longest waits and the most evictions.",
-                chosen.len(),
-                ledger.jobs.len()
-            ));
         }
         drafter
     }
 
     pub fn finish(mut self) -> Timeline {
-        if self.left_out > 0 {
-            self.timeline.summary.push(format!("The last {} actions are left out; --trace has them.", self.left_out));
+        let ((steps, jobs), marks) = (self.size, &self.timeline.marks);
+        let shown = BTreeSet::from_iter(marks.iter().map(|mark| &mark.job).filter(|job| !job.is_empty())).len();
+        if self.focus.is_some() {
+            self.timeline.summary.push(format!(
+                "This run has {steps} steps, so the timeline follows {shown} of its {jobs} jobs. They are chosen from the \
+                 first, those in a violation, and those with the most wasted writes, the longest waits and the most evictions."
+            ));
+        }
+        if let Some(last) = marks.last().filter(|_| self.left_out > 0) {
+            let (at, left_out) = (last.at, self.left_out);
+            self.timeline
+                .summary
+                .push(format!("It ends at {at:.3} s, and leaves out {left_out} later actions; --trace has them."));
         }
         self.timeline
     }
@@ -185,7 +197,9 @@ impl Watcher for Drafter {
                 }
                 Fact::Exchange(it) => {
                     let what = What::Send(it.request.verb(), it.request.part);
-                    let fill = |mark| Mark { kind: "request", request: Some(Sent::new(it)), ..mark };
+                    let gone = it.before.iter().filter(|_| it.outcome == Effect::Removed).flat_map(diff::of_removed);
+                    let fill =
+                        |mark| Mark { kind: "request", request: Some(Sent::new(it)), removed: gone.collect(), ..mark };
                     own = self.mark(moment, &Action { actor: it.actor, what, key: Some(it.key) }, origin, fill);
                 }
                 Fact::Ended { actor, key, .. } => {
@@ -199,9 +213,10 @@ impl Watcher for Drafter {
                         mark.notes.extend(trace::note(fact));
                     }
                 }
-                Fact::Process(..) if step.id > 1 => {
+                Fact::Process(component, _) if step.id > 1 => {
+                    let actor = Actor { component: *component, controller: "" };
                     let fill = |mark| Mark { kind: "process", title: trace::note(fact).unwrap_or_default(), ..mark };
-                    self.mark(moment, &Action { key: None, ..step.action }, None, fill);
+                    self.mark(moment, &Action { actor, key: None, ..step.action }, None, fill);
                 }
                 Fact::Existing(_) | Fact::Installed(_) | Fact::Process(..) | Fact::Note(_) => {}
             }

@@ -73,6 +73,9 @@ pub struct Sent {
     pub rewritten_by: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub throttled_seconds: f64,
+    /// The sender got an error whatever the outcome.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reply_lost: bool,
 }
 
 /// How the stored object (`after`) differed from the copy that a controller had (`before`).
@@ -138,6 +141,7 @@ impl Sent {
                 .map(|(webhook, ..)| webhook.to_string())
                 .collect(),
             throttled_seconds: workings.map_or(0.0, |it| it.throttled.as_secs_f64()),
+            reply_lost: exchange.reply_lost,
         }
     }
 }

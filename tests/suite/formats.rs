@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    path::Path,
     process::{Command, Stdio},
 };
 
@@ -11,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     folder,
     measures::{STUCK, TWO_JOBS, two_jobs},
-    reconsim, reconsim_in, repo,
+    reconsim_in, repo,
 };
 
 const AWKWARD: &str = "</script><img src=x onerror=alert(1)> | *b* ]]> \u{1b}[31m\n# c";
@@ -168,35 +167,4 @@ fn the_page_of_a_long_run_follows_a_few_jobs() {
     let page = fs::read_to_string(scratch.path().join("a.html")).unwrap();
     assert!(page.contains("of its 100 jobs") && page.contains("100 jobs: 100 finished"));
     assert!((4..=16).contains(&page.matches("\"title\":\"create job/").count()));
-}
-
-/// Opens a run's page with `data/drive.js` added, and returns what that script saw.
-fn driven(scenario: &Path) -> Value {
-    let scratch = folder(&[]);
-    let path = scratch.path().join("page.html");
-    reconsim(&["run", scenario.to_str().unwrap(), "--html", path.to_str().unwrap()]).exits(0);
-    let driver = format!("<script>{}</script></body>", include_str!("data/drive.js"));
-    fs::write(&path, fs::read_to_string(&path).unwrap().replace("</body>", &driver)).unwrap();
-    let mut browser = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
-    browser.args(["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]);
-    let dom = printed(browser.arg(format!("--user-data-dir={}", scratch.path().display())).arg(&path));
-    let seen = dom.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>"));
-    serde_json::from_str(seen.expect("the page's scripts ran to their end").0).unwrap()
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn a_page_draws_filters_and_explains_in_a_browser() {
-    let seen = driven(&repo(STUCK));
-    assert_eq!((&seen["loaded"], &seen["charts"], &seen["filtered"]), (&json!(0), &json!(4), &json!(["job/train"])));
-    assert!(
-        seen["lanes"].as_array().unwrap().contains(&json!("kueue/scheduler")) && seen["arrows"].as_u64() > Some(10)
-    );
-    let panel = seen["refusal"].as_str().unwrap();
-    assert!(["denied the request", "spec.suspend", "Caused by"].iter().all(|text| panel.contains(text)), "{panel}");
-
-    let scratch = folder(&[("a.ron", &two_jobs(AWKWARD, ""))]);
-    let seen = driven(&scratch.path().join("a.ron"));
-    assert_eq!((&seen["loaded"], &seen["images"]), (&json!(0), &json!(0)));
-    assert!(seen["stale"].as_str().unwrap().contains("Stale read of"));
 }

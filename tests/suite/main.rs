@@ -3,6 +3,7 @@
 mod commands;
 mod docs;
 mod errors;
+mod experiments;
 mod forcing;
 mod formats;
 mod frozen;

@@ -5,11 +5,15 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::demand::Demand;
 use crate::{
     api::{Key, Kind, Object, POD_GROUP_NAME, Phase, Pod, QUEUE_NAME, Str, Typed, Workload},
     apiserver::{Read, Store},
     events::{Effect, Fact, Next},
 };
+
+/// A shorter runtime counts as this many seconds in a slowdown, so that the briefest jobs do not decide its mean.
+const SLOWDOWN_BOUND: f64 = 10.0;
 
 /// The churn on one object, or on all the objects of one job.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -57,6 +61,14 @@ pub struct Job {
     pub pods_killed: u32,
     pub pod_seconds_lost: f64,
     pub churn: Tally,
+    pub demand: Demand,
+    pub preemptions: u32,
+    /// How long its Pods that have ended ran, and those of them that a preemption ended. A bare Workload's Pods run for
+    /// as long as it is admitted.
+    pub pod_seconds: f64,
+    pub pod_seconds_preempted: f64,
+    /// It has been preempted since it was last admitted.
+    is_preempted: bool,
 }
 
 #[derive(Default)]
@@ -148,8 +160,8 @@ impl Ledger {
         }
         let job = self.jobs.len() as u32;
         self.groups.extend(group.map(|group| (group, job)));
-        self.jobs
-            .push(Job { names_queue: meta.labels.contains(QUEUE_NAME), ..Job::new(group.unwrap_or(object.key()), at) });
+        let (names_queue, demand) = (meta.labels.contains(QUEUE_NAME), Demand::new(object));
+        self.jobs.push(Job { names_queue, demand, ..Job::new(group.unwrap_or(object.key()), at) });
         job
     }
 
@@ -197,6 +209,11 @@ impl Job {
             pods_killed: 0,
             pod_seconds_lost: 0.0,
             churn: Tally::default(),
+            demand: Demand::default(),
+            preemptions: 0,
+            pod_seconds: 0.0,
+            pod_seconds_preempted: 0.0,
+            is_preempted: false,
         }
     }
 
@@ -209,8 +226,26 @@ impl Job {
         self.finished.or(self.deleted)
     }
 
+    /// What it needs if nothing holds it up, or else how long it took from its last admission.
+    pub fn runtime(&self) -> Option<f64> {
+        self.demand.runtime.or_else(|| Some(self.finished? - self.last_admitted.unwrap_or(self.created)))
+    }
+
+    /// Its time from creation to the end over its runtime, and at least 1.
+    pub fn slowdown(&self) -> Option<f64> {
+        Some(((self.finished? - self.created) / self.runtime()?.max(SLOWDOWN_BOUND)).max(1.0))
+    }
+
+    fn add_work(&mut self, pod_seconds: f64, is_cut_off: bool) {
+        self.pod_seconds += pod_seconds;
+        self.pod_seconds_preempted += if is_cut_off && self.is_preempted { pod_seconds } else { 0.0 };
+    }
+
     /// Takes in a change of one of its Workloads.
     fn queued(&mut self, store: &Store, before: Option<&Workload>, after: &Workload, at: f64) -> Losses {
+        if !self.is_queued {
+            self.demand.take_from(after);
+        }
         (self.is_queued, self.priority) = (true, after.priority());
         if let Some(admission) = &after.status.admission {
             self.queue = admission.cluster_queue;
@@ -223,8 +258,16 @@ impl Job {
         let became = |is: fn(&Workload) -> bool| is(after) && !before.is_some_and(is);
         if became(Workload::is_admitted) {
             (self.admitted, self.last_admitted) = (self.admitted.or(Some(at)), Some(at));
+            self.is_preempted = false;
         }
         let is_evicted = became(Workload::is_evicted);
+        if is_evicted && after.status.conditions.find("Evicted").is_some_and(|it| it.reason == "Preempted") {
+            (self.preemptions, self.is_preempted) = (self.preemptions + 1, true);
+        }
+        let runs = |it: &Workload| it.is_admitted() && !it.is_evicted() && !it.is_finished();
+        if self.key.kind == Kind::Workload && self.first_pod.is_none() && before.is_some_and(runs) && !runs(after) {
+            self.add_work((at - self.last_admitted.unwrap_or(at)) * self.demand.pods as f64, is_evicted);
+        }
         self.evictions += u32::from(is_evicted);
         Losses { evictions: is_evicted.into(), ..Losses::default() }
     }
@@ -234,12 +277,17 @@ impl Job {
         if after.is_some_and(|pod| pod.status.phase == Phase::Running) {
             self.first_pod.get_or_insert(*started.get_or_insert(at));
         }
-        if !(before.is_some_and(Pod::is_active) && after.is_none_or(|pod| pod.meta.is_deleting())) {
+        if !before.is_some_and(Pod::is_active) || after.is_some_and(Pod::is_active) {
             return Losses::default();
         }
-        let pod_seconds_lost = started.map_or(0.0, |started| at - started);
+        let (seconds, is_killed) =
+            (started.map_or(0.0, |started| at - started), after.is_none_or(|pod| pod.meta.is_deleting()));
+        self.add_work(seconds, is_killed);
+        if !is_killed {
+            return Losses::default();
+        }
         self.pods_killed += 1;
-        self.pod_seconds_lost += pod_seconds_lost;
-        Losses { pods_killed: 1, pod_seconds_lost, ..Losses::default() }
+        self.pod_seconds_lost += seconds;
+        Losses { pods_killed: 1, pod_seconds_lost: seconds, ..Losses::default() }
     }
 }

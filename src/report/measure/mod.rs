@@ -1,16 +1,22 @@
 //! Measures one run as it goes. It keeps totals, and a few bytes for each step and object, but no history.
 
+pub mod backlog;
 pub mod causes;
 pub mod churn;
+pub mod demand;
 pub mod jobs;
 pub mod queueing;
 pub mod quota;
 pub mod series;
+pub mod service;
 pub mod stats;
 #[cfg(test)]
 mod tests;
+pub mod window;
 
-use self::{causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series};
+use self::{
+    causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series, window::Window,
+};
 use crate::{
     api::Object,
     events::{Cluster, Event, Fact},
@@ -27,6 +33,7 @@ pub struct Meter {
     quota: Quota,
     activity: series::Activity,
     requests: u64,
+    window: Option<Window>,
 }
 
 /// What a [`Meter`] found.
@@ -42,6 +49,11 @@ pub struct Measured {
 }
 
 impl Meter {
+    /// Its queueing figures cover only this window, if there is one.
+    pub fn within(window: Option<Window>) -> Self {
+        Self { window, quota: Quota::within(window.unwrap_or_default()), ..Self::default() }
+    }
+
     fn changed(&mut self, cluster: &Cluster, before: Option<&Object>, after: Option<&Object>, at: f64, is_churn: bool) {
         self.ledger.changed(&cluster.store, before, after, at, is_churn);
         self.quota.changed(before, after, at);
@@ -53,7 +65,7 @@ impl Meter {
         let span = self.ledger.span(end);
         let mut churn = self.counter.churn(&self.ledger);
         (churn.triggers, churn.loops) = (self.causes.triggers(), self.causes.loops());
-        let queueing = Queueing::new(&self.ledger, self.quota.usage(span), span);
+        let queueing = Queueing::new(&self.ledger, self.quota.usage(span), span, self.window);
         let series = Series::new(self.activity, self.quota, end);
         let late = self.late_counter.totals(self.ledger.late_losses).counts();
         Measured { churn, late, queueing, series, ledger: self.ledger, requests: self.requests }

@@ -1,4 +1,4 @@
-//! How long jobs waited, over the whole run.
+//! How long jobs waited, over the whole run or a window of it.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     jobs::{Job, Ledger},
     quota::QuotaUse,
+    service::Service,
     stats::{Summary, round},
+    window::Window,
 };
 
 /// Waits are in seconds from a job's creation, and cover the jobs that got that far.
@@ -21,6 +23,9 @@ pub struct Waits {
     pub admission: Option<Summary>,
     pub last_admission: Option<Summary>,
     pub first_pod: Option<Summary>,
+    pub completion: Option<Summary>,
+    /// Not a time, but the completion time over the runtime.
+    pub slowdown: Option<Summary>,
 }
 
 /// The jobs of one priority, in one ClusterQueue or in all.
@@ -41,10 +46,15 @@ pub struct Queueing {
     pub quota: Vec<QuotaUse>,
     /// From the first job's creation to the last one's end. Null while any job is left.
     pub makespan: Option<f64>,
+    /// All but the makespan cover only the jobs that were created in this, and the quota that was used in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+    #[serde(flatten)]
+    pub service: Service,
 }
 
 impl Waits {
-    fn new(jobs: &[&Job]) -> Self {
+    pub fn new(jobs: &[&Job]) -> Self {
         let waits =
             |until: fn(&Job) -> Option<f64>| Summary::of(jobs.iter().filter_map(|job| Some(until(job)? - job.created)));
         Self {
@@ -55,6 +65,8 @@ impl Waits {
             admission: waits(|job| job.admitted),
             last_admission: waits(|job| job.last_admitted),
             first_pod: waits(|job| job.first_pod),
+            completion: waits(|job| job.finished),
+            slowdown: Summary::of(jobs.iter().filter_map(|job| job.slowdown())),
         }
     }
 
@@ -77,9 +89,9 @@ impl Class {
 }
 
 /// Groups jobs by priority, highest first, and by queue if that is asked for.
-fn classes(jobs: &[Job], by_queue: bool) -> Vec<Class> {
+fn classes(jobs: &[&Job], by_queue: bool) -> Vec<Class> {
     let mut groups = BTreeMap::<_, Vec<&Job>>::new();
-    for job in jobs {
+    for &job in jobs {
         groups.entry((by_queue.then_some(job.queue), std::cmp::Reverse(job.priority))).or_default().push(job);
     }
     let class = |jobs: Vec<&Job>| Class {
@@ -87,20 +99,35 @@ fn classes(jobs: &[Job], by_queue: bool) -> Vec<Class> {
         priority: jobs[0].priority,
         waits: Waits::new(&jobs),
     };
-    groups.into_values().map(class).collect()
+    let mut classes = Vec::from_iter(groups.into_values().map(class));
+    classes.sort_by(|a, b| {
+        alphanumeric_sort::compare_str(a.queue.as_deref().unwrap_or_default(), b.queue.as_deref().unwrap_or_default())
+    });
+    classes
 }
 
 impl Queueing {
-    pub fn new(ledger: &Ledger, quota: Vec<QuotaUse>, (start, end): (f64, f64)) -> Self {
-        let jobs = &ledger.jobs;
-        let is_over = !jobs.is_empty() && jobs.iter().all(|job| job.ended().is_some());
+    pub fn new(ledger: &Ledger, quota: Vec<QuotaUse>, (start, end): (f64, f64), window: Option<Window>) -> Self {
+        let is_over = !ledger.jobs.is_empty() && ledger.jobs.iter().all(|job| job.ended().is_some());
+        let jobs = &Vec::from_iter(ledger.jobs.iter().filter(|job| window.unwrap_or_default().contains(job.created)));
         Self {
-            all: Waits::new(&Vec::from_iter(jobs)),
+            all: Waits::new(jobs),
             priorities: classes(jobs, false),
             classes: classes(jobs, true),
             quota,
             makespan: is_over.then(|| round(end - start)),
+            window,
+            service: Service::new(jobs),
         }
+    }
+
+    pub fn covers(&self, job: &Job) -> bool {
+        self.window.unwrap_or_default().contains(job.created)
+    }
+
+    /// The figures of [`Service`], of which a result that an earlier release saved has none.
+    pub fn service_figures(&self) -> Vec<(String, f64)> {
+        self.service.figures(&self.all)
     }
 
     /// The figures of the whole cluster, by name.

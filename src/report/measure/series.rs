@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{quota::Quota, stats::round};
+use super::{backlog::QueueSeries, quota::Quota, stats::round};
 use crate::events::{Effect, Fact};
 
 const INTERVALS: usize = 96;
@@ -65,7 +65,7 @@ impl Gauge {
     }
 
     /// The mean level in each interval.
-    fn means(mut self, end: f64) -> Vec<f64> {
+    pub(super) fn means(mut self, end: f64) -> Vec<f64> {
         self.add(end, 0.0);
         let width = self.areas.width;
         let mean = |(area, interval): (f64, u32)| {
@@ -129,6 +129,8 @@ pub struct Series {
     /// By resource, the mean quota reserved and the mean nominal quota.
     pub reserved: BTreeMap<String, Vec<f64>>,
     pub nominal: BTreeMap<String, Vec<f64>>,
+    #[serde(default)]
+    pub queues: Vec<QueueSeries>,
 }
 
 impl Series {
@@ -138,12 +140,14 @@ impl Series {
         let counts = |histogram: Histogram| histogram.until(end).into_iter().map(|sum| sum as u64).collect();
         let [writes, empty, refused, reconciles] = activity.counts.map(counts);
         let (mut reserved, mut nominal) = (BTreeMap::new(), BTreeMap::new());
-        for (resource, [used, total]) in quota.gauges {
+        let (cluster, queues): (BTreeMap<_, _>, _) =
+            quota.gauges.into_iter().partition(|((queue, _), _)| queue.is_empty());
+        for ((_, resource), [used, total]) in cluster {
             reserved.insert(resource.to_string(), used.means(end));
             nominal.insert(resource.to_string(), total.means(end));
         }
-        let pending = quota.pending.means(end);
-        Self { interval: whole.width, writes, empty, refused, reconciles, pending, reserved, nominal }
+        let (pending, queues) = (quota.pending.means(end), quota.backlogs.series(queues, end));
+        Self { interval: whole.width, writes, empty, refused, reconciles, pending, reserved, nominal, queues }
     }
 }
 

@@ -4,16 +4,23 @@ pub mod csv;
 pub mod html;
 pub mod junit;
 pub mod markdown;
+pub mod plot;
 pub mod terminal;
 
 use serde::Serialize;
 
+use self::plot::Plot;
 use super::{story::StoryLine, timeline::Timeline};
 
 /// A result that can be given in every format.
 pub trait Report: Serialize {
     /// With `is_full` it has every table; otherwise it aims to fit a screen.
     fn document(&self, is_full: bool) -> Document<'_>;
+
+    /// What its HTML page has.
+    fn page(&self) -> Document<'_> {
+        self.document(true)
+    }
 
     fn cases(&self) -> Vec<junit::Case>;
 }
@@ -39,9 +46,25 @@ pub enum Block<'a> {
     Story(&'a [StoryLine]),
     Table(Table),
     /// Only a page shows this.
-    Charts(Vec<Chart>),
+    Plots(Vec<Plot>),
     /// Only a page shows this.
     Timeline(&'a Timeline),
+    /// A page's [summary], with the column that leads to each row's entry.
+    Summary(Table, usize),
+    /// The details of this row of the summary. Its stories are those of its timeline.
+    Entry(usize, Document<'a>),
+}
+
+/// For a page: a table with a row for each entry, which the column named `linked` leads to, and then the entries.
+pub fn summary<'a, const N: usize>(
+    header: [&str; N],
+    linked: &str,
+    entries: impl IntoIterator<Item = ([Text; N], Document<'a>)>,
+) -> Document<'a> {
+    let (rows, entries): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+    let column = header.iter().position(|name| *name == linked).expect("the column is one of the table's");
+    let table = (!rows.is_empty()).then(|| Block::Summary(Table::new(header, rows), column));
+    table.into_iter().chain(entries.into_iter().enumerate().map(|(row, blocks)| Block::Entry(row, blocks))).collect()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -64,17 +87,6 @@ pub struct Text {
 pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Vec<Text>>,
-}
-
-/// Series over equal intervals from the start of a run.
-#[derive(Serialize)]
-pub struct Chart {
-    pub title: String,
-    /// In seconds.
-    pub interval: f64,
-    /// Whether the series are counts, drawn as stacked bars, rather than levels.
-    pub is_stacked: bool,
-    pub series: Vec<(&'static str, Tone, Vec<f64>)>,
 }
 
 impl Tone {
@@ -111,7 +123,11 @@ impl Table {
 
     /// Whether a column has only numbers, which are set flush right.
     fn is_numeric(&self, column: usize) -> bool {
-        let is_number = |cell: &Text| cell.text.trim_end_matches('%').parse::<f64>().is_ok() || cell.text == ABSENT;
+        let is_number = |Text { text, .. }: &Text| {
+            let amount = text.split(" ± ").next().unwrap_or_default();
+            let bare = ["%", "Ki", "Mi", "Gi", "Ti"].iter().find_map(|unit| amount.strip_suffix(unit));
+            bare.unwrap_or(amount).parse::<f64>().is_ok() || text == ABSENT
+        };
         self.rows.iter().all(|row| row.get(column).is_none_or(is_number))
     }
 

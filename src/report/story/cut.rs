@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::{algo::dijkstra, graph::DiGraph};
 
-use super::{LineKind, StoryLine, TracedStep, phrase};
+use super::{LineKind, StoryLine, TracedStep, harm, phrase};
 use crate::{
     api::{self, Key, Lookup, Object, Typed},
     apiserver::Part,
@@ -140,7 +140,9 @@ pub fn story(trace: &[TracedStep], violation: &Violation) -> Vec<StoryLine> {
         line.text.extend((repeats > 1).then(|| format!(" (×{repeats})")));
         line
     });
-    told.collect()
+    let mut story = Vec::from_iter(told);
+    harm::mark(&mut story, trace, violation);
+    story
 }
 
 impl Cutter<'_> {
@@ -159,7 +161,7 @@ impl Cutter<'_> {
             (same.repeats, same.score) = (same.repeats + 1, same.score.max(score));
             return;
         }
-        let line = StoryLine { at: entry.at, step: entry.step.id, actor, kind, text };
+        let line = StoryLine { at: entry.at, step: entry.step.id, actor, kind, text, harm: false };
         self.candidates.push(Candidate { line, score, gist, repeats: 1 });
     }
 
@@ -227,6 +229,7 @@ impl Cutter<'_> {
                 actor: held.actor.to_string(),
                 kind: LineKind::Delay,
                 text: format!("DELAY: {}", phrase::subject(held)),
+                harm: false,
             };
             self.candidates.push(Candidate { line, score: ESSENTIAL, gist: String::new(), repeats: 1 });
         }

@@ -1,6 +1,7 @@
 //! The explanation of a finding: a short, numbered story, cut from a trace by the cause graph.
 
 mod cut;
+mod harm;
 mod phrase;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::{
     judge::Violation,
     plan::Plan,
     play::{History, Observation, Watcher},
+    scenario::format::is_default,
 };
 
 /// A finding later than this step gets no story, since the trace would not fit in memory.
@@ -30,6 +32,9 @@ pub struct StoryLine {
     pub actor: String,
     pub kind: LineKind,
     pub text: String,
+    /// It is the write that does the harm. A story has one such line at most.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub harm: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-// Links under the title to the page's sections, each name once.
+// Links under the title to the page's sections, each name once. A page with a summary has its links there.
 
 /** @returns {void} */
 function listContents() {
@@ -8,7 +8,8 @@ function listContents() {
     const name = heading.textContent ?? "";
     if (!links.has(name)) links.set(name, html("a", { href: `#${heading.id}` }, name));
   });
-  if (links.size > 3) document.querySelector("header")?.append(html("nav", {}, ...links.values()));
+  if (links.size > 3 && !document.querySelector("article"))
+    document.querySelector("header")?.append(html("nav", {}, ...links.values()));
 }
 
 listContents();

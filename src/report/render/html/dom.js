@@ -48,3 +48,32 @@ function eachSection(name, draw) {
     draw(section, JSON.parse(section.firstElementChild?.textContent ?? "null"));
   }
 }
+
+/**
+ * @param {Child} label
+ * @param {() => void} press
+ * @param {Attributes} attributes
+ * @returns {HTMLButtonElement}
+ */
+function button(label, press, attributes = {}) {
+  const element = html("button", { type: "button", ...attributes }, label);
+  element.addEventListener("click", press);
+  return element;
+}
+
+/**
+ * Calls `draw` once the page's scripts have run, and again whenever the element has another width.
+ * @param {Element} element
+ * @param {() => void} draw
+ * @returns {void}
+ */
+function onWidth(element, draw) {
+  let drawn = 0;
+  const redraw = () => {
+    if (element.clientWidth === drawn) return;
+    drawn = element.clientWidth;
+    if (drawn > 0) draw();
+  };
+  queueMicrotask(redraw);
+  new ResizeObserver(() => requestAnimationFrame(redraw)).observe(element);
+}

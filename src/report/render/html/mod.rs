@@ -5,13 +5,29 @@ use serde::Serialize;
 use super::{Block, Table, Text, Tone, printable, terminal};
 use crate::report::story::StoryLine;
 
-const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 5] = [
+const STYLE: &str = concat!(include_str!("page.css"), include_str!("timeline/timeline.css"));
+/// They run as one script, in this order.
+const SCRIPTS: &[&str] = &[
     include_str!("dom.js"),
     include_str!("contents.js"),
-    include_str!("charts.js"),
-    include_str!("inspector.js"),
-    include_str!("timeline.js"),
+    include_str!("tables.js"),
+    include_str!("plots/scales.js"),
+    include_str!("plots/sheet.js"),
+    include_str!("plots/time.js"),
+    include_str!("plots/intervals.js"),
+    include_str!("plots/distribution.js"),
+    include_str!("plots/figure.js"),
+    include_str!("timeline/marks.js"),
+    include_str!("timeline/stories.js"),
+    include_str!("timeline/filters.js"),
+    include_str!("timeline/layout.js"),
+    include_str!("timeline/drawing.js"),
+    include_str!("timeline/overview.js"),
+    include_str!("timeline/viewport.js"),
+    include_str!("timeline/requests.js"),
+    include_str!("timeline/inspector.js"),
+    include_str!("timeline/history.js"),
+    include_str!("timeline/timeline.js"),
 ];
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
@@ -72,8 +88,13 @@ fn block(block: &Block) -> String {
         Block::Label(label) => element("h3", &(*label).into()),
         Block::Listing(text) => format!("<pre>{}</pre>", Vec::from_iter(text.lines().map(escape)).join("\n")),
         Block::Story(lines) => format!("<ol class=\"story\">\n{}</ol>", String::from_iter(lines.iter().map(line))),
-        Block::Table(it) => table(it),
-        Block::Charts(charts) => data("charts", charts),
+        Block::Table(it) => table(it, None),
+        Block::Summary(it, column) => format!("<div id=\"summary\">{}</div>", table(it, Some(*column))),
+        Block::Entry(row, blocks) => {
+            let blocks = String::from_iter(blocks.iter().map(self::block));
+            format!("<article id=\"entry-{row}\"><a href=\"#summary\">To the summary</a>\n{blocks}</article>")
+        }
+        Block::Plots(plots) => data("charts", plots),
         Block::Timeline(timeline) => format!("<h2>Timeline</h2>{}", data("timeline", timeline)),
     };
     html + "\n"
@@ -81,19 +102,28 @@ fn block(block: &Block) -> String {
 
 fn line(line: &StoryLine) -> String {
     let (actor, text) = (escape(&line.actor), element("span", &terminal::tone(line.kind).on(&line.text)));
-    let (step, kind) = (line.step, serde_json::json!(line.kind));
-    format!("<li data-step=\"{step}\" data-kind={kind}><time>{:.3} s</time><b>{actor}</b>{text}</li>\n", line.at)
+    let (step, at, kind) = (line.step, line.at, serde_json::json!(line.kind));
+    let (class, flag) = if line.harm { ("harm", "<mark class=\"bad\">does the harm</mark>") } else { ("", "") };
+    format!(
+        "<li><a class=\"{class}\" data-step=\"{step}\" data-at=\"{at}\" data-kind={kind}>\
+         <time>{at:.3} s</time><b>{actor}</b><div>{flag}{text}</div></a></li>\n"
+    )
 }
 
-fn table(table: &Table) -> String {
+/// The cells of the `linked` column lead to the entries of their rows.
+fn table(table: &Table, linked: Option<usize>) -> String {
     let sides = Vec::from_iter((0..table.header.len()).map(|at| if table.is_numeric(at) { " number" } else { "" }));
-    let row = |tag: &str, cells: &[Text]| {
-        let cell = |(cell, side): (&Text, &&str)| {
-            format!("<{tag} class=\"{}{side}\">{}</{tag}>", class(cell.tone), escape(&cell.text))
+    let row = |number: Option<usize>, cells: &[Text]| {
+        let cell = |(column, (cell, side)): (usize, (&Text, &&str))| {
+            let (tag, mut text) = (if number.is_some() { "td" } else { "th" }, escape(&cell.text));
+            if let Some(row) = number.filter(|_| linked == Some(column)) {
+                text = format!("<a href=\"#entry-{row}\">{text}</a>");
+            }
+            format!("<{tag} class=\"{}{side}\">{text}</{tag}>", class(cell.tone))
         };
-        format!("<tr>{}</tr>\n", String::from_iter(cells.iter().zip(&sides).map(cell)))
+        format!("<tr>{}</tr>\n", String::from_iter(cells.iter().zip(&sides).enumerate().map(cell)))
     };
-    let head = row("th", &Vec::from_iter(table.header.iter().map(Text::from)));
-    let body = String::from_iter(table.rows.iter().map(|cells| row("td", cells)));
+    let head = row(None, &Vec::from_iter(table.header.iter().map(Text::from)));
+    let body = String::from_iter(table.rows.iter().enumerate().map(|(number, cells)| row(Some(number), cells)));
     format!("<div class=\"table\"><table><thead>{head}</thead><tbody>\n{body}</tbody></table></div>")
 }

@@ -1,12 +1,17 @@
 //! Two results side by side, with the differences first.
 
+mod page;
+mod seeds;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use self::seeds::{Estimates, Sample};
 use super::{
+    experiment::rank,
     gate::{self, Change, Rows},
-    measure::{causes::Trigger, stats::round},
+    measure::{causes::Trigger, stats::round, window::Window},
     render::{Block, Document, Report, Table, Text, Tone, junit::Case, number, plural},
     run::{Found, RunReport, Subject},
     saved::FORMAT,
@@ -32,6 +37,13 @@ pub struct Side {
     violations: Vec<Found>,
     #[serde(flatten)]
     caveats: Caveats,
+    /// If it is of several runs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seeds: Vec<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+    #[serde(skip)]
+    samples: Vec<Sample>,
     #[serde(skip)]
     responses: BTreeMap<String, String>,
     #[serde(skip)]
@@ -40,6 +52,9 @@ pub struct Side {
     triggers: Vec<Trigger>,
     #[serde(skip)]
     figures: Vec<(String, f64)>,
+    /// Those that a result of an earlier release lacks, which is no difference.
+    #[serde(skip)]
+    service: Vec<(String, f64)>,
 }
 
 /// Something that is named, on both sides.
@@ -48,6 +63,15 @@ struct Pair<T> {
     name: String,
     before: Option<T>,
     after: Option<T>,
+    /// For means over seeds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimates: Option<Estimates>,
+}
+
+impl<T: PartialEq> Pair<T> {
+    fn differs(&self) -> bool {
+        self.estimates.as_ref().map_or(self.before != self.after, Estimates::differ)
+    }
 }
 
 #[derive(Serialize)]
@@ -77,14 +101,31 @@ pub struct Comparison {
 
 impl Side {
     fn new(subject: Subject, verdict: Verdict, violations: Vec<Found>, figures: Vec<(String, f64)>) -> Self {
-        let (label, caveats, responses, counts, triggers) = Default::default();
-        Self { subject, label, verdict, violations, caveats, responses, counts, triggers, figures }
+        let (label, caveats, seeds, window, samples, responses, counts, triggers, service) = Default::default();
+        Self {
+            subject,
+            label,
+            verdict,
+            violations,
+            caveats,
+            seeds,
+            window,
+            samples,
+            responses,
+            counts,
+            triggers,
+            figures,
+            service,
+        }
     }
 
     /// What may tell it from another: its name, each version, and each switch.
     fn traits(&self) -> Vec<String> {
         let versions = self.subject.cluster.iter().map(|(component, version)| format!("{component} {version}"));
-        let switches = self.subject.switches().map(|flag| flag.trim_start_matches('-').into());
+        let switches = self
+            .subject
+            .switches()
+            .map(|flag| flag.trim_start_matches('-').trim_start_matches("set ").trim_matches('\'').into());
         versions.chain(switches).chain([self.label.clone()]).collect()
     }
 
@@ -107,6 +148,8 @@ impl From<RunReport> for Side {
             responses: responses.collect(),
             counts,
             triggers: run.churn.triggers,
+            service: run.queueing.service_figures(),
+            window: run.queueing.window,
             caveats: run.caveats,
             ..Self::new(run.subject, run.verdict, run.violations, figures)
         }
@@ -129,7 +172,9 @@ fn pairs<T: Clone>(before: &[(String, T)], after: &[(String, T)]) -> Vec<Pair<T>
     let mut seen = BTreeSet::new();
     let names = before.iter().chain(after).map(|(name, _)| name).filter(|name| seen.insert(*name));
     let value = |side: usize, name: &String| sides[side].get(name).copied().cloned();
-    names.map(|name| Pair { name: name.clone(), before: value(0, name), after: value(1, name) }).collect()
+    names
+        .map(|name| Pair { name: name.clone(), before: value(0, name), after: value(1, name), estimates: None })
+        .collect()
 }
 
 fn causes(before: &[Trigger], after: &[Trigger]) -> Vec<Cause> {
@@ -180,11 +225,21 @@ impl Comparison {
         let mut outcomes = pairs(&before.outcomes(), &after.outcomes());
         outcomes.retain(|it| it.before != it.after);
         let mut figures = pairs(&before.figures, &after.figures);
-        figures.sort_by_key(|it| it.before == it.after);
+        figures.extend(
+            pairs(&before.service, &after.service)
+                .into_iter()
+                .filter(|_| !before.service.is_empty() && !after.service.is_empty()),
+        );
         let changes = gate::changes(&before.counts, &after.counts).into_iter();
         let (differences, unchanged) = changes.partition(|it| it.before != it.after);
         let triggers = causes(&before.triggers, &after.triggers);
-        Self { format: FORMAT, before, after, outcomes, differences, triggers, figures, unchanged }
+        let mut comparison =
+            Self { format: FORMAT, before, after, outcomes, differences, triggers, figures, unchanged };
+        if !comparison.before.seeds.is_empty() {
+            comparison.discount_noise();
+        }
+        comparison.figures.sort_by_key(|it| (!it.differs(), rank(&it.name).is_none(), it.name.ends_with(')')));
+        comparison
     }
 
     /// The greatest change in wasted writes, and what set those writes off.
@@ -212,10 +267,16 @@ impl Comparison {
         Table::new(["row", "metric", &self.before.label, &self.after.label, "change"], rows)
     }
 
+    /// How many differences there are.
+    fn count(&self) -> usize {
+        let figures = self.figures.iter().filter(|it| it.differs()).count();
+        self.outcomes.len() + self.differences.len() + self.triggers.len() + figures
+    }
+
     fn title<'a>(&self) -> Block<'a> {
         let (before, after) = (&self.before, &self.after);
-        let figures = self.figures.iter().filter(|it| it.before != it.after).count();
-        let verdict = match self.outcomes.len() + self.differences.len() + self.triggers.len() + figures {
+        let verdict = match self.count() {
+            0 if !before.seeds.is_empty() => Tone::Good.on("no differences beyond noise"),
             0 => Tone::Good.on("no differences"),
             count => Tone::Warning.on(plural(count, "difference")),
         };
@@ -232,6 +293,7 @@ impl Report for Comparison {
         let most = if is_full { usize::MAX } else { BRIEF_ROWS };
         let mut document = vec![self.title()];
         document.extend(self.headline().map(Block::paragraph));
+        document.extend(self.method().map(|method| Block::Paragraph(Tone::Faint.on(method))));
         let outcomes = self.outcomes.iter().map(|it| {
             let [before, after] = [&it.before, &it.after].map(|it| it.as_ref().map_or(number(None), Text::from));
             [(&it.name).into(), before, after]
@@ -249,14 +311,26 @@ impl Report for Comparison {
                 .section("Their triggers", most),
         );
         document.extend(self.counts(differences(false)).section("Other counts", most));
-        let figures = self.figures.iter().filter(|it| is_full || it.before != it.after).map(|it| {
-            let [before, after, change] = cells(it.before, it.after, false);
-            [(&it.name).into(), before, after, change]
-        });
+        let figures = self
+            .figures
+            .iter()
+            .filter(|it| is_full || it.differs() || it.estimates.is_some() && rank(&it.name).is_some())
+            .map(|it| {
+                let [before, after, change] =
+                    it.estimates.as_ref().map_or_else(|| cells(it.before, it.after, false), Estimates::cells);
+                [(&it.name).into(), before, after, change]
+            });
         let figures = Table::new(["figure", left, right, "change"], figures);
         document.extend(figures.section("Totals and queueing", most.saturating_mul(3)));
-        document.extend(self.counts(self.unchanged.iter().filter(|_| is_full)).section("Unchanged", most));
+        document.extend(
+            self.counts(self.unchanged.iter().filter(|_| is_full))
+                .section(if self.before.seeds.is_empty() { "Unchanged" } else { "Within the noise" }, most),
+        );
         document
+    }
+
+    fn page(&self) -> Document<'_> {
+        self.summarised()
     }
 
     /// A comparison informs, and gates nothing.
@@ -271,6 +345,10 @@ impl Report for Vec<Comparison> {
         let mut ordered = Vec::from_iter(self);
         ordered.sort_by_key(|it| (it.outcomes.is_empty(), it.differences.is_empty()));
         ordered.into_iter().flat_map(|it| it.document(is_full)).collect()
+    }
+
+    fn page(&self) -> Document<'_> {
+        page::of_several(self)
     }
 
     fn cases(&self) -> Vec<Case> {
