@@ -95,6 +95,15 @@ record! {
         pending_workloads: Option<i32>,
         reserving_workloads: Option<i32>,
         admitted_workloads: Option<i32>,
+        /// Only of a LocalQueue, in v1beta1.
+        flavors: List<LocalQueueFlavorStatus>,
+    }
+
+    pub struct LocalQueueFlavorStatus {
+        name: Str,
+        resources: List<Str>,
+        node_labels: Labels,
+        node_taints: List<Taint>,
     }
 
     pub struct FlavorUsage {

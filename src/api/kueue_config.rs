@@ -31,6 +31,13 @@ pub struct WaitForPodsReady {
     pub block_admission: bool,
     /// Absent when a Workload may wait for recovery without end.
     pub recovery_timeout: Option<Duration>,
+    /// Present exactly when Kueue tracks whether a Workload's Pods have Nodes.
+    pub unscheduled_timeout: Option<Duration>,
+    /// Present exactly when a Workload may have timeouts of its own.
+    pub max_timeout_on_workload: Option<Duration>,
+    /// Whether a Pod group may name a number of members that need not be ready.
+    #[serde(default)]
+    pub has_max_not_ready: bool,
     /// `requeuingStrategy.timestamp` is `Eviction` rather than `Creation`.
     pub requeue_by_eviction: bool,
     pub backoff_limit_count: Option<i32>,

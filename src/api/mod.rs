@@ -24,6 +24,7 @@ mod other;
 mod pattern;
 mod pod;
 mod quantity;
+mod readiness;
 pub mod schema;
 mod selector;
 mod shared;
@@ -53,6 +54,7 @@ pub use self::{
     pattern::go_regex,
     pod::*,
     quantity::*,
+    readiness::*,
     selector::*,
     shared::*,
     text::*,

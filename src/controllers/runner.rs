@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::kubelet::{RUNTIME, conclude, due, set_due, span};
 use crate::{
-    api::{Condition, Key, KueueConfig, Object, Stamp, Str, Typed, Workload},
+    api::{Condition, Key, KueueConfig, Object, Stamp, Str, Typed, WAIT_FOR_PODS_READY, Workload},
     apiserver::{Error, Lock, Part},
     releases::Component,
     runtime::{Ctx, Local, Next, Program, WatchEvent},
@@ -60,7 +60,8 @@ impl Runner {
     }
 
     fn wait(self, workload: &Workload) -> Option<WorkloadWait> {
-        let is_long = |least| runtime(workload).is_none_or(|runtime| runtime >= least);
+        let has_own_timeout = || workload.meta.annotations.contains(WAIT_FOR_PODS_READY);
+        let is_long = |least| runtime(workload).is_none_or(|runtime| runtime >= least) || has_own_timeout();
         if workload.status.admission.is_none() || workload.is_finished() || !is_own(workload) {
             None
         } else if workload.is_evicted() {

@@ -11,6 +11,8 @@ pub enum Note {
     Heads,
     /// The scheduler took this Workload from this ClusterQueue.
     Head { workload: Key, queue: Str },
+    /// The scheduler will admit this Workload, and so takes the next of its queue too. That one's `Head` follows.
+    Refill { after: Key },
     /// The scheduler counted this Workload as admitted in memory. Its write follows.
     Assumed { workload: Key },
     /// The scheduler chose a victim. Its write follows.

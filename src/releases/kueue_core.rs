@@ -88,11 +88,13 @@ behaviours! {
         ReactivatedAfterAnyCause(not "reactivation-ignored-after-cause", "..0.18.7, 0.19.0..0.19.3", "kueue#14874", "")
             "A Workload that Kueue itself deactivated is not requeued when it is reactivated.",
         RejectionReachesEvicted(not "rejection-ignored-once-evicted", "..0.18.7, 0.19.0..0.19.3", "kueue#14309", "")
-            "A check that rejects a Workload during its eviction does not deactivate it.",
+            "A check that rejects a Workload during its eviction does not deactivate it, and a spent execution time undoes a reactivation.",
+        DeactivationByPatch("deactivation-by-patch", "0.18.8..0.19, 0.19.4..", "kueue#15095", "")
+            "Kueue sets a Workload's spec.active to false by a patch, and not by an update.",
         BackoffRequeueAdjusted(not "backoff-requeue-drops-defaults", "..0.18.8, 0.19.0..0.19.4", "kueue#15096", "")
             "A Workload that is queued at the end of its backoff lacks the requests that limits, LimitRanges and overhead give.",
         LimitRangeEditWakes("limit-range-edit-wakes", "0.18.7..0.19, 0.19.3..", "kueue#14967", "")
-            "Changing a LimitRange's bounds, or deleting it, retries the parked Workloads of its namespace.",
+            "Any change to a LimitRange's limits retries the ClusterQueues in which Workloads of its namespace wait.",
         PriorityClassSyncedInParallel("priority-class-synced-in-parallel", "0.18.7..0.19, 0.19.3..", "kueue#14737", "")
             "The Workloads of a changed WorkloadPriorityClass are updated several at a time.",
         RejectionTargetsDeactivation("rejection-targets-deactivation", "0.9.1..", "kueue#3350", "kueue/checks-retry-and-reject-0.19.2")

@@ -146,6 +146,8 @@ behaviours! {
             "The job reconciler finishes a replaced slice as `WorkloadSliceReplaced`, not `OutOfSync`.",
         EvictedSliceNotActive("evicted-slice-not-active", "0.18.5..0.19, 0.19.1..", "kueue#13923", "")
             "An evicted slice that still holds quota is not taken for the job's active one.",
+        MissingPriorityClassEvent("missing-priority-class-event", "0.20..", "kueue#13775", "")
+            "A job whose WorkloadPriorityClass does not exist gets an Event that says so.",
         EvictedSliceKeepsQuota("evicted-slice-keeps-quota", "0.18.9..0.19, 0.19.5..", "kueue#15661", "")
             "An evicted slice stops its job and keeps its quota until the Pods are gone, even if a replacement is pending.",
         ElasticUngater("elastic-ungater", "0.16.6..0.17, 0.17.1..", "kueue#10272", "kueue/elastic-scale-0.19.2")

@@ -3,6 +3,7 @@
 use super::{family, identity, indexes, operators, tally::JobTally};
 use crate::{
     api::{COMPLETION_INDEX, Job, Kind, Object, Phase, Pod, Typed, Workload},
+    apiserver::{Index, Read},
     events::Exchange,
     judge::{
         context::CheckContext,
@@ -96,6 +97,14 @@ pub fn check_final_counts(cx: &CheckContext, exchange: &Exchange, job: &Job) {
     }
 }
 
+/// The most members that a Pod group may do without, by any member's word.
+fn max_not_ready(cx: &CheckContext, group: &Workload) -> i64 {
+    let Some(config) = cx.kueue().and_then(|it| it.wait_for_pods_ready) else { return 0 };
+    let total = group.spec.pod_sets.iter().map(|pod_set| i64::from(pod_set.count)).sum();
+    let members = cx.store.select::<Pod>(Index::PodGroup(group.meta.namespace, group.meta.name));
+    members.map(|pod| config.max_not_ready(&pod.meta, total)).max().unwrap_or(0)
+}
+
 fn check_pods_ready(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {
     let is_ready = |workload: &Workload| workload.status.conditions.is_true("PodsReady");
     if is_ready(old) || !is_ready(new) || !new.is_admitted() || !exchange.is_by(Component::Kueue) {
@@ -111,7 +120,8 @@ fn check_pods_ready(cx: &CheckContext, exchange: &Exchange, old: &Workload, new:
         _ => tallies.started_in_group(new.key()),
     };
     let admitted = usage::still_admitted_pods(new);
-    if let Some(started) = started.filter(|started| *started < admitted) {
+    if let Some(started) = started.filter(|started| *started < admitted && *started + max_not_ready(cx, new) < admitted)
+    {
         let message = format!(
             "{}, which set PodsReady=True, although only {started} of the {} admitted had ever been ready.",
             cx.sent(exchange),

@@ -84,11 +84,16 @@ fn expiry(job: &Object) -> Option<Time> {
 
 /// The limit on an admitted Workload that is not ready.
 fn readiness_limit(workload: &Workload, config: WaitForPodsReady) -> Option<(&'static str, Time)> {
-    let admitted = workload.status.conditions.find_true("Admitted")?;
+    let (admitted, config) = (workload.status.conditions.find_true("Admitted")?, config.for_workload(workload));
+    let unscheduled = config.unscheduled_timeout.filter(|limit| *limit < config.timeout);
+    let unscheduled = unscheduled.filter(|_| workload.pods_scheduled() == Some(false));
     match workload.status.conditions.find("PodsReady") {
         Some(ready) if ready.is_true() => None,
         Some(ready) if ready.reason == "WaitForRecovery" => {
             Some(("recovery timeout", after(ready.last_transition_time, config.recovery_timeout?)?))
+        }
+        Some(ready) if ready.reason == "WaitForScheduling" && unscheduled.is_some() => {
+            Some(("unscheduled timeout", after(admitted.last_transition_time, unscheduled?)?))
         }
         _ => Some(("PodsReady timeout", after(admitted.last_transition_time, config.timeout)?)),
     }

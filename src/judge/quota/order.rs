@@ -26,6 +26,7 @@ impl Order {
             Note::Head { workload, queue } => {
                 self.out_of_turn.extend(self.overtaken(cx, workload, queue).map(|ahead| (workload, ahead)));
             }
+            Note::Refill { after } => drop(self.assumed.insert(after, ())),
             Note::Assumed { workload } => {
                 self.assumed.insert(workload, ());
                 if let Some((_, ahead)) = self.out_of_turn.iter().find(|(head, _)| *head == workload) {

@@ -57,13 +57,13 @@ fn a_deployment_matters_once_kueue_would_queue_its_pods_by_default() {
 
 #[test]
 fn a_field_or_key_is_a_gap_in_a_manifest_and_in_each_sort_of_patch() {
-    let boost = "kueue.x-k8s.io/priority-boost";
+    let key = "kueue.x-k8s.io/workload-allowed-resource-flavors";
     let cases = [
         (job("b", 1).replace("restartPolicy", "activeDeadlineSeconds: 1, restartPolicy"), "activeDeadlineSeconds"),
         (job("b", 1).replace("template:", "quantumMode: on, template:"), "quantumMode"),
         (job("b", 1).replace("labels: {", "labels: {kueue.x-k8s.io/urgency: high, "), "kueue.x-k8s.io/urgency"),
         (patch("Patch", "localqueue/main", r#"{"spec": {"fairSharing": {"weight": 2}}}"#), "fairSharing"),
-        (patch("Patch", "job/a", &format!(r#"{{"metadata": {{"annotations": {{"{boost}": "5"}}}}}}"#)), boost),
+        (patch("Patch", "job/a", &format!(r#"{{"metadata": {{"annotations": {{"{key}": "spot"}}}}}}"#)), key),
         (
             patch(
                 "JsonPatch",

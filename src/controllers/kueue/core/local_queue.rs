@@ -2,14 +2,17 @@
 
 use super::queue_status::{QueueStatusUpdate, update_status_if_changed};
 use crate::{
-    api::{ClusterQueue, Condition, Key, Kind, LocalQueue, Typed},
+    api::{
+        ClusterQueue, ClusterQueueSpec, Condition, Key, Kind, List, LocalQueue, LocalQueueFlavorStatus, ResourceGroup,
+        Typed,
+    },
     apiserver::{Error, Index, Read},
     controllers::kueue::{
         cache::{UsageTotals, is_stopped},
         manager::{LOCAL_QUEUE_CONTROLLER, controller},
         state::{self, SharedState},
     },
-    releases::KueueCore,
+    releases::{KueueCore, KueueGate},
     runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
 };
 
@@ -82,5 +85,19 @@ fn updated_status(
     };
     let mut updated = queue.clone();
     report.write(&mut updated.status, queue.meta.generation);
+    let exposed = cached.filter(|_| cache.has(KueueGate::ExposeFlavorsInLocalQueue));
+    updated.status.flavors = exposed.map(|it| flavors_on_offer(state, &it.spec)).unwrap_or_default();
     Some(updated)
+}
+
+fn flavors_on_offer(state: &SharedState, queue: &ClusterQueueSpec) -> List<LocalQueueFlavorStatus> {
+    let describe = |name, group: &ResourceGroup| {
+        let (flavor, mut resources) = (state.quota.flavor(name), group.covered_resources.to_vec());
+        resources.sort_unstable();
+        let (node_labels, node_taints) =
+            flavor.map(|it| (it.node_labels.clone(), it.node_taints.clone())).unwrap_or_default();
+        LocalQueueFlavorStatus { name, resources: resources.into(), node_labels, node_taints, ..Default::default() }
+    };
+    let groups = queue.resource_groups.iter();
+    groups.flat_map(|group| group.flavors.iter().map(move |flavor| describe(flavor.name, group))).collect()
 }

@@ -26,7 +26,11 @@ fn admitted_not_ready_workload(
             to_start(admitted_at.max(ready.last_transition_time))
         }
         Some(ready) => match ready.reason.as_str() {
-            "WaitForStart" | "PodsReady" => to_start(admitted_at),
+            "WaitForScheduling" if config.unscheduled_timeout.is_some() => {
+                let limit = config.unscheduled_timeout.filter(|_| workload.pods_scheduled() == Some(false));
+                Some(("WaitForScheduling", admitted_at.time() + limit.unwrap_or(Duration::MAX).min(config.timeout)))
+            }
+            "WaitForStart" | "PodsReady" | "WaitForScheduling" => to_start(admitted_at),
             "WaitForRecovery" => {
                 Some(("WaitForRecovery", ready.last_transition_time.time() + config.recovery_timeout?))
             }
@@ -39,7 +43,8 @@ fn admitted_not_ready_workload(
 async fn reconcile_not_ready_timeout(cx: &Ctx, workload: &mut Workload) -> Result<Duration, Error> {
     let config =
         cx.config::<KueueConfig>().wait_for_pods_ready.filter(|_| workload.is_active() && !workload.is_evicted());
-    let deadline = config.and_then(|config| admitted_not_ready_workload(workload, &config, cx.release()));
+    let deadline =
+        config.and_then(|config| admitted_not_ready_workload(workload, &config.for_workload(workload), cx.release()));
     let Some((config, (cause, deadline))) = config.zip(deadline) else { return Ok(Duration::ZERO) };
     let now = cx.now();
     if now < deadline {
@@ -66,7 +71,9 @@ async fn reconcile_not_ready_timeout(cx: &Ctx, workload: &mut Workload) -> Resul
 
 /// Returns how long is left, or zero.
 async fn reconcile_max_execution_time(cx: &Ctx, mut workload: Workload) -> Result<Duration, Error> {
-    let limit = workload.spec.maximum_execution_time_seconds.filter(|_| cx.has(KueueCore::ExecutionTimeAccumulated));
+    let is_enforced = cx.has(KueueCore::ExecutionTimeAccumulated)
+        && (workload.is_active() || !cx.has(KueueCore::RejectionReachesEvicted));
+    let limit = workload.spec.maximum_execution_time_seconds.filter(|_| is_enforced);
     let Some((limit, admitted)) = limit.zip(workload.status.conditions.find_true("Admitted")) else {
         return Ok(Duration::ZERO);
     };

@@ -12,7 +12,7 @@ use crate::{
         workload::{
             CheckRules, Eviction, LifecycleStatus, StatusWriter, UnadmittedReason, adjust_resources, deactivated,
             evict, finalize_orphaned_workload, matching_checks, patch_admission_status, rejection_messages,
-            reset_checks_on_eviction, retry_message, update_status,
+            retry_message, update_status,
         },
     },
     kinds,
@@ -93,6 +93,9 @@ impl WorkloadReconciler<'_> {
 
     async fn set_inactive(&mut self) -> Result<(), Error> {
         self.workload.spec.active = Some(false);
+        if self.cx.has(KueueCore::DeactivationByPatch) {
+            return self.cx.patch(Part::Main, &self.workload).await.map(drop);
+        }
         self.cx.update(&self.workload).await.map(drop)
     }
 
@@ -184,23 +187,24 @@ impl WorkloadReconciler<'_> {
         let (cx, status) = (self.cx, &self.workload.status);
         let is_evicted = self.workload.is_evicted();
         let target = status.conditions.find("DeactivationTarget").map(|target| (target.reason, target.message));
-        let follows_rejection = cx.has(KueueCore::RejectionReachesEvicted);
-        if is_evicted && status.requeue_state.is_none() && !(follows_rejection && target.is_some()) {
+        let restates = target.is_some() && cx.has(KueueCore::RejectionReachesEvicted);
+        if is_evicted && status.requeue_state.is_none() && !restates {
             return Ok(None);
         }
         self.workload.status.conditions.unset("DeactivationTarget");
         self.workload.status.requeue_state = None;
-        if is_evicted {
-            if follows_rejection {
-                reset_checks_on_eviction(StatusWriter::of(cx), &mut self.workload);
-            }
-            return cx.patch(Part::Status, &self.workload).await.and(DONE);
-        }
         let (cause, message) = match target {
             Some((cause, why)) => (cause, text!("The workload is deactivated due to {why}")),
             None => (Str::EMPTY, "The workload is deactivated".into()),
         };
-        self.evict(deactivated(cx.release()), cause, message).await.and(DONE)
+        let reason = deactivated(cx.release());
+        if !is_evicted {
+            return self.evict(reason, cause, message).await.and(DONE);
+        }
+        if restates {
+            Eviction { reason, cause, message }.mark(StatusWriter::of(cx), &mut self.workload);
+        }
+        cx.patch(Part::Status, &self.workload).await.and(DONE)
     }
 
     /// `None` if the queue manager knows a ClusterQueue that the informer no longer has.

@@ -159,14 +159,12 @@ pub async fn end_backoff(cx: Ctx, key: Key) -> Result<Next, Error> {
 fn on_limit_range(local: &mut Local, event: WatchEvent<LimitRange>) {
     let (cache, namespace) = (local.cache, event.object().meta.namespace);
     queue_reconcile_for_pending(local, |it| it.meta.namespace == namespace);
-    let bounds = |range: &LimitRange| {
-        Vec::from_iter(range.spec.limits.iter().map(|it| (it.r#type, it.min.clone(), it.max.clone())))
-    };
-    let may_let_in = event.before().is_some_and(|old| event.after().map(bounds) != Some(bounds(old)));
-    if may_let_in && local.has(KueueCore::LimitRangeEditWakes) {
+    let [old, new] = [event.before(), event.after()].map(|it| it.map_or(&[][..], |range| &range.spec.limits[..]));
+    if old != new && local.has(KueueCore::LimitRangeEditWakes) {
+        // `retryInadmissibleForNamespace`.
         state::change(local, |state, local| {
-            for queue in cache.list::<LocalQueue>().filter(|queue| queue.meta.namespace == namespace) {
-                notify_retry_inadmissible(state, local, queue.spec.cluster_queue);
+            for workload in cache.list::<Workload>().filter(|it| it.meta.namespace == namespace && !it.is_reserved()) {
+                queue_associated_inadmissible_workloads_after(state, local, workload);
             }
         });
     }

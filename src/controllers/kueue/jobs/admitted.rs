@@ -5,6 +5,7 @@ use super::{
     known_fields::known_part,
     marks::{self, POD_SET, SLICE_NAME, WORKLOAD},
     podset::{BadPodSets, PodSetInfo},
+    unscheduled,
 };
 use crate::{
     api::{Key, Kind, Meta, PodSet, PodSetAssignment, PodSpec, ResourceFlavor, Shared, Str, Workload},
@@ -75,7 +76,7 @@ fn from_assignment(view: &View, assignment: &PodSetAssignment, pod_set: &PodSet)
 /// Adds the labels and annotations by which a Pod is traced to its Workload and queues.
 fn identify(view: &View, workload: &Workload, info: &mut PodSetInfo) {
     let has_topology = view.has(KueueGate::TopologyAwareScheduling);
-    if has_topology {
+    if has_topology || unscheduled::is_tracked(view.config()) {
         info.annotations.insert(WORKLOAD, workload.meta.name);
     }
     if has_topology || view.has(KueueJobs::PodSetLabelAlways) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{known_fields::known_part, marks};
+use super::{composable::ComposableJob, known_fields::known_part, marks};
 use crate::{
     api::{
         ADMISSION_GATED_BY, Container, JOB_UID, Key, Kind, KueueConfig, Labels, List, Meta, OwnerReference, PodSet,
@@ -120,19 +120,17 @@ fn sanitize_containers(containers: &List<Container>) -> Option<List<Container>> 
     sanitized
 }
 
-/// `own_class` is the PriorityClass that the job's kind chooses, if it has a rule for that.
-pub fn prepare_workload_priority(
-    cx: &Ctx,
-    job: &Meta,
-    own_class: Option<Str>,
-    spec: &mut WorkloadSpec,
-) -> Result<(), Error> {
+pub fn prepare_workload_priority(cx: &Ctx, job: &impl ComposableJob, spec: &mut WorkloadSpec) -> Result<(), Error> {
     let missing = |kind, name| Error::not_found(Key::cluster(kind, name));
-    let label = marks::workload_priority_class_name(job);
+    let label = marks::workload_priority_class_name(job.meta());
     let mut pod_classes = spec.pod_sets.iter().map(|pod_set| pod_set.template.spec.priority_class_name);
-    let pod_class = own_class.or_else(|| pod_classes.find(|name| !name.is_empty())).unwrap_or_default();
+    let pod_class = job.priority_class().or_else(|| pod_classes.find(|name| !name.is_empty())).unwrap_or_default();
     let class = if !label.is_empty() {
         let class = cx.named::<WorkloadPriorityClass>(label);
+        if class.is_none() && cx.has(KueueJobs::MissingPriorityClassEvent) {
+            let message = format_args!("WorkloadPriorityClass {label:?} not found");
+            cx.event(job.key(), "WorkloadPriorityClassNotFound", message);
+        }
         class
             .map(|class| Some((class.key(), class.spec.value)))
             .ok_or_else(|| missing(Kind::WorkloadPriorityClass, label))?

@@ -6,7 +6,7 @@ use super::{
     composable::{ComposableJob, EarlyExit, Matching},
     elastic,
     generic::StopReason,
-    marks, priority, reconciler,
+    marks, priority, reconciler, timeouts,
 };
 use crate::{
     api::{ADMISSION_GATED_BY, Str, Typed, Workload},
@@ -21,8 +21,11 @@ pub async fn ensure_one_workload(cx: &Ctx, job: &mut impl ComposableJob) -> Resu
         return Ok(ensure_prebuilt_workload_in_sync(cx, job, name).await?);
     }
     if marks::is_elastic(job.meta(), cx.release())
-        && let elastic::Slice::Fitting(slice) = elastic::ensure_workload_slices(cx, job).await?
+        && let elastic::Slice::Fitting(mut slice) = elastic::ensure_workload_slices(cx, job).await?
     {
+        if let Some(slice) = &mut slice {
+            timeouts::update(cx, job, slice).await?;
+        }
         return Ok(slice);
     }
     let Matching { matched, mut surplus } = job.find_matching_workloads(cx).await?;
@@ -44,13 +47,17 @@ pub async fn ensure_one_workload(cx: &Ctx, job: &mut impl ComposableJob) -> Resu
     let Some(mut workload) = matched else { return Ok(None) };
     update_admission_gated_by(cx, job, &mut workload).await?;
     priority::update_workload_priorities(cx, job, std::slice::from_mut(&mut workload)).await?;
+    timeouts::update(cx, job, &mut workload).await?;
     Ok(Some(workload))
 }
 
 /// `constructWorkload` and `prepareWorkload`.
 pub async fn prepare_workload(cx: &Ctx, job: &mut impl ComposableJob) -> Result<Workload, EarlyExit> {
     let mut workload = job.construct_workload(cx).await?;
-    build::prepare_workload_priority(cx, job.meta(), job.priority_class(), &mut workload.spec)?;
+    if cx.has(KueueGate::WorkloadLevelWaitForPodsReady) {
+        timeouts::propagate(job.meta(), &mut workload.meta)?;
+    }
+    build::prepare_workload_priority(cx, job, &mut workload.spec)?;
     if marks::is_elastic(job.meta(), cx.release()) {
         elastic::prepare_workload_slice(cx, job.key(), &mut workload)?;
     }

@@ -1,7 +1,7 @@
 //! The labels and annotations with which a job of any kind instructs Kueue.
 
 use crate::{
-    api::{Labels, Meta, QUEUE_NAME, Str},
+    api::{Labels, Meta, Pod, QUEUE_NAME, Str},
     releases::{KueueApi, KueueGate, KueueJobs, Release},
 };
 
@@ -41,6 +41,11 @@ pub fn is_elastic(meta: &Meta, release: &Release) -> bool {
 
 pub fn slice_name(slice: &Meta) -> Str {
     slice.annotations.get(SLICE_NAME).copied().unwrap_or(slice.name)
+}
+
+/// The Workload, or the first slice, for which a Pod was started.
+pub fn pod_slice_name(pod: &Pod) -> Option<Str> {
+    pod.meta.annotations.get(SLICE_NAME).or(pod.meta.annotations.get(WORKLOAD)).copied()
 }
 
 pub fn is_true(entries: &Labels, key: &str) -> bool {

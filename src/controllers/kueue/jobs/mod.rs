@@ -23,6 +23,8 @@ mod progress;
 mod reconciler;
 mod scope;
 mod status;
+mod timeouts;
+mod unscheduled;
 mod webhook;
 
 use self::generic::GenericJob;
@@ -43,6 +45,7 @@ pub fn install(program: &mut Program) {
     with_job_kinds!(integrate_each);
     pod::install(program);
     elastic::install(program);
+    unscheduled::install(program);
 }
 
 /// Adds a kind's reconciler and webhooks, if the configuration lists its framework.

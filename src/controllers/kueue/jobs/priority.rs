@@ -47,7 +47,7 @@ pub async fn update_workload_priorities(
     let is_behind = |workload: &&Workload| priority_class_name(workload) != label && follows_label(cx, workload);
     let behind = workloads.iter().find(is_behind).filter(|_| cx.has(KueueJobs::PriorityMutableRunning));
     let Some(mut wanted) = behind.map(|workload| workload.spec.clone()) else { return Ok(()) };
-    build::prepare_workload_priority(cx, job.meta(), job.priority_class(), &mut wanted)
+    build::prepare_workload_priority(cx, job, &mut wanted)
         .map_err(|error| error.context("prepare workload priority"))?;
     for workload in workloads.iter_mut().filter(|workload| follows_label(cx, workload)) {
         if (&workload.spec.priority_class_ref, workload.spec.priority) == (&wanted.priority_class_ref, wanted.priority)

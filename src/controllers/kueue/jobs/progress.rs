@@ -10,7 +10,7 @@ use crate::{
     runtime::Ctx,
 };
 
-const NOT_READY: &str = "Not all pods are ready or succeeded";
+pub const NOT_READY: &str = "Not all pods are ready or succeeded";
 
 /// Makes at most one report, and says whether that ends the reconcile.
 pub async fn report(cx: &Ctx, job: &impl ComposableJob, workload: &Workload) -> Result<ControlFlow<()>, Error> {
@@ -18,13 +18,14 @@ pub async fn report(cx: &Ctx, job: &impl ComposableJob, workload: &Workload) -> 
         status::update_reclaimable_pods(cx, workload, pods).await?;
         return Ok(Break(()));
     }
-    if cx.config::<KueueConfig>().wait_for_pods_ready.is_none() {
-        return Ok(Continue(()));
-    }
+    let Some(config) = cx.config::<KueueConfig>().wait_for_pods_ready else { return Ok(Continue(())) };
     let has_stages = cx.has(KueueCore::PodsReadyRecovery);
     let stored = workload.status.conditions.find("PodsReady");
-    let (is_ready, reason, message) =
+    let (is_ready, mut reason, message) =
         generate_pods_ready_condition(has_stages, workload.is_admitted(), job.pods_ready(cx), stored);
+    if config.unscheduled_timeout.is_some() && reason == "WaitForStart" && workload.pods_scheduled() == Some(false) {
+        reason = "WaitForScheduling";
+    }
     if stored.is_some_and(|stored| stored.is_true() == is_ready && (!has_stages || stored.reason == reason)) {
         return Ok(Continue(()));
     }

@@ -31,9 +31,10 @@ pub async fn reconcile<J: GenericJob>(cx: Ctx, key: Key) -> Result<Next, Error> 
 pub async fn reconcile_generic_job<J: GenericJob>(cx: &Ctx, key: Key, job: Option<J>) -> Result<Next, Error> {
     let mut job = match job {
         Some(job) if !job.meta().is_deleting() => job,
-        gone => {
+        mut gone => {
             let mut workloads = cx.select::<Workload>(Index::Owner(key));
-            if gone.is_some() && cx.has(KueueJobs::WorkloadsOutliveDeletingJob) {
+            if let Some(job) = gone.take_if(|_| cx.has(KueueJobs::WorkloadsOutliveDeletingJob)) {
+                job.finalize(cx).await.or_else(Error::ignore_not_found)?;
                 // A deletion in the foreground waits for the Workloads that the garbage collector has deleted.
                 workloads.retain(|workload| workload.meta.is_deleting());
             }

@@ -153,6 +153,12 @@ impl ClusterQueue {
         self.in_flight.clone()
     }
 
+    /// A second pop in one cycle. Wake-ups since the first still count.
+    pub fn pop_mid_cycle(&mut self) -> Option<Shared<PendingWorkload>> {
+        self.in_flight = self.take(self.head()?.key());
+        self.in_flight.clone()
+    }
+
     pub fn push_or_update(&mut self, cache: &Cache, queued: Shared<PendingWorkload>) {
         let key = queued.key();
         if self.in_flight.as_ref().is_some_and(|head| head.key() == key) {

@@ -277,6 +277,15 @@ impl QueueManager {
         heads
     }
 
+    /// Pops another Workload from a ClusterQueue whose head the running cycle admits.
+    pub fn pop_from(&mut self, name: Str) -> Option<Head> {
+        let pending = self.edit(name, ClusterQueue::pop_mid_cycle)??;
+        if let Some(local) = self.local_queues.get_mut(&local_queue_of(pending.workload())) {
+            local.items.remove(&pending.key());
+        }
+        Some(Head { queue: name, is_preemptor: self.cluster_queues.get(&name)?.is_preemptor(&pending), pending })
+    }
+
     pub fn requeue_workload(&mut self, cache: &Cache, head: &Head, reason: RequeueReason) -> RequeueResult {
         let (origin, head) = (head.queue, &head.pending);
         let is_wanted = |stored: &&Workload| {

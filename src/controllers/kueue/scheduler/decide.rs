@@ -31,37 +31,41 @@ pub struct SchedulingCycle<'a> {
     cohort_claims: Option<CohortClaims>,
     /// Whether the last head changed the snapshot.
     has_charged: bool,
+    /// The heads that were not nominated.
+    refused: Vec<ProcessedEntry>,
 }
 
 impl<'a> SchedulingCycle<'a> {
     pub fn new(snapshot: CacheSnapshot<'a>, cache: &'a Cache<'a>, cycle: u64) -> Self {
         let cohort_claims = CohortClaims::of(cache.release());
-        Self { snapshot, cache, cycle, preempted: Vec::new(), cohort_claims, has_charged: false }
+        Self { snapshot, cache, cycle, preempted: Vec::new(), cohort_claims, has_charged: false, refused: Vec::new() }
     }
 
-    /// The entries in the order in which they are carried out. A head that already holds quota is dropped.
-    pub fn decide(mut self, heads: &'a [Head]) -> Vec<ProcessedEntry> {
-        let (mut nominated, mut refused) = (Vec::with_capacity(heads.len()), Vec::new());
-        for head in heads {
-            if self.snapshot.quota.reserving_workload(head.pending.key()).is_some_and(|it| it.queue == head.queue) {
-                continue;
-            }
-            match self.nominate(head) {
-                Ok(entry) => nominated.push(entry),
-                Err((reason, shown, message)) => {
-                    let action = EntryAction::Requeue(reason, Some((shown, message)));
-                    refused.push(ProcessedEntry { head: head.clone(), action });
-                }
-            }
-        }
+    /// The entries in the order in which they are carried out. `refill` gives the head that follows an admitted one
+    /// into this cycle, if any does.
+    pub fn decide(mut self, heads: &'a [Head], refill: impl FnMut(&Head) -> Option<&'a Head>) -> Vec<ProcessedEntry> {
+        let mut nominated = Vec::with_capacity(heads.len());
+        nominated.extend(heads.iter().filter_map(|head| self.consider(head)));
         let nominated = self.snapshot.make_classical_iterator(nominated);
         let mut entries = if self.snapshot.holds_tournament() {
-            self.process_by_tournament(&nominated)
+            self.process_by_tournament(nominated, refill)
         } else {
-            nominated.iter().map(|entry| self.process(entry)).collect()
+            nominated.iter().map(|entry| self.process(entry, false)).collect()
         };
-        entries.append(&mut refused);
+        entries.append(&mut self.refused);
         entries
+    }
+
+    /// Nominates a head or refuses it. One that already holds quota is dropped.
+    fn consider(&mut self, head: &'a Head) -> Option<NominatedEntry<'a>> {
+        if self.snapshot.quota.reserving_workload(head.pending.key()).is_some_and(|it| it.queue == head.queue) {
+            return None;
+        }
+        let nominated = self.nominate(head).map_err(|(reason, shown, message)| {
+            let action = EntryAction::Requeue(reason, Some((shown, message)));
+            self.refused.push(ProcessedEntry { head: head.clone(), action });
+        });
+        nominated.ok()
     }
 
     fn nominate(&mut self, head: &'a Head) -> Result<NominatedEntry<'a>, (RequeueReason, UnadmittedReason, Str)> {
@@ -103,15 +107,27 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// `fairSharingIterator`. Upstream replays the tournament for each pick, which matters only if usage changed.
-    fn process_by_tournament(&mut self, nominated: &[NominatedEntry<'a>]) -> Vec<ProcessedEntry> {
-        let (mut waiting, mut entries) = (Lookup::default(), Vec::new());
+    fn process_by_tournament(
+        &mut self,
+        mut nominated: Vec<NominatedEntry<'a>>,
+        mut refill: impl FnMut(&Head) -> Option<&'a Head>,
+    ) -> Vec<ProcessedEntry> {
+        let (mut waiting, mut entries, first_heads) = (Lookup::default(), Vec::new(), nominated.len());
         nominated.iter().enumerate().for_each(|(at, entry)| _ = waiting.insert(entry.applicant.node, at));
-        for node in nominated.iter().map(|entry| entry.applicant.node) {
+        for first in 0..first_heads {
+            let node = nominated[first].applicant.node;
             while waiting.contains(&node) {
                 let root = self.snapshot.ledger.tree.root(node);
-                for at in self.snapshot.run_tournament(root, nominated, &|queue| waiting.get(&queue).copied()) {
+                for at in self.snapshot.run_tournament(root, &nominated, &|queue| waiting.get(&queue).copied()) {
                     waiting.remove(&nominated[at].applicant.node);
-                    entries.push(self.process(&nominated[at]));
+                    let entry = self.process(&nominated[at], at >= first_heads);
+                    if matches!(entry.action, EntryAction::Admit { .. })
+                        && let Some(successor) = refill(&entry.head).and_then(|head| self.consider(head))
+                    {
+                        waiting.insert(successor.applicant.node, nominated.len());
+                        nominated.push(successor);
+                    }
+                    entries.push(entry);
                     if std::mem::take(&mut self.has_charged) {
                         break;
                     }
@@ -122,11 +138,13 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     /// Decides on a head, and leaves with it the place at which its search for flavors goes on.
-    fn process(&mut self, entry: &NominatedEntry<'a>) -> ProcessedEntry {
+    fn process(&mut self, entry: &NominatedEntry<'a>, is_refill: bool) -> ProcessedEntry {
         let updated = self.update_assignment_if_needed(entry);
         let entry = updated.as_ref().unwrap_or(entry);
-        let action = self.process_entry(entry);
+        let is_put_off = is_refill && (entry.is_deferred || entry.mode() != FlavorAssignmentMode::Fit);
+        let action = if is_put_off { entry.put_off() } else { self.process_entry(entry) };
         let keeps_progress = match action {
+            _ if is_put_off => false,
             EntryAction::Requeue(RequeueReason::Retry, _) => {
                 self.snapshot.has(KueueGate::FlavorFungibilityPreserveScanProgress)
             }

@@ -5,7 +5,7 @@ use super::{
     snapshot::{Applicant, CacheSnapshot, PreemptionTarget},
 };
 use crate::{
-    api::{Admission, ClusterQueueSpec, Shared, Str, Workload},
+    api::{Admission, ClusterQueueSpec, Shared, Str, Workload, text},
     controllers::kueue::{
         queue::{Head, RequeueReason},
         workload::{UnadmittedReason, Usage},
@@ -64,6 +64,15 @@ pub struct NominatedEntry<'a> {
 impl NominatedEntry<'_> {
     pub fn mode(&self) -> FlavorAssignmentMode {
         self.assignment.representative_mode()
+    }
+
+    /// What becomes of a head that joined the cycle late and does not fit at once.
+    pub fn put_off(&self) -> EntryAction {
+        let detail = self.assignment.message();
+        let colon = if detail.is_empty() { "" } else { ": " };
+        let message =
+            text!("Workload was evaluated mid-cycle and is deferred to the next scheduling cycle{colon}{detail}");
+        EntryAction::Requeue(RequeueReason::Retry, Some((UnadmittedReason::WaitingForQuota, message)))
     }
 
     /// What a head that cannot go yet keeps from later ones.

@@ -12,11 +12,13 @@ mod order;
 mod placement;
 mod preemption;
 mod probe;
+mod refill;
 mod snapshot;
 
 use self::{
     decide::SchedulingCycle,
     entry::{EntryAction, ProcessedEntry},
+    refill::Successors,
     snapshot::CacheSnapshot,
 };
 use super::{
@@ -114,9 +116,15 @@ fn decide(state: &mut SharedState, local: &mut Local, heads: &[Head]) -> Vec<Pro
     let (cache, ledger) = (local.cache, quota.ledger(local.release()).clone());
     let snapshot =
         CacheSnapshot { quota, ledger, release: cache.release(), config: cache.config(), removed: Vec::new() };
-    let entries = SchedulingCycle::new(snapshot, &cache, pace.cycle.0).decide(heads);
+    let successors = Successors::new(&cache);
+    let entries = SchedulingCycle::new(snapshot, &cache, pace.cycle.0)
+        .decide(heads, |admitted| successors.take(queues, admitted));
+    for (after, head) in successors.taken() {
+        local.note(Note::Refill { after: *after });
+        local.note(Note::Head { workload: head.pending.key(), queue: head.queue });
+    }
     // A dropped head gives its place to the next.
-    queues.is_stirred |= entries.len() < heads.len();
+    queues.is_stirred |= entries.len() < heads.len() + successors.taken().count();
     entries
 }
 

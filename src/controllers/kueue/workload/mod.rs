@@ -17,6 +17,6 @@ pub use self::{
     unadmitted::UnadmittedReason,
     writes::{
         Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer,
-        reset_checks_on_eviction, update_status,
+        update_status,
     },
 };

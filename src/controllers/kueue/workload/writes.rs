@@ -131,12 +131,17 @@ impl Eviction {
         }
     }
 
-    /// `prepareForEviction` and `workloadEvictionStateInc`.
-    fn prepare_for_eviction(self, writer: StatusWriter, workload: &mut Workload) {
+    /// `SetEvictedCondition` and `ResetChecksOnEviction`.
+    pub fn mark(self, writer: StatusWriter, workload: &mut Workload) {
         writer.set(workload, "Evicted", true, self.reason_with_cause(writer.release), self.message);
         if writer.release.has(KueueCore::ChecksResetOnEviction) && !workload.status.admission_checks.is_empty() {
             reset_checks_on_eviction(writer, workload);
         }
+    }
+
+    /// `prepareForEviction` and `workloadEvictionStateInc`.
+    fn prepare_for_eviction(self, writer: StatusWriter, workload: &mut Workload) {
+        self.mark(writer, workload);
         if writer.release.has(KueueCore::EvictionsCounted) {
             let (reason, underlying_cause) = (self.reason.into(), self.cause);
             let counts = &mut workload.status.scheduling_stats.evictions;
@@ -156,7 +161,7 @@ impl Eviction {
     }
 }
 
-pub fn reset_checks_on_eviction(writer: StatusWriter, workload: &mut Workload) {
+fn reset_checks_on_eviction(writer: StatusWriter, workload: &mut Workload) {
     for check in workload.status.admission_checks.iter_mut().filter(|check| check.state != "Pending") {
         let is_counted = check.state == "Retry" && writer.release.has(KueueCore::DelayedCheckRetries);
         check.retry_count = is_counted.then(|| check.retry_count.unwrap_or(0).saturating_add(1));

@@ -77,6 +77,7 @@ pub fn configure(
         burst,
     };
     resolver.check_gate_dependencies();
+    resolver.check_gate_conflicts();
     resolver.note_unmodelled();
     if resolver.errors.is_empty() { Ok((config, resolver.warnings)) } else { Err(resolver.errors.to_string()) }
 }
@@ -165,11 +166,31 @@ impl Resolver<'_> {
             timeout,
             block_admission: wait.block_admission.unwrap_or(is_v1beta1),
             recovery_timeout,
+            unscheduled_timeout: self.unscheduled_timeout(wait, timeout),
+            max_timeout_on_workload: self.max_timeout_on_workload(wait),
+            has_max_not_ready: self.release.has(KueueGate::WaitForPodsReadyMaxNotReady),
             requeue_by_eviction: strategy.timestamp == Timestamp::Eviction,
             backoff_limit_count: strategy.backoff_limit_count.map(|count| count.try_into().unwrap_or(i32::MAX)),
             backoff_base: seconds(strategy.backoff_base_seconds.unwrap_or(60)),
             backoff_max: seconds(strategy.backoff_max_seconds.unwrap_or(3600)),
         })
+    }
+
+    fn unscheduled_timeout(&mut self, wait: &written::PodsReady, timeout: Duration) -> Option<Duration> {
+        let (path, written) = ("waitForPodsReady.unscheduledTimeout", wait.unscheduled_timeout.map(|it| it.0));
+        let is_read =
+            self.reads(self.release.has(KueueGate::WaitForPodsReadyUnscheduledTimeout), path, written.is_some());
+        let unscheduled = written.filter(|it| is_read && !it.is_zero())?;
+        if unscheduled > timeout {
+            self.errors.invalid(path, unscheduled, "must not be greater than waitForPodsReady.timeout");
+        }
+        Some(unscheduled)
+    }
+
+    fn max_timeout_on_workload(&mut self, wait: &written::PodsReady) -> Option<Duration> {
+        let (path, written) = ("waitForPodsReady.maxTimeoutOnWorkload", wait.max_timeout_on_workload.map(|it| it.0));
+        let is_read = self.reads(self.release.has(KueueGate::WorkloadLevelWaitForPodsReady), path, written.is_some());
+        is_read.then(|| written.unwrap_or(seconds(2 * 60 * 60)))
     }
 
     fn fair_sharing(&mut self) -> Vec<PreemptionStrategy> {
@@ -354,6 +375,15 @@ impl Resolver<'_> {
                 Weight::Plain,
                 format!("a real Kueue {version} starts with these feature gates only if {gates} are turned off too"),
             ));
+        }
+    }
+
+    fn check_gate_conflicts(&mut self) {
+        for gate in [KueueGate::WorkloadLevelWaitForPodsReady, KueueGate::WaitForPodsReadyUnscheduledTimeout] {
+            if self.release.has(gate) && self.release.has(KueueGate::DisableWaitForPodsReady) {
+                let why = "cannot be enabled together with DisableWaitForPodsReady";
+                self.errors.invalid("featureGates", format!("{gate:?}"), why);
+            }
         }
     }
 

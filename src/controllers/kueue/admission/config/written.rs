@@ -52,6 +52,8 @@ strict! {
         timeout: Option<GoDuration>,
         block_admission: Option<bool>,
         recovery_timeout: Option<GoDuration>,
+        unscheduled_timeout: Option<GoDuration>,
+        max_timeout_on_workload: Option<GoDuration>,
         requeuing_strategy: RequeuingStrategy,
     }
 

@@ -7,7 +7,7 @@ use super::{
         super::manager::controller,
         awaited::Awaited,
         gates,
-        marks::{self, POD_SET, SLICE_NAME, WORKLOAD},
+        marks::{self, POD_SET, SLICE_NAME, WORKLOAD, pod_slice_name},
     },
     slices::find_latest_active_workload,
 };
@@ -65,10 +65,6 @@ fn should_ungate(slice: &Workload, release: &Release) -> bool {
 
 fn slice_key(namespace: Str, name: Str) -> Key {
     Key::new(Kind::Workload, namespace, name)
-}
-
-fn pod_slice_name(pod: &Pod) -> Option<Str> {
-    pod.meta.annotations.get(SLICE_NAME).or(pod.meta.annotations.get(WORKLOAD)).copied()
 }
 
 /// `latestActiveSliceForOwner`, among a job's Workloads.

@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     api::{
-        Condition, Key, Kind, Meta, OwnerReference, Phase, Pod, PodSet, ReclaimablePods, Str, Typed, Workload, seconds,
-        text,
+        Condition, Key, Kind, KueueConfig, Meta, OwnerReference, Phase, Pod, PodSet, ReclaimablePods, Str, Typed,
+        Workload, seconds, text,
     },
     apiserver::{DeleteOptions, Error, Index, Part},
     releases::{KueueApi, KueueGate, KueueJobs},
@@ -211,9 +211,16 @@ impl ComposableJob for PodGroup {
     }
 
     fn pods_ready(&self, cx: &Ctx) -> bool {
-        let is_complete = || group_total_count(&self.first).is_ok_and(|total| self.pods.len() as i64 >= total);
-        self.pods.iter().all(|pod| pod.pods_ready(cx.release()))
-            && (!cx.has(KueueJobs::PodsReadyNeedsWholeGroup) || is_complete())
+        let ready = self.pods.iter().filter(|pod| pod.pods_ready(cx.release())).count();
+        let is_whole = |total| match cx.config::<KueueConfig>().wait_for_pods_ready.filter(|it| it.has_max_not_ready) {
+            Some(config) => self.pods.iter().all(|pod| total - ready as i64 <= config.max_not_ready(&pod.meta, total)),
+            None => ready == self.pods.len() && ready as i64 >= total,
+        };
+        if cx.has(KueueJobs::PodsReadyNeedsWholeGroup) {
+            group_total_count(&self.first).is_ok_and(is_whole)
+        } else {
+            ready == self.pods.len()
+        }
     }
 
     fn pod_sets(&self, cx: &Ctx) -> Result<Vec<PodSet>, Error> {

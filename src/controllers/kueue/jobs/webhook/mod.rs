@@ -12,6 +12,7 @@ use super::{
     known_fields,
     marks::{self, PRIORITY_CLASS},
     scope::{self, DEFAULT},
+    timeouts,
 };
 use crate::{
     api::{Job, Meta, Object, QUEUE_NAME, WorkloadPriorityClass},
@@ -106,6 +107,8 @@ fn validate<J: GenericJob>(view: &View, review: &mut Review<J>) -> Result<(), Er
     if old.is_none() || J::REVALIDATES_ON_UPDATE {
         rules::validate_job_on_create(reviewed(new), view.release(), &mut errors);
     }
+    let unchecked = old.filter(|_| !J::REVALIDATES_ON_UPDATE).map(|old| old.meta());
+    timeouts::validate(view.config(), unchecked, new.meta(), &mut errors);
     J::validate(view, old, new, &mut errors);
     if let Some(old) = old {
         let has_default_queue = || scope::default_local_queue_exist(view, new.meta().namespace);
