@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Key, Str, Word};
+use crate::{
+    api::{Key, Str, Word},
+    releases::Component,
+};
 
 /// A decision, reported in the step in which it is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,6 +20,8 @@ pub enum Note {
     Assumed { workload: Key },
     /// The scheduler chose a victim. Its write follows.
     Victim { victim: Key, preemptor: Key },
+    /// A panic that nothing recovers from ends the process in this step. `function` is upstream's.
+    Crash { component: Component, about: Key, function: Str },
 }
 
 /// One entry of a process's memory. Amounts are in thousandths for `cpu` and in units otherwise.

@@ -41,6 +41,7 @@ invariants! {
     OWN_WRITES_ACCEPTED "own-writes-accepted",
     NO_EMPTY_WRITES "no-empty-writes",
     SETTLES "settles",
+    NO_CRASHES "no-crashes",
     BOUNDED_EVICTIONS "bounded-evictions",
 }
 

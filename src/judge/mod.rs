@@ -22,7 +22,7 @@ use std::{sync::Arc, time::Duration};
 
 use self::{
     context::{CheckContext, Knowledge},
-    finding::{PendingViolation, ViolationList},
+    finding::{NO_CRASHES, PendingViolation, ViolationList},
     history::History,
     jobs::{counting, description, family, finality, identity, operators, surplus, unmanaged},
     progress::{
@@ -222,6 +222,10 @@ impl Judge {
             match note {
                 Note::Head { workload, .. } => parts.loops.recur(cx, workload),
                 Note::Victim { victim, preemptor } => parts.preemptions.choose(victim, preemptor),
+                Note::Crash { component, about, function } => {
+                    let message = format!("{component} dies of a panic in {function} while it deals with {about}.");
+                    cx.flag(NO_CRASHES, &function, about, message);
+                }
                 _ => {}
             }
         });

@@ -35,6 +35,7 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
         }
         "no-empty-writes" => "A controller with an up-to-date view sends no write that changes nothing.",
         "settles" => "Controllers stop writing once nothing changes.",
+        "no-crashes" => "No process dies of a panic.",
         "bounded-evictions" => "Preemption comes to an end.",
         _ => return None,
     })

@@ -181,6 +181,8 @@ behaviours! {
             "The reconcile of a Cohort that is part of a cycle fails and is retried.",
         CohortCycleDeactivatesQueue("cohort-cycle-deactivates-queue", "0.18.11..0.19, 0.19.7..", "kueue#13774", "")
             "A ClusterQueue below a cycle of Cohorts is inactive, with the reason `CohortCycleDetected`.",
+        SelectorSetBelowCycle(not "queue-below-cycle-crashes", "0.9..0.18.7, 0.19.0..0.19.3", "kueue#13571", "")
+            "Kueue dies if a Namespace changes between the arrival of a ClusterQueue below a cycle of Cohorts and its next update.",
         UnchangedQueueStatusSkipped(not "queue-status-always-written", "..0.18.9, 0.19.0..0.19.5", "kueue#15237", "")
             "Every reconcile of a ClusterQueue, a LocalQueue or a Cohort writes its status, changed or not.",
 
@@ -261,6 +263,8 @@ behaviours! {
             "Classic preemption sorts candidates into classes by the cohort tree, and borrowing has a level.",
         HierarchicalFairSharing("hierarchical-fair-sharing", "0.11..", "kueue#4572", "")
             "Fair sharing orders heads by a tournament and picks victims down the cohort tree.",
+        OrderingEndsWithoutCohort(not "fair-sharing-panics-without-cohort", "0.11..0.18", "kueue#10891", "")
+            "Under fair sharing, Kueue dies when the victims in a ClusterQueue without a cohort do not make enough room.",
         FairSharingIgnoresThreshold(not "fair-sharing-honours-threshold", "..0.9.5, 0.10.0..0.10.3, 0.10.4..0.11", "kueue#4165", "")
             "Under fair sharing, `borrowWithinCohort` allows victims that the strategies do not.",
         PreciseShares("precise-shares", "0.13.5..", "kueue#6925", "scheduler/fair-sharing-order-0.19.2")

@@ -94,6 +94,12 @@ impl Local<'_> {
         self.facts.push(Fact::Note(note));
     }
 
+    /// Panics where Go has no recovery. The process ends with this step, and stays down until it is started again.
+    pub fn crash(&mut self, about: Key, function: &'static str) {
+        self.inner.has_crashed = true;
+        self.note(Note::Crash { component: self.actor().component, about, function: function.into() });
+    }
+
     /// Starts a background task, as `go` does. It is about one object, and all its state is in `argument`.
     pub fn spawn<A, F>(&mut self, about: Key, argument: A, task: fn(Ctx, A) -> F)
     where

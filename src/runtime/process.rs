@@ -45,6 +45,8 @@ pub struct Inner {
     pub memory: Memory,
     /// By client, and by the client's own division.
     pub buckets: Lookup<(u8, u8), Bucket>,
+    /// It dies at the end of this step.
+    pub has_crashed: bool,
 }
 
 /// Cursors are left out: the world hashes the changes that lie beyond them.

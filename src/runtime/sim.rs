@@ -114,6 +114,10 @@ impl Sim {
         if let Some((task, reply)) = woken {
             self.resume(action.actor, task, reply);
         }
+        let mut world = self.world.borrow_mut();
+        if world.process(lane.component()).is_some_and(|process| process.inner.has_crashed) {
+            world.stop(lane.component());
+        }
         Step { id, cause: Some(cause), at, action, fault }
     }
 

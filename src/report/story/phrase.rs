@@ -150,6 +150,7 @@ pub fn note(note: &Note) -> Option<String> {
         Note::Head { workload, queue } => Some(format!("takes {workload} from the head of {queue}")),
         Note::Assumed { workload } => Some(format!("counts {workload} as admitted in its memory")),
         Note::Victim { victim, preemptor } => Some(format!("chooses to preempt {victim} for {preemptor}")),
+        Note::Crash { about, function, .. } => Some(format!("panics in {function} over {about}, and dies")),
         _ => None,
     }
 }

@@ -38,8 +38,14 @@ pub struct CachedQueue {
     pub is_terminating: bool,
     /// Its ancestors form a cycle, in a release to which that makes it inactive.
     is_below_cycle: bool,
+    /// A cycle cut `updateClusterQueue` short before it had ever set the namespace selector.
+    pub lacks_selector: bool,
     /// How often a reserving Workload has left or changed.
     releases: Unhashed<u64>,
+}
+
+fn has_same_quota(old: &ClusterQueueSpec, new: &ClusterQueueSpec) -> bool {
+    old.cohort_name == new.cohort_name && old.resource_groups == new.resource_groups
 }
 
 #[derive(Clone, Debug, Default, Hash)]
@@ -168,7 +174,9 @@ impl QuotaCache {
 
     /// `AddClusterQueue`, which charges it for the reservations that the informer shows.
     pub fn add_cluster_queue(&mut self, cache: &Cache, queue: &ClusterQueue) {
-        self.queues.insert(queue.meta.name, Shared::default());
+        let lacks_selector = !cache.has(KueueCore::SelectorSetBelowCycle);
+        self.queues.insert(queue.meta.name, Shared::new(CachedQueue { lacks_selector, ..CachedQueue::default() }));
+        self.set_selector(queue);
         self.update_cluster_queue(cache.release(), queue);
         for workload in cache.select::<Workload>(Index::ClusterQueue(queue.meta.name)) {
             if !workload.is_finished() || !cache.has(KueueCore::FinishedWorkloadNotCharged) {
@@ -177,12 +185,21 @@ impl QuotaCache {
         }
     }
 
+    /// What any update of a ClusterQueue does, even of its metadata, unless it changes the quota below a cycle.
+    pub fn set_selector(&mut self, queue: &ClusterQueue) {
+        let Some(cached) = self.queue(queue.meta.name).filter(|cached| cached.lacks_selector) else { return };
+        let fails = !has_same_quota(&cached.spec, &queue.spec) && self.lineage(queue.spec.cohort_name).is_none();
+        if let Some(cached) = self.queues.get_mut(&queue.meta.name) {
+            cached.lacks_selector = fails;
+        }
+    }
+
     pub fn update_cluster_queue(&mut self, release: &Release, queue: &ClusterQueue) {
         let is_below_cycle = self.is_below_cycle(release, &queue.spec);
         let Some(cached) = self.queues.get_mut(&queue.meta.name) else { return };
         let old = std::mem::replace(&mut cached.spec, queue.spec.clone());
         cached.is_below_cycle = is_below_cycle;
-        if (old.cohort_name, &old.resource_groups) != (queue.spec.cohort_name, &queue.spec.resource_groups) {
+        if !has_same_quota(&old, &queue.spec) {
             self.update_cohort_tree_resources(old.cohort_name);
             self.update_cohort_tree_resources(queue.spec.cohort_name);
         }

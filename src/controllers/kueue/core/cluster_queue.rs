@@ -37,6 +37,7 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<Cluste
         }
         WatchEvent::Updated { new, .. } if new.meta.is_deleting() => return,
         WatchEvent::Updated { old, new } => {
+            state.quota.set_selector(new);
             if old.spec != new.spec {
                 state.quota.update_cluster_queue(local.release(), new);
                 state.queues.update_cluster_queue(new);
@@ -57,6 +58,9 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<Cluste
 /// `cqNamespaceHandler`: retries the queues that have come to select a namespace.
 fn on_namespace(state: &mut SharedState, local: &mut Local, event: WatchEvent<Namespace>) {
     let WatchEvent::Updated { old, new } = event else { return };
+    if state.quota.queues().any(|(_, queue)| queue.lacks_selector) {
+        return local.crash(new.key(), "Cache.MatchingClusterQueues");
+    }
     let gained = state.quota.queues().filter(|(_, queue)| selects(&queue.spec, new) && !selects(&queue.spec, old));
     for name in Vec::from_iter(gained.map(|(name, _)| name)) {
         notify_retry_inadmissible(state, local, name);

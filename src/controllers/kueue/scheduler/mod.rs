@@ -15,6 +15,8 @@ mod probe;
 mod refill;
 mod snapshot;
 
+use std::cell::Cell;
+
 use self::{
     decide::SchedulingCycle,
     entry::{EntryAction, ProcessedEntry},
@@ -114,11 +116,14 @@ fn decide(state: &mut SharedState, local: &mut Local, heads: &[Head]) -> Vec<Pro
     quota.is_stirred = false;
     pace.cycle.0 += 1;
     let (cache, ledger) = (local.cache, quota.ledger(local.release()).clone());
-    let snapshot =
-        CacheSnapshot { quota, ledger, release: cache.release(), config: cache.config(), removed: Vec::new() };
+    let (release, config, panic) = (cache.release(), cache.config(), &Cell::default());
+    let snapshot = CacheSnapshot { quota, ledger, release, config, removed: Vec::new(), panic };
     let successors = Successors::new(&cache);
     let entries = SchedulingCycle::new(snapshot, &cache, pace.cycle.0)
         .decide(heads, |admitted| successors.take(queues, admitted));
+    if let Some((head, function)) = panic.get() {
+        local.crash(head, function);
+    }
     for (after, head) in successors.taken() {
         local.note(Note::Refill { after: *after });
         local.note(Note::Head { workload: head.pending.key(), queue: head.queue });

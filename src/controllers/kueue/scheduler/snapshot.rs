@@ -1,7 +1,9 @@
 //! What one cycle decides on: the cache as it stands, with a private copy of usage.
 
+use std::cell::Cell;
+
 use crate::{
-    api::{ClusterQueueSpec, KueueConfig, Str},
+    api::{ClusterQueueSpec, Key, KueueConfig, Str},
     controllers::kueue::{
         cache::{CachedQueue, NodeId, QuotaCache, QuotaLedger, ReservingWorkload},
         workload::Info,
@@ -16,6 +18,8 @@ pub struct CacheSnapshot<'a> {
     pub config: &'a KueueConfig,
     /// The UIDs of the Workloads that [`CacheSnapshot::simulate_workload_removal`] has taken out.
     pub removed: Vec<Str>,
+    /// The head for which upstream's search for victims has panicked, and the function in which it did.
+    pub panic: &'a Cell<Option<(Key, &'static str)>>,
 }
 
 /// A head, in the ClusterQueue that it waits in.

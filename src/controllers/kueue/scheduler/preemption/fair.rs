@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::{FAIR_SHARING, PreemptionContext};
 use crate::{
-    api::PreemptionStrategy,
+    api::{PreemptionStrategy, Typed},
     controllers::kueue::{
         cache::{DominantResourceShare, NodeId},
         scheduler::snapshot::PreemptionTarget,
     },
-    releases::KueueGate,
+    releases::{KueueCore, KueueGate},
 };
 
 /// Each ClusterQueue's candidates, first victim first.
@@ -64,6 +64,11 @@ impl<'a> PreemptionContext<'_, 'a> {
             || self.may_reevaluate() && self.run_first_fs_strategy(std::mem::take(&mut spared), first, &mut spared)
             || strategies.len() > 1 && self.run_second_fs_strategy(spared);
         self.snapshot.ledger.remove_usage(self.applicant.node, self.requests);
+        // Once a queue without a cohort has run out of candidates, older releases go on to look at its cohort.
+        let is_alone = self.snapshot.parent(self.applicant.node).is_none();
+        if !has_room && is_alone && !self.snapshot.has(KueueCore::OrderingEndsWithoutCohort) {
+            self.snapshot.panic.set(Some((self.applicant.info.workload.key(), "TargetClusterQueueOrdering.Iter")));
+        }
         self.fill_back_workloads(has_room, true)
     }
 
