@@ -20,7 +20,7 @@ from typing import Any
 SCHEDULES = 1_000
 ROOT = Path(__file__).resolve().parent.parent
 FINDINGS = ROOT / "scenarios" / "findings"
-NEWEST = {"apiserver": "1.37", "controller-manager": "1.37", "kueue": "0.20", "jobset": "0.12", "mpi-operator": "0.8"}
+NEWEST = {"apiserver": "1.37", "controller-manager": "1.37", "kueue": "0.20", "jobset": "0.13", "mpi-operator": "0.8"}
 # Kubernetes 1.34 is hunted too, since it is what most clusters run and it stops Jobs differently.
 HUNTS = [
     "--runs 24000 --seed 1",

@@ -36,6 +36,8 @@ const FIELDS: &[(&str, &str, &str)] = &[
     ("PodSpec", "schedulingGroup", GANG),
     ("PodSpec", "workloadRef", GANG),
     ("JobSpec", "scheduling", GANG),
+    ("JobSetSpec", "scheduling", GANG),
+    ("JobSetSpec", "activeDeadlineSeconds", "a JobSet's own deadline"),
     ("PodSpec", "activeDeadlineSeconds", "a Pod's own deadline"),
     ("PodSpec", "readinessGates", "readiness gates"),
     ("Container", "restartPolicyRules", "container restart rules"),

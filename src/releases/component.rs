@@ -47,7 +47,7 @@ impl Component {
     fn branches(self) -> (u16, &'static [u16]) {
         match self {
             Self::Kueue => (8, &[4, 5, 6, 9, 10, 10, 8, 8, 9, 8, 11, 7, 0]),
-            Self::JobSet => (2, &[3, 2, 0, 2, 0, 3, 2, 1, 1, 1, 0]),
+            Self::JobSet => (2, &[3, 2, 0, 2, 0, 3, 2, 1, 1, 1, 0, 0]),
             Self::MpiOperator => (4, &[0, 0, 0, 0, 2]),
             _ => (0, &[]),
         }

@@ -116,6 +116,14 @@ behaviours! {
             "The schema allows the failure actions that restart one Job.",
         RefusesAsInvalid("jobset-refuses-as-invalid", "0.12..", "jobset#1207", "")
             "The webhook refuses with 422 Invalid, where it gave 403 Forbidden.",
+        NegativeReplicasRefused("jobset-negative-replicas-refused", "0.13..", "jobset#1279", "")
+            "The schema refuses a replicated job whose `replicas` is negative.",
+        NegativePrioritySpelt(not "jobset-negative-priority-refused", "0.11..0.13", "jobset#1291", "")
+            "A negative priority makes an invalid label, so no such Pod can be created. Later it is spelt with `n` for the sign.",
+        ServicePorts("jobset-service-ports", "0.13..", "jobset#1300", "")
+            "The headless Service has the containers' ports, and is updated if it has others.",
+        ForeignTtl("jobset-ttl-despite-managed-by", "0.13..", "jobset#1315", "")
+            "A finished JobSet that another controller manages is deleted after its TTL too.",
     }
 }
 
@@ -125,7 +133,10 @@ gates! {
         ElasticJobSet("0.12..", ""),
         RestartJob("0.12..", ""),
     } not modelled {
+        ExecutionAttemptsTracking("0.13..", ""),
         InPlaceRestart("0.11..", ""),
-        TLSOptions("0.12..", "0.12.."),
+        JobSetActiveDeadlineSeconds("0.13..", ""),
+        JobSetWorkloadAwareSchedulingAPI("0.13..", ""),
+        TLSOptions("0.12..0.13", "0.12.."),
     }
 }

@@ -40,7 +40,26 @@ pub fn service(set: &JobSet, name: Str, replicated: Option<&ReplicatedJob>, rele
     if release.has(B::PublishNotReady) && publishes != Some(false) {
         spec["publishNotReadyAddresses"] = true.into();
     }
+    if let Some(ports) = headless_svc_ports(set).filter(|_| release.has(B::ServicePorts)) {
+        spec["ports"] = ports;
+    }
     Other::core("Service", owned_meta(set, name, release), [("spec", spec)])
+}
+
+/// Each number and protocol that some container declares, once. `None` if there is none.
+pub fn headless_svc_ports(set: &JobSet) -> Option<Value> {
+    let containers = set.spec.replicated_jobs.iter().flat_map(|it| &it.template.spec.template.spec.containers);
+    let mut ports = Vec::new();
+    for declared in containers.filter_map(|container| container.rest.get("ports")?.as_array()).flatten() {
+        let number = declared["containerPort"].as_i64().unwrap_or(0);
+        let protocol = declared["protocol"].as_str().filter(|it| !it.is_empty()).unwrap_or("TCP");
+        let name = format!("{}-{number}", protocol.to_lowercase());
+        let port = json!({"name": name, "port": number, "protocol": protocol, "targetPort": number});
+        if number != 0 && !ports.contains(&port) {
+            ports.push(port);
+        }
+    }
+    (!ports.is_empty()).then(|| ports.into())
 }
 
 pub fn construct_job(set: &JobSet, replicated: &ReplicatedJob, index: i32, release: &Release) -> Job {

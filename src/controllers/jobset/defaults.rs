@@ -73,6 +73,8 @@ pub fn default_pod(pod: &mut Pod, release: &Release) {
     let annotations = &pod.meta.annotations;
     let applies = annotations.contains(labels::JOBSET_NAME) && !annotations.contains(labels::NODE_SELECTOR_STRATEGY);
     if let Some(priority) = pod.spec.priority.filter(|_| applies && release.has(B::PriorityLabel)) {
-        pod.meta.labels.insert(labels::PRIORITY, text!("{priority}"));
+        let is_spelt = priority < 0 && release.has(B::NegativePrioritySpelt);
+        let value = if is_spelt { text!("n{}", priority.unsigned_abs()) } else { text!("{priority}") };
+        pod.meta.labels.insert(labels::PRIORITY, value);
     }
 }

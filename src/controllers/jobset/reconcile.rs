@@ -29,8 +29,11 @@ pub struct JobSetReconciler<'a> {
 pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let release = cx.release();
     let Some(set) = cx.load::<JobSet>(key).map(|set| served(&set, release)) else { return Ok(Next::Done) };
-    if set.meta.is_deleting() && cx.has(B::SkipsDeleted) || managed_by_external_controller(&cx, &set) {
+    if set.meta.is_deleting() && cx.has(B::SkipsDeleted) {
         return Ok(Next::Done);
+    }
+    if managed_by_external_controller(&cx, &set) {
+        return if cx.has(B::ForeignTtl) { execute_ttl_after_finished_policy(&cx, &set).await } else { Ok(Next::Done) };
     }
     let children = ChildJobs::get_child_jobs(&set, cx.select::<Job>(Index::Owner(key)), release)?;
     let counts = children.calculate_replicated_job_statuses(&set, release)?;
@@ -47,6 +50,19 @@ fn managed_by_external_controller(cx: &Ctx, set: &JobSet) -> bool {
     let label = set.meta.labels.get(JOBSET_MANAGED_BY_LABEL).filter(|_| !cx.has(B::NoManagedByLabel));
     label.is_some_and(|manager| *manager != OWN_MANAGER)
         || set.spec.managed_by.is_some_and(|manager| manager != JOBSET_CONTROLLER)
+}
+
+async fn execute_ttl_after_finished_policy(cx: &Ctx, set: &JobSet) -> Result<Next, Error> {
+    let end = ["Completed", "Failed"].into_iter().find_map(|outcome| set.status.conditions.find_true(outcome));
+    let Some((ttl, end)) = set.spec.ttl_seconds_after_finished.zip(end) else { return Ok(Next::Done) };
+    let left = end.last_transition_time.time() + seconds(ttl) - cx.now();
+    if !left.is_zero() {
+        return Ok(Next::After(left));
+    }
+    if !set.meta.is_deleting() {
+        cx.delete(set.key(), DeleteOptions::propagating(Propagation::Foreground)).await?;
+    }
+    Ok(Next::Done)
 }
 
 impl JobSetReconciler<'_> {
@@ -115,27 +131,13 @@ impl JobSetReconciler<'_> {
     async fn clean_up(&self) -> Result<Next, Error> {
         if self.cx.has(B::FinishDeletesActiveJobs) {
             self.delete_jobs(&self.children.unfinished).await?;
-            return self.execute_ttl_after_finished_policy().await;
+            return execute_ttl_after_finished_policy(self.cx, &self.draft.set).await;
         }
-        let next = self.execute_ttl_after_finished_policy().await?;
+        let next = execute_ttl_after_finished_policy(self.cx, &self.draft.set).await?;
         if matches!(next, Next::Done) {
             self.delete_jobs(&self.children.unfinished).await?;
         }
         Ok(next)
-    }
-
-    async fn execute_ttl_after_finished_policy(&self) -> Result<Next, Error> {
-        let set = &self.draft.set;
-        let end = ["Completed", "Failed"].into_iter().find_map(|outcome| set.status.conditions.find_true(outcome));
-        let Some((ttl, end)) = set.spec.ttl_seconds_after_finished.zip(end) else { return Ok(Next::Done) };
-        let left = end.last_transition_time.time() + seconds(ttl) - self.cx.now();
-        if !left.is_zero() {
-            return Ok(Next::After(left));
-        }
-        if !set.meta.is_deleting() {
-            self.cx.delete(set.key(), DeleteOptions::propagating(Propagation::Foreground)).await?;
-        }
-        Ok(Next::Done)
     }
 
     /// A deletion goes by name alone, so one from a stale cache can hit the next attempt's Job.

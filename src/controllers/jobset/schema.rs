@@ -113,6 +113,14 @@ fn check_shape(spec: &JobSetSpec, release: &Release, errors: &mut FieldErrors) {
                 format_args!("{{\"name\":{:?}}}", replicated.name),
             );
         }
+        if replicated.count() < 0 && release.has(B::NegativeReplicasRefused) {
+            let path = format!("spec.replicatedJobs[{at}].replicas");
+            errors.invalid(
+                &path,
+                replicated.count(),
+                format_args!("{path} in body should be greater than or equal to 0"),
+            );
+        }
         check_dependencies(at, replicated, release, errors);
     }
     if let Some(policy) = &spec.success_policy {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::{
     build,
     children::{all_replicas_started, dependency_reached_status},
@@ -9,7 +11,7 @@ use super::{
     reconcile::{JobSetReconciler, MAX_PARALLELISM},
 };
 use crate::{
-    api::{JobSet, Key, Kind, ReplicatedJob, Typed},
+    api::{JobSet, Key, Kind, Object, Other, ReplicatedJob, Typed},
     apiserver::{Error, Reason},
     releases::JobSetBehaviour as B,
 };
@@ -78,11 +80,28 @@ impl JobSetReconciler<'_> {
         if !cx.has(B::SubdomainOptional) && set.spec.network.as_ref().is_some_and(|it| it.subdomain.is_empty()) {
             return Err(Error::local("a subdomain should be set if dns hostnames are enabled"));
         }
-        if cx.find(Key::new(Kind::Other("Service".into()), set.meta.namespace, name)).is_none() {
-            let reply = cx.create(&build::service(set, name, replicated, cx.release())).await;
-            reply.map_err(|error| self.report(cx.has(B::PublishNotReady), "HeadlessServiceCreationFailed", error))?;
+        if let Some(found) = cx.find(Key::new(Kind::Other("Service".into()), set.meta.namespace, name)) {
+            return self.sync_ports(&found).await;
         }
-        Ok(())
+        let reply = cx.create(&build::service(set, name, replicated, cx.release())).await;
+        reply.map(drop).map_err(|error| self.report(cx.has(B::PublishNotReady), "HeadlessServiceCreationFailed", error))
+    }
+
+    async fn sync_ports(&self, service: &Object) -> Result<(), Error> {
+        let (cx, set) = (self.cx, &self.draft.set);
+        let is_own = |it: &&Other| it.meta.controller().is_some_and(|owner| owner.uid == set.meta.uid);
+        let Some(service) = Other::cast(service).filter(|_| cx.has(B::ServicePorts)).filter(is_own) else {
+            return Ok(());
+        };
+        let mut spec = service.spec.fields.get("spec").and_then(Value::as_object).cloned().unwrap_or_default();
+        let wanted = build::headless_svc_ports(set);
+        if spec.remove("ports") == wanted {
+            return Ok(());
+        }
+        spec.extend(wanted.map(|ports| ("ports".to_owned(), ports)));
+        let mut service = service.clone();
+        service.spec.fields.insert("spec", spec);
+        cx.update(&service).await.map(drop)
     }
 
     /// `reconcileVolumeClaimPolicies`, which has no cache and so tries to create each claim on every reconcile.
