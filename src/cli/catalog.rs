@@ -90,7 +90,7 @@ fn between(args: &BehavioursArgs, from: &str, to: &str) -> Result<Status, Failur
         upgrade.narrow_to(&inputs::scenario(Path::new(file))?)?;
     }
     output::print(&if args.format == Listing::Json { output::json(&upgrade) } else { upgrade.text() })?;
-    Ok(Status::Expected)
+    Ok(if upgrade.is_inconclusive() { Status::Inconclusive } else { Status::Expected })
 }
 
 pub fn releases(args: &ReleasesArgs) -> Result<Status, Failure> {

@@ -1,20 +1,21 @@
 //! What differs between two releases of a component, and which of that changes a scenario's run.
 
 use std::{
+    collections::BTreeSet,
     hash::{Hash, Hasher},
     sync::Arc,
 };
 
 use serde::Serialize;
 
-use super::{catalog::BehaviourRow, run::FORMAT};
+use super::{catalog::BehaviourRow, render::plural, run::FORMAT};
 use crate::{
     api::Digester,
     events::Fact,
     explore,
     input::InputError,
     plan::{Plan, Scenario},
-    play::{End, Observation, Watcher},
+    play::{Caveats, End, Observation, Watcher},
     releases::{self, Component, Release, Version},
     scenario::Settings,
 };
@@ -27,6 +28,10 @@ pub struct Upgrade {
     to: String,
     /// The scenario by which the lists were narrowed.
     scenario: Option<String>,
+    /// Why one of the two releases cannot play it.
+    refusal: Option<String>,
+    /// What its runs left out.
+    gaps: BTreeSet<String>,
     behaviours: Vec<BehaviourChange>,
     gates: Vec<GateChange>,
 }
@@ -51,16 +56,22 @@ struct GateChange {
 
 impl Upgrade {
     pub fn new(component: Component, from: Version, to: Version) -> Self {
-        let (old, new) = (Release::new(component, from), Release::new(component, to));
+        Self::between(&Release::new(component, from), &Release::new(component, to))
+    }
+
+    fn between(old: &Release, new: &Release) -> Self {
+        let component = old.component;
         let behaviours = releases::behaviours()
             .filter(|it| it.component == component && old.has_behaviour(it) != new.has_behaviour(it));
         let gates = releases::gates(component).filter(|it| old.has_gate(it) != new.has_gate(it));
         Self {
             format: FORMAT,
             component: component.name(),
-            from: from.to_string(),
-            to: to.to_string(),
+            from: old.version.to_string(),
+            to: new.version.to_string(),
             scenario: None,
+            refusal: None,
+            gaps: BTreeSet::new(),
             behaviours: behaviours
                 .map(|it| BehaviourChange { name: it.name, gained: new.has_behaviour(it), row: BehaviourRow::of(it) })
                 .collect(),
@@ -68,35 +79,66 @@ impl Upgrade {
         }
     }
 
-    /// Keeps each change that alters the ordinary schedule's requests or violations when it alone is made to the first
-    /// release, or it alone is taken back from the second.
+    /// Keeps each change that alters the ordinary schedule's requests, warnings or violations when it alone is made to
+    /// the first release, or it alone is taken back from the second. It is an error only if both releases refuse the
+    /// scenario.
     pub fn narrow_to(&mut self, scenario: &Arc<Scenario>) -> Result<(), InputError> {
-        let mut sides = Vec::new();
-        for (version, is_second) in [(&self.from, false), (&self.to, true)] {
+        let component = self.component;
+        let sides = [&self.from, &self.to].map(|version| {
             let mut settings = Settings::default();
-            settings.assign(&format!("{}={version}", self.component)).expect("the release is a known one");
-            sides.push((digest_of_run(scenario, &settings)?, settings, is_second));
+            settings.assign(&format!("{component}={version}")).expect("the release is a known one");
+            (Played::new(scenario, &settings), settings)
+        });
+        match &sides {
+            [(Err(error), _), (Err(_), _)] => return Err(error.clone()),
+            [(Ok(old), _), (Ok(new), _)] => self.drop_pinned(&old.plan, &new.plan),
+            _ => {}
         }
-        // A release may refuse a gate that it lacks or has locked, and the other release then decides.
-        let matters = |switch: &dyn Fn(&mut Settings, bool)| {
-            sides.iter().any(|(digest, settings, is_second)| {
+        for ((played, _), version) in sides.iter().zip([&self.from, &self.to]) {
+            match played {
+                Ok(played) => self.gaps.extend(played.gaps.iter().cloned()),
+                Err(error) => self.refusal = Some(format!("{component} {version} refuses the scenario: {error}")),
+            }
+        }
+        // For each side, its digest and that of the run with one switch thrown. A refusal has none.
+        let trials = |switch: &dyn Fn(&mut Settings, bool)| {
+            [false, true].map(|undoes| {
+                let (played, settings) = &sides[usize::from(undoes)];
                 let mut settings = settings.clone();
-                switch(&mut settings, *is_second);
-                digest_of_run(scenario, &settings).is_ok_and(|switched| switched != *digest)
+                switch(&mut settings, undoes);
+                (played.as_ref().ok().map(|it| it.digest), Played::new(scenario, &settings).ok().map(|it| it.digest))
             })
         };
-        let component = self.component;
         self.behaviours.retain(|it| {
-            matters(&|settings, undoes| _ = settings.behaviours.insert(it.name.into(), it.gained != undoes))
+            let digests =
+                trials(&|settings, undoes| _ = settings.behaviours.insert(it.name.into(), it.gained != undoes));
+            digests.iter().any(|(own, switched)| own != switched)
         });
         self.gates.retain(|it| {
-            it.modelled
-                && matters(&|settings, undoes| {
-                    _ = settings.gates.insert(format!("{component}:{}", it.name), it.on != undoes)
-                })
+            let name = format!("{component}:{}", it.name);
+            let digests = || trials(&|settings, undoes| _ = settings.gates.insert(name.clone(), it.on != undoes));
+            // A release may refuse a gate that it lacks or has locked, and the other release then decides.
+            it.modelled && digests().iter().any(|(own, switched)| switched.is_some() && own != switched)
         });
         self.scenario = Some(scenario.source.path.clone());
         Ok(())
+    }
+
+    /// What the scenario sets for itself is the same on both releases.
+    fn drop_pinned(&mut self, old: &Plan, new: &Plan) {
+        let [old, new] = [old, new].map(|plan| {
+            plan.programs.iter().map(|program| &program.release).find(|it| it.component.name() == self.component)
+        });
+        if let Some((old, new)) = old.zip(new) {
+            let left = Self::between(old, new);
+            self.behaviours.retain(|it| left.behaviours.iter().any(|other| other.name == it.name));
+            self.gates.retain(|it| left.gates.iter().any(|other| other.name == it.name));
+        }
+    }
+
+    /// Whether the scenario has something that the lists cannot speak for.
+    pub fn is_inconclusive(&self) -> bool {
+        !self.gaps.is_empty()
     }
 
     pub fn text(&self) -> String {
@@ -107,11 +149,12 @@ impl Upgrade {
         });
         let Self { component, from, to, .. } = self;
         let effect = self.scenario.as_ref().map(|path| format!(" the run of {path}")).unwrap_or_default();
-        let (changed, switched) = (self.behaviours.len(), self.gates.len());
-        let summary = format!(
-            "\nFrom {component} {from} to {to}, {changed} behaviours and {switched} feature gates change{effect}.\n"
-        );
-        behaviours.chain(gates).chain([summary]).collect()
+        let (changed, switched) =
+            (plural(self.behaviours.len(), "behaviour"), plural(self.gates.len(), "feature gate"));
+        let summary = format!("\nFrom {component} {from} to {to}, {changed} and {switched} change{effect}.\n");
+        let refusal = self.refusal.iter().map(|why| format!("{why}\n"));
+        let gaps = self.gaps.iter().map(|gap| format!("That is inconclusive: {gap}\n"));
+        behaviours.chain(gates).chain([summary]).chain(refusal).chain(gaps).collect()
     }
 }
 
@@ -128,10 +171,26 @@ impl Watcher for RequestDigest {
     }
 }
 
-fn digest_of_run(scenario: &Arc<Scenario>, settings: &Settings) -> Result<u64, InputError> {
-    let (plan, mut requests) = (Plan::new(scenario, settings)?, RequestDigest::default());
-    let outcome = explore::play(&plan, None, &mut requests);
-    matches!(outcome.end, End::Judged).hash(&mut requests.0);
-    outcome.violations.iter().for_each(|violation| violation.invariant.hash(&mut requests.0));
-    Ok(requests.0.finish())
+/// The ordinary schedule under some settings.
+struct Played {
+    plan: Arc<Plan>,
+    digest: u64,
+    gaps: Vec<String>,
+}
+
+impl Played {
+    fn new(scenario: &Arc<Scenario>, settings: &Settings) -> Result<Self, InputError> {
+        let (plan, mut requests) = (Plan::new(scenario, settings)?, RequestDigest::default());
+        let outcome = explore::play(&plan, None, &mut requests);
+        let mut gaps = Vec::from_iter(Caveats::of_run(&plan, &outcome).open_gaps().map(|gap| gap.message.clone()));
+        match outcome.end {
+            End::Judged => {}
+            End::Skipped(error) => return Err(error),
+            End::Limit(_) | End::Broken(_) => gaps.push("the run was cut short".into()),
+        }
+        // A manifest that a release would refuse is converted, and then shows only in a warning.
+        plan.warnings.iter().for_each(|warning| warning.to_string().hash(&mut requests.0));
+        outcome.violations.iter().for_each(|violation| violation.invariant.hash(&mut requests.0));
+        Ok(Self { plan, digest: requests.0.finish(), gaps })
+    }
 }
