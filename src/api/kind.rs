@@ -1,16 +1,28 @@
 //! Kinds, and the keys that name objects.
 
-use std::fmt;
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::Str;
 
 macro_rules! kinds {
-    ($($kind:ident $_types:tt $plural:literal $group:literal $scope:ident $versions:expr,)*) => {
+    ($($number:literal $kind:ident $_types:tt $plural:literal $group:literal $scope:ident $versions:expr,)*) => {
         /// The kinds that the model reads. Any other is stored untouched, as `Other`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum Kind { $($kind,)* Other(Str) }
+
+        impl Hash for Kind {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                match self {
+                    $(Self::$kind => state.write_usize($number),)*
+                    Self::Other(name) => (OTHER_NUMBER, name).hash(state),
+                }
+            }
+        }
 
         impl Kind {
             pub const MODELLED: &[Self] = &[$(Self::$kind,)*];
@@ -54,6 +66,8 @@ macro_rules! kinds {
     };
 }
 
+const OTHER_NUMBER: usize = 15;
+
 enum Scope {
     Cluster,
     Namespaced,
@@ -62,32 +76,35 @@ enum Scope {
 const KUEUE_VERSIONS: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"];
 const GRADUATED_VERSIONS: &[&str] = &["kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1alpha1"];
 
-/// Registers the kinds that the model reads, by passing this table to another macro. A row has the types of the spec
-/// and the status, the status's conditions, the resource, the group, the scope and the API versions, newest first.
+/// Registers the kinds that the model reads, by passing this table to another macro. A row has a number, the types of the
+/// spec and the status, the status's conditions, the resource, the group, the scope and the API versions, newest first.
+///
+/// UIDs follow from the number, and Workloads' names from those. Saved scenarios can hold such names, so a kind keeps
+/// its number wherever its row stands.
 macro_rules! with_kinds {
     ($then:ident $($first:tt)?) => {
         $then! { $($first)?
-            Namespace(Opaque, Opaque) "namespaces" "" Cluster &["v1"],
-            PriorityClass(PrioritySpec, Opaque) "priorityclasses" "scheduling.k8s.io" Cluster &["scheduling.k8s.io/v1"],
-            RuntimeClass(RuntimeClassSpec, Opaque) "runtimeclasses" "node.k8s.io" Cluster &["node.k8s.io/v1"],
-            LimitRange(LimitRangeSpec, Opaque) "limitranges" "" Namespaced &["v1"],
-            Node(NodeSpec, NodeStatus, conditions) "nodes" "" Cluster &["v1"],
-            Topology(TopologySpec, Opaque) "topologies" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
-            ResourceFlavor(ResourceFlavorSpec, Opaque) "resourceflavors" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
-            AdmissionCheck(AdmissionCheckSpec, AdmissionCheckStatus, conditions)
+            0 Namespace(Opaque, Opaque) "namespaces" "" Cluster &["v1"],
+            1 PriorityClass(PrioritySpec, Opaque) "priorityclasses" "scheduling.k8s.io" Cluster &["scheduling.k8s.io/v1"],
+            2 RuntimeClass(RuntimeClassSpec, Opaque) "runtimeclasses" "node.k8s.io" Cluster &["node.k8s.io/v1"],
+            3 LimitRange(LimitRangeSpec, Opaque) "limitranges" "" Namespaced &["v1"],
+            16 Node(NodeSpec, NodeStatus, conditions) "nodes" "" Cluster &["v1"],
+            17 Topology(TopologySpec, Opaque) "topologies" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
+            4 ResourceFlavor(ResourceFlavorSpec, Opaque) "resourceflavors" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            5 AdmissionCheck(AdmissionCheckSpec, AdmissionCheckStatus, conditions)
                 "admissionchecks" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
-            WorkloadPriorityClass(WorkloadPrioritySpec, Opaque)
+            6 WorkloadPriorityClass(WorkloadPrioritySpec, Opaque)
                 "workloadpriorityclasses" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
-            Cohort(CohortSpec, CohortStatus) "cohorts" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
-            ClusterQueue(ClusterQueueSpec, QueueStatus, conditions)
+            7 Cohort(CohortSpec, CohortStatus) "cohorts" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
+            8 ClusterQueue(ClusterQueueSpec, QueueStatus, conditions)
                 "clusterqueues" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
-            LocalQueue(LocalQueueSpec, QueueStatus, conditions) "localqueues" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
-            JobSet(JobSetSpec, JobSetStatus, conditions)
+            9 LocalQueue(LocalQueueSpec, QueueStatus, conditions) "localqueues" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
+            10 JobSet(JobSetSpec, JobSetStatus, conditions)
                 "jobsets" "jobset.x-k8s.io" Namespaced &["jobset.x-k8s.io/v1alpha2", "jobset.x-k8s.io/v1alpha1"],
-            MPIJob(MPIJobSpec, MPIJobStatus, conditions) "mpijobs" "kubeflow.org" Namespaced &["kubeflow.org/v2beta1"],
-            Job(JobSpec, JobStatus, conditions) "jobs" "batch" Namespaced &["batch/v1"],
-            Workload(WorkloadSpec, WorkloadStatus, conditions) "workloads" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
-            Pod(PodSpec, PodStatus, conditions) "pods" "" Namespaced &["v1"],
+            11 MPIJob(MPIJobSpec, MPIJobStatus, conditions) "mpijobs" "kubeflow.org" Namespaced &["kubeflow.org/v2beta1"],
+            12 Job(JobSpec, JobStatus, conditions) "jobs" "batch" Namespaced &["batch/v1"],
+            13 Workload(WorkloadSpec, WorkloadStatus, conditions) "workloads" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
+            14 Pod(PodSpec, PodStatus, conditions) "pods" "" Namespaced &["v1"],
         }
     };
 }

@@ -55,7 +55,7 @@ pub struct OtherSpec {
 pub type Other = Shared<Resource<OtherSpec, Opaque>>;
 
 macro_rules! objects {
-    ($d:tt $($kind:ident($spec:ty, $status:ty $(, $conditions:ident)?) $_plural:literal $_group:literal $_scope:ident $_versions:expr,)*) => {
+    ($d:tt $($_number:literal $kind:ident($spec:ty, $status:ty $(, $conditions:ident)?) $_plural:literal $_group:literal $_scope:ident $_versions:expr,)*) => {
         $(pub type $kind = Shared<Resource<$spec, $status>>;)*
 
         /// An object of any kind.
