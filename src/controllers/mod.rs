@@ -22,6 +22,13 @@ use crate::{
 /// What deserves a warning in a component's `config`.
 pub type ConfigWarnings = Vec<(Weight, String)>;
 
+/// The reasons of the Events that the programs record.
+pub fn event_reasons() -> impl Iterator<Item = &'static str> {
+    [include_str!("event_reasons.txt"), include_str!("jobset/event_reasons.txt"), include_str!("mpi/event_reasons.txt")]
+        .into_iter()
+        .flat_map(str::lines)
+}
+
 /// The feature gates that a component's `config` sets.
 pub fn configured_gates(component: Component, config: Option<&Value>) -> Result<Vec<(Str, bool)>, String> {
     if component == Component::Kueue { kueue::configured_gates(config) } else { Ok(Vec::new()) }

@@ -3,6 +3,7 @@
 use super::{Scenario, cluster::Cluster};
 use crate::{
     api::Kind,
+    controllers::event_reasons,
     input::InputError,
     releases::Component,
     scenario::budget::{Budget, Metric, unknown},
@@ -12,10 +13,9 @@ const VERBS: [&str; 5] = ["get", "create", "update", "patch", "delete"];
 
 /// Refuses a slip of a known reason. Any other may come from a real binary, or from a user's own controller.
 fn check_reason(reason: &str) -> Result<(), String> {
-    let known = || include_str!("event_reasons.txt").lines();
     let distance = |it: &&str| strsim::osa_distance(&it.to_lowercase(), &reason.to_lowercase());
-    match known().filter(|it| distance(it) <= 2 || it.starts_with(reason)).min_by_key(distance) {
-        Some(meant) if known().all(|it| it != reason) => {
+    match event_reasons().filter(|it| distance(it) <= 2 || it.starts_with(reason)).min_by_key(distance) {
+        Some(meant) if event_reasons().all(|it| it != reason) => {
             Err(format!("no Event has the reason {reason:?}; did you mean {meant:?}?"))
         }
         _ => Ok(()),
