@@ -71,7 +71,7 @@ const LAYOUTS: [Layout; 7] = [
     },
     Layout {
         name: "Alibaba's GPU trace of 2023",
-        signature: &[&["num_gpu"], &["gpu_milli"], &["creation_time"]],
+        signature: &[&["num_gpu"], &["gpu_milli"], &["cpu_milli", "creation_time"]],
         fields: &[(GPU, Titled(&["num_gpu"]))],
         has_run: |_| true,
     },

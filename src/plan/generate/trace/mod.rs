@@ -105,6 +105,9 @@ pub fn tenants(file: &Named, options: &Trace) -> Result<Vec<String>, InputError>
         let Row { cells, role, .. } = row.map_err(located(file))?;
         names.extend(matches!(role, Role::Job | Role::Numbered).then(|| tenant(cells.get(column.index)).to_owned()));
     }
+    if names.is_empty() {
+        return Err(InputError::new(&file.path, None, "the trace has no jobs"));
+    }
     let mut names = Vec::from_iter(names);
     alphanumeric_sort::sort_str_slice(&mut names);
     Ok(names)

@@ -31,6 +31,8 @@ pub enum Role {
     Unrun,
     /// A job with no runtime, in a trace that tells runtimes.
     Endless,
+    /// In a log of a whole cluster, a job that Kueue did not manage.
+    Unqueued,
 }
 
 impl Role {
@@ -44,6 +46,7 @@ impl Role {
             Self::Comment => "left out, since they begin with #",
             Self::Unrun => "left out, since they are not whole jobs that ran",
             Self::Endless => "left out, since they have no runtime and the class gives none",
+            Self::Unqueued => "left out, since they name no queue",
         })
     }
 }

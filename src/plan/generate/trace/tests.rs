@@ -75,6 +75,10 @@ fn alibabas_traces_give_whole_devices_and_only_the_jobs_with_a_known_runtime() {
 p0,4000,2048,1,220,,BE,Running,1000,1100,1040\np1,8000,1024,2,1000,,LS,Pending,1010,1020,\n";
     assert_eq!(jobs("pods.csv", pods, r#"columns: {"tenant": "qos"}"#), ["0 team-be 1 1m 4+2Gi+1"]);
 
+    let (timeless, options) =
+        ("name,cpu_milli,num_gpu,gpu_milli\np0,500,1,220\n", r#"columns: {"tenant": "name", "submit": ""}"#);
+    assert_eq!(jobs("pods.csv", timeless, options), ["0 team-p0 1  500m+1"]);
+
     let instances = "instance_sn,role,app_name,cpu_request,cpu_limit,gpu_request,gpu_limit,memory_request,memory_limit,\
         creation_time,scheduled_time,deletion_time\ni0,HN,app_0,12,12,1,1,120.0,120.0,,,500\ni1,CN,app_1,8,8,0,0,40.0,40.0,7.0,9.0,19.0\n";
     assert_eq!(jobs("dlrm.csv", instances, ""), ["0 team-app-1 1 10s 8+40Gi"]);
@@ -129,6 +133,13 @@ fn the_log_of_kueue_optimizer_gives_each_submitted_job_once() {
     let (log, ran) = (log.join("\n"), format!("{}\n{}\n", ran("FullExecution", 42), ran("PartialExecution", 7)));
     let (all, _) = replayed(&[("x/workflows.json", &log), ("x/execution-time.json", &ran)], "").unwrap();
     assert_eq!(all, ["0 team-lab-main 6 10s 2+4", "3 team-lab-main 2 42s 2+4"]);
-    let error = replayed(&[("workflows.json", &format!("{log}\n{{\"eventT"))], "").unwrap_err();
-    assert!(error.starts_with("workflows.json:6: this is not one JSON event"), "{error}");
+    for (text, says) in [
+        (format!("{log}\n{{\"eventT"), ":6: this is not one JSON event"),
+        (ran, ":1: the eventType \"FullExecution\" is none of New, Update, Deleted"),
+        (log.replace("\"replicas\":2", "\"replicas\":\"n/a\""), ":1: replicas is \"n/a\", which is not a count"),
+        (log.replace("\"main\"", "\"\""), ": the trace has no jobs"),
+    ] {
+        let error = replayed(&[("workflows.json", &text)], "").unwrap_err();
+        assert!(error.starts_with(&format!("workflows.json{says}")), "{error}");
+    }
 }

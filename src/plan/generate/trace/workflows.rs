@@ -39,12 +39,24 @@ fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.as_number().map(ToString::to_string).unwrap_or_default(), String::from)
 }
 
-fn events(log: &str) -> impl Iterator<Item = Result<(usize, Value), Fault>> {
-    log.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()).map(|(text, line)| {
-        let event = serde_json::from_str::<Value>(text).ok().filter(|event| event["eventType"].is_string());
-        event
-            .map(|event| (line, event))
-            .ok_or((line, "this is not one JSON event with an \"eventType\" on one line".to_owned()))
+/// A count of Pods or of copies, which is 1 if it is left out.
+fn count(fields: &Value, name: &str) -> Result<i64, String> {
+    let whole = text(&fields[name]).parse().ok().filter(|count: &f64| *count >= 0.0 && count.fract() == 0.0);
+    match &fields[name] {
+        Value::Null => Ok(1),
+        value => whole.map(|count| count as i64).ok_or_else(|| format!("{name} is {value}, which is not a count")),
+    }
+}
+
+/// Each event with its line. One of another type means another of the scraper's files, or a newer format.
+fn events(log: &str, types: [&str; 3]) -> impl Iterator<Item = Result<(usize, Value), Fault>> {
+    log.lines().zip(1..).filter(|(text, _)| !text.trim().is_empty()).map(move |(text, line)| {
+        let event = serde_json::from_str::<Value>(text).unwrap_or_default();
+        match event["eventType"].as_str() {
+            Some(own) if types.contains(&own) => Ok((line, event)),
+            Some(own) => Err((line, format!("the eventType {own:?} is none of {}", types.join(", ")))),
+            None => Err((line, "this is not one JSON event with an \"eventType\" on one line".to_owned())),
+        }
     })
 }
 
@@ -61,13 +73,14 @@ impl Submitted {
             self.pods = self.pods.saturating_add(copies);
             return containers.iter().try_for_each(|container| self.add_container(&container["resources"], copies));
         }
-        let count = ["replicas", "parallelism"].iter().find_map(|name| value[*name].as_i64()).unwrap_or(1);
+        let own = count(value, "replicas")?.saturating_mul(count(value, "parallelism")?);
         // A LeaderWorkerSet's `size` counts its leader too.
-        let workers = value["size"].as_i64().unwrap_or(1).saturating_sub(fields.contains_key("leaderTemplate").into());
-        let each = |name: &str| copies.saturating_mul(if name == "workerTemplate" { workers } else { count }.max(0));
+        let size = if fields.contains_key("workerTemplate") { count(value, "size")? } else { 1 };
+        let workers = size - i64::from(fields.contains_key("leaderTemplate"));
+        let each = |name: &str| copies.saturating_mul(if name == "workerTemplate" { workers } else { own }.max(0));
         fields
             .iter()
-            .filter(|(name, _)| *name != "submitterPodTemplate")
+            .filter(|(name, _)| !["metadata", "submitterPodTemplate"].contains(&name.as_str()))
             .try_for_each(|(name, inner)| self.add(inner, each(name)))
     }
 
@@ -83,14 +96,14 @@ impl Submitted {
     }
 }
 
-/// The jobs that users submitted to a queue. The Pods of a group are one job.
+/// The jobs that users submitted. The Pods of a group are one job.
 fn submitted(log: &str) -> Result<Vec<Submitted>, Fault> {
     let (mut jobs, mut groups) = (Vec::<Submitted>::new(), BTreeMap::new());
-    for event in events(log) {
+    for event in events(log, ["New", "Update", "Deleted"]) {
         let (line, event) = event?;
         let (payload, meta) = (&event["payload"], &event["payload"]["object"]["metadata"]);
         let is_child = meta["ownerReferences"].as_array().is_some_and(|owners| !owners.is_empty());
-        if event["eventType"] != "New" || is_child || text(&payload["localQueueName"]).is_empty() {
+        if event["eventType"] != "New" || is_child {
             continue;
         }
         let group = meta["labels"][crate::api::POD_GROUP_NAME]
@@ -112,7 +125,8 @@ fn submitted(log: &str) -> Result<Vec<Submitted>, Fault> {
 
 /// The seconds for which each job ran when it was not preempted.
 pub fn runtimes(log: &str) -> Result<BTreeMap<Identity, String>, Fault> {
-    let whole = events(log).filter(|event| !event.as_ref().is_ok_and(|(_, it)| it["eventType"] != "FullExecution"));
+    let all = events(log, ["Admitted", "PartialExecution", "FullExecution"]);
+    let whole = all.filter(|event| !event.as_ref().is_ok_and(|(_, it)| it["eventType"] != "FullExecution"));
     let entry = |(_, event): (usize, Value)| {
         let payload = &event["payload"];
         (
@@ -138,8 +152,12 @@ pub fn rows<'a>(log: &str, wanted: &Wanted, runtimes: BTreeMap<Identity, String>
         // With `B`, a small number of bytes is not taken for one that lacks its unit.
         let amount =
             |name: &String| format!("{}{}", job.totals.get(name).unwrap_or(&0), if name == "cpu" { "m" } else { "B" });
+        let role = match job.pods {
+            _ if job.queue.is_empty() => Role::Unqueued,
+            0 => Role::Unrun,
+            _ => Role::Job,
+        };
         let own = [job.at, runtime, job.pods.to_string(), job.priority, job.queue, namespace, tenant];
-        let role = if job.pods > 0 { Role::Job } else { Role::Unrun };
         Ok(Row { line: job.line, cells: own.into_iter().chain(resources.iter().map(amount)).collect(), role })
     });
     Ok(Rows { columns, unread, delimiter: b',', layout: Some("the log of kueue-optimizer"), rest: Box::new(rest) })
