@@ -131,10 +131,13 @@ impl CellInputs {
     }
 
     /// Refuses a field that matches nothing, which is a mistake in any cell. It may need the component that a cell adds.
-    fn check_fields(&self, axes: &[Axis]) -> Result<(), Failure> {
-        let first = Grid(axes).settings(0, &self.settings)?;
+    fn check_fields(&self, args: &Args) -> Result<(), Failure> {
+        let first = Grid(&args.vary).settings(0, &self.settings)?;
         self.scenario.edited(&first)?;
-        for axis in axes.iter().filter(|axis| Place::is_named(&axis.name)) {
+        for axis in args.vary.iter().filter(|axis| Place::is_named(&axis.name)) {
+            if args.overrides.settings()?.fields.contains_key(&axis.name) {
+                return Err(format!("{} is both set and varied", axis.name).into());
+            }
             for value in &axis.values[1..] {
                 let mut settings = first.clone();
                 settings.assign(&format!("{}={value}", axis.name))?;
@@ -231,7 +234,7 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     args.check()?;
     let shared = CellInputs::open(args)?;
     let total = args.work.share().count_of(Grid(&args.vary).cells()?);
-    shared.check_fields(&args.vary)?;
+    shared.check_fields(args)?;
     files::check(args.presentation.html.iter().chain(args.csv.paths()))?;
     let stop = args.work.begin();
     let (turns, unit) = args.seeds.map_or((total, "cells"), |seeds| (total * u64::from(seeds), "runs"));

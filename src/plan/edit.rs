@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{
@@ -22,7 +23,7 @@ use crate::{
 };
 
 impl Scenario {
-    /// The scenario as if its files had been edited. Edits apply in order of name, so that one of a single object
+    /// The scenario as if its files had been edited. The narrowest edits apply last, so that one of a single object
     /// wins over one with a `*`, and one of a field over one of the mapping around it.
     pub fn edited(self: &Arc<Self>, settings: &Settings) -> Result<Arc<Self>, InputError> {
         let written = self.as_written.as_ref().unwrap_or(self);
@@ -31,7 +32,8 @@ impl Scenario {
             return Ok(written.clone());
         }
         let mut scenario = Self { as_written: Some(written.clone()), ..Self::clone(written) };
-        for (name, value) in &edits {
+        for (name, value) in edits.iter().sorted_by_key(|(name, _)| name.parse().ok().map(|it: Place| it.specificity()))
+        {
             let refuse = |why| written.source.error_at_string(name, format!("{name}={value}: {why}"));
             scenario.edit(name, value, settings).map_err(refuse)?;
         }

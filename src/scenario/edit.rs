@@ -75,6 +75,20 @@ impl Place {
     pub fn is_named(name: &str) -> bool {
         name.contains(['.', '/'])
     }
+
+    /// Greater for the narrower of two places: first by the objects that they match, and then by their depth.
+    pub fn specificity(&self) -> impl Ord + use<> {
+        match self {
+            Self::Field(ObjectPattern { name, namespace, .. }, path) => (
+                !name.ends_with('*'),
+                name.len(),
+                namespace.as_ref().map(|it| (!it.ends_with('*'), it.len())),
+                path.len(),
+            ),
+            Self::Config(_, path) => (false, 0, None, path.len()),
+            Self::Intensity(_) => (false, 0, None, 0),
+        }
+    }
 }
 
 impl FromStr for Place {
