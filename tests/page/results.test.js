@@ -34,15 +34,22 @@ function file(name, text) {
 test("an experiment plots each figure's intervals, and each cell's waits", async () => {
   const page = await open(EXPERIMENT);
   const count = async (/** @type {string} */ selector) => (await page.$$(selector)).length;
-  assert.equal(await count("svg[aria-label=admission-mean] .interval"), 4);
-  assert.equal(await count("svg[aria-label^='admission-mean, less'] .interval"), 3);
+  assert.equal(await count("svg[aria-label='Time to admission, mean'] .interval"), 4);
+  assert.equal(await count("svg[aria-label^='Time to admission, mean: change'] .interval"), 3);
   assert.equal(await count(".curve"), 4);
-  await page.select("figure select", "requests");
-  assert.equal(await count("svg[aria-label=requests] .interval"), 4);
+  await page.select("figure select", "Requests");
+  assert.equal(await count("svg[aria-label=Requests] .interval"), 4);
+});
+
+test("an experiment's table keeps its columns on a laptop and on a tablet", async () => {
+  for (const width of [780, 1280]) {
+    const page = await open(EXPERIMENT, { width });
+    assert.equal(await page.$eval(".table", (it) => it.classList.contains("stacked")), false, `${width} px`);
+  }
 });
 
 test("a chart is saved by keyboard as an SVG that needs nothing from the page", async () => {
-  const [page, path] = [await open(EXPERIMENT), join(scratch, "admission-mean.svg")];
+  const [page, path] = [await open(EXPERIMENT), join(scratch, "time-to-admission-mean.svg")];
   await page.focus("figure button");
   await page.keyboard.press("Enter");
   for (let waited = 0; !existsSync(path) && waited < 600; waited++) await setTimeout(100);

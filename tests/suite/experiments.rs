@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{Ran, folder, items, measures::TWO_JOBS, reconsim, reconsim_in, repo, text};
@@ -108,13 +109,15 @@ fn a_path_that_matches_nothing_is_an_error() {
             assert!(error.contains(says), "{line}: {error}");
         }
     }
+    let twice = study.ran("matrix s.ron --vary load.intensity=1,2 --set load.intensity=3").exits(2);
+    assert!(twice.err.contains("both set and varied"));
 }
 
 #[test]
 fn an_edit_of_one_object_wins_and_a_mapping_is_merged() {
     let study = Study::of(&LOAD.replace("Drain(\"10h\")", "Snapshot(\"end\")"), QUEUE, WORKLOAD);
     let run = study.json(&format!(
-        "run s.ron --set 'clusterqueue/team-2:spec={{queueingStrategy: BestEffortFIFO, preemption: {{withinClusterQueue: null}}}}' \
+        "run s.ron --set 'ClusterQueue/team-2:spec={{queueingStrategy: BestEffortFIFO, preemption: {{withinClusterQueue: null}}}}' \
          --set '{STRATEGY}=StrictFIFO' --set 'workload/small-1:metadata.labels[a.io/b]=5' --seed 3"
     ));
     let find = |name: &str, kind: &str| {
@@ -180,6 +183,25 @@ fn seeds_give_each_cell_its_means_and_its_paired_difference_in_shards_too() {
         ["queueingStrategy", "admission mean", "difference", " ± "].iter().all(|word| table.contains(word)),
         "{table}"
     );
+}
+
+#[test]
+fn a_narrow_terminal_gets_the_table_in_bands_with_every_number_whole() {
+    let study = Study::new();
+    study.save("all.json", &format!("matrix s.ron --vary '{STRATEGIES}' --seeds 2 --shard 0/1"));
+    let table = |columns: &str| {
+        let mut merge = std::process::Command::new(env!("CARGO_BIN_EXE_reconsim"));
+        let printed = merge.args(["merge", "all.json"]).current_dir(study.0.path()).env("COLUMNS", columns).output();
+        String::from_utf8(printed.unwrap().stdout).unwrap()
+    };
+    let numbers = |table: &str| {
+        let pattern = regex::Regex::new(r"\S+ ± [\d.]+").unwrap();
+        Vec::from_iter(pattern.find_iter(table).map(|it| it.as_str().to_owned()).sorted())
+    };
+    let (narrow, wide) = (table("80"), table("400"));
+    assert!(narrow.lines().all(|line| line.chars().count() <= 80), "{narrow}");
+    assert!(narrow.matches("BestEffortFIFO").count() > 1 && wide.matches("BestEffortFIFO").count() == 1, "{narrow}");
+    assert_eq!((numbers(&narrow), numbers(&wide).len()), (numbers(&wide), 3 * 8), "{narrow}");
 }
 
 #[test]

@@ -238,7 +238,9 @@ impl Comparison {
         if !comparison.before.seeds.is_empty() {
             comparison.discount_noise();
         }
-        comparison.figures.sort_by_key(|it| (!it.differs(), rank(&it.name).is_none(), it.name.ends_with(')')));
+        comparison
+            .figures
+            .sort_by_key(|it| (!it.differs(), rank(&it.name).unwrap_or(usize::MAX), it.name.ends_with(')')));
         comparison
     }
 

@@ -12,6 +12,36 @@ use crate::report::{
 /// More cells than this could not be told apart in one plot.
 const MOST_CELLS: usize = 48;
 
+/// The page shows this many groups' waits at once, and lists the rest among the other figures.
+const MOST_GROUPS: usize = 12;
+
+/// A figure's name in words, such as `Time to admission, p95 (class train)`.
+fn title(figure: &str) -> String {
+    let (name, of) = figure.split_once(' ').unwrap_or((figure, ""));
+    let split = name.rsplit_once('-').filter(|(_, last)| ["mean", "median", "p95", "max"].contains(last));
+    let (subject, statistic) = split.unwrap_or((name, ""));
+    let mut title = match subject {
+        "admission" => "Time to admission".into(),
+        "first-pod" => "Time to the first running Pod".into(),
+        "completion" => "Completion time".into(),
+        "slowdown" => "Bounded slowdown".into(),
+        "fairness" => "Fairness between queues".into(),
+        "work-lost" => "Share of work lost to preemption".into(),
+        "work-lost-seconds" => "Work lost to preemption".into(),
+        _ => subject
+            .chars()
+            .take(1)
+            .flat_map(char::to_uppercase)
+            .chain(subject.chars().skip(1))
+            .collect::<String>()
+            .replace('-', " "),
+    };
+    for part in [statistic, of].into_iter().filter(|part| !part.is_empty()) {
+        title += &format!("{} {part}", if part.starts_with('(') { "" } else { "," });
+    }
+    title
+}
+
 /// What a figure is counted in, for the axis.
 fn unit(figure: &str) -> &'static str {
     match figure.split(['-', ' ']).next().unwrap_or_default() {
@@ -38,9 +68,9 @@ impl MatrixReport {
         });
         let rows = Some(Vec::from_iter(rows)).filter(|rows| !rows.is_empty())?;
         let (title, axis) = if is_difference {
-            (format!("{figure}, less that of {}", self.label(&self.cells[0])), "paired difference")
+            (format!("{}: change from {}", title(figure), self.label(&self.cells[0])), "paired difference")
         } else {
-            (figure.to_owned(), "mean")
+            (title(figure), "mean")
         };
         Some(Plot::Intervals { title, axis: format!("{} ({axis}, 95% interval)", unit(figure)), is_difference, rows })
     }
@@ -60,11 +90,14 @@ impl MatrixReport {
         let each = |names: &[&str], is_difference| {
             Vec::from_iter(names.iter().filter_map(|it| self.intervals(it, is_difference)))
         };
+        let is_group_wait = |name: &&str| name.starts_with("admission-mean (") && !name.contains("(queue ");
+        let groups = Vec::from_iter(all.iter().copied().filter(is_group_wait).take(MOST_GROUPS));
         let others = Vec::from_iter(all.into_iter().filter(|name| !main.contains(name)));
         let choices = [false, true].map(|is_difference| Plot::Choice { plots: each(&others, is_difference) });
         let sections = [
             ("Means", each(&main, false)),
             ("Differences from the first cell", each(&main, true)),
+            ("Waits by class and size", each(&groups, false)),
             ("Distribution of waits", Vec::from_iter(self.waits())),
             (
                 "Other figures",

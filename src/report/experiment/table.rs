@@ -14,7 +14,7 @@ use crate::{
     report::{
         matrix::{Cell, MatrixReport},
         measure::service::leading_resource,
-        render::{Block, Document, Table, Text, Tone, number, plural},
+        render::{Block, Document, Table, Text, Tone, number},
         run::tone,
     },
     scenario::edit,
@@ -25,12 +25,16 @@ const CHURN_FIGURES: [&str; 4] = ["requests", "empty-writes", "conflicts", "reco
 
 /// Such as `1520 ± 110`, with as many decimals as the margin can bear.
 pub fn with_margin(estimate: &Estimate, is_signed: bool) -> String {
-    let scale = estimate.margin().filter(|margin| *margin > 0.0).unwrap_or(estimate.mean.abs() / 100.0);
-    let is_whole = estimate.margin().is_none_or(|margin| margin == 0.0) && estimate.mean.fract() == 0.0;
-    let decimals = if is_whole { 0 } else { (1.0 - scale.log10().floor()).clamp(0.0, 3.0) as usize };
-    let sign = if is_signed && estimate.mean > 0.0 { "+" } else { "" };
+    let decimals = match estimate.margin().filter(|margin| *margin > 0.0) {
+        Some(margin) => (1.0 - margin.log10().floor()).clamp(0.0, 4.0) as usize,
+        None if estimate.mean.fract() == 0.0 => 0,
+        None => (3.0 - estimate.mean.abs().log10().floor()).clamp(0.0, 3.0) as usize,
+    };
+    // A mean that rounds to zero has no sign.
+    let mean = Some(estimate.mean).filter(|mean| mean.abs() * 10_f64.powi(decimals as i32) > 0.5).unwrap_or(0.0);
+    let sign = if is_signed && mean > 0.0 { "+" } else { "" };
     let margin = estimate.margin().map(|margin| format!(" ± {margin:.decimals$}")).unwrap_or_default();
-    format!("{sign}{:.decimals$}{margin}", estimate.mean)
+    format!("{sign}{mean:.decimals$}{margin}")
 }
 
 impl MeanDifference {
@@ -171,11 +175,15 @@ impl MatrixReport {
 
     /// What stands in place of the grid of verdicts.
     pub fn experiment<'a>(&self, seeds: u32) -> Document<'a> {
-        let note = format!(
-            "Means over {}, ± their 95% intervals. Times are in seconds. Differences are from the first cell, seed by seed. {}",
-            plural(seeds, "seed"),
-            MeanDifference::STAR
-        );
+        let note = match seeds {
+            1 => "Times are in seconds. Differences are from the first cell. One seed cannot tell them from noise."
+                .into(),
+            _ => format!(
+                "Means over {seeds} seeds, ± their 95% intervals. Times are in seconds. Differences are from the first \
+                 cell, seed by seed. {}",
+                MeanDifference::STAR
+            ),
+        };
         let mut document = vec![Block::Table(self.cells_by_figures()), Block::Paragraph(Tone::Faint.on(note))];
         document.extend(Some(self.doubts()).filter(|doubts| !doubts.is_empty()).map(Block::List));
         document

@@ -1,5 +1,6 @@
 //! Turns a result into text. A result describes itself once, as a [`Document`], and each format lays that out.
 
+mod bands;
 pub mod csv;
 pub mod html;
 pub mod junit;
@@ -124,7 +125,7 @@ impl Table {
     /// Whether a column has only numbers, which are set flush right.
     fn is_numeric(&self, column: usize) -> bool {
         let is_number = |Text { text, .. }: &Text| {
-            let amount = text.split(" ± ").next().unwrap_or_default();
+            let amount = text.split(" ± ").next().and_then(|it| it.split(" (n=").next()).unwrap_or_default();
             let bare = ["%", "Ki", "Mi", "Gi", "Ti"].iter().find_map(|unit| amount.strip_suffix(unit));
             bare.unwrap_or(amount).parse::<f64>().is_ok() || text == ABSENT
         };

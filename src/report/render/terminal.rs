@@ -1,6 +1,7 @@
 //! A document as terminal text.
 
 use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
 use tabled::{
     builder::Builder,
     settings::{self, Alignment, Width, object::Columns, peaker::Priority, width::Wrap},
@@ -87,9 +88,15 @@ impl Terminal {
     }
 
     fn table(self, table: &Table) -> String {
+        table.bands(self.width.unwrap_or(usize::MAX)).iter().map(|columns| self.band(table, columns)).collect()
+    }
+
+    fn band(self, table: &Table, columns: &[usize]) -> String {
         let mut builder = Builder::default();
-        builder.push_record(table.header.iter().map(|name| self.bold(&name.into())));
-        table.rows.iter().for_each(|row| builder.push_record(row.iter().map(|cell| self.paint(cell))));
+        builder.push_record(columns.iter().map(|column| self.bold(&(&table.header[*column]).into())));
+        for row in &table.rows {
+            builder.push_record(columns.iter().filter_map(|column| row.get(*column)).map(|cell| self.paint(cell)));
+        }
         let mut drawn = builder.build();
         drawn.with(
             settings::Style::sharp()
@@ -97,8 +104,8 @@ impl Terminal {
                 .remove_horizontals()
                 .horizontals([(1, settings::style::HorizontalLine::new('─').left('├').right('┤'))]),
         );
-        for column in (0..table.header.len()).filter(|column| table.is_numeric(*column)) {
-            drawn.modify(Columns::one(column), Alignment::right());
+        for place in columns.iter().positions(|column| table.is_numeric(*column)) {
+            drawn.modify(Columns::one(place), Alignment::right());
         }
         if let Some(width) = self.width {
             drawn.with(Width::wrap(width).priority(Priority::max(true)).keep_words(true));

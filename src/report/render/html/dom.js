@@ -38,6 +38,15 @@ function svg(tag, attributes = {}, ...children) {
 }
 
 /**
+ * A path or a resource's name, which may then go on to the next line between its parts.
+ * @param {string} text
+ * @returns {Child[]}
+ */
+function breakable(text) {
+  return text.split(/(?=[./[])/).flatMap((part) => [part, html("wbr")]);
+}
+
+/**
  * Calls `draw` for each section of a class, with the JSON that the section holds.
  * @param {string} name
  * @param {(section: Element, data: any) => void} draw

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Block, Table, Text, Tone, printable, terminal};
-use crate::report::story::StoryLine;
+use crate::report::story::{LineKind, StoryLine};
 
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("timeline/timeline.css"));
 /// They run as one script, in this order.
@@ -103,7 +103,11 @@ fn block(block: &Block) -> String {
 fn line(line: &StoryLine) -> String {
     let (actor, text) = (escape(&line.actor), element("span", &terminal::tone(line.kind).on(&line.text)));
     let (step, at, kind) = (line.step, line.at, serde_json::json!(line.kind));
-    let (class, flag) = if line.harm { ("harm", "<mark class=\"bad\">does the harm</mark>") } else { ("", "") };
+    let (class, flag) = match (line.harm, line.kind) {
+        (false, _) => ("", ""),
+        (true, LineKind::Refused) => ("harm", "<mark class=\"bad\">its failure does the harm</mark>"),
+        (true, _) => ("harm", "<mark class=\"bad\">does the harm</mark>"),
+    };
     format!(
         "<li><a class=\"{class}\" data-step=\"{step}\" data-at=\"{at}\" data-kind={kind}>\
          <time>{at:.3} s</time><b>{actor}</b><div>{flag}{text}</div></a></li>\n"

@@ -1,4 +1,5 @@
-// A table that is too wide for the page becomes a list of its rows, with each cell under the name of its column.
+// A table that is too wide for the page is first set tighter, and then becomes a list of its rows, with each cell under
+// the name of its column.
 
 /**
  * @param {Element} frame
@@ -6,10 +7,18 @@
  */
 function fitTable(frame) {
   const names = [...frame.querySelectorAll("th")].map((it) => it.textContent ?? "");
-  for (const cell of frame.querySelectorAll("td")) cell.dataset.column = names[cell.cellIndex];
+  for (const head of frame.querySelectorAll("th")) head.replaceChildren(...breakable(head.textContent ?? ""));
+  for (const cell of frame.querySelectorAll("td")) {
+    cell.dataset.column = names[cell.cellIndex];
+    const [mean, margin] = cell.textContent?.split(" ± ") ?? [];
+    if (margin && cell.classList.contains("number"))
+      cell.replaceChildren(mean, html("span", { class: "margin" }, ` ± ${margin}`));
+  }
   onWidth(frame, () => {
-    frame.classList.remove("stacked");
-    frame.classList.toggle("stacked", frame.scrollWidth > frame.clientWidth);
+    for (const layout of ["table", "table tight", "table stacked"]) {
+      frame.className = layout;
+      if (frame.scrollWidth <= frame.clientWidth) break;
+    }
   });
 }
 

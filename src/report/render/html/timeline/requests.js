@@ -26,7 +26,7 @@ function diffTable(diff, before, after) {
       value === null ? "absent" : spell(value),
     );
   const rows = diff.map((it) =>
-    html("tr", {}, html("td", {}, it.path), cell(it.before, "old", before), cell(it.after, "new", after)),
+    html("tr", {}, html("td", {}, ...breakable(it.path)), cell(it.before, "old", before), cell(it.after, "new", after)),
   );
   const head = html("tr", {}, ...["field", before, after].map((name) => html("th", {}, name)));
   return html("table", { class: "diff" }, html("thead", {}, head), html("tbody", {}, ...rows));
