@@ -87,11 +87,13 @@ impl MatrixReport {
         self.axes.iter().map(|axis| cell.set.get(&axis.name).map_or("", |value| edit::named(value).0.unwrap_or(value)))
     }
 
-    /// A mapping and a word such as `StrictFIFO` speak for themselves, and a number needs its axis.
+    /// A mapping and a word such as `StrictFIFO` speak for themselves, unless another axis has words too.
     pub(super) fn label(&self, cell: &Cell) -> String {
+        let is_word = |value: &str| value.starts_with(char::is_uppercase);
+        let worded = self.axes.iter().filter(|axis| axis.values.iter().any(|value| is_word(value))).count();
         let part = |((name, value), axis): ((&str, &str), &Axis)| {
             let is_mapping = axis.values.iter().any(|value| value.ends_with('}'));
-            let is_plain = is_mapping || self.axes.len() == 1 && value.starts_with(char::is_uppercase);
+            let is_plain = is_mapping || worded == 1 && is_word(value);
             if is_plain { value.to_owned() } else { format!("{name}={value}") }
         };
         self.short_names().into_iter().zip(self.values(cell)).zip(&self.axes).map(part).join(", ")
