@@ -54,6 +54,8 @@ def row(file: str, results: list[Result], error: str) -> tuple[str, str, str]:
         return "not played", "", results[0]["limit"].removeprefix("it was not played: ") if results else error
     named = re.search(r'^    invariant: "([^"]+)"', (ROOT / file).read_text(), re.MULTILINE)
     sought = {named[1]} if named and file.endswith(".witness.ron") else set(results[0]["expected"])
+    if not sought and re.search(r"^    expect: ", (ROOT / file).read_text(), re.MULTILINE):
+        return "not played", "", "it needs other releases than these"
     shown = [it for it in results if sought & broken(it) and "expectation" not in broken(it)]
     count, missed = f"{len(shown)} of {len(results)}", [it for it in results if it not in shown]
     if not missed:

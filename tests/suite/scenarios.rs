@@ -29,3 +29,15 @@ fn every_witness_of_a_finding_shows_what_its_scenario_expects() {
         assert!(broken(&replayed).iter().any(is_expected), "{witness}");
     }
 }
+
+#[test]
+fn a_findings_page_claims_what_the_report_of_real_runs_shows() {
+    let report = std::fs::read_to_string(repo("reports/real.md")).unwrap();
+    let paths = std::fs::read_dir(repo("scenarios/findings")).unwrap().map(|entry| entry.unwrap().path());
+    for page in paths.filter(|path| path.extension().is_some_and(|it| it == "md") && !path.ends_with("README.md")) {
+        let name = page.file_name().unwrap().to_str().unwrap();
+        let text = std::fs::read_to_string(&page).unwrap();
+        let showed = report.contains(&format!("/{name}) | showed |"));
+        assert!(text.contains(if showed { "It [showed on real binaries]" } else { "It is unconfirmed" }), "{name}");
+    }
+}
