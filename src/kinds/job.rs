@@ -17,6 +17,7 @@ impl Described for Job {
         framework: "batch/job",
         outcomes: Some(Outcomes { succeeded: "Complete", failed: "Failed", contradicting: &[] }),
         children: &[Kind::Pod],
+        unmodelled: &[("JobSpec", "scheduling", "gang scheduling")],
         recipe: Recipe {
             spec: |pods, pod, _| json!({"parallelism": pods, "completions": pods, "template": {"spec": pod}}),
             suspend: Some(|suspend| json!({"suspend": suspend})),

@@ -20,6 +20,10 @@ impl Described for JobSet {
         framework: "jobset.x-k8s.io/jobset",
         outcomes: Some(Outcomes { succeeded: "Completed", failed: "Failed", contradicting: &[] }),
         children: &[Kind::Job],
+        unmodelled: &[
+            ("JobSetSpec", "scheduling", "gang scheduling"),
+            ("JobSetSpec", "activeDeadlineSeconds", "a JobSet's own deadline"),
+        ],
         recipe: Recipe { spec, suspend: Some(|suspend| json!({"suspend": suspend})), resize: None },
     };
 }

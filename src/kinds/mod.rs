@@ -35,6 +35,8 @@ pub struct Description {
     pub outcomes: Option<Outcomes>,
     /// The kinds of the objects that it controls itself.
     pub children: &'static [Kind],
+    /// Type, field and feature, for each field of its own types that is not modelled.
+    pub unmodelled: &'static [(&'static str, &'static str, &'static str)],
     pub recipe: Recipe,
 }
 

@@ -17,6 +17,7 @@ impl Described for MPIJob {
         framework: "kubeflow.org/mpijob",
         outcomes: Some(Outcomes { succeeded: "Succeeded", failed: "Failed", contradicting: &["Running"] }),
         children: &[Kind::Pod, Kind::Job],
+        unmodelled: &[],
         recipe: Recipe {
             spec,
             suspend: Some(|suspend| json!({"runPolicy": {"suspend": suspend}})),

@@ -6,6 +6,7 @@ use super::Remark;
 use crate::{
     api::{Kind, Other, QUEUE_NAME, wire},
     input::Weight,
+    kinds,
 };
 
 const TAS: &str = "topology-aware scheduling";
@@ -35,9 +36,6 @@ const FIELDS: &[(&str, &str, &str)] = &[
     ("PodSpec", "resourceClaims", DRA),
     ("PodSpec", "schedulingGroup", GANG),
     ("PodSpec", "workloadRef", GANG),
-    ("JobSpec", "scheduling", GANG),
-    ("JobSetSpec", "scheduling", GANG),
-    ("JobSetSpec", "activeDeadlineSeconds", "a JobSet's own deadline"),
     ("PodSpec", "activeDeadlineSeconds", "a Pod's own deadline"),
     ("PodSpec", "readinessGates", "readiness gates"),
     ("Container", "restartPolicyRules", "container restart rules"),
@@ -130,7 +128,11 @@ pub fn of_field(type_name: &str, field: &str, value: &Value) -> Option<String> {
         ("controllerName", Some("kueue.x-k8s.io/provisioning-request")) => PROVISIONING,
         ("restartStrategy", Some("InPlaceRestart")) => "in-place restarts",
         ("admissionScope", _) if value["admissionMode"] == "NoAdmissionFairSharing" => return None,
-        _ => FIELDS.iter().find(|row| (row.0, row.1) == (type_name, field) && !is_unset(value))?.2,
+        _ if is_unset(value) => return None,
+        _ => {
+            let of_jobs = kinds::ALL.iter().flat_map(|it| it.unmodelled);
+            FIELDS.iter().chain(of_jobs).find(|row| (row.0, row.1) == (type_name, field))?.2
+        }
     };
     Some(not_modelled(feature))
 }
