@@ -1,6 +1,6 @@
 //! Every scenario in the repository ends as it says it does.
 
-use crate::{broken, items, reconsim, repo};
+use crate::{broken, items, on_text, reconsim, repo};
 
 /// The loads are left to CI, which has a release build.
 #[test]
@@ -14,6 +14,14 @@ fn every_shipped_scenario_ends_as_it_expects() {
 #[test]
 fn every_test_scenario_ends_as_it_expects() {
     reconsim(&["run", "tests/scenarios"]).exits(0);
+}
+
+/// On this release, the state that first recurs in the loop is one that ends with the client's burst.
+#[test]
+fn a_loop_is_found_when_its_lead_in_never_comes_again() {
+    let scenario = std::fs::read_to_string(repo("scenarios/findings/pending-message-flaps.ron")).unwrap();
+    let scenario = scenario.replacen("steps: [", "limits: (steps: 100000), steps: [", 1);
+    assert_eq!(broken(&on_text("run", &scenario, &["--set", "kueue=0.18.9"]).json()), ["settles"]);
 }
 
 #[test]

@@ -174,7 +174,8 @@ impl LoopWatch {
                 let ends = last.unwrap_or(now) + BATCHING;
                 self.turn = Some(Turn { anchor: state, ends, unmet, offences: BTreeMap::new() });
             }
-            Some(turn) if turn.anchor == state => {
+            // The anchor may have belonged to the loop's lead-in, such as a client's burst, and never come again.
+            Some(turn) if turn.anchor == state || (count >= SPINS && now >= turn.ends) => {
                 let is_whole = now >= turn.ends;
                 if is_whole || count >= if self.has_settled { RETRIES } else { SPINS } {
                     self.conclude(cx, is_whole);
