@@ -72,7 +72,7 @@ pub fn api_server(member: &Member, ports: &Ports) -> Vec<String> {
         "--service-account-issuer=reconsim",
         "--service-account-key-file=tls.crt",
         "--service-account-signing-key-file=tls.key",
-        // There are no service accounts or nodes, as in the model.
+        // As in the model, there are no service accounts, and no controller that would lift the taint of a new Node.
         "--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,TaintNodesByCondition",
         "--enable-priority-and-fairness=false",
     ];

@@ -1,4 +1,4 @@
-//! Plays the model's stand-ins for the kubelet and for the jobs of bare Workloads, on the wall clock.
+//! Plays the model's stand-ins for kube-scheduler, the kubelet and the jobs of bare Workloads, on the wall clock.
 
 use std::{
     collections::BTreeMap,
@@ -10,10 +10,11 @@ use tokio::{runtime::Handle, task::JoinHandle};
 
 use super::{clock::now, proxy::Proxy};
 use crate::{
-    api::{Key, Object, Pod, Typed, Workload},
+    api::{Key, Kind, Object, Pod, Str, Typed, Workload},
     apiserver::{Body, DeleteOptions, Edit, Lock, Part, Reason, Request},
     controllers::{
         kubelet::{self, Lifecycle, PodWait},
+        placement::{Binder, NO_NODE},
         runner::Runner,
     },
     events::{Actor, Exchange},
@@ -34,6 +35,9 @@ struct Task {
 pub struct StandIns {
     lifecycle: Lifecycle,
     runner: Runner,
+    binder: Binder,
+    /// How many Nodes there are.
+    nodes: usize,
     proxy: Arc<Proxy>,
     runtime: Handle,
     /// The present wait of each object, and those that it has left with a request perhaps still on its way.
@@ -46,10 +50,13 @@ fn edit<T: Typed>(basis: &T, part: Part, lock: Lock, change: impl Fn(&mut T) + S
     Request { key: basis.key(), part, body: Body::Edit(Edit { basis: basis.clone().into(), lock, apply }) }
 }
 
-/// The requests that end an object's wait.
-fn requests(runner: Runner, object: &Object) -> Vec<Request> {
+/// The requests that end an object's wait. `node` is for a Pod that is to be bound.
+fn requests(runner: Runner, object: &Object, node: Str) -> Vec<Request> {
     let stamp = now().stamp();
     match (object, kubelet::stage(object.to())) {
+        (Object::Pod(pod), Some((_, PodWait::Binding))) => {
+            vec![edit(pod, Part::Binding, Lock::Uid, move |pod: &mut Pod| pod.spec.node_name = node)]
+        }
         (Object::Pod(pod), Some((uid, wait))) => {
             let write = edit(pod, wait.part(), Lock::Uid, move |pod: &mut Pod| wait.end(pod, stamp));
             let options = DeleteOptions { grace_seconds: Some(0), uid: Some(uid), ..DeleteOptions::default() };
@@ -64,19 +71,23 @@ fn requests(runner: Runner, object: &Object) -> Vec<Request> {
     }
 }
 
+fn is_unbound(object: &Object) -> bool {
+    matches!(kubelet::stage(object.to()), Some((_, PodWait::Binding)))
+}
+
 fn has_same_wait(runner: Runner, old: Option<&Object>, new: Option<&Object>) -> bool {
     kubelet::stage(old.and_then(Object::to)) == kubelet::stage(new.and_then(Object::to))
         && runner.stage(old.and_then(Object::to)) == runner.stage(new.and_then(Object::to))
 }
 
-async fn end_wait(runner: Runner, proxy: Arc<Proxy>, waiting: Object, due: Instant) {
+async fn end_wait(runner: Runner, proxy: Arc<Proxy>, waiting: Object, node: Str, due: Instant) {
     tokio::time::sleep_until(due.into()).await;
     let Some(object) = proxy.mirror.get(waiting.key()).filter(|it| has_same_wait(runner, Some(it), Some(&waiting)))
     else {
         return;
     };
     let controller = if object.to::<Workload>().is_some() { "workloads" } else { "pods" };
-    for request in requests(runner, &object) {
+    for request in requests(runner, &object, node) {
         let send =
             || proxy.clone().submit(Actor { component: Component::Kubelet, controller }, request.clone(), None, true);
         while let Err(error) = send().await {
@@ -93,6 +104,8 @@ impl StandIns {
         Self {
             lifecycle: plan.scenario.lifecycle,
             runner: plan.runner(),
+            binder: Binder::default(),
+            nodes: 0,
             proxy,
             runtime,
             waits: BTreeMap::new(),
@@ -101,20 +114,39 @@ impl StandIns {
     }
 
     pub fn notice(&mut self, Exchange { key, before, after, .. }: &Exchange) {
-        if has_same_wait(self.runner, before.as_ref(), after.as_ref()) {
-            return;
+        let placed = match key.kind {
+            _ if before == after => return,
+            Kind::Pod => kubelet::tell(&mut self.binder, *key, after.as_ref().and_then(Object::to), self.lifecycle),
+            Kind::Node => {
+                self.nodes = self.nodes + usize::from(after.is_some()) - usize::from(before.is_some());
+                self.binder.set_node(key.name, after.as_ref().and_then(Object::to))
+            }
+            _ => Vec::new(),
+        };
+        if !has_same_wait(self.runner, before.as_ref(), after.as_ref()) {
+            self.begin_wait(*key, after.clone());
         }
+        // The mirror may be ahead, and then the write that ended the wait is still to be noticed.
+        let others = placed.into_iter().filter(|other| other != key).filter_map(|other| self.proxy.mirror.get(other));
+        for pod in Vec::from_iter(others.filter(is_unbound)) {
+            self.begin_wait(pod.key(), Some(pod));
+        }
+    }
+
+    fn begin_wait(&mut self, key: Key, object: Option<Object>) {
         self.leaving.retain(|handle| !handle.is_finished());
-        self.leaving.extend(self.waits.remove(key).map(|task| task.handle));
-        let delay = match after {
+        self.leaving.extend(self.waits.remove(&key).map(|task| task.handle));
+        let node = self.binder.node_of(key).or((self.nodes == 0).then(|| NO_NODE.into()));
+        let delay = match &object {
+            Some(pod) if is_unbound(pod) && node.is_none() => None,
             Some(Object::Pod(pod)) => kubelet::delay(pod, self.lifecycle),
             Some(Object::Workload(workload)) => self.runner.delay(workload),
             _ => None,
         };
-        if let Some((due, object)) = delay.and_then(|delay| Instant::now().checked_add(delay)).zip(after.clone()) {
+        if let Some((due, object)) = delay.and_then(|delay| Instant::now().checked_add(delay)).zip(object) {
             let is_work = object.meta().is_deleting();
-            let handle = self.runtime.spawn(end_wait(self.runner, self.proxy.clone(), object, due));
-            self.waits.insert(*key, Task { due, is_work, handle });
+            let handle = self.runtime.spawn(end_wait(self.runner, self.proxy.clone(), object, node.unwrap_or_default(), due));
+            self.waits.insert(key, Task { due, is_work, handle });
         }
     }
 

@@ -49,6 +49,23 @@ fn number(quantity: &Value) -> Value {
     if amount.fract() == 0.0 { json!(amount as i64) } else { json!(amount) }
 }
 
+/// The Pods in each domain of a topology assignment, in either of its spellings and however that is cut into slices.
+fn domains(assignment: &Value) -> Value {
+    let listed = items(&assignment["domains"])
+        .map(|it| (Vec::from_iter(items(&it["values"]).map(text)).join("/"), it["count"].clone()));
+    let sliced = items(&assignment["slices"]).flat_map(|slice| {
+        (0..slice["domainCount"].as_u64().unwrap_or(0) as usize).map(move |at| {
+            let value = |level: &Value| {
+                let each = &level["individual"];
+                [&level["universal"], &each["prefix"], &each["roots"][at], &each["suffix"]].map(text).concat()
+            };
+            let (path, counts) = (Vec::from_iter(items(&slice["valuesPerLevel"]).map(value)), &slice["podCounts"]);
+            (path.join("/"), or(&counts["universal"], counts["individual"][at].clone()))
+        })
+    });
+    listed.chain(sliced).collect()
+}
+
 /// The facts of one object. A null one is absent.
 #[derive(Default)]
 struct Sheet(Facts);
@@ -137,6 +154,9 @@ impl Sheet {
         self.put("counts", Value::from_iter(items(&spec["podSets"]).map(|it| it["count"].clone())));
         self.put("clusterQueue", admission["clusterQueue"].clone());
         self.put("admitted", filled(items(&admission["podSetAssignments"]).map(assigned).collect()));
+        let placed = Vec::from_iter(items(&admission["podSetAssignments"]).map(|it| domains(&it["topologyAssignment"])));
+        self.put("topology", placed.iter().any(is_set).then_some(placed));
+        self.put("unhealthyNodes", filled(items(&status["unhealthyNodes"]).map(|it| it["name"].clone()).collect()));
         self.put("reclaimable", filled(reclaimable.into()));
         self.put("requeues", status["requeueState"]["count"].clone());
         self.put("checks", filled(checks.collect()));
@@ -189,8 +209,15 @@ fn snapshot(objects: &Value) -> Facts {
     let (mut facts, mut sheets) = (Facts::new(), BTreeMap::<_, Vec<_>>::new());
     for object in items(objects) {
         if object["kind"] == "Pod" {
-            let count = &mut facts.entry(subject(object)).or_default()[pod_state(object)];
-            *count = json!(count.as_u64().unwrap_or(0) + 1);
+            let mut count = |fact: String, value: &str| {
+                let count = &mut facts.entry(fact).or_default()[value];
+                *count = json!(count.as_u64().unwrap_or(0) + 1);
+            };
+            count(subject(object), &pod_state(object));
+            // A cluster without Nodes binds every Pod to `node`.
+            if let Some(node) = object["spec"]["nodeName"].as_str().filter(|node| *node != "node") {
+                count(subject(object).replacen("pods-of:", "nodes-of:", 1), node);
+            }
         }
         sheets.entry(subject(object)).or_default().extend(Sheet::of(object));
     }
