@@ -4,6 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
+use super::room::RoomShortage;
 use crate::{
     api::{Key, Kind, QUEUE_NAME, Str, Typed, wire},
     apiserver::{Read, Store},
@@ -54,6 +55,19 @@ pub enum Cause {
         queue: Str,
         resource: Str,
         flavors: Vec<Str>,
+    },
+    /// It asks for a topology, with these levels, and no flavor has one that serves.
+    NoTopology {
+        queue: Str,
+        levels: Vec<Str>,
+    },
+    /// No Node has the labels of these flavors and of their levels.
+    NoNodes(Vec<Str>),
+    /// No domain has room for a pod set. With `if_empty`, none would with nothing on its Nodes.
+    NoRoom {
+        pod_set: Str,
+        shortages: Vec<RoomShortage>,
+        if_empty: bool,
     },
     Suspended,
     /// Its `managedBy` names another controller.
@@ -121,6 +135,8 @@ impl Cause {
             Self::NamespaceNotSelected { namespace, .. } | Self::RequestsNotAllowed { namespace } => {
                 named(Kind::Namespace, namespace)
             }
+            Self::NoTopology { queue, .. } => named(Kind::ClusterQueue, queue),
+            Self::NoNodes(flavors) => named(Kind::ResourceFlavor, flavors.first()?),
             Self::NoQueue => QUEUE_NAME.into(),
             Self::NotIntegrated(kind) => kind.name().into(),
             Self::IncompleteGroup { name, .. } | Self::Uncovered { resource: name, .. } => name.to_string(),
@@ -171,6 +187,18 @@ impl fmt::Display for Cause {
                 "its node selector, affinity or tolerations rule out each flavor of {resource} in clusterqueue/{queue}: {}",
                 flavors.iter().join(", ")
             ),
+            Self::NoTopology { queue, levels } => {
+                write!(f, "it asks for a topology, and no flavor of clusterqueue/{queue} has one")?;
+                if levels.is_empty() { Ok(()) } else { write!(f, " with {}", levels.iter().join(" and ")) }
+            }
+            Self::NoNodes(flavors) => {
+                let flavors = flavors.iter().join(" or ");
+                write!(f, "no Node is stored that has the labels of flavor {flavors} and of each level of its Topology")
+            }
+            Self::NoRoom { pod_set, shortages, if_empty } => {
+                let state = if *if_empty { "it would not fit even on empty Nodes" } else { "its quota is free, but no domain has room" };
+                write!(f, "{state}: the pod set {pod_set} needs {}", shortages.iter().format("; or "))
+            }
             Self::NoQueue => f.write_str("Kueue manages it, but it names no queue"),
             Self::Suspended => f.write_str("it is suspended, and names no queue that would resume it"),
             Self::Foreign => f.write_str("its managedBy leaves it to a controller that is not in the cluster"),

@@ -6,6 +6,7 @@
 mod cause;
 mod job;
 mod queue;
+mod room;
 
 use std::collections::BTreeMap;
 

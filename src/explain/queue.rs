@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Cause, cause::Shortage, job_of};
+use super::{Cause, cause::Shortage, job_of, room};
 use crate::{
     api::{
         ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, Key, Kind, KueueConfig, LocalQueue, Namespace, Object,
-        OfKind, PodSpec, ResourceFlavor, ResourceGroup, Str, Typed, Workload,
+        OfKind, PodSpec, ResourceFlavor, ResourceGroup, Str, Topology, Typed, Workload,
     },
     apiserver::{Index, Read, Store},
     events::Cluster,
-    judge::arithmetic::{self, QuotaAmount, QuotaSlot, Tree},
+    judge::arithmetic::{self, Occupancy, QuotaAmount, QuotaSlot, Tree},
     releases::{Component, KueueCore},
 };
 
@@ -33,6 +33,7 @@ pub struct Queues<'a> {
     cluster: &'a Cluster,
     store: &'a Store,
     tree: Tree,
+    occupancy: Option<Occupancy>,
     /// By ClusterQueue: each job's charge, largest first.
     charges: FxHashMap<(Str, QuotaSlot), Vec<(Key, QuotaAmount)>>,
     /// A job that holds quota and is not ready.
@@ -58,7 +59,7 @@ impl<'a> Queues<'a> {
         }
         charges.values_mut().for_each(|held| held.sort_by_key(|(_, amount)| Reverse(*amount)));
         let (supplies, heads, routes) = Default::default();
-        Self { cluster, store, tree: Tree::new(cluster), charges, unready, supplies, heads, routes }
+        Self { cluster, store, tree: Tree::new(cluster), occupancy: Occupancy::of(store), charges, unready, supplies, heads, routes }
     }
 
     pub fn cause(&mut self, workload: &Workload) -> Cause {
@@ -84,8 +85,8 @@ impl<'a> Queues<'a> {
     /// Flaws in the set-up come first, since they would outlast the rest.
     fn obstacle(&mut self, workload: &Workload) -> Result<(), Cause> {
         let key = Key::new(Kind::LocalQueue, workload.meta.namespace, workload.spec.queue_name);
-        let (store, tree) = (self.store, &self.tree);
-        let (local, queue) = self.routes.entry(key).or_insert_with(|| route(store, tree, key)).clone()?;
+        let (cluster, tree) = (self.cluster, &self.tree);
+        let (local, queue) = self.routes.entry(key).or_insert_with(|| route(cluster, tree, key)).clone()?;
         let needs = self.needs(workload, queue)?;
         let name = queue.meta.name;
         refuse(
@@ -97,11 +98,17 @@ impl<'a> Queues<'a> {
             refuse((arithmetic::is_stopped(policy) || meta.is_deleting()).then_some(Cause::QueueStopped(key)))?;
         }
         refuse(self.shortages(name, &needs, true).map(|shortages| Cause::TooLarge { queue: name, shortages }))?;
+        refuse(self.lack_of_room(workload, queue, true))?;
         refuse(self.shortages(name, &needs, false).map(|shortages| Cause::NoQuota { queue: name, shortages }))?;
+        refuse(self.lack_of_room(workload, queue, false))?;
         let head = self.head(queue).filter(|head| head.key() != workload.key());
         refuse(head.map(|head| Cause::BehindHead { queue: name, head: owner(self.store, head) }))?;
         let blocks = self.config().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.block_admission);
         refuse(self.unready.filter(|_| blocks).map(Cause::AwaitsReadiness))
+    }
+
+    fn lack_of_room(&self, workload: &Workload, queue: &ClusterQueue, if_empty: bool) -> Option<Cause> {
+        room::cause(self.cluster, self.occupancy.as_ref()?, workload, queue, if_empty)
     }
 
     /// What the Workload asks for at its smallest. A pod set whose requests are not known is left out.
@@ -109,6 +116,7 @@ impl<'a> Queues<'a> {
         let (name, namespace, mut needs) = (queue.meta.name, workload.meta.namespace, Vec::new());
         let ignores_undeclared = self.config().is_some_and(|it| it.resources.ignore_undeclared);
         for set in &workload.spec.pod_sets {
+            refuse(room::unserved(self.cluster, queue, set))?;
             let Some(readings) = arithmetic::readings(self.cluster, namespace, &set.template.spec) else { continue };
             let reading =
                 readings.into_iter().rfind(|it| it.is_allowed).ok_or(Cause::RequestsNotAllowed { namespace })?;
@@ -127,7 +135,8 @@ impl<'a> Queues<'a> {
                     Vec::from_iter(asked.iter().copied().filter(|it| group.covered_resources.contains(&it.0)));
                 let Some(&(resource, _)) = amounts.first() else { continue };
                 let all = || group.flavors.iter().map(|flavor| flavor.name);
-                let flavors = Vec::from_iter(all().filter(|flavor| self.suits(group, *flavor, &set.template.spec)));
+                let served = all().filter(|flavor| arithmetic::serves(self.cluster, queue, *flavor, set));
+                let flavors = Vec::from_iter(served.filter(|flavor| self.suits(group, *flavor, &set.template.spec)));
                 refuse(flavors.is_empty().then(|| Cause::NoFlavorSuits {
                     queue: name,
                     resource,
@@ -212,13 +221,17 @@ fn stored<T: OfKind>(store: &Store, namespace: Str, name: Str, named_by: Option<
 }
 
 /// The queues behind a LocalQueue's name, if they exist, have all that they refer to and take its namespace.
-fn route<'a>(store: &'a Store, tree: &Tree, Key { namespace, name, .. }: Key) -> Route<'a> {
+fn route<'a>(cluster: &'a Cluster, tree: &Tree, Key { namespace, name, .. }: Key) -> Route<'a> {
+    let store = &cluster.store;
     refuse(name.is_empty().then_some(Cause::NoQueue))?;
     let local: &LocalQueue = stored(store, namespace, name, None)?;
     let found: &ClusterQueue = stored(store, namespace, local.spec.cluster_queue, Some(local.key()))?;
     let (queue, named_by) = (found.meta.name, Some(found.key()));
     for flavor in arithmetic::flavor_names(found) {
-        stored::<ResourceFlavor>(store, namespace, flavor, named_by)?;
+        let flavor = stored::<ResourceFlavor>(store, namespace, flavor, named_by)?;
+        if let Some(topology) = arithmetic::topology_of(cluster, flavor.meta.name) {
+            stored::<Topology>(store, namespace, topology, Some(flavor.key()))?;
+        }
     }
     for check in arithmetic::check_names(found) {
         let status = &stored::<AdmissionCheck>(store, namespace, check, named_by)?.status;

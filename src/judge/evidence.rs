@@ -47,6 +47,8 @@ const AT_REST: &[&str] = &[
     FINALIZERS_DRAIN,
     STATUS_CONVERGES,
     TIMERS_FIRE,
+    PODS_FOLLOW_ASSIGNMENT,
+    FAILED_NODES_ARE_REPLACED,
 ];
 
 /// What the checks that need [`Sending`] find only if they also know what the sender had read.

@@ -19,6 +19,10 @@ macro_rules! invariants {
 invariants! {
     QUOTA_RESPECTED "quota-respected",
     ADMISSION_IS_VALID "admission-is-valid",
+    CAPACITY_RESPECTED "capacity-respected",
+    TOPOLOGY_RESPECTED "topology-respected",
+    PODS_FOLLOW_ASSIGNMENT "pods-follow-assignment",
+    FAILED_NODES_ARE_REPLACED "failed-nodes-are-replaced",
     RUNS_ONLY_WHEN_ADMITTED "runs-only-when-admitted",
     TEMPLATE_FOLLOWS_ADMISSION "template-follows-admission",
     WORKLOAD_FOLLOWS_JOB "workload-follows-job",

@@ -4,10 +4,11 @@ use super::{
     context::Knowledge,
     jobs::{family, tally::JobTallies, template::Requested},
     quota::usage,
+    topology::{occupancy, site::{Leaf, Site}},
     writes::refusals::Refusals,
 };
 use crate::{
-    api::{ClusterQueue, Key, Kind, Lookup, Object, Shared, Str, Typed, Workload},
+    api::{ClusterQueue, Key, Kind, Lookup, Node, Object, Shared, Str, Typed, Workload},
     apiserver::Read,
     events::Cluster,
     events::{Exchange, Handled, Note},
@@ -22,6 +23,8 @@ pub struct History {
     pub refusals: Shared<Refusals>,
     /// The types of the conditions that others than Kueue have set, by the Workload's UID.
     outside_conditions: Shared<Lookup<Str, Vec<Str>>>,
+    /// The Workloads whose domains have changed under their present admission, by UID.
+    pub moved: Shared<Lookup<Str, ()>>,
 }
 
 /// What has happened since the cluster was last settled, and so may not have reached every controller.
@@ -47,12 +50,22 @@ pub struct Recent {
     pub activated: Lookup<Key, ()>,
     /// Workloads whose spec or boost changed, and jobs and Pods whose labels a user changed.
     pub respecified: Lookup<Key, ()>,
+    /// Nodes that were edited or removed, or that got a Pod which Kueue did not place.
+    pub touched_nodes: Lookup<Str, ()>,
 }
 
 impl Recent {
     /// Whether Kueue knew of the stored quota when it decided to admit this Workload.
     pub fn knew_quota(&self, workload: Key) -> bool {
         !self.quota_moved && self.informed.as_ref().is_none_or(|informed| informed.contains(&workload))
+    }
+
+    /// Whether Kueue surely knows a leaf as it is stored. One of several Nodes may have lost any that was touched.
+    pub fn knew_leaf(&self, site: &Site, leaf: &Leaf) -> bool {
+        match site.has_hosts() {
+            true => leaf.nodes.iter().all(|node| !self.touched_nodes.contains(&node.meta.name)),
+            false => self.touched_nodes.is_empty(),
+        }
     }
 }
 
@@ -87,7 +100,8 @@ impl History {
         match exchange.key.kind {
             Kind::Workload => self.enter_workload(cluster, exchange),
             kind if kind.is_work() => self.enter_job(cluster, exchange),
-            Kind::Other(_) => {}
+            Kind::Node if exchange.before.is_some() => _ = self.recent.touched_nodes.insert(exchange.key.name, ()),
+            Kind::Node | Kind::Other(_) => {}
             _ => self.enter_rules(exchange),
         }
     }
@@ -112,6 +126,11 @@ impl History {
             && exchange.updated::<Object>().is_some_and(|(old, new)| old.meta().labels != new.meta().labels)
         {
             self.recent.respecified.insert(exchange.key, ());
+        }
+        if let [None, Some(node)] = [exchange.old(), exchange.new_version()].map(|it| it.and_then(occupancy::node_taken_by))
+            && cluster.store.named::<Node>(node).is_some()
+        {
+            self.recent.touched_nodes.insert(node, ());
         }
         let is_pod = exchange.key.kind == Kind::Pod;
         if !is_pod {
@@ -138,6 +157,9 @@ impl History {
                 self.recent.unadmitted.insert(key, ());
             }
         }
+        if let Some(old) = old.filter(|_| !occupancy::holds_same_room(old, new)) {
+            self.enter_assignment(old, new);
+        }
         let is_respecified = |(old, new): (&Workload, &Workload)| {
             old.spec != new.spec
                 || old.meta.annotations.get(usage::PRIORITY_BOOST) != new.meta.annotations.get(usage::PRIORITY_BOOST)
@@ -163,6 +185,14 @@ impl History {
         if let (Some(old), None, true) = (old, new, exchange.is_by(Component::User)) {
             // With its Workload gone, nothing holds the template that a job is to get back.
             old.meta.controller().into_iter().for_each(|owner| self.requested.forget(owner.uid));
+        }
+    }
+
+    fn enter_assignment(&mut self, old: &Workload, new: Option<&Workload>) {
+        if old.is_admitted() && new.is_some_and(usage::is_charged) {
+            self.moved.insert(old.meta.uid, ());
+        } else if self.moved.contains(&old.meta.uid) {
+            self.moved.remove(&old.meta.uid);
         }
     }
 

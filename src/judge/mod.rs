@@ -16,6 +16,7 @@ mod quota;
 pub mod rules;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod writes;
 
 use std::{sync::Arc, time::Duration};
@@ -33,6 +34,7 @@ use self::{
         survey, timers,
     },
     quota::{admission, eviction, order::Order, preemption::Preemptions, reservation, usage::QuotaTotals, validity},
+    topology::{assignment, capacity, fit::VACANCY_LAG, occupancy},
     writes::{
         lost_update,
         refusals::Refusals,
@@ -79,6 +81,22 @@ struct Bookkeeping {
     will_oversleep: bool,
 }
 
+impl Bookkeeping {
+    /// Takes in what a write does to the room on Nodes.
+    fn enter_room(&mut self, cluster: &Cluster, exchange: &Exchange) {
+        let Some(books) = &mut self.totals.occupancy else { return };
+        let held = books.claims(exchange.key).len();
+        books.enter(&cluster.store, exchange.before.as_ref(), exchange.after.as_ref());
+        if held > 0 && !occupancy::holds_same_room(exchange.old(), exchange.new_version()) {
+            self.changes.free_room(cluster.now());
+        }
+        if let [Some(_), None] = [exchange.old(), exchange.new_version()].map(|it| it.and_then(occupancy::node_taken_by)) {
+            self.totals.last_vacancy = Some(cluster.now());
+            self.changes.free_room(cluster.now() + VACANCY_LAG);
+        }
+    }
+}
+
 /// How far the cluster is at rest after an event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Repose {
@@ -121,6 +139,9 @@ impl Judge {
         // Totals that are made afresh come from the store, which already has all that this event wrote.
         if event.facts.iter().any(|fact| matches!(fact, Fact::Process(..))) {
             self.rest.0.totals.enter_process(cluster);
+        }
+        if self.rest.0.totals.occupancy.is_none() {
+            self.rest.0.totals.occupancy = occupancy::Occupancy::of(&cluster.store);
         }
         self.rest.0.repose = self.find_repose(known);
         if self.rest.0.repose != Repose::Busy {
@@ -239,6 +260,7 @@ impl Judge {
         if exchange.changed_store() {
             let rest = &mut self.rest.0;
             rest.totals.enter(exchange.before.as_ref(), exchange.after.as_ref());
+            rest.enter_room(cluster, exchange);
             rest.totals.last_change = cluster.now();
             rest.changes.enter(&cluster.store, exchange);
             rest.retries.disturb();
@@ -396,6 +418,8 @@ impl Checkers<'_> {
             (Object::Workload(old), Object::Workload(new)) => {
                 reservation::check_reservation(cx, exchange, old, new);
                 validity::check(cx, exchange, old, new);
+                capacity::check(cx, exchange, old, new);
+                assignment::check(cx, exchange, old, new);
                 admission::check_release(cx, exchange, old, new);
                 eviction::check_cause(cx, exchange, old, new);
                 timers::check_backoff(cx, exchange, old, new);

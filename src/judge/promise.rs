@@ -5,6 +5,10 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
     Some(match invariant {
         "quota-respected" => "No Workload reserves more than its ClusterQueue and cohorts have left.",
         "admission-is-valid" => "An admission is one that the Workload and its queues allow.",
+        "capacity-respected" => "No topology domain is assigned more than its Nodes have room for.",
+        "topology-respected" => "An assignment puts every Pod on a suitable Node, as close together as is required.",
+        "pods-follow-assignment" => "Each Pod is sent to a domain in which its Workload has a place for it.",
+        "failed-nodes-are-replaced" => "A Workload that has lost a Node gets another, or is evicted.",
         "runs-only-when-admitted" => "A job runs only the Pods that its Workload has been admitted for.",
         "template-follows-admission" => {
             "A job's Pods have the user's template with just what the current admission adds."
@@ -23,7 +27,7 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
         "no-lost-update" => "No write undoes a change that its sender has not seen.",
         "identity-isolation" => "An object that takes a deleted one's name inherits nothing from it.",
         "status-is-truthful" => "A status reports only what has been true.",
-        "fitting-work-is-admitted" => "A Workload that fits its queue's quota is admitted.",
+        "fitting-work-is-admitted" => "A Workload that fits its queue's quota, and a domain if it needs one, is admitted.",
         "admitted-work-runs" => "A job that may run gets its Pods.",
         "eviction-completes" => "An evicted Workload stops and gives up its quota.",
         "unused-quota-is-released" => "A running job keeps no quota for Pods that it will never need again.",

@@ -24,6 +24,8 @@ pub struct Changes {
     has_news: bool,
     /// Workloads that become eligible with time alone.
     backoffs: Shared<BTreeSet<(Time, Key)>>,
+    /// Room on Nodes has been freed, which Kueue will have noticed by this time.
+    freed_room: Option<Time>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +54,8 @@ pub struct SurveyScope {
     pub queued: BTreeSet<(Str, Key)>,
     /// The ClusterQueues in which quota may have become free, for any Workload of their cohorts.
     pub freed: BTreeSet<Str>,
+    /// Room on Nodes may have become free, for a Workload of any cohort.
+    pub has_freed_room: bool,
 }
 
 impl Changes {
@@ -88,6 +92,10 @@ impl Changes {
         self.bound(store);
     }
 
+    pub fn free_room(&mut self, noticed_by: Time) {
+        self.freed_room = self.freed_room.max(Some(noticed_by));
+    }
+
     pub fn expect_backoff(&mut self, object: &Object) {
         if let Some(end) = object.to().and_then(timers::requeue_time) {
             self.backoffs.insert((end + fit::REQUEUE_LAG, object.key()));
@@ -113,13 +121,15 @@ impl Changes {
             self.backoffs.remove(&(end, workload));
             self.revisit(store, workload, true);
         }
+        let has_freed_room = self.freed_room.is_some();
+        self.has_news |= self.freed_room.take_if(|noticed_by| *noticed_by <= now).is_some();
         if !std::mem::take(&mut self.has_news) {
             return None;
         }
         if std::mem::take(&mut self.is_everything) {
             return Some(SurveyScope::everything());
         }
-        let mut scope = SurveyScope::default();
+        let mut scope = SurveyScope { has_freed_room, ..SurveyScope::default() };
         std::mem::take(&mut *self.marks).into_iter().for_each(|mark| scope.add(store, mark));
         Some(scope)
     }

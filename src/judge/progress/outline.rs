@@ -17,7 +17,7 @@ pub fn outline(object: &Object) -> u64 {
         Object::Pod(pod) => (pod.status.phase, pod.spec.node_name, &pod.spec.scheduling_gates).hash(state),
         Object::Workload(workload) => {
             let status = &workload.status;
-            (workload.spec.active, &status.admission, &status.reclaimable_pods).hash(state);
+            (workload.spec.active, &status.admission, &status.reclaimable_pods, &status.unhealthy_nodes).hash(state);
             status.admission_checks.iter().for_each(|check| check.state.hash(state));
         }
         Object::Other(other) => (&other.spec, &other.status).hash(state),

@@ -13,6 +13,7 @@ use crate::{
             finalizers, operators, running, template,
         },
         quota::{admission, eviction, ledger, pending, reclaim, usage},
+        topology::{failures, pods},
     },
     kinds,
     releases::Component,
@@ -113,5 +114,10 @@ fn check_workload(cx: &CheckContext, workload: &Workload) {
         eviction::check_holder(cx, workload);
         admission::check_group(cx, workload);
         reclaim::check_group(cx, workload);
+    }
+    if workload.topology_assignments().next().is_some() && running::may_run(workload) {
+        let own = pods::of(cx, workload);
+        pods::check(cx, workload, &own);
+        failures::check(cx, workload, &own);
     }
 }

@@ -77,6 +77,7 @@ fn shape(entry: BacklogEntry, workload: &Workload) -> u128 {
     workload.spec.pod_sets.iter().fold(start, |earlier, set| {
         let pod = &set.template.spec;
         let counts = (set.count, set.min_count, usage::needed_count(workload, set));
-        digest(&(earlier, counts, requests::shape(pod), &pod.node_selector, &pod.tolerations, &pod.affinity))
+        let place = (&pod.node_selector, &pod.tolerations, &pod.affinity, &set.topology_request);
+        digest(&(earlier, counts, requests::shape(pod), place))
     })
 }

@@ -9,10 +9,10 @@ use super::{
 use crate::{
     api::{
         ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, LocalQueue, Namespace, PodSet, PodSpec, REPLACEMENT_FOR,
-        Requirement, ResourceFlavor, ResourceGroup, Str, Time, Typed, Workload,
+        Requirement, ResourceFlavor, ResourceGroup, Str, Time, Topology, Typed, Workload,
     },
     apiserver::{Index, Read, Store},
-    judge::{context::CheckContext, progress::timers},
+    judge::{context::CheckContext, progress::timers, topology::room},
     releases::{Component, KueueGate},
 };
 
@@ -38,13 +38,13 @@ pub fn check_names(queue: &ClusterQueue) -> impl Iterator<Item = Str> {
     rules.chain(queue.spec.admission_checks.iter().copied())
 }
 
-/// Whether a ClusterQueue has everything it refers to, and nothing that the model leaves out.
+/// Whether a ClusterQueue has everything it refers to.
 pub fn is_open(view: &impl Read, queue: &ClusterQueue) -> bool {
-    let is_plain = |flavor: &ResourceFlavor| flavor.spec.topology_name.is_none();
+    let is_whole = |flavor: &ResourceFlavor| flavor.spec.topology_name.is_none_or(|it| view.named::<Topology>(it).is_some());
     let is_active = |check: &AdmissionCheck| check.status.conditions.is_true("Active");
     !queue.meta.is_deleting()
         && !is_stopped(queue.spec.stop_policy)
-        && flavor_names(queue).all(|name| view.named(name).is_some_and(is_plain))
+        && flavor_names(queue).all(|name| view.named(name).is_some_and(is_whole))
         && check_names(queue).all(|name| view.named(name).is_some_and(is_active))
 }
 
@@ -113,12 +113,16 @@ pub fn requests(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) ->
                 }
             }
         }
-        let needed = usage::needed_count(workload, set);
-        let count =
-            QuotaAmount::from(set.min_count.map_or(needed, |least| if needed < set.count { needed } else { least }));
+        let count = least_count(workload, set);
         Some(each.into_iter().map(|(name, amount)| (name, amount * count)).collect())
     };
     workload.spec.pod_sets.iter().map(of_set).collect()
+}
+
+/// The fewest Pods that a pod set may be admitted with.
+pub fn least_count(workload: &Workload, set: &PodSet) -> QuotaAmount {
+    let needed = usage::needed_count(workload, set);
+    set.min_count.map_or(needed, |least| if needed < set.count { needed } else { least }).into()
 }
 
 /// The slice of an elastic job that this one replaces, while that holds quota.
@@ -178,11 +182,12 @@ pub fn placement(
             let asked = || requests[position].iter().filter(|(name, _)| group.covered_resources.contains(name));
             let at_worst = |flavor: Str, resource: Str| {
                 let sets = workload.spec.pod_sets.iter().zip(requests).take(position + 1);
-                let rivals = sets.filter(|(set, _)| may_suit(cx, flavor, &set.template.spec));
+                let rivals = sets.filter(|(set, _)| may_suit(cx.store, flavor, &set.template.spec));
                 rivals.flat_map(|(_, asked)| asked).filter(|it| it.0 == resource).map(|it| it.1).sum()
             };
             let is_enough = |flavor: Str| {
                 suits(cx.store, group, flavor, &set.template.spec)
+                    && room::serves(cx.cluster, queue, flavor, set)
                     && asked()
                         .all(|&(resource, _)| has_room(QuotaSlot { flavor, resource }, at_worst(flavor, resource)))
             };
@@ -198,8 +203,8 @@ pub fn placement(
 }
 
 /// False only where every release rules the flavor out.
-fn may_suit(cx: &CheckContext, flavor: Str, pod: &PodSpec) -> bool {
-    cx.store.named::<ResourceFlavor>(flavor).is_none_or(|flavor| {
+pub fn may_suit(store: &Store, flavor: Str, pod: &PodSpec) -> bool {
+    store.named::<ResourceFlavor>(flavor).is_none_or(|flavor| {
         pod.node_selector.iter().all(|(key, value)| flavor.spec.node_labels.get(&key).is_none_or(|own| own == value))
     })
 }

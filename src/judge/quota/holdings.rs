@@ -25,6 +25,12 @@ pub struct Holdings {
 }
 
 impl ChargeSum {
+    pub fn of_all(workloads: &[&Workload]) -> Self {
+        let mut sum = Self::default();
+        workloads.iter().for_each(|workload| sum.add(workload, 1));
+        sum
+    }
+
     pub fn add(&mut self, workload: &Workload, sign: i64) {
         self.count += sign;
         for (slot, amount) in usage::charges(workload) {

@@ -29,8 +29,8 @@ pub fn check(cx: &CheckContext, scope: &SurveyScope, queues: &[&ClusterQueue]) {
     if blocks && cx.totals.unready().next().is_some() {
         return;
     }
-    // Under `blockAdmission` any holder may have kept every queue waiting.
-    let is_unblocked = blocks && !scope.freed.is_empty();
+    // Under `blockAdmission` any holder may have kept every queue waiting, and so may one that had room on Nodes.
+    let is_unblocked = blocks && !scope.freed.is_empty() || scope.has_freed_room;
     let queues = if is_unblocked { &Vec::from_iter(cx.store.list()) } else { queues };
     let mut roots = BTreeSet::new();
     for queue in queues.iter().filter(|queue| cx.tree().root(queue.meta.name).is_some_and(|root| roots.insert(root))) {
@@ -62,7 +62,7 @@ fn check_pool(cx: &CheckContext, scope: &SurveyScope, member: Str, is_freed: boo
     }
 }
 
-fn has_backlog(cx: &CheckContext, queue: &ClusterQueue) -> bool {
+pub fn has_backlog(cx: &CheckContext, queue: &ClusterQueue) -> bool {
     fit::local_queues(cx.store, queue).any(|local| cx.totals.backlog(local.key()).count > 0)
 }
 
@@ -134,7 +134,11 @@ fn report(cx: &CheckContext, workload: &Workload, queue: Str, (way, demand): (Wa
     let key = workload.key();
     let asked: Vec<_> = demand.iter().map(|(slot, amount)| slot.describe(*amount)).collect();
     let asked = if asked.is_empty() { "nothing".to_owned() } else { asked.join(" and ") };
-    let how = if preempts { "would fit after preemptions that its policy permits" } else { "fits the free quota" };
+    let how = match way {
+        WayIn::FreeQuota => "fits the free quota",
+        WayIn::FreeRoom => "fits the free quota and a domain",
+        WayIn::Preemption => "would fit after preemptions that its policy permits",
+    };
     let memory =
         cx.insight.and_then(|insight| insight.memory(Component::Kueue, Topic::Waiting { queue, workload: key }));
     let parking = memory.into_iter().flatten().find_map(|belief| match belief {

@@ -6,7 +6,7 @@ use crate::{
         Container, LimitRange, LimitRangeItem, PodSpec, Quantity, Requirements, ResourceList, ResourceRules,
         RuntimeClass, Str, digest,
     },
-    apiserver::Read,
+    apiserver::{Read, Store},
     events::Cluster,
     releases::Component,
 };
@@ -52,15 +52,30 @@ fn has_claims(pod: &PodSpec) -> bool {
 /// Every reading that can apply. It is `None` for a Pod that claims devices, names a missing RuntimeClass, or lies
 /// under LimitRanges that disagree on a default, where Kubernetes leaves open which wins.
 pub fn readings(cluster: &Cluster, namespace: Str, pod: &PodSpec) -> Option<Vec<RequestReading>> {
-    let rules = &cluster.installation(Component::Kueue)?.config.as_ref().filter(|_| !has_claims(pod))?.resources;
-    let ranges = cluster.store.list::<LimitRange>().filter(|range| range.meta.namespace == namespace);
+    read_under(&cluster.installation(Component::Kueue)?.config.as_ref()?.resources, &cluster.store, namespace, pod)
+}
+
+/// The same for the room that a Pod takes on a Node, to which Kueue's rules for quota do not apply.
+pub fn on_node(store: &Store, namespace: Str, pod: &PodSpec) -> Option<Vec<RequestReading>> {
+    read_under(&ResourceRules::default(), store, namespace, pod)
+}
+
+/// What a stored Pod asks for. It has been given its defaults.
+pub fn as_written(pod: &PodSpec) -> Vec<(Str, QuotaAmount)> {
+    let (overhead, pod_level) = (&pod.overhead, PodLevel::Requests);
+    let reader = RequestReader { pod, ranges: &[], overhead, prefers_own_limit: true, pod_level, transforms_excluded: false };
+    reader.read(&ResourceRules::default()).amounts
+}
+
+fn read_under(rules: &ResourceRules, store: &Store, namespace: Str, pod: &PodSpec) -> Option<Vec<RequestReading>> {
+    let ranges = store.list::<LimitRange>().filter(|range| range.meta.namespace == namespace);
     let ranges = &Vec::from_iter(ranges.flat_map(|range| &range.spec.limits));
-    if ranges.iter().any(|one| ranges.iter().any(|other| disagree(one, other))) {
+    if has_claims(pod) || ranges.iter().any(|one| ranges.iter().any(|other| disagree(one, other))) {
         return None;
     }
     let overhead = match pod.runtime_class_name.is_empty() || !pod.overhead.is_empty() {
         true => &pod.overhead,
-        false => &cluster.store.named::<RuntimeClass>(pod.runtime_class_name)?.spec.overhead.pod_fixed,
+        false => &store.named::<RuntimeClass>(pod.runtime_class_name)?.spec.overhead.pod_fixed,
     };
     let orders = if ranges.is_empty() { &[false][..] } else { &[false, true] };
     let levels = [PodLevel::Ignored, PodLevel::Requests, PodLevel::Defaulted, PodLevel::CoveringContainers];

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{ClusterQueue, REPLACEMENT_FOR, Str, Workload},
     apiserver::Read,
-    judge::context::CheckContext,
+    judge::{context::CheckContext, topology::fit as topology},
     releases::{Component, KueueGate},
 };
 
@@ -28,6 +28,8 @@ pub struct QuotaPool<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum WayIn {
     FreeQuota,
+    /// It also needs room in a topology domain, and has it.
+    FreeRoom,
     Preemption,
 }
 
@@ -46,19 +48,25 @@ impl<'a> QuotaPool<'a> {
     pub fn way_in(&self, queue: &ClusterQueue, workload: &Workload) -> Option<(WayIn, Demand)> {
         let (cx, name) = (self.cx, queue.meta.name);
         let asked = fit::requests(cx, workload, queue)?;
+        let needs_room = topology::needs_room(cx, queue, workload);
+        let has_room = |victims: &[&Workload]| {
+            !needs_room
+                || topology::has_room(cx, queue, workload, &asked, victims) && !topology::is_room_kept_back(cx, queue)
+        };
         if workload.meta.annotations.contains(REPLACEMENT_FOR) {
-            let growth = fit::growth(cx, workload, queue, &asked)?;
+            let growth = fit::growth(cx, workload, queue, &asked).filter(|_| !needs_room)?;
             let fits = growth.iter().all(|(slot, amount)| *amount <= self.room(name, *slot, 0));
             return fits.then_some((WayIn::FreeQuota, growth));
         }
         let place =
             |has_room: &dyn Fn(QuotaSlot, QuotaAmount) -> bool| fit::placement(cx, workload, queue, &asked, has_room);
-        if let Some(demand) = place(&|slot, amount| amount <= self.room(name, slot, 0)) {
-            return Some((WayIn::FreeQuota, demand));
+        if let Some(demand) = place(&|slot, amount| amount <= self.room(name, slot, 0)).filter(|_| has_room(&[])) {
+            return Some((if needs_room { WayIn::FreeRoom } else { WayIn::FreeQuota }, demand));
         }
-        let own = self.victims(name, queue.spec.preemption.within_cluster_queue, workload);
-        let within = || place(&|slot, amount| self.fits_without(queue, &own, slot, amount));
-        let reclaim = || place(&|slot, amount| self.fits_after_reclaim(queue, workload, slot, amount));
+        let victims = self.victims(name, queue.spec.preemption.within_cluster_queue, workload);
+        let own = ChargeSum::of_all(&victims);
+        let within = || place(&|slot, amount| self.fits_without(queue, &own, slot, amount)).filter(|_| has_room(&victims));
+        let reclaim = || place(&|slot, amount| self.fits_after_reclaim(queue, workload, slot, amount)).filter(|_| has_room(&[]));
         let demand = (own.count > 0).then(within).flatten().or_else(|| self.may_reclaim(queue).then(reclaim)?);
         demand.map(|demand| (WayIn::Preemption, demand))
     }
@@ -75,7 +83,7 @@ impl<'a> QuotaPool<'a> {
     }
 
     /// The Workloads of a queue that a policy surely lets this one preempt.
-    fn victims(&self, queue: Str, policy: Str, preemptor: &Workload) -> ChargeSum {
+    fn victims(&self, queue: Str, policy: Str, preemptor: &Workload) -> Vec<&'a Workload> {
         let (cx, own) = (self.cx, self.cx.totals.priority(preemptor));
         let takes_newer = policy == "LowerOrNewerEqualPriority"
             && !cx.has(Component::Kueue, KueueGate::SchedulerTimestampPreemptionBuffer);
@@ -84,13 +92,8 @@ impl<'a> QuotaPool<'a> {
             "Any" => true,
             _ => priority < own || takes_newer && priority == own,
         };
-        let mut sum = ChargeSum::default();
-        for victim in cx.totals.holders(cx.store, queue).take_while(|holder| is_in_reach(cx.totals.priority(holder))) {
-            if policy == "Any" || order::is_ahead(cx, preemptor, victim) {
-                sum.add(victim, 1);
-            }
-        }
-        sum
+        let in_reach = cx.totals.holders(cx.store, queue).take_while(|holder| is_in_reach(cx.totals.priority(holder)));
+        in_reach.filter(|victim| policy == "Any" || order::is_ahead(cx, preemptor, victim)).collect()
     }
 
     /// A Workload may preempt only for a request within the nominal quota. It may go on borrowing beside its queue's
@@ -129,7 +132,7 @@ impl<'a> QuotaPool<'a> {
         let policy = queue.spec.preemption.reclaim_within_cohort;
         let left = |other: Str| match (totals.usage(other, slot), tree.nominal(other, slot)) {
             (usage, nominal) if other == name || usage <= nominal => usage,
-            (usage, nominal) => nominal.max(usage - self.victims(other, policy, preemptor).of(slot)),
+            (usage, nominal) => nominal.max(usage - ChargeSum::of_all(&self.victims(other, policy, preemptor)).of(slot)),
         };
         // In a deeper tree a borrower is out of reach while its cohort is not one, so all must be able to give way.
         let all_yield = || {

@@ -14,6 +14,7 @@ use crate::{
     api::{Key, Kind, Lookup, Object, PodSet, Quantity, Shared, Str, Time, Typed, Workload},
     apiserver::{Read, Store},
     events::Cluster,
+    judge::topology::occupancy::Occupancy,
     releases::{Component, KueueGate},
 };
 
@@ -42,6 +43,10 @@ pub struct QuotaTotals {
     boosts: bool,
     tree: Arc<OnceLock<Tree>>,
     pub last_change: Time,
+    /// It is kept from the first Topology on.
+    pub occupancy: Option<Occupancy>,
+    /// When a Pod that Kueue did not place last left a Node.
+    pub last_vacancy: Option<Time>,
 }
 
 impl QuotaTotals {

@@ -10,3 +10,4 @@ mod reach;
 mod stage;
 mod status;
 mod time;
+mod topology;
