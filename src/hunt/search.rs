@@ -181,7 +181,7 @@ impl Hunt {
     fn try_case(&self, generator: &Generator, number: u64, control: &Control) -> Result<Tried, InputError> {
         let (mut rng, stop) = (ChaCha8Rng::seed_from_u64(self.seed), control.stop);
         rng.set_stream(number);
-        let mut case = generator.case(&mut rng);
+        let mut case = generator.case(number, &mut rng);
         let (plan, ending) = self.repair(&mut case, stop)?;
         let mut sightings = self.quarry.sightings(&plan, &ending, stop);
         let (mut schedules, mut steps) = (1, u64::from(ending.steps));

@@ -8,6 +8,7 @@ use super::{
     Dice, Offerings,
     jobs::{self, Submitted},
     queues::CHECK,
+    site::{self, NODE_FAILURES, OTHER_PODS},
 };
 use crate::{hunt::case::CaseStep, releases::Component, scenario::format::Exit};
 
@@ -30,7 +31,7 @@ fn pause(dice: &mut Dice) -> Option<CaseStep> {
 }
 
 /// Does something, and usually undoes it.
-fn there_and_back(dice: &mut Dice, there: CaseStep, back: CaseStep) -> Vec<CaseStep> {
+pub fn there_and_back(dice: &mut Dice, there: CaseStep, back: CaseStep) -> Vec<CaseStep> {
     let returns = dice.chance(0.8);
     [there].into_iter().chain(pause(dice)).chain(returns.then_some(back)).collect()
 }
@@ -105,7 +106,16 @@ pub fn script(
     let mut actions = ACTIONS.to_vec();
     // An upgrade names a release, which would undo the difference between two that are being compared.
     actions.retain(|action| dice.has(action, 0.3) && (*action != UPGRADE || dice.kueues.len() == 1));
+    if !offerings.nodes.is_empty() && dice.has(NODE_FAILURES, 0.6) {
+        // A Node that is not ready counts as failed only once its Pods have ended.
+        actions.extend([NODE_FAILURES, NODE_FAILURES, FINISH]);
+    }
     let (mut steps, mut submitted) = (Vec::new(), Vec::new());
+    let has_other_pod = !offerings.nodes.is_empty() && dice.has(OTHER_PODS, 0.25);
+    if has_other_pod {
+        steps.push(site::other_pod(dice, "other", offerings));
+        steps.extend(pause(dice));
+    }
     for number in 0..if actions.is_empty() { dice.number(3, 8) } else { dice.number(1, 4) } {
         let job = jobs::submit(dice, &format!("j{number}"), offerings);
         steps.extend([CaseStep::Create(job.objects.clone())].into_iter().chain(pause(dice)));
@@ -117,11 +127,16 @@ pub fn script(
             let (action, job) = (dice.pick(&actions), dice.pick(&submitted));
             steps.extend(match action {
                 DRAIN | QUOTA => on_queue(dice, action, offerings, setup),
+                NODE_FAILURES => site::fail_node(dice, offerings),
                 UPGRADE => vec![upgrade(dice, versions)],
                 _ => on_job(dice, action, &job),
             });
             steps.extend(pause(dice));
         }
+    }
+    if has_other_pod && dice.chance(0.6) {
+        // Kueue looks for the room that this frees only every 10 s.
+        steps.extend([CaseStep::Delete("pod/other".into()), CaseStep::WaitSeconds(12)]);
     }
     steps.push(CaseStep::Settle);
     steps.dedup_by(|a, b| *a == CaseStep::Settle && *b == CaseStep::Settle);

@@ -2,14 +2,16 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{
     Dice, JobDestination, Offerings, object,
     queues::{self, KUEUE, with_spec},
+    site,
 };
 use crate::{
-    api::{ClusterQueue, Kind, LocalQueue, Object, ResourceFlavor, Typed, wire},
+    api::{ClusterQueue, Kind, LocalQueue, Node, Object, Quantity, ResourceFlavor, Str, Topology, Typed, wire},
     hunt::case::CaseStep,
     manifest::Document,
 };
@@ -32,12 +34,15 @@ fn manifest(object: &Object) -> Value {
         .into_iter()
         .filter_map(|field| Some((field, meta.get(field)?.clone())))
         .collect();
-    value.as_object_mut().and_then(|fields| fields.remove("status"));
+    if object.kind() != Kind::Node {
+        value.as_object_mut().and_then(|fields| fields.remove("status"));
+    }
     value
 }
 
-/// A unit is a share of the queue's quota, or where it has none, of the largest quota that any queue has.
-fn resources(queue: &ClusterQueue, all: &[&ClusterQueue]) -> Vec<(String, i64)> {
+/// A unit is a share of the queue's quota, or where it has none, of the largest quota that any queue has. Two units fit
+/// on the largest Node.
+fn resources(queue: &ClusterQueue, all: &[&ClusterQueue], nodes: &[&Node]) -> Vec<(String, i64)> {
     let largest = |queue: &ClusterQueue, name| {
         let quotas =
             queue.spec.resource_groups.iter().flat_map(|group| &group.flavors).flat_map(|flavor| &flavor.resources);
@@ -45,12 +50,30 @@ fn resources(queue: &ClusterQueue, all: &[&ClusterQueue]) -> Vec<(String, i64)> 
     };
     let names =
         queue.spec.resource_groups.iter().flat_map(|group| &group.covered_resources).filter(|name| **name != "pods");
-    let unit = |name| {
+    let unit = |name: Str| {
         let own = Some(largest(queue, name)).filter(|quota| *quota > 0);
         let quota = own.unwrap_or_else(|| all.iter().map(|other| largest(other, name)).max().unwrap_or(0));
-        (quota / UNITS_IN_A_QUOTA / 1000).max(1) * 1000
+        let on_node = nodes.iter().filter_map(|node| node.status.allocatable.get(&name)).map(|it| it.milli() / 2).max();
+        ((quota / UNITS_IN_A_QUOTA).min(on_node.unwrap_or(i64::MAX)) / 1000).max(1) * 1000
     };
     names.map(|name| (name.to_string(), unit(*name))).collect()
+}
+
+/// For a flavor with a Topology, four Nodes in two domains of each level above the host. Each has three of the largest
+/// unit that any job asks for.
+fn made_up_nodes(flavor: &ResourceFlavor, topology: &Topology, destinations: &[JobDestination]) -> Vec<Value> {
+    let units = destinations.iter().flat_map(|it| &it.resources).sorted_by_key(|(_, unit)| *unit);
+    let room = |(name, unit): &(String, i64)| {
+        let thousandths = unit.saturating_mul(3);
+        (name.clone(), json!(Quantity::of(name, if name == "cpu" { thousandths } else { thousandths / 1000 })))
+    };
+    let allocatable = Value::from_iter(units.map(room));
+    let node = |number: usize| {
+        let mut labels = Value::from_iter(topology.levels().iter().map(|it| (it.as_str(), format!("d{}", number / 2))));
+        json_patch::merge(&mut labels, &json!(flavor.spec.node_labels));
+        site::node(&format!("{}-{number}", flavor.meta.name), labels, allocatable.clone())
+    };
+    (0..4).map(node).collect()
 }
 
 impl Fixed {
@@ -58,11 +81,12 @@ impl Fixed {
     pub fn new(documents: &[Document]) -> Result<Self, String> {
         let all = || documents.iter().map(|document| &document.object);
         let queues: Vec<_> = all().filter_map(ClusterQueue::cast).collect();
+        let nodes: Vec<_> = all().filter_map(Node::cast).collect();
         let names = |kind| Vec::from_iter(all().filter(|it| it.kind() == kind).map(|it| it.meta().name.to_string()));
         let mut declared = BTreeSet::from_iter(names(Kind::Namespace).into_iter().chain(["default".into()]));
         let (mut first, mut last, mut offerings) = (Vec::new(), Vec::new(), Offerings::default());
         for queue in &queues {
-            let (cluster_queue, resources) = (queue.meta.name.to_string(), resources(queue, &queues));
+            let (cluster_queue, resources) = (queue.meta.name.to_string(), resources(queue, &queues, &nodes));
             let labels = queue.spec.namespace_selector.as_ref().map(|it| it.match_labels.clone()).unwrap_or_default();
             let locals = all().filter_map(LocalQueue::cast).filter(|it| it.spec.cluster_queue == queue.meta.name);
             let mut places = Vec::from_iter(locals.map(|it| (it.meta.namespace.to_string(), it.meta.name.to_string())));
@@ -87,6 +111,13 @@ impl Fixed {
         if offerings.destinations.is_empty() {
             return Err("there is no ClusterQueue in the files of --config".into());
         }
+        for flavor in all().filter_map(ResourceFlavor::cast) {
+            let mut topologies = all().filter_map(Topology::cast);
+            let Some(topology) = topologies.find(|it| Some(it.meta.name) == flavor.spec.topology_name) else { continue };
+            offerings.levels = topology.levels().iter().map(Str::to_string).collect();
+            offerings.nodes.extend(made_up_nodes(flavor, topology, &offerings.destinations).into_iter().filter(|_| nodes.is_empty()));
+        }
+        first.extend(offerings.nodes.clone());
         let labels = all().filter_map(ResourceFlavor::cast).flat_map(|flavor| flavor.spec.node_labels.iter());
         offerings.node_labels = labels.map(|(name, value)| (name.to_string(), value.to_string())).collect();
         (offerings.priority_classes, offerings.pod_priority_classes) =
@@ -100,6 +131,10 @@ impl Fixed {
         let objects = first.into_iter().chain(kept.into_iter().map(manifest)).chain(last).collect();
         let config = all().find_map(crate::manifest::kueue_configuration).unwrap_or_else(|| json!({}));
         Ok(Self { objects, checks: names(Kind::AdmissionCheck), offerings, config })
+    }
+
+    pub(super) fn has_topology(&self) -> bool {
+        !self.offerings.levels.is_empty()
     }
 
     /// Priorities are the submitter's choice, so some are made up where the files have none.

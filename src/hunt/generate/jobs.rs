@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Dice, JobDestination, Offerings, can_be_elastic, object,
     queues::{self, with_spec},
+    site,
 };
 use crate::{
     api::{Job, POD_GROUP_NAME, QUEUE_NAME, Quantity},
@@ -103,6 +104,13 @@ pub fn submit(dice: &mut Dice, name: &str, offerings: &Offerings) -> Submitted {
         None if dice.uses(POD_GROUPS, 0.25) => (None, pod_group(name, pods, &pod)),
         None => (Some(&Job::DESCRIPTION), vec![batch_job(dice, name, pods, &pod)]),
     };
+    if !offerings.levels.is_empty() {
+        site::request(dice, &offerings.levels, &mut objects, pods);
+        // Pods that have an index are given their domains by rank.
+        if objects[0]["kind"] == "Job" && dice.uses("ranks", 0.7) {
+            objects[0]["spec"]["completionMode"] = "Indexed".into();
+        }
+    }
     let has_class = !offerings.priority_classes.is_empty() && pod["priorityClassName"].is_null() && dice.chance(0.85);
     let class = has_class.then(|| dice.pick(&offerings.priority_classes));
     let place = if destination.namespace == "default" { String::new() } else { format!("{}/", destination.namespace) };

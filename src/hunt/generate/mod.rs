@@ -4,6 +4,7 @@ mod actions;
 mod fixed;
 mod jobs;
 mod queues;
+mod site;
 
 use std::collections::BTreeMap;
 
@@ -48,6 +49,10 @@ struct Offerings {
     pod_priority_classes: Vec<String>,
     node_labels: Vec<(String, String)>,
     has_check: bool,
+    /// The levels of the Topology, highest first, if there is one.
+    levels: Vec<String>,
+    /// The Nodes that were generated.
+    nodes: Vec<Value>,
 }
 
 /// The draws of one case.
@@ -115,11 +120,17 @@ impl<'a> Generator<'a> {
         })
     }
 
-    pub fn case(&self, rng: &mut ChaCha8Rng) -> HuntCase {
+    pub fn case(&self, number: u64, rng: &mut ChaCha8Rng) -> HuntCase {
         let dice = &mut Dice { rng, features: BTreeMap::new(), kueues: &self.kueues };
+        // Going by the number lets `--shard 3/5` hunt on sites alone.
+        let has_site = number % 5 == 2 && self.fixed.is_none() && dice.supports(can_have_site);
+        dice.features.insert(site::SITE, has_site);
         // Half of the cases are only about quota, since preemption loops need many jobs and nothing else.
         if dice.chance(0.5) {
             dice.features.extend(jobs::features().chain(actions::FEATURES).map(|feature| (feature, false)));
+        }
+        if has_site || self.fixed.is_some_and(Fixed::has_topology) {
+            dice.features.insert(jobs::ELASTIC, false);
         }
         let (mut steps, offerings) = match self.fixed {
             Some(fixed) => fixed.setup(dice),
@@ -154,6 +165,10 @@ impl<'a> Generator<'a> {
 
 fn has_cohort_objects(release: &Release) -> bool {
     release.has(KueueCore::CohortObjects) && release.has(KueueCore::CohortGraduated)
+}
+
+fn can_have_site(release: &Release) -> bool {
+    release.has(KueueGate::TopologyAwareScheduling) && release.has(KueueGate::TASValidateWorkloadSliceSize)
 }
 
 fn can_be_elastic(release: &Release) -> bool {

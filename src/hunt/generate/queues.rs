@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Dice, JobDestination, Offerings, has_cohort_objects, object};
+use super::{Dice, JobDestination, Offerings, has_cohort_objects, object, site};
 use crate::{hunt::case::CaseStep, releases::KueueApi};
 
 pub const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
@@ -55,8 +55,9 @@ struct Shape {
 }
 
 fn resource_groups(dice: &mut Dice, shape: &Shape, has_limits: bool) -> Value {
+    let is_ample = dice.has(site::SITE, 0.0) && dice.has("more quota than room", 0.6);
     let mut quota = |name: &&str| {
-        let nominal = dice.number(0, 7);
+        let nominal = dice.number(0, 7) + if is_ample { 12 } else { 0 };
         let mut quota = json!({"name": name, "nominalQuota": nominal});
         if has_limits && dice.uses("borrowing limits", 0.3) {
             quota["borrowingLimit"] = dice.number(0, 4).into();
@@ -142,7 +143,11 @@ pub fn setup(dice: &mut Dice) -> (Vec<CaseStep>, Offerings) {
     let mut shape = Shape { resources: vec!["cpu"], flavors: vec!["default"], cohorts: Vec::new() };
     shape.resources.extend(dice.has("two resources", 0.3).then_some("example.com/gpu"));
     shape.flavors.extend(dice.has("two flavors", 0.3).then_some("spot"));
-    for name in &shape.flavors {
+    let has_site = dice.has(site::SITE, 0.0);
+    if has_site {
+        objects.extend(site::setup(dice, &shape.flavors, &shape.resources, &mut offerings));
+    }
+    for name in shape.flavors.iter().filter(|_| !has_site) {
         let flavor = object(KUEUE, "ResourceFlavor", name);
         let is_labelled = dice.has("node labels", 0.4);
         offerings.node_labels.extend(is_labelled.then(|| ("pool".into(), (*name).into())));
