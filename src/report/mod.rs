@@ -27,5 +27,6 @@ pub mod suite;
 pub mod table;
 mod tables;
 pub mod timeline;
+mod topology;
 pub mod trace;
 pub mod upgrade;

@@ -15,11 +15,14 @@ use super::{
         jobs::Job,
         queueing::Queueing,
         series::Series,
+        site::LevelUse,
+        site_map::SiteMap,
     },
     queueing,
     render::{Block, Document, Report, Table, Text, Tone, junit::Case, plural},
     story, tables,
     timeline::Timeline,
+    topology,
 };
 use crate::{
     api::wire,
@@ -110,6 +113,10 @@ pub struct RunReport {
     pub late: Vec<Count>,
     pub queueing: Queueing,
     pub series: Series,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topology: Vec<LevelUse>,
+    #[serde(skip)]
+    pub site_map: SiteMap,
     /// Simulated seconds to the end of the last step.
     pub seconds: f64,
     /// The work of the whole run, which is the same on any machine.
@@ -275,6 +282,8 @@ impl RunReport {
             late: measured.late,
             queueing: measured.queueing,
             series: measured.series,
+            topology: measured.topology,
+            site_map: measured.site_map,
             seconds: outcome.duration.as_secs_f64(),
             steps: outcome.steps,
             requests: measured.requests,
@@ -378,6 +387,7 @@ impl Report for RunReport {
             .map(|period| if self.after_last_step.is_empty() { String::new() } else { format!(" {period}") });
         document.extend(tables::churn(&self.churn, &self.series, &early, is_full));
         document.extend(queueing::document(&self.queueing, &self.series, &whole, is_full));
+        document.extend(topology::document(&self.topology, &self.site_map, is_full));
         let (steps, requests) = (plural(self.steps, "step"), plural(self.requests, "request"));
         let hint = if is_full { "" } else { " --full shows every table." };
         let clock = if self.subject.real.is_empty() { "simulated" } else { "real" };

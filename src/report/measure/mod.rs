@@ -9,13 +9,15 @@ pub mod queueing;
 pub mod quota;
 pub mod series;
 pub mod service;
+pub mod site;
+pub mod site_map;
 pub mod stats;
 #[cfg(test)]
 mod tests;
 pub mod window;
 
 use self::{
-    causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series, window::Window,
+    causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series, site::{LevelUse, Sites}, site_map::SiteMap, window::Window,
 };
 use crate::{
     api::Object,
@@ -31,6 +33,7 @@ pub struct Meter {
     causes: Causes,
     ledger: Ledger,
     quota: Quota,
+    sites: Sites,
     activity: series::Activity,
     requests: u64,
     window: Option<Window>,
@@ -43,6 +46,8 @@ pub struct Measured {
     pub late: Vec<churn::Count>,
     pub queueing: Queueing,
     pub series: Series,
+    pub topology: Vec<LevelUse>,
+    pub site_map: SiteMap,
     pub ledger: Ledger,
     /// Requests in the whole run.
     pub requests: u64,
@@ -57,6 +62,7 @@ impl Meter {
     fn changed(&mut self, cluster: &Cluster, before: Option<&Object>, after: Option<&Object>, at: f64, is_churn: bool) {
         self.ledger.changed(&cluster.store, before, after, at, is_churn);
         self.quota.changed(before, after, at);
+        self.sites.changed(&cluster.store, before, after, at);
     }
 
     /// Sums up the run that it watched.
@@ -68,7 +74,8 @@ impl Meter {
         let queueing = Queueing::new(&self.ledger, self.quota.usage(span), span, self.window);
         let series = Series::new(self.activity, self.quota, end);
         let late = self.late_counter.totals(self.ledger.late_losses).counts();
-        Measured { churn, late, queueing, series, ledger: self.ledger, requests: self.requests }
+        let (topology, site_map) = self.sites.finish(span);
+        Measured { churn, late, queueing, series, topology, site_map, ledger: self.ledger, requests: self.requests }
     }
 }
 

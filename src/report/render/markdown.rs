@@ -33,7 +33,7 @@ fn block(block: &Block) -> Option<String> {
             format!("```mermaid\n{}```\n\n{}", diagram(lines), lines.iter().zip(1..).map(item).collect::<String>())
         }
         Block::Table(it) => table(it),
-        Block::Plots(_) | Block::Timeline(_) | Block::Summary(..) | Block::Entry(..) => return None,
+        Block::Plots(_) | Block::Site(_) | Block::Timeline(_) | Block::Summary(..) | Block::Entry(..) => return None,
     })
 }
 

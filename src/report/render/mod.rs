@@ -11,7 +11,7 @@ pub mod terminal;
 use serde::Serialize;
 
 use self::plot::Plot;
-use super::{story::StoryLine, timeline::Timeline};
+use super::{measure::site_map::SiteMap, story::StoryLine, timeline::Timeline};
 
 /// A result that can be given in every format.
 pub trait Report: Serialize {
@@ -50,6 +50,8 @@ pub enum Block<'a> {
     Plots(Vec<Plot>),
     /// Only a page shows this.
     Timeline(&'a Timeline),
+    /// Only a page shows this.
+    Site(&'a SiteMap),
     /// A page's [summary], with the column that leads to each row's entry.
     Summary(Table, usize),
     /// The details of this row of the summary. Its stories are those of its timeline.

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Block, Table, Text, Tone, printable, terminal};
 use crate::report::story::{LineKind, StoryLine};
 
-const STYLE: &str = concat!(include_str!("page.css"), include_str!("timeline/timeline.css"));
+const STYLE: &str = concat!(include_str!("page.css"), include_str!("site.css"), include_str!("timeline/timeline.css"));
 /// They run as one script, in this order.
 const SCRIPTS: &[&str] = &[
     include_str!("dom.js"),
@@ -17,6 +17,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("plots/intervals.js"),
     include_str!("plots/distribution.js"),
     include_str!("plots/figure.js"),
+    include_str!("site.js"),
     include_str!("timeline/marks.js"),
     include_str!("timeline/stories.js"),
     include_str!("timeline/filters.js"),
@@ -95,6 +96,7 @@ fn block(block: &Block) -> String {
             format!("<article id=\"entry-{row}\"><a href=\"#summary\">To the summary</a>\n{blocks}</article>")
         }
         Block::Plots(plots) => data("charts", plots),
+        Block::Site(map) => data("site", map),
         Block::Timeline(timeline) => format!("<h2>Timeline</h2>{}", data("timeline", timeline)),
     };
     html + "\n"
