@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{checkout::Checkout, programs::Programs};
 use crate::{
-    api::{Kind, Typed},
+    api::{Kind, KueueConfig, Typed},
     input::InputError,
-    manifest,
+    kinds, manifest,
     plan::{
         Plan,
         script::{Ask, Op},
@@ -51,6 +51,12 @@ pub struct Layout {
     pub upgrades: BTreeMap<(Component, String), Member>,
 }
 
+/// Whether the model's Kueue manages plain Pods, which it does unasked if the scenario has any for it.
+fn queues_pods(plan: &Plan) -> bool {
+    let mut kueues = plan.programs.iter().filter(|program| program.release.component == Component::Kueue);
+    kueues.any(|program| program.config::<KueueConfig>().integrates(Kind::Pod))
+}
+
 impl Member {
     /// `upgrade` is the version as an `Upgrade` step writes it.
     fn new(plan: &Plan, release: &Release, upgrade: Option<&String>, programs: &Programs) -> Result<Self, String> {
@@ -74,6 +80,10 @@ impl Member {
         gates.retain(|name, on| {
             settings::gate(component, name).map_or(true, |gate| release.clone().set_gate(gate, *on).is_ok())
         });
+        if component == Component::Kueue && config["integrations"]["frameworks"].is_null() && queues_pods(plan) {
+            let components = plan.programs.iter().map(|program| program.release.component);
+            config["integrations"]["frameworks"] = kinds::frameworks(components).into();
+        }
         Ok(Self { component, binary, checkout, gates, config })
     }
 }
