@@ -11,6 +11,10 @@ pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
 pub const PRIORITY_BOOST: &str = "kueue.x-k8s.io/priority-boost";
 /// The label that ties a Workload to one incarnation of its job.
 pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+/// The label of a started template that has the pod set's name.
+pub const POD_SET: &str = "kueue.x-k8s.io/podset";
+/// The annotation of a started template that has the Workload's name.
+pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 /// The annotation by which a Workload slice names the one that it replaces.
 pub const REPLACEMENT_FOR: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 /// The finalizer of Workloads, ClusterQueues, ResourceFlavors and AdmissionChecks.

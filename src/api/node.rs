@@ -1,9 +1,11 @@
 //! Nodes, and which of them a Pod's spec allows.
 
-use super::{Conditions, Labels, List, Node, NodeSelector, NodeSelectorTerm, ResourceList, Taint, Toleration};
+use super::{Conditions, Labels, List, Node, NodeSelector, NodeSelectorTerm, ResourceList, Str, Taint, Toleration};
 
 /// The label that names a Node, and the lowest level that a Topology can have.
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// What a Pod is bound to while the cluster has no Nodes.
+pub const NO_NODE: &str = "node";
 
 record! {
     pub struct NodeSpec {
@@ -33,10 +35,19 @@ impl Node {
         selector.iter().all(|(key, value)| self.meta.labels.get(&key) == Some(value))
     }
 
+    /// What assignments call it.
+    pub fn hostname(&self) -> Str {
+        self.meta.labels.get(HOSTNAME).copied().unwrap_or(self.meta.name)
+    }
+
+    /// The taints that keep Pods off it.
+    pub fn scheduling_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.spec.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule")
+    }
+
     /// The first taint that keeps a Pod with these tolerations from being placed on it.
     pub fn untolerated_taint(&self, tolerations: &[Toleration]) -> Option<&Taint> {
-        let mut taints = self.spec.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
-        taints.find(|taint| !tolerations.iter().any(|toleration| toleration.tolerates(taint, true)))
+        self.scheduling_taints().find(|taint| !tolerations.iter().any(|toleration| toleration.tolerates(taint, true)))
     }
 }
 

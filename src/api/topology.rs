@@ -1,8 +1,6 @@
 //! Kueue's Topology, what a pod set asks of one, and where its Pods are assigned.
 
-#![allow(dead_code)]
-
-use super::{HOSTNAME, List, PodSetAssignment, Str, Topology, Workload};
+use super::{HOSTNAME, List, Pod, PodSet, PodSetAssignment, Str, Topology, Workload};
 
 /// The scheduling gate that holds a Pod until it has been given its domain.
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
@@ -13,6 +11,8 @@ pub const SLICE_TOPOLOGY: &str = "kueue.x-k8s.io/podset-slice-required-topology"
 pub const SLICE_SIZE: &str = "kueue.x-k8s.io/podset-slice-size";
 pub const SLICE_CONSTRAINTS: &str = "kueue.x-k8s.io/podset-slice-required-topology-constraints";
 pub const POD_SET_GROUP: &str = "kueue.x-k8s.io/podset-group-name";
+/// The index of a pod set's first Pod, if that is not zero.
+pub const POD_INDEX_OFFSET: &str = "kueue.x-k8s.io/pod-index-offset";
 
 record! {
     pub struct TopologySpec {
@@ -104,7 +104,27 @@ impl TopologyAssignment {
     }
 }
 
+impl Pod {
+    /// `IsTAS`: whether its room is counted by its Workload's assignment, and not by the Node that it is bound to.
+    pub fn is_topology_aware(&self) -> bool {
+        let keys = [REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, UNCONSTRAINED_TOPOLOGY, SLICE_TOPOLOGY, SLICE_CONSTRAINTS];
+        self.meta.annotations.keys().any(|key| keys.contains(&key.as_str()))
+    }
+}
+
+impl PodSet {
+    pub fn group_name(&self) -> Option<Str> {
+        self.topology_request.as_ref()?.pod_set_group_name
+    }
+}
+
 impl Workload {
+    /// The hosts that its admission gives Pods, once for each pod set.
+    pub fn assigned_hosts(&self) -> impl Iterator<Item = Str> {
+        let hosts = self.topology_assignments().flat_map(|(_, assignment)| assignment.hosts());
+        hosts.filter(|host| host.count > 0).map(DomainAssignment::name)
+    }
+
     /// Each pod set that its admission assigns to domains.
     pub fn topology_assignments(&self) -> impl Iterator<Item = (&PodSetAssignment, &TopologyAssignment)> {
         let pod_sets = self.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);

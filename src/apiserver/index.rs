@@ -1,6 +1,6 @@
 //! The indexes that let a step find related objects without scanning.
 
-use crate::api::{Key, Object, POD_GROUP_NAME, Str, Typed};
+use crate::api::{HOSTNAME, Key, NO_NODE, Object, POD_GROUP_NAME, Str, Typed, WORKLOAD};
 
 /// A set of objects of one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +15,12 @@ pub enum Index {
     LocalQueue(Str, Str),
     /// LocalQueues that point to this ClusterQueue, and Workloads with an admission in it.
     ClusterQueue(Str),
+    /// Nodes with this hostname, Workloads that are assigned to it, and topology-aware Pods that select it.
+    Host(Str),
+    /// Pods that are bound to this Node.
+    Node(Str),
+    /// Topology-aware Pods of a namespace and a Workload's name.
+    Workload(Str, Str),
 }
 
 impl Index {
@@ -22,7 +28,27 @@ impl Index {
     pub(super) fn of(object: &Object) -> impl Iterator<Item = Self> {
         let meta = object.meta();
         let owners = meta.owner_references.iter().map(|owner| Self::Owner(owner.key(meta.namespace)));
-        owners.chain(Self::by_content(object).into_iter().flatten())
+        owners.chain(Self::by_content(object).into_iter().flatten()).chain(Self::by_place(object))
+    }
+
+    /// This allocates nothing in a cluster without Nodes.
+    fn by_place(object: &Object) -> Vec<Self> {
+        match object {
+            Object::Node(node) => vec![Self::Host(node.hostname())],
+            Object::Workload(workload) => workload.assigned_hosts().map(Self::Host).collect(),
+            Object::Pod(pod) => {
+                let bound = Some(pod.spec.node_name).filter(|node| !node.is_empty() && *node != NO_NODE);
+                let mut sets = Vec::from_iter(bound.map(Self::Node));
+                if pod.is_topology_aware() {
+                    sets.extend(pod.spec.node_selector.get(HOSTNAME).map(|host| Self::Host(*host)));
+                    sets.extend(
+                        pod.meta.annotations.get(WORKLOAD).map(|name| Self::Workload(pod.meta.namespace, *name)),
+                    );
+                }
+                sets
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn by_content(object: &Object) -> [Option<Self>; 2] {
@@ -52,6 +78,7 @@ impl Index {
                 .owner_references
                 .iter()
                 .any(|owner| owner.name == key.name && owner.kind == key.kind.name()),
+            Self::Host(_) | Self::Node(_) | Self::Workload(..) => Self::by_place(object).contains(&self),
             _ => Self::by_content(object).contains(&Some(self)),
         }
     }
@@ -59,7 +86,9 @@ impl Index {
     /// Whether two versions are in the same sets, which is true of most writes.
     pub(super) fn same(old: Option<&Object>, new: Option<&Object>) -> bool {
         old.zip(new).is_some_and(|(old, new)| {
-            old.meta().owner_references == new.meta().owner_references && Self::by_content(old) == Self::by_content(new)
+            old.meta().owner_references == new.meta().owner_references
+                && Self::by_content(old) == Self::by_content(new)
+                && Self::by_place(old) == Self::by_place(new)
         })
     }
 }

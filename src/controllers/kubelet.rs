@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::placement::{Binder, NO_NODE, Placement, takes_room};
+use super::placement::{Binder, Placement, takes_room};
 use crate::{
     api::{
-        Condition, ContainerState, ContainerStatus, Job, Key, Kind, Lookup, Node, Object, Phase, Pod, Running, Stamp,
-        Str, Terminated, Time, Typed,
+        Condition, ContainerState, ContainerStatus, Job, Key, Kind, Lookup, NO_NODE, Node, Object, Phase, Pod, Running,
+        Stamp, Str, Terminated, Time, Typed,
     },
     apiserver::{DeleteOptions, Error, Lock, Part, Read, Reason},
     releases::{Component, Release, Version},

@@ -34,17 +34,17 @@ pub fn configured_gates(component: Component, config: Option<&Value>) -> Result<
     if component == Component::Kueue { kueue::configured_gates(config) } else { Ok(Vec::new()) }
 }
 
-/// Builds what a release of a component runs, from its `config`. `jobs` are the kinds of job, besides Job, that the
-/// cluster has.
+/// Builds what a release of a component runs, from its `config`. `kinds` are the optional kinds that the cluster has:
+/// kinds of job besides Job, and Topology.
 pub fn program(
     release: Release,
     config: Option<&Value>,
-    jobs: &[Kind],
+    kinds: &[Kind],
     warnings: &mut ConfigWarnings,
 ) -> Result<Program, String> {
     match release.component {
         Component::ControllerManager => manager::program(release, config, warnings),
-        Component::Kueue => kueue::program(release, config, jobs, warnings),
+        Component::Kueue => kueue::program(release, config, kinds, warnings),
         Component::JobSet => jobset::program(release, config, warnings),
         Component::MpiOperator => mpi::program(release, config, warnings),
         component => {

@@ -5,12 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use crate::{
-    api::{Key, Lookup, Node, Pod, PodSpec, Shared, Str, digest},
+    api::{Key, Lookup, NO_NODE, Node, Pod, PodSpec, Shared, Str, digest},
     apiserver::pod_totals,
 };
-
-/// What a Pod is bound to while the cluster has no Nodes.
-pub const NO_NODE: &str = "node";
 
 /// Which of the Nodes that can take a Pod gets it. A tie goes to the first by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -196,7 +196,11 @@ impl fmt::Display for Cause {
                 write!(f, "no Node is stored that has the labels of flavor {flavors} and of each level of its Topology")
             }
             Self::NoRoom { pod_set, shortages, if_empty } => {
-                let state = if *if_empty { "it would not fit even on empty Nodes" } else { "its quota is free, but no domain has room" };
+                let state = if *if_empty {
+                    "it would not fit even on empty Nodes"
+                } else {
+                    "its quota is free, but no domain has room"
+                };
                 write!(f, "{state}: the pod set {pod_set} needs {}", shortages.iter().format("; or "))
             }
             Self::NoQueue => f.write_str("Kueue manages it, but it names no queue"),

@@ -59,7 +59,17 @@ impl<'a> Queues<'a> {
         }
         charges.values_mut().for_each(|held| held.sort_by_key(|(_, amount)| Reverse(*amount)));
         let (supplies, heads, routes) = Default::default();
-        Self { cluster, store, tree: Tree::new(cluster), occupancy: Occupancy::of(store), charges, unready, supplies, heads, routes }
+        Self {
+            cluster,
+            store,
+            tree: Tree::new(cluster),
+            occupancy: Occupancy::of(store),
+            charges,
+            unready,
+            supplies,
+            heads,
+            routes,
+        }
     }
 
     pub fn cause(&mut self, workload: &Workload) -> Cause {

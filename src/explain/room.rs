@@ -40,7 +40,8 @@ pub fn cause(
         let groups = queue.spec.resource_groups.iter();
         let groups = groups.filter(|group| each.iter().any(|(resource, _)| group.covered_resources.contains(resource)));
         let suitable = groups.flat_map(|group| &group.flavors).map(|flavor| flavor.name).filter(|flavor| {
-            arithmetic::serves(cluster, queue, *flavor, set) && arithmetic::may_suit(&cluster.store, *flavor, &set.template.spec)
+            arithmetic::serves(cluster, queue, *flavor, set)
+                && arithmetic::may_suit(&cluster.store, *flavor, &set.template.spec)
         });
         let site = |flavor| occupancy.site(&cluster.store, arithmetic::topology_of(cluster, flavor).map(|_| flavor)?);
         let sites = suitable.map(site).collect::<Option<Vec<_>>>().filter(|sites| !sites.is_empty())?;

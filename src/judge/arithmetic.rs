@@ -1,13 +1,16 @@
 //! The part of the checker's arithmetic that needs only the stored objects, for explanations to share.
 
+pub use super::quota::{
+    fit::{
+        check_names, flavor_names, group_of, is_candidate, is_stopped, is_strict, least_count, local_queues, may_suit,
+        suits,
+    },
+    requests::readings,
+    tree::Tree,
+    usage::{QuotaAmount, QuotaSlot, accumulate, charges, is_charged, needed_count, queue_of},
+};
 pub use super::topology::{
     occupancy::{Amounts, Footprint, Occupancy, RoomClaim, alters_sites, holds_same_room},
     room::{SiteView, explicit_request, serves, topology_of},
     site::{LeafId, Site},
-};
-pub use super::quota::{
-    fit::{check_names, flavor_names, group_of, is_candidate, is_stopped, is_strict, least_count, local_queues, may_suit, suits},
-    requests::readings,
-    tree::Tree,
-    usage::{QuotaAmount, QuotaSlot, accumulate, charges, is_charged, needed_count, queue_of},
 };

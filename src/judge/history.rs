@@ -4,7 +4,10 @@ use super::{
     context::Knowledge,
     jobs::{family, tally::JobTallies, template::Requested},
     quota::usage,
-    topology::{occupancy, site::{Leaf, Site}},
+    topology::{
+        occupancy,
+        site::{Leaf, Site},
+    },
     writes::refusals::Refusals,
 };
 use crate::{
@@ -127,7 +130,8 @@ impl History {
         {
             self.recent.respecified.insert(exchange.key, ());
         }
-        if let [None, Some(node)] = [exchange.old(), exchange.new_version()].map(|it| it.and_then(occupancy::node_taken_by))
+        if let [None, Some(node)] =
+            [exchange.old(), exchange.new_version()].map(|it| it.and_then(occupancy::node_taken_by))
             && cluster.store.named::<Node>(node).is_some()
         {
             self.recent.touched_nodes.insert(node, ());

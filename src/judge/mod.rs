@@ -90,7 +90,9 @@ impl Bookkeeping {
         if held > 0 && !occupancy::holds_same_room(exchange.old(), exchange.new_version()) {
             self.changes.free_room(cluster.now());
         }
-        if let [Some(_), None] = [exchange.old(), exchange.new_version()].map(|it| it.and_then(occupancy::node_taken_by)) {
+        if let [Some(_), None] =
+            [exchange.old(), exchange.new_version()].map(|it| it.and_then(occupancy::node_taken_by))
+        {
             self.totals.last_vacancy = Some(cluster.now());
             self.changes.free_room(cluster.now() + VACANCY_LAG);
         }

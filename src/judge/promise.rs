@@ -27,7 +27,9 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
         "no-lost-update" => "No write undoes a change that its sender has not seen.",
         "identity-isolation" => "An object that takes a deleted one's name inherits nothing from it.",
         "status-is-truthful" => "A status reports only what has been true.",
-        "fitting-work-is-admitted" => "A Workload that fits its queue's quota, and a domain if it needs one, is admitted.",
+        "fitting-work-is-admitted" => {
+            "A Workload that fits its queue's quota, and a domain if it needs one, is admitted."
+        }
         "admitted-work-runs" => "A job that may run gets its Pods.",
         "eviction-completes" => "An evicted Workload stops and gives up its quota.",
         "unused-quota-is-released" => "A running job keeps no quota for Pods that it will never need again.",

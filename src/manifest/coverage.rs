@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Remark;
 use crate::{
     api::{Kind, Other, QUEUE_NAME, wire},
-    input::Weight,
+    input::{Warning, Weight},
     kinds,
 };
 
@@ -107,7 +107,13 @@ const BATCH_KINDS: [&str; 6] =
     ["RayCluster", "RayService", "LeaderWorkerSet", "AppWrapper", "SparkApplication", "Workflow"];
 
 fn not_modelled(feature: &str) -> String {
-    format!("asks for {feature}, which is not modelled")
+    let limit = if feature == TAS { " for this release of Kueue" } else { "" };
+    format!("asks for {feature}, which is not modelled{limit}")
+}
+
+/// Whether a warning says that of topology-aware scheduling. Only a plan knows if its release has that modelled.
+pub fn concerns_topology(warning: &Warning) -> bool {
+    warning.message.contains(&not_modelled(TAS))
 }
 
 /// Whether a value asks for nothing.

@@ -187,12 +187,13 @@ impl<'a> Cluster<'a> {
         let configured = controllers::configured_gates(component, config.as_ref()).map_err(refusal)?;
         let release = self.release(component, version, configured, is_overridden)?;
         let served = kinds::optional().filter(|it| self.members.contains_key(&it.operator));
-        let mut jobs = Vec::from_iter(served.map(|it| it.kind));
-        jobs.extend(
+        let mut in_use = Vec::from_iter(served.map(|it| it.kind));
+        in_use.extend(
             (component == Component::Kueue && has_queued_pods(self.scenario, config.as_ref())).then_some(Kind::Pod),
         );
+        in_use.extend((component == Component::Kueue && self.scenario.has_topologies).then_some(Kind::Topology));
         let mut warnings = Vec::new();
-        let mut program = controllers::program(release, config.as_ref(), &jobs, &mut warnings).map_err(refusal)?;
+        let mut program = controllers::program(release, config.as_ref(), &in_use, &mut warnings).map_err(refusal)?;
         warnings.into_iter().for_each(|(weight, message)| self.remark(component.name(), weight, message));
         if component == Component::ApiServer && (self.scenario.has_policies || !self.settings.policies.is_empty()) {
             controllers::policy::install(&mut program);

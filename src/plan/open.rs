@@ -29,6 +29,7 @@ pub struct Scenario {
     pub lines: Vec<Line>,
     pub rules: Vec<UserInvariant>,
     pub has_policies: bool,
+    pub has_topologies: bool,
     /// Those about `state`. Each step has its own.
     pub warnings: Vec<Warning>,
     /// It was saved in a witness, which nobody edits and which must go on opening, so its mistakes are only gaps.
@@ -66,7 +67,7 @@ impl Scenario {
         compiler.has_state = !state.is_empty();
         dump::review(&state, &mut compiler.warnings);
         let lines = compiler.lines(&file.steps, &source.steps())?;
-        let Compiler { read: files, warnings, has_policies, .. } = compiler;
+        let Compiler { read: files, warnings, has_policies, has_topologies, .. } = compiler;
         let rules =
             file.invariants.iter().map(|rule| UserInvariant::compile(rule, &source)).collect::<Result<_, _>>()?;
         let time = |text: &Option<String>, default| match text {
@@ -89,6 +90,7 @@ impl Scenario {
             lines,
             rules,
             has_policies,
+            has_topologies,
             warnings,
             is_in_witness: false,
             as_written: None,

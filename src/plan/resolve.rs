@@ -100,6 +100,7 @@ impl Plan {
         plan.step_limit = scenario.file.limits.steps.unwrap_or(plan.step_limit);
         plan.warnings.append(&mut cluster.warnings);
         plan.warnings.extend(super::review::all(&plan));
+        super::review::close_topology_gaps(&mut plan);
         if !scenario.is_in_witness {
             refuse_mistakes(&plan.warnings, &scenario.file.waive)?;
         }

@@ -8,7 +8,7 @@ use super::{
     target::{Pattern, Target},
 };
 use crate::{
-    api::{Key, Lookup, Object, Typed},
+    api::{Key, Kind, Lookup, Object, Typed},
     apiserver::{Body, DeleteOptions, Part},
     controllers::{kubelet, policy},
     events::Fault,
@@ -105,6 +105,7 @@ pub struct Compiler<'a> {
     pub made: Made,
     pub has_state: bool,
     pub has_policies: bool,
+    pub has_topologies: bool,
     applied: Lookup<Key, Object>,
     holds: Vec<String>,
 }
@@ -122,8 +123,8 @@ pub fn check(Document { object, file, line, .. }: &Document) -> Result<bool, Inp
 
 impl<'a> Compiler<'a> {
     pub fn new(source: &'a Source, files: &'a Files) -> Self {
-        let (read, warnings, made, has_state, has_policies, applied, holds) = Default::default();
-        Self { source, files, read, warnings, made, has_state, has_policies, applied, holds }
+        let (read, warnings, made, has_state, has_policies, has_topologies, applied, holds) = Default::default();
+        Self { source, files, read, warnings, made, has_state, has_policies, has_topologies, applied, holds }
     }
 
     /// `texts` has the source text of each step.
@@ -162,6 +163,7 @@ impl<'a> Compiler<'a> {
         }
         for document in &documents {
             self.has_policies |= check(document)?;
+            self.has_topologies |= document.object.kind() == Kind::Topology;
         }
         self.made.note(&documents);
         Ok(documents)

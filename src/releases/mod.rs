@@ -15,6 +15,7 @@ mod kueue_api;
 mod kueue_core;
 mod kueue_gates;
 mod kueue_jobs;
+mod kueue_tas;
 mod mpi;
 #[cfg(test)]
 mod properties;
@@ -31,6 +32,7 @@ pub use self::{
     kueue_core::KueueCore,
     kueue_gates::KueueGate,
     kueue_jobs::KueueJobs,
+    kueue_tas::KueueTas,
     mpi::MpiBehaviour,
     release::Release,
     routine_writes::Occasion,
@@ -38,8 +40,16 @@ pub use self::{
     version::{Range, Version},
 };
 
-const BEHAVIOURS: [&[Behaviour]; 7] =
-    [Api::ROWS, Kcm::ROWS, KueueApi::ROWS, KueueCore::ROWS, KueueJobs::ROWS, JobSetBehaviour::ROWS, MpiBehaviour::ROWS];
+const BEHAVIOURS: [&[Behaviour]; 8] = [
+    Api::ROWS,
+    Kcm::ROWS,
+    KueueApi::ROWS,
+    KueueCore::ROWS,
+    KueueJobs::ROWS,
+    KueueTas::ROWS,
+    JobSetBehaviour::ROWS,
+    MpiBehaviour::ROWS,
+];
 const GATES: [&[Gate]; 3] = [K8sGate::ROWS, KueueGate::ROWS, JobSetGate::ROWS];
 
 /// Every named behaviour, by component.

@@ -10,11 +10,11 @@ use tokio::{runtime::Handle, task::JoinHandle};
 
 use super::{clock::now, proxy::Proxy};
 use crate::{
-    api::{Key, Kind, Object, Pod, Str, Typed, Workload},
+    api::{Key, Kind, NO_NODE, Object, Pod, Str, Typed, Workload},
     apiserver::{Body, DeleteOptions, Edit, Lock, Part, Reason, Request},
     controllers::{
         kubelet::{self, Lifecycle, PodWait},
-        placement::{Binder, NO_NODE},
+        placement::Binder,
         runner::Runner,
     },
     events::{Actor, Exchange},
@@ -145,7 +145,8 @@ impl StandIns {
         };
         if let Some((due, object)) = delay.and_then(|delay| Instant::now().checked_add(delay)).zip(object) {
             let is_work = object.meta().is_deleting();
-            let handle = self.runtime.spawn(end_wait(self.runner, self.proxy.clone(), object, node.unwrap_or_default(), due));
+            let handle =
+                self.runtime.spawn(end_wait(self.runner, self.proxy.clone(), object, node.unwrap_or_default(), due));
             self.waits.insert(key, Task { due, is_work, handle });
         }
     }

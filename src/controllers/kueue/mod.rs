@@ -10,6 +10,7 @@ mod pace;
 mod queue;
 mod scheduler;
 mod state;
+mod tas;
 mod watchers;
 mod workload;
 
@@ -19,7 +20,7 @@ use serde_json::Value;
 use crate::{
     api::Kind,
     controllers::ConfigWarnings,
-    releases::{KueueCore, Release},
+    releases::{KueueCore, KueueGate, Release},
     runtime::{Informers, Program},
 };
 
@@ -27,10 +28,10 @@ use crate::{
 pub fn program(
     release: Release,
     config: Option<&Value>,
-    jobs: &[Kind],
+    kinds: &[Kind],
     warnings: &mut ConfigWarnings,
 ) -> Result<Program, String> {
-    let (config, remarks) = admission::configure(&release, config, jobs)?;
+    let (config, remarks) = admission::configure(&release, config, kinds)?;
     warnings.extend(remarks);
     let mut program = Program::new(release, config);
     program.beliefs = Some(beliefs::beliefs);
@@ -40,5 +41,9 @@ pub fn program(
     core::install(&mut program);
     scheduler::install(&mut program);
     jobs::install(&mut program);
+    // Their watch of every Pod would slow a run that can have no assignments.
+    if kinds.contains(&Kind::Topology) && program.release.has(KueueGate::TopologyAwareScheduling) {
+        tas::install(&mut program);
+    }
     Ok(program)
 }

@@ -113,9 +113,13 @@ impl Fixed {
         }
         for flavor in all().filter_map(ResourceFlavor::cast) {
             let mut topologies = all().filter_map(Topology::cast);
-            let Some(topology) = topologies.find(|it| Some(it.meta.name) == flavor.spec.topology_name) else { continue };
+            let Some(topology) = topologies.find(|it| Some(it.meta.name) == flavor.spec.topology_name) else {
+                continue;
+            };
             offerings.levels = topology.levels().iter().map(Str::to_string).collect();
-            offerings.nodes.extend(made_up_nodes(flavor, topology, &offerings.destinations).into_iter().filter(|_| nodes.is_empty()));
+            offerings.nodes.extend(
+                made_up_nodes(flavor, topology, &offerings.destinations).into_iter().filter(|_| nodes.is_empty()),
+            );
         }
         first.extend(offerings.nodes.clone());
         let labels = all().filter_map(ResourceFlavor::cast).flat_map(|flavor| flavor.spec.node_labels.iter());

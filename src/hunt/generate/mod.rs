@@ -168,7 +168,7 @@ fn has_cohort_objects(release: &Release) -> bool {
 }
 
 fn can_have_site(release: &Release) -> bool {
-    release.has(KueueGate::TopologyAwareScheduling) && release.has(KueueGate::TASValidateWorkloadSliceSize)
+    release.has(KueueGate::TopologyAwareScheduling) && release.has_modelled_topology()
 }
 
 fn can_be_elastic(release: &Release) -> bool {

@@ -39,7 +39,13 @@ pub fn node(name: &str, labels: Value, mut allocatable: Value) -> Value {
 /// A Topology, the flavors, and up to nine Nodes. A second flavor has Nodes of its own, shares the first one's, or has
 /// no Topology.
 pub fn setup(dice: &mut Dice, flavors: &[&str], resources: &[&str], offerings: &mut Offerings) -> Vec<Value> {
-    let levels = dice.pick(&[&[BLOCK, RACK, HOSTNAME][..], &[BLOCK, RACK, HOSTNAME], &[RACK, HOSTNAME], &[RACK, HOSTNAME], &[BLOCK, RACK]]);
+    let levels = dice.pick(&[
+        &[BLOCK, RACK, HOSTNAME][..],
+        &[BLOCK, RACK, HOSTNAME],
+        &[RACK, HOSTNAME],
+        &[RACK, HOSTNAME],
+        &[BLOCK, RACK],
+    ]);
     let spec = json!({"levels": Vec::from_iter(levels.iter().map(|level| json!({"nodeLabel": level})))});
     let mut objects = vec![with_spec(object(KUEUE, "Topology", "site"), spec)];
     let pools = &flavors[..if dice.has("flavors that share Nodes", 0.4) { 1 } else { flavors.len() }];
@@ -77,9 +83,13 @@ fn pod_metadata<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
 fn slices(dice: &mut Dice, levels: &[String], pods: i64) -> Vec<(&'static str, String)> {
     let sizes = Vec::from_iter((1..=pods).filter(|size| pods % size == 0));
     let size = if dice.uses("a short last slice", 0.1) { dice.number(1, pods) } else { dice.pick(&sizes) };
-    if levels.len() > 1 && dice.supports(|it| it.has(KueueGate::TASMultiLayerTopology)) && dice.uses("layers of slices", 0.4) {
+    if levels.len() > 1
+        && dice.supports(|it| it.has(KueueGate::TASMultiLayerTopology))
+        && dice.uses("layers of slices", 0.4)
+    {
         let inner = if size % 2 == 0 { 2 } else { 1 };
-        let layers = json!([{"topology": levels[levels.len() - 2], "size": size}, {"topology": levels.last(), "size": inner}]);
+        let layers =
+            json!([{"topology": levels[levels.len() - 2], "size": size}, {"topology": levels.last(), "size": inner}]);
         return vec![(SLICE_CONSTRAINTS, layers.to_string())];
     }
     vec![(SLICE_TOPOLOGY, dice.pick(levels)), (SLICE_SIZE, size.to_string())]
@@ -111,7 +121,8 @@ pub fn fail_node(dice: &mut Dice, offerings: &Offerings) -> Vec<CaseStep> {
     let node = dice.pick(&offerings.nodes);
     let target = format!("node/{}", node["metadata"]["name"].as_str().unwrap_or_default());
     let patch = |spec| CaseStep::Patch(target.clone(), json!({"spec": spec}));
-    let report = |is_ready| CaseStep::PatchStatus(target.clone(), json!({"status": {"conditions": readiness(is_ready)}}));
+    let report =
+        |is_ready| CaseStep::PatchStatus(target.clone(), json!({"status": {"conditions": readiness(is_ready)}}));
     let taint = json!({"key": "example.com/repair", "effect": dice.pick(&["NoSchedule", "NoExecute"])});
     let (there, back) = match dice.number(0, 5) {
         0 | 1 => (CaseStep::Delete(target.clone()), CaseStep::Create(vec![node])),

@@ -40,7 +40,8 @@ pub fn check_names(queue: &ClusterQueue) -> impl Iterator<Item = Str> {
 
 /// Whether a ClusterQueue has everything it refers to.
 pub fn is_open(view: &impl Read, queue: &ClusterQueue) -> bool {
-    let is_whole = |flavor: &ResourceFlavor| flavor.spec.topology_name.is_none_or(|it| view.named::<Topology>(it).is_some());
+    let is_whole =
+        |flavor: &ResourceFlavor| flavor.spec.topology_name.is_none_or(|it| view.named::<Topology>(it).is_some());
     let is_active = |check: &AdmissionCheck| check.status.conditions.is_true("Active");
     !queue.meta.is_deleting()
         && !is_stopped(queue.spec.stop_policy)

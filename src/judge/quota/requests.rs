@@ -63,7 +63,8 @@ pub fn on_node(store: &Store, namespace: Str, pod: &PodSpec) -> Option<Vec<Reque
 /// What a stored Pod asks for. It has been given its defaults.
 pub fn as_written(pod: &PodSpec) -> Vec<(Str, QuotaAmount)> {
     let (overhead, pod_level) = (&pod.overhead, PodLevel::Requests);
-    let reader = RequestReader { pod, ranges: &[], overhead, prefers_own_limit: true, pod_level, transforms_excluded: false };
+    let reader =
+        RequestReader { pod, ranges: &[], overhead, prefers_own_limit: true, pod_level, transforms_excluded: false };
     reader.read(&ResourceRules::default()).amounts
 }
 

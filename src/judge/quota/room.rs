@@ -65,8 +65,10 @@ impl<'a> QuotaPool<'a> {
         }
         let victims = self.victims(name, queue.spec.preemption.within_cluster_queue, workload);
         let own = ChargeSum::of_all(&victims);
-        let within = || place(&|slot, amount| self.fits_without(queue, &own, slot, amount)).filter(|_| has_room(&victims));
-        let reclaim = || place(&|slot, amount| self.fits_after_reclaim(queue, workload, slot, amount)).filter(|_| has_room(&[]));
+        let within =
+            || place(&|slot, amount| self.fits_without(queue, &own, slot, amount)).filter(|_| has_room(&victims));
+        let reclaim =
+            || place(&|slot, amount| self.fits_after_reclaim(queue, workload, slot, amount)).filter(|_| has_room(&[]));
         let demand = (own.count > 0).then(within).flatten().or_else(|| self.may_reclaim(queue).then(reclaim)?);
         demand.map(|demand| (WayIn::Preemption, demand))
     }
@@ -132,7 +134,9 @@ impl<'a> QuotaPool<'a> {
         let policy = queue.spec.preemption.reclaim_within_cohort;
         let left = |other: Str| match (totals.usage(other, slot), tree.nominal(other, slot)) {
             (usage, nominal) if other == name || usage <= nominal => usage,
-            (usage, nominal) => nominal.max(usage - ChargeSum::of_all(&self.victims(other, policy, preemptor)).of(slot)),
+            (usage, nominal) => {
+                nominal.max(usage - ChargeSum::of_all(&self.victims(other, policy, preemptor)).of(slot))
+            }
         };
         // In a deeper tree a borrower is out of reach while its cohort is not one, so all must be able to give way.
         let all_yield = || {

@@ -44,7 +44,8 @@ impl TestStage {
         let name = &format!("workload/{name}");
         let spec = self.get(name).to::<crate::api::Workload>().unwrap().spec.clone();
         let (count, hosts) = (spec.pod_sets[0].count, Vec::from_iter(hosts.split(' ')));
-        let domains = Vec::from_iter(hosts.chunk_by(|a, b| a == b).map(|it| json!({"values": [it[0]], "count": it.len()})));
+        let domains =
+            Vec::from_iter(hosts.chunk_by(|a, b| a == b).map(|it| json!({"values": [it[0]], "count": it.len()})));
         let set = json!({
             "name": "main", "count": count, "flavors": {"cpu": "default"}, "resourceUsage": {"cpu": count},
             "topologyAssignment": {"levels": [HOSTNAME], "domains": domains},
@@ -186,7 +187,8 @@ fn a_failed_node_is_given_up() {
     marked.settle().breaks(FAILED_NODES_ARE_REPLACED, "has marked it as unhealthy");
 
     let taint = json!({"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}});
-    for failing in [running.clone().set(USER, "node/a2", "Ready=False"), running.clone().patch(USER, "node/a2", taint)] {
+    for failing in [running.clone().set(USER, "node/a2", "Ready=False"), running.clone().patch(USER, "node/a2", taint)]
+    {
         failing.settle().keeps(FAILED_NODES_ARE_REPLACED);
         failing.phase("a-1", "Failed").settle().breaks(FAILED_NODES_ARE_REPLACED, "assigned to a2");
     }

@@ -69,10 +69,14 @@ fn unsuitable(cx: &CheckContext, site: &Site, old: &Workload, set: &PodSet, assi
             None => cx.past.recent.touched_nodes.is_empty().then_some("is no domain of its flavor")?,
             Some(leaf) if !cx.past.recent.knew_leaf(site, leaf) => return None,
             // An admission check may have given the Pods more tolerations.
-            Some(leaf) if site.has_hosts() && old.status.admission_checks.iter().all(|it| it.pod_set_updates.is_empty()) => {
+            Some(leaf)
+                if site.has_hosts() && old.status.admission_checks.iter().all(|it| it.pod_set_updates.is_empty()) =>
+            {
                 site.repels(&leaf.nodes[0], &set.template.spec)?
             }
-            Some(leaf) => leaf.schedulable().next().is_none().then_some("has no Node that is ready and not cordoned")?,
+            Some(leaf) => {
+                leaf.schedulable().next().is_none().then_some("has no Node that is ready and not cordoned")?
+            }
         };
         Some(("unsuitable domain", format!("is assigned to {}, which {why}", domain.values.iter().join("/"))))
     })
@@ -82,7 +86,8 @@ fn unsuitable(cx: &CheckContext, site: &Site, old: &Workload, set: &PodSet, assi
 fn apart(cx: &CheckContext, site: &Site, workload: &Workload, set: &PodSet) -> Flaw {
     let request = room::explicit_request(set)?;
     let domains_of = |is_wanted: &dyn Fn(&PodSet) -> bool| {
-        let sets = workload.topology_assignments().filter(|it| occupancy::pod_set(workload, it.0).is_some_and(is_wanted));
+        let sets =
+            workload.topology_assignments().filter(|it| occupancy::pod_set(workload, it.0).is_some_and(is_wanted));
         Vec::from_iter(sets.flat_map(|(_, assignment)| &assignment.domains))
     };
     let group = |set: &PodSet| set.topology_request.as_ref()?.pod_set_group_name;

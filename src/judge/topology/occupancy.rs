@@ -71,13 +71,12 @@ impl Footprint {
 }
 
 impl RoomClaim {
-    /// None unless the Workload is charged.
     pub fn all(store: &Store, workload: &Workload) -> Vec<Self> {
         let claim = |(assigned, assignment): (&PodSetAssignment, &TopologyAssignment)| {
             let each = Footprint::of(store, workload, pod_set(workload, assigned)?);
             Some(Self { flavor: topology_flavor(store, assigned)?, each, assignment: assignment.clone() })
         };
-        workload.topology_assignments().filter(|_| usage::is_charged(workload)).filter_map(claim).collect()
+        held_assignments(workload).filter_map(claim).collect()
     }
 
     /// Each leaf, with its number of Pods.
@@ -92,17 +91,23 @@ pub fn pod_set<'a>(workload: &'a Workload, assigned: &PodSetAssignment) -> Optio
 
 /// The flavor of a pod set that names a Topology.
 pub fn topology_flavor(store: &Store, assigned: &PodSetAssignment) -> Option<Str> {
-    let has_topology = |name: &Str| store.named(*name).is_some_and(|it: &ResourceFlavor| it.spec.topology_name.is_some());
+    let has_topology =
+        |name: &Str| store.named(*name).is_some_and(|it: &ResourceFlavor| it.spec.topology_name.is_some());
     assigned.flavors.iter().map(|(_, flavor)| *flavor).find(has_topology)
+}
+
+/// Those of a charged Workload's pod sets. One whose Pods have all succeeded needs no room, but nothing tells which
+/// domains a part of one has left.
+fn held_assignments(workload: &Workload) -> impl Iterator<Item = (&PodSetAssignment, &TopologyAssignment)> {
+    let is_done = |set| usage::needed_count(workload, set) == 0;
+    let charged = workload.topology_assignments().filter(|_| usage::is_charged(workload));
+    charged.filter(move |(assigned, _)| !pod_set(workload, assigned).is_some_and(is_done))
 }
 
 /// Whether two versions of a Workload hold the same room.
 pub fn holds_same_room(old: Option<&Workload>, new: Option<&Workload>) -> bool {
-    fn held(workload: Option<&Workload>) -> impl Iterator<Item = &TopologyAssignment> {
-        let charged = workload.into_iter().filter(|it| usage::is_charged(it));
-        charged.flat_map(Workload::topology_assignments).map(|(_, assignment)| assignment)
-    }
-    held(old).eq(held(new))
+    let [old, new] = [old, new].map(|it| it.into_iter().flat_map(held_assignments).map(|(_, assignment)| assignment));
+    old.eq(new)
 }
 
 /// The Node on which a Pod takes room that no assignment stands for.

@@ -23,7 +23,8 @@ pub fn of<'a>(cx: &CheckContext<'a>, workload: &'a Workload) -> Vec<(Str, &'a Po
         match member {
             Object::Pod(pod) if sets.len() == 1 => pods.push((sets[0].name, pod)),
             Object::Pod(pod) => pods.push((pod.meta.labels.value(POD_SET), pod)),
-            job => pods.extend(Family::of(cx, job).pods.into_iter().filter_map(|(at, pod)| Some((sets.get(at)?.name, pod)))),
+            job => pods
+                .extend(Family::of(cx, job).pods.into_iter().filter_map(|(at, pod)| Some((sets.get(at)?.name, pod)))),
         }
     }
     pods.retain(|(_, pod)| !pod.is_terminal());

@@ -59,8 +59,10 @@ pub fn serves(cluster: &Cluster, queue: &ClusterQueue, flavor: Str, set: &PodSet
 }
 
 fn has_levels(store: &Store, topology: Str, request: &TopologyRequest) -> bool {
-    let (levels, slices) = (store.named(topology).map(crate::api::Topology::levels).unwrap_or_default(), request.slices());
-    let asked = Vec::from_iter(request.required.or(request.preferred).into_iter().chain(slices.iter().map(|it| it.topology)));
+    let (levels, slices) =
+        (store.named(topology).map(crate::api::Topology::levels).unwrap_or_default(), request.slices());
+    let asked =
+        Vec::from_iter(request.required.or(request.preferred).into_iter().chain(slices.iter().map(|it| it.topology)));
     asked.iter().all(|level| levels.contains(level)) && (!asked.is_empty() || request.unconstrained == Some(true))
 }
 
@@ -115,7 +117,8 @@ impl<'a> SiteView<'a> {
 
     fn pods_in_leaf(&self, leaf: &Leaf, set: &PodSet, each: &Amounts) -> QuotaAmount {
         let pods_in = |left: &dyn Fn(Str) -> QuotaAmount| {
-            let counts = each.iter().map(|&(resource, amount)| (left(resource) - self.assigned(leaf, resource)) / amount);
+            let counts =
+                each.iter().map(|&(resource, amount)| (left(resource) - self.assigned(leaf, resource)) / amount);
             counts.min().unwrap_or(0).max(0)
         };
         let pooled = || pods_in(&|resource| leaf.schedulable().map(|node| self.left_on(node, resource)).sum());

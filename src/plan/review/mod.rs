@@ -6,7 +6,9 @@ mod pod_security;
 mod policies;
 mod rules;
 mod steps;
+mod topology;
 
+pub use self::topology::close_topology_gaps;
 use super::Plan;
 use crate::input::Warning;
 
@@ -18,6 +20,7 @@ pub fn all(plan: &Plan) -> Vec<Warning> {
         integrations::review(plan),
         pod_security::review(plan),
         nodes::review(plan),
+        topology::review(plan),
     ]
     .concat()
 }

@@ -154,7 +154,8 @@ impl Sheet {
         self.put("counts", Value::from_iter(items(&spec["podSets"]).map(|it| it["count"].clone())));
         self.put("clusterQueue", admission["clusterQueue"].clone());
         self.put("admitted", filled(items(&admission["podSetAssignments"]).map(assigned).collect()));
-        let placed = Vec::from_iter(items(&admission["podSetAssignments"]).map(|it| domains(&it["topologyAssignment"])));
+        let placed =
+            Vec::from_iter(items(&admission["podSetAssignments"]).map(|it| domains(&it["topologyAssignment"])));
         self.put("topology", placed.iter().any(is_set).then_some(placed));
         self.put("unhealthyNodes", filled(items(&status["unhealthyNodes"]).map(|it| it["name"].clone()).collect()));
         self.put("reclaimable", filled(reclaimable.into()));

@@ -17,7 +17,15 @@ mod tests;
 pub mod window;
 
 use self::{
-    causes::Causes, churn::Churn, jobs::Ledger, queueing::Queueing, quota::Quota, series::Series, site::{LevelUse, Sites}, site_map::SiteMap, window::Window,
+    causes::Causes,
+    churn::Churn,
+    jobs::Ledger,
+    queueing::Queueing,
+    quota::Quota,
+    series::Series,
+    site::{LevelUse, Sites},
+    site_map::SiteMap,
+    window::Window,
 };
 use crate::{
     api::Object,

@@ -128,7 +128,8 @@ impl Arrangement {
             let shared = leaf.path.iter().zip(previous).take_while(|(own, other)| own == other).count();
             domains[shared..].iter_mut().for_each(|level| level.push(Domain::default()));
             for domain in domains.iter_mut().filter_map(|level| level.last_mut()) {
-                leaf.resources().for_each(|it| *domain.capacity.entry(it).or_default() += units(it, leaf.allocatable(it)));
+                leaf.resources()
+                    .for_each(|it| *domain.capacity.entry(it).or_default() += units(it, leaf.allocatable(it)));
             }
             ancestors.insert(leaf.id, domains.iter().map(|level| level.len() - 1).collect());
             previous = &leaf.path;
@@ -141,13 +142,22 @@ impl Arrangement {
         for (level, domains) in self.domains.iter().enumerate() {
             let totals = totals.entry((self.flavor, level)).or_default();
             totals.domains.whole.push((at, sign * domains.len() as f64));
-            let sums = domains.iter().flat_map(|it| &it.capacity).map(|(name, it)| (*name, *it)).into_grouping_map().sum();
-            sums.into_iter().for_each(|(name, sum)| totals.resources.entry(name).or_default().whole.push((at, sign * sum)));
+            let sums =
+                domains.iter().flat_map(|it| &it.capacity).map(|(name, it)| (*name, *it)).into_grouping_map().sum();
+            sums.into_iter()
+                .for_each(|(name, sum)| totals.resources.entry(name).or_default().whole.push((at, sign * sum)));
         }
     }
 
-    fn assign(&mut self, totals: &mut BTreeMap<(Str, usize), LevelTotals>, claim: &RoomClaim, sign: QuotaAmount, at: f64) {
-        let places = Vec::from_iter(claim.leaves().filter_map(|(leaf, pods)| Some((self.ancestors.get(&leaf)?, sign * pods))));
+    fn assign(
+        &mut self,
+        totals: &mut BTreeMap<(Str, usize), LevelTotals>,
+        claim: &RoomClaim,
+        sign: QuotaAmount,
+        at: f64,
+    ) {
+        let places =
+            Vec::from_iter(claim.leaves().filter_map(|(leaf, pods)| Some((self.ancestors.get(&leaf)?, sign * pods))));
         for (level, domains) in self.domains.iter_mut().enumerate().filter(|_| !places.is_empty()) {
             let totals = totals.entry((self.flavor, level)).or_default();
             for (ancestors, pods) in &places {

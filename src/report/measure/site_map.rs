@@ -90,7 +90,8 @@ impl SiteMap {
         }
         for (flavor, site) in &mut self.sites {
             for (number, leaf) in &mut site.leaves {
-                let (was_serving, serves) = (leaf.turns.len() % 2 == 1, serving.get(&(*flavor, *number)) == Some(&true));
+                let (was_serving, serves) =
+                    (leaf.turns.len() % 2 == 1, serving.get(&(*flavor, *number)) == Some(&true));
                 leaf.turns.extend((was_serving != serves).then(|| round(at)));
             }
         }
@@ -107,7 +108,8 @@ impl SiteMap {
             return;
         }
         for claim in claims {
-            let each = claim.each.amounts.iter().map(|&(resource, amount)| (resource, units(resource, amount))).collect();
+            let each =
+                claim.each.amounts.iter().map(|&(resource, amount)| (resource, units(resource, amount))).collect();
             let places = claim.leaves().map(|(leaf, pods)| (number(&mut self.numbers, leaf), pods as u32)).collect();
             self.stays.push(Stay { job, from: at, to: None, each, places });
         }

@@ -41,7 +41,9 @@ impl Terminal {
             Block::Footnote(text) => format!("\n{}", self.wrapped("", &self.paint(&Tone::Faint.on(text)))),
             Block::Story(lines) => self.story(lines),
             Block::Table(table) => self.table(table),
-            Block::Plots(_) | Block::Site(_) | Block::Timeline(_) | Block::Summary(..) | Block::Entry(..) => String::new(),
+            Block::Plots(_) | Block::Site(_) | Block::Timeline(_) | Block::Summary(..) | Block::Entry(..) => {
+                String::new()
+            }
         }
     }
 

@@ -50,6 +50,15 @@ fn what_has_no_bearing_still_passes() {
 }
 
 #[test]
+fn a_topology_is_a_gap_only_before_the_releases_that_have_it_modelled() {
+    let flavor = object("kueue.x-k8s.io/v1beta2", "ResourceFlavor", "spec: {nodeLabels: {a: b}, topologyName: site}");
+    let scenario = running("", &flavor);
+    run(&scenario).exits(0);
+    assert_gap(&scenario.replace(r#""0.19""#, r#""0.18""#), "topologyName");
+    assert_gap(&running("", &format!(r#"{flavor} Upgrade("kueue", "0.18"),"#)), "topologyName");
+}
+
+#[test]
 fn a_deployment_matters_once_kueue_would_queue_its_pods_by_default() {
     let default = format!("{{{KUEUE}, kind: LocalQueue, metadata: {{name: default}}, spec: {{clusterQueue: main}}}}");
     assert_gap(&running("", &(create(&default) + &object("apps/v1", "Deployment", PODS))), "Deployment");

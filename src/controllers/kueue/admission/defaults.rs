@@ -3,7 +3,7 @@
 use crate::{
     api::{
         AdmissionCheck, AdmissionCheckRule, ClusterQueue, Cohort, FairSharing, FlavorQuotas, List, LocalQueue,
-        Quantity, Resource, ResourceFlavor, ResourceGroup, Rest, Shared, Str, Workload,
+        Quantity, Resource, ResourceFlavor, ResourceGroup, Rest, Shared, Str, Topology, Workload,
     },
     releases::{KueueApi, KueueCore, Release},
 };
@@ -124,6 +124,10 @@ pub fn cohort(release: &Release, cohort: &mut Cohort) {
 
 pub fn flavor(_: &Release, flavor: &mut ResourceFlavor) {
     edit(flavor, |spec| prune(&mut spec.rest, &[]));
+}
+
+pub fn topology(_: &Release, topology: &mut Topology) {
+    edit(topology, |spec| prune(&mut spec.rest, &[]));
 }
 
 pub fn admission_check(release: &Release, check: &mut AdmissionCheck) {

@@ -32,6 +32,7 @@ pub fn install(program: &mut Program) {
     crd(program, defaults::local_queue, queue_schema::local_queue);
     crd(program, defaults::cohort, queue_schema::cohort);
     crd(program, defaults::flavor, queue_schema::flavor);
+    crd(program, defaults::topology, queue_schema::topology);
     crd(program, defaults::admission_check, queue_schema::admission_check);
 
     program.webhook(Webhook::new("mworkload.kb.io", Stage::Mutate, workload_webhook::default).create_only());

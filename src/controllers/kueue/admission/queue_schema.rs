@@ -5,9 +5,10 @@
 use super::schema::Schema;
 use crate::{
     api::{
-        AdmissionCheck, ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue, QueueStatus, ResourceFlavor, ResourceGroup,
+        AdmissionCheck, ClusterQueue, ClusterQueueSpec, Cohort, HOSTNAME, LocalQueue, QueueStatus, ResourceFlavor,
+        ResourceGroup, Str, Topology,
     },
-    releases::{KueueApi, KueueCore},
+    releases::{KueueApi, KueueCore, KueueTas},
 };
 
 const STOP_POLICIES: [&str; 3] = ["None", "Hold", "HoldAndDrain"];
@@ -138,7 +139,7 @@ pub fn cohort(schema: &mut Schema, old: Option<&Cohort>, new: &Cohort) {
     }
 }
 
-pub fn flavor(schema: &mut Schema, _: Option<&ResourceFlavor>, new: &ResourceFlavor) {
+pub fn flavor(schema: &mut Schema, old: Option<&ResourceFlavor>, new: &ResourceFlavor) {
     let spec = &new.spec;
     let has_nodes = spec.topology_name.is_none() || !spec.node_labels.is_empty();
     schema.rule(
@@ -147,10 +148,43 @@ pub fn flavor(schema: &mut Schema, _: Option<&ResourceFlavor>, new: &ResourceFla
         has_nodes,
         "no such key: nodeLabels evaluating rule: at least one nodeLabel is required when topology is set",
     );
+    if let Some(was) = old.map(|old| &old.spec).filter(|was| was.topology_name.is_some()) {
+        let is_editable = schema.release.has(KueueTas::TopologiesEditable);
+        let mut rule = |holds, message| schema.rule("spec", "object", holds, message);
+        rule(is_editable || was.node_labels == spec.node_labels, "nodeLabels are immutable when topologyName is set");
+        rule(is_editable || was.tolerations == spec.tolerations, "tolerations are immutable when topologyName is set");
+        rule(was.topology_name == spec.topology_name, "topologyName is immutable when topologyName is set");
+    }
+    schema.reference("spec.topologyName", spec.topology_name.unwrap_or_default());
     schema.size("spec.nodeLabels", spec.node_labels.len(), 0..=8);
     schema.size("spec.nodeTaints", spec.node_taints.len(), 0..=8);
     schema.effects("spec.nodeTaints", spec.node_taints.iter().map(|taint| taint.effect));
     schema.tolerations("spec.tolerations", &spec.tolerations);
+}
+
+pub fn topology(schema: &mut Schema, old: Option<&Topology>, new: &Topology) {
+    let (path, levels) = ("spec.levels", new.levels());
+    schema.required(path, !levels.is_empty());
+    schema.size(path, levels.len(), 0..=16);
+    for (at, label) in levels.iter().enumerate() {
+        schema.label_name(format_args!("{path}[{at}].nodeLabel"), *label);
+    }
+    let ends_with_hosts = |levels: &[Str]| levels.last().is_some_and(|level| *level == HOSTNAME);
+    match old.map(Topology::levels).filter(|was| *was != levels) {
+        Some(was) if schema.release.has(KueueTas::TopologiesEditable) => {
+            let why = "levels are mutable only when kubernetes.io/hostname is the lowest level both before and after the change";
+            schema.rule(path, "array", ends_with_hosts(&was) && ends_with_hosts(&levels), why);
+        }
+        was => schema.rule(path, "array", was.is_none(), "field is immutable"),
+    }
+    schema.rule(
+        path,
+        "array",
+        levels.iter().enumerate().take(16).all(|(at, it)| !levels[..at].contains(it)),
+        "must be unique",
+    );
+    let why = "the kubernetes.io/hostname label can only be used at the lowest level of topology";
+    schema.rule(path, "array", ends_with_hosts(&levels) || levels.iter().all(|level| *level != HOSTNAME), why);
 }
 
 pub fn admission_check(schema: &mut Schema, old: Option<&AdmissionCheck>, new: &AdmissionCheck) {

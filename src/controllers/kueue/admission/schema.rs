@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     api::{Conditions, Key, Stamp, Str, Toleration},
-    apiserver::{Error, FieldErrors, syntax},
+    apiserver::{Error, FieldErrors, formats, syntax},
     releases::Release,
 };
 
@@ -112,6 +112,19 @@ impl<'a> Schema<'a> {
         self.length(&path, &name, 63);
         if name.len() <= 63 && !syntax::dns_label(&name).is_empty() {
             self.mismatch(path, name, LABEL);
+        }
+    }
+
+    /// The key of a label, which must be there.
+    pub fn label_name(&mut self, path: impl Display, key: Str) {
+        self.required(&path, !key.is_empty());
+        self.length(&path, &key, 316);
+        if !key.is_empty() && !formats::qualified_name(&key).is_empty() {
+            self.mismatch(
+                path,
+                key,
+                format_args!("({LABEL}(\\.{LABEL})*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])"),
+            );
         }
     }
 

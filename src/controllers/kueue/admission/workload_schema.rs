@@ -3,7 +3,7 @@
 use super::schema::Schema;
 use crate::{
     api::{Stamp, Workload, WorkloadSpec, WorkloadStatus},
-    releases::KueueApi,
+    releases::{KueueApi, KueueTas},
 };
 
 const ROOT: &str = "<nil>";
@@ -41,6 +41,12 @@ fn spec(schema: &mut Schema, spec: &WorkloadSpec) {
             format_args!("{path}.minCount"),
             pod_set.min_count,
             i32::from(!schema.release.has(KueueApi::ZeroMinCount)),
+        );
+        let request = pod_set.topology_request.as_ref().filter(|_| schema.release.has(KueueTas::SliceSizeInSchema));
+        schema.minimum(
+            format_args!("{path}.topologyRequest.podSetSliceSize"),
+            request.and_then(|it| it.pod_set_slice_size),
+            1,
         );
         let fits = pod_set.min_count.is_none_or(|least| least <= pod_set.count);
         schema.rule(path, "object", fits, "minCount should be positive and less or equal to count");

@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use super::queue_webhooks::{validate_resource_quantity, validate_tolerations};
 use crate::{
-    api::{PRIORITY_BOOST, PodSet, ReclaimablePods, Requirements, ResourceList, Str, Workload},
+    api::{
+        Admission, PRIORITY_BOOST, PodSet, ReclaimablePods, Requirements, ResourceList, Str, TopologyRequest, Workload,
+    },
     apiserver::{Error, FieldErrors, Reason, Review, syntax},
     controllers::kueue::{jobs::check_admission_gates, manager::NIL_DEREFERENCE},
     releases::{KueueApi, KueueGate, Release},
@@ -83,7 +85,12 @@ impl WorkloadValidator<'_> {
 
     fn validate_pod_sets(&mut self) {
         let pod_sets = &self.new.spec.pod_sets;
-        for (at, PodSet { template, .. }) in pod_sets.iter().enumerate() {
+        for (at, PodSet { template, topology_request, .. }) in pod_sets.iter().enumerate() {
+            if let Some(request) =
+                topology_request.as_ref().filter(|_| self.release.has(KueueGate::TASValidateWorkloadSliceSize))
+            {
+                self.validate_tas_slice_size(format_args!("spec.podSets[{at}].topologyRequest"), request);
+            }
             let (path, pod) = (format_args!("spec.podSets[{at}].template"), &template.spec);
             if self.release.has(KueueGate::WorkloadValidationForPodSetMetadata) {
                 let (path, errors) = (format_args!("{path}.metadata"), &mut self.errors);
@@ -105,6 +112,26 @@ impl WorkloadValidator<'_> {
         }
         if variable > 0 && self.is_elastic() && self.release.has(KueueApi::ElasticMinCountRefused) {
             self.errors.invalid("spec.podSets", variable, "partial admission and elastic job cannot be used together");
+        }
+    }
+
+    fn validate_tas_slice_size(&mut self, path: impl Display, request: &TopologyRequest) {
+        const POSITIVE: &str = "must be greater than 0";
+        let (at, errors) = (format_args!("{path}.podSetSliceSize"), &mut self.errors);
+        match (request.pod_set_slice_required_topology, request.pod_set_slice_size) {
+            (Some(_), None) => errors.required(at, "must be set when podSetSliceRequiredTopology is specified"),
+            (Some(_), Some(size @ ..=0)) => errors.invalid(at, size, POSITIVE),
+            (None, Some(_)) => errors.forbidden(at, "may not be set when podSetSliceRequiredTopology is not specified"),
+            _ => {}
+        }
+        for (at, layer) in
+            request.podset_slice_required_topology_constraints.iter().enumerate().filter(|it| it.1.size <= 0)
+        {
+            errors.invalid(
+                format_args!("{path}.podsetSliceRequiredTopologyConstraints[{at}].size"),
+                layer.size,
+                POSITIVE,
+            );
         }
     }
 
@@ -189,7 +216,9 @@ impl WorkloadValidator<'_> {
         if was.reclaimable_pods != is.reclaimable_pods && old.is_reserved() && self.new.is_reserved() {
             self.validate_reclaimable_pods_update(&was.reclaimable_pods);
         }
-        if was.admission.is_some() && is.admission.is_some() && was.admission != is.admission {
+        if let Some((was, is)) = was.admission.as_ref().zip(is.admission.as_ref()).filter(|(was, is)| was != is)
+            && self.fixed_part(was) != self.fixed_part(is)
+        {
             self.immutable("status.admission");
         }
         for (at, was) in was.admission_checks.iter().enumerate().filter(|(_, check)| check.state == "Ready") {
@@ -198,6 +227,17 @@ impl WorkloadValidator<'_> {
                 self.immutable(format_args!("status.admissionChecks[{at}].podSetUpdates"));
             }
         }
+    }
+
+    /// A second pass may move Pods to other domains.
+    fn fixed_part(&self, admission: &Admission) -> Admission {
+        let mut fixed = admission.clone();
+        for pod_set in
+            fixed.pod_set_assignments.iter_mut().filter(|_| self.release.has(KueueGate::TopologyAwareScheduling))
+        {
+            (pod_set.topology_assignment, pod_set.delayed_topology_request) = (None, None);
+        }
+        fixed
     }
 
     fn validate_immutable_pod_sets(&mut self, old: &[PodSet]) {

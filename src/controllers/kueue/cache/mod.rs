@@ -19,11 +19,14 @@ pub use self::{
     reserving_workloads::{ReservingWorkload, ReservingWorkloads, UsageTotals},
     tree::{NodeId, quotas},
 };
-use super::workload::{CheckRules, Info, Usage};
+use super::{
+    tas::{TasCache, TasSnapshot, TopologyUsage},
+    workload::{CheckRules, Info, Usage},
+};
 use crate::{
     api::{
-        ClusterQueue, ClusterQueueSpec, CohortSpec, Key, Kind, Lookup, ResourceFlavorSpec, Shared, Str, Typed,
-        Unhashed, Workload,
+        ClusterQueue, ClusterQueueSpec, CohortSpec, Key, Kind, List, Lookup, Node, ResourceFlavorSpec, Shared, Str,
+        Typed, Unhashed, Workload,
     },
     apiserver::{Index, Read},
     releases::{KueueCore, KueueGate, Release},
@@ -54,6 +57,7 @@ pub struct QuotaCache {
     cohorts: BTreeMap<Str, Shared<CohortSpec>>,
     departed: Vec<DepartedNode>,
     flavors: Lookup<Str, Shared<ResourceFlavorSpec>>,
+    tas: Shared<TasCache>,
     /// Whether each AdmissionCheck is active.
     checks: Lookup<Str, bool>,
     reserving_workloads: Unhashed<Lookup<Key, Shared<ReservingWorkload>>>,
@@ -83,6 +87,31 @@ impl QuotaCache {
 
     pub fn flavor(&self, name: Str) -> Option<&ResourceFlavorSpec> {
         self.flavors.get(&name).map(|flavor| &**flavor)
+    }
+
+    pub fn tas(&self) -> &TasCache {
+        &self.tas
+    }
+
+    pub fn change_tas<R>(&mut self, change: impl FnOnce(&mut TasCache) -> R) -> R {
+        self.is_stirred = true;
+        change(&mut self.tas)
+    }
+
+    pub fn tas_snapshot(&mut self, release: &Release) -> TasSnapshot {
+        TasCache::snapshot(&mut self.tas, release)
+    }
+
+    pub fn sync_node(&mut self, name: Str, node: Option<&Node>) {
+        self.is_stirred |= self.tas.sync_node(name, node);
+    }
+
+    /// Returns the flavors that name it.
+    pub fn set_topology(&mut self, name: Str, levels: Option<List<Str>>) -> Vec<Str> {
+        self.change_tas(|tas| tas.set_topology(name, levels));
+        let flavors = self.tas.flavors_of_topology(name);
+        flavors.iter().for_each(|flavor| _ = self.refresh_users(Key::cluster(Kind::ResourceFlavor, *flavor)));
+        flavors
     }
 
     pub fn reserving_workload(&self, key: Key) -> Option<&Shared<ReservingWorkload>> {
@@ -255,7 +284,7 @@ impl QuotaCache {
         }
         for reserving in self.queues.remove(&name).iter().flat_map(|queue| queue.reserving_workloads.iter()) {
             self.reserving_workloads.0.remove(&reserving.workload().key());
-            self.unready -= usize::from(!reserving.is_ready);
+            self.uncount(reserving);
         }
         self.forget_empty_cohorts();
         self.quota_changed();
@@ -334,11 +363,14 @@ impl QuotaCache {
             self.delete_workload(key);
             return false;
         };
-        let reserving = Shared::new(ReservingWorkload::new(Info::new(cache, workload), name));
+        let info = Info::new(cache, workload);
+        let room = TopologyUsage::of(cache, &info);
+        let reserving = Shared::new(ReservingWorkload::new(info, name, room));
         let was_stirred = self.is_stirred;
         let old = self.delete_workload(key);
-        let is_alike =
-            old.is_some_and(|old| (old.queue, old.rank, &old.usage) == (name, reserving.rank, &reserving.usage));
+        let is_alike = old.is_some_and(|old| {
+            (old.queue, old.rank, &old.usage) == (name, reserving.rank, &reserving.usage) && old.room == reserving.room
+        });
         self.is_stirred = was_stirred || !is_alike;
         if let Some(ledger) = &mut self.ledger.0 {
             let node = ledger.tree.queues.get(&name).copied();
@@ -348,6 +380,9 @@ impl QuotaCache {
             }
         }
         self.unready += usize::from(!reserving.is_ready);
+        if !reserving.room.is_empty() {
+            self.tas.add_workload(key, reserving.room.clone());
+        }
         self.queues.get_mut(&name).into_iter().for_each(|queue| queue.reserving_workloads.insert(reserving.clone()));
         self.reserving_workloads.0.insert(key, reserving);
         true
@@ -363,9 +398,17 @@ impl QuotaCache {
         {
             ledger.remove_usage(node, &reserving.usage);
         }
-        self.unready -= usize::from(!reserving.is_ready);
+        self.uncount(&reserving);
         self.is_stirred = true;
         Some(reserving)
+    }
+
+    /// Takes a Workload out of the totals that span all queues.
+    fn uncount(&mut self, reserving: &ReservingWorkload) {
+        self.unready -= usize::from(!reserving.is_ready);
+        if !reserving.room.is_empty() {
+            self.tas.remove_workload(reserving.workload().key());
+        }
     }
 }
 

@@ -13,6 +13,7 @@ pub enum InactiveReason {
     CheckNotFound,
     CheckInactive,
     CohortCycle,
+    TopologyNotFound,
 }
 
 impl InactiveReason {
@@ -20,6 +21,7 @@ impl InactiveReason {
         match self {
             Self::Stopped => "Stopped",
             Self::FlavorNotFound => "FlavorNotFound",
+            Self::TopologyNotFound => "TopologyNotFound",
             _ if !is_detailed => "CheckNotFoundOrInactive",
             Self::CheckNotFound => "AdmissionCheckNotFound",
             Self::CheckInactive => "AdmissionCheckInactive",
@@ -30,6 +32,9 @@ impl InactiveReason {
     fn describe(self, names: &str) -> String {
         match self {
             Self::Stopped => "is stopped".to_owned(),
+            Self::TopologyNotFound => {
+                Vec::from_iter(names.split(',').map(|it| format!("there is no Topology {it}"))).join(", ")
+            }
             Self::CohortCycle => format!("Cohort {names:?} has a cycle in hierarchy"),
             Self::FlavorNotFound => format!("references missing ResourceFlavor(s): {names}"),
             Self::CheckNotFound => format!("references missing AdmissionCheck(s): {names}"),
@@ -51,6 +56,9 @@ impl QuotaCache {
                 (_, Some(is_active)) => (!is_active).then_some(InactiveReason::CheckInactive),
             };
             found.extend(impediment.map(|impediment| (impediment, used.name)));
+            if let Some(topology) = self.tas.missing_topology(used.name).filter(|_| used.kind == Kind::ResourceFlavor) {
+                found.push((InactiveReason::TopologyNotFound, text!("{topology:?} for TAS flavor {:?}", used.name)));
+            }
         }
         found.sort_by_key(|&(impediment, name)| {
             (impediment, (impediment > InactiveReason::FlavorNotFound).then_some(name))

@@ -3,8 +3,11 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use crate::{
-    api::{Lookup, Shared, Stamp, Str, Unhashed, Workload},
-    controllers::kueue::workload::{Amount, Info, Usage},
+    api::{List, Lookup, Shared, Stamp, Str, Unhashed, Workload},
+    controllers::kueue::{
+        tas::TopologyUsage,
+        workload::{Amount, Info, Usage},
+    },
 };
 
 /// A Workload with a reservation, stored or only assumed.
@@ -13,6 +16,8 @@ pub struct ReservingWorkload {
     pub info: Info,
     pub queue: Str,
     pub usage: Usage,
+    /// What it holds of Nodes.
+    pub room: List<TopologyUsage>,
     pub rank: VictimRank,
     pub is_admitted: bool,
     pub is_ready: bool,
@@ -28,7 +33,7 @@ pub struct VictimRank {
 }
 
 impl ReservingWorkload {
-    pub fn new(info: Info, queue: Str) -> Self {
+    pub fn new(info: Info, queue: Str, room: List<TopologyUsage>) -> Self {
         let workload = &info.workload;
         let reserved = workload.status.conditions.find("QuotaReserved");
         let rank = VictimRank {
@@ -38,7 +43,7 @@ impl ReservingWorkload {
             uid: workload.meta.uid,
         };
         let (is_admitted, is_ready) = (workload.is_admitted(), workload.status.conditions.is_true("PodsReady"));
-        Self { usage: info.flavor_resource_usage(), info, queue, rank, is_admitted, is_ready }
+        Self { usage: info.flavor_resource_usage(), info, queue, room, rank, is_admitted, is_ready }
     }
 
     pub fn workload(&self) -> &Workload {

@@ -12,7 +12,7 @@ use crate::{
         state::{self, SharedState},
         watchers::UPDATES_BATCH_PERIOD,
     },
-    releases::KueueCore,
+    releases::{KueueCore, KueueGate},
     runtime::{Ctx, Local, Next, Program, WatchEvent},
 };
 
@@ -35,6 +35,10 @@ fn on_flavor(state: &mut SharedState, local: &mut Local, event: WatchEvent<Resou
     let key = event.object().key();
     if is_terminating(event) {
         return local.enqueue_request(key);
+    }
+    if event.object().spec.topology_name.is_some() && local.has(KueueGate::TopologyAwareScheduling) {
+        let spec = event.after().map(|flavor| flavor.spec.clone());
+        state.quota.change_tas(|tas| tas.set_flavor(key.name, spec, local.release()));
     }
     let mut woken = state.quota.set_flavor(key.name, event.after().map(|flavor| flavor.spec.clone()));
     match event {
@@ -70,7 +74,8 @@ fn wake_all(state: &mut SharedState, local: &mut Local, queues: Vec<Str>) {
     queues.into_iter().for_each(|name| notify_retry_inadmissible(state, local, name));
 }
 
-fn notify_users(state: &SharedState, local: &mut Local, used: Key) {
+/// Has the ClusterQueues that name an object reconciled.
+pub fn notify_users(state: &SharedState, local: &mut Local, used: Key) {
     let delay = if local.has(KueueCore::DependencyChangesBatched) { UPDATES_BATCH_PERIOD } else { Duration::ZERO };
     for name in state.quota.cluster_queues_using(used) {
         local.queue(CLUSTER_QUEUE_CONTROLLER).add_soon(Key::cluster(Kind::ClusterQueue, name), delay);

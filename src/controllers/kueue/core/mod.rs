@@ -12,6 +12,7 @@ mod unadmitted;
 mod workload;
 mod workload_events;
 
+pub use self::{dependencies::notify_users, requeuer::notify_retry_inadmissible};
 use crate::runtime::Program;
 
 pub fn install(program: &mut Program) {

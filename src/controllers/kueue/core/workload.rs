@@ -7,7 +7,7 @@ use crate::{
     controllers::kueue::{
         cache::is_stopped,
         manager::controller,
-        queue::local_queue_of,
+        queue::{SECOND_PASS_TIMERS, local_queue_of},
         state,
         workload::{
             CheckRules, Eviction, LifecycleStatus, StatusWriter, UnadmittedReason, adjust_resources, deactivated,
@@ -31,6 +31,7 @@ pub fn install(program: &mut Program) {
     let owners = kinds::job_kinds().chain([Kind::Pod]).filter(|_| checks_owners);
     owners.fold(builder, |builder, kind| builder.reads_metadata(kind));
     controller(program, workload_events::BACKOFF_TIMERS, Kind::Workload, workload_events::end_backoff);
+    controller(program, SECOND_PASS_TIMERS, Kind::Workload, workload_events::begin_second_pass);
 }
 
 fn checks_owners(release: &Release) -> bool {

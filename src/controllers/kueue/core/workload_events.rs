@@ -50,6 +50,9 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Wor
             state.queues.delete_workload(workload);
         }
     }
+    if let Some(workload) = event.after() {
+        state.queues.queue_second_pass_if_needed(local, workload, 0);
+    }
     notify_workload_update(state, local, event.before().unwrap_or(event.object()));
     if let WatchEvent::Updated { old, new } = event
         && old.spec.queue_name != new.spec.queue_name
@@ -84,6 +87,7 @@ fn on_update(state: &mut SharedState, local: &mut Local, old: &Workload, new: &W
         }
         (LifecycleStatus::QuotaReserved | LifecycleStatus::Admitted, LifecycleStatus::Pending) => {
             state.quota.delete_workload(new.key());
+            state.queues.second_pass.delete(new.key());
             match new.requeue_at().map(|at| at.time() - local.now()).filter(|backoff| !backoff.is_zero()) {
                 None => enqueue(state, local, new),
                 Some(_) if local.has(KueueCore::DelayedCheckRetries) => {}
@@ -153,6 +157,11 @@ pub async fn end_backoff(cx: Ctx, key: Key) -> Result<Next, Error> {
     {
         state::effect(&cx, |state, local| enqueue(state, local, &workload));
     }
+    Ok(Next::Done)
+}
+
+pub async fn begin_second_pass(cx: Ctx, key: Key) -> Result<Next, Error> {
+    state::effect(&cx, |state, _| state.queues.queue_second_pass(key));
     Ok(Next::Done)
 }
 

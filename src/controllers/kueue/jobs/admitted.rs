@@ -8,9 +8,12 @@ use super::{
     unscheduled,
 };
 use crate::{
-    api::{Key, Kind, Meta, PodSet, PodSetAssignment, PodSpec, ResourceFlavor, Shared, Str, Workload},
+    api::{
+        Key, Kind, Meta, PodSet, PodSetAssignment, PodSpec, ResourceFlavor, Shared, Str, TopologyRequest,
+        UNCONSTRAINED_TOPOLOGY, Workload,
+    },
     apiserver::{Error, Read},
-    releases::{KueueGate, KueueJobs, Release},
+    releases::{KueueGate, KueueJobs, KueueTas, Release},
     runtime::{Ctx, View},
 };
 
@@ -59,6 +62,13 @@ fn from_assignment(view: &View, assignment: &PodSetAssignment, pod_set: &PodSet)
         tolerations_by_pointer: !view.has(KueueJobs::TolerationsComparedByValue),
         ..PodSetInfo::default()
     };
+    if assignment.topology_assignment.is_some() && view.has(KueueGate::TopologyAwareScheduling) {
+        info.has_topology_gate = true;
+        // Without one of the three annotations, its Pods would be counted a second time as having no assignment.
+        if !pod_set.topology_request.as_deref().is_some_and(names_mode) {
+            info.annotations.insert(UNCONSTRAINED_TOPOLOGY, "true");
+        }
+    }
     let mut names: Vec<Str> = assignment.flavors.iter().map(|(_, flavor)| *flavor).collect();
     names.sort_unstable();
     names.dedup();
@@ -71,6 +81,10 @@ fn from_assignment(view: &View, assignment: &PodSetAssignment, pod_set: &PodSet)
         }
     }
     Ok(info)
+}
+
+fn names_mode(request: &TopologyRequest) -> bool {
+    request.required.or(request.preferred).is_some() || request.unconstrained.is_some()
 }
 
 /// Adds the labels and annotations by which a Pod is traced to its Workload and queues.
@@ -113,11 +127,13 @@ pub fn equivalent_to_workload(cx: &Ctx, job: &Meta, suspended: bool, pod_sets: &
     }
     let is_admitted = workload.is_admitted();
     let ignores_count = is_admitted && !suspended && !cx.has(KueueJobs::ResizeRestartsJob);
+    let compares_topology = cx.has(KueueTas::TopologyRequestsCompared) && cx.has(KueueGate::TopologyAwareScheduling);
     let equals = |others: &[PodSet]| {
         let same = |(a, b): (&PodSet, &PodSet)| {
             let (x, y) = (&a.template.spec, &b.template.spec);
             (ignores_count || a.count == b.count)
                 && a.min_count == b.min_count
+                && (!compares_topology || same_topology(a, b))
                 && same_containers(x, y, cx.release())
                 && (is_admitted || x.tolerations == y.tolerations)
         };
@@ -132,6 +148,24 @@ pub fn equivalent_to_workload(cx: &Ctx, job: &Meta, suspended: bool, pod_sets: &
         Some(running) => equals(&running) || (suspended && equals(plain)),
         None => equals(plain),
     }
+}
+
+/// The annotation that a start adds to a job is no difference.
+fn same_topology(of_job: &PodSet, of_workload: &PodSet) -> bool {
+    let [job, workload] = [of_job, of_workload].map(|it| it.topology_request.as_deref().filter(|it| it.is_explicit()));
+    let heeds_unconstrained = workload.is_some_and(names_mode);
+    let essence = |request: Option<&TopologyRequest>| {
+        request.map_or_else(Default::default, |it| {
+            (
+                it.required,
+                it.preferred,
+                it.unconstrained.filter(|_| heeds_unconstrained),
+                it.pod_set_group_name,
+                it.slices(),
+            )
+        })
+    };
+    essence(job) == essence(workload)
 }
 
 /// A difference in a field that Kueue does not know is no difference to it.

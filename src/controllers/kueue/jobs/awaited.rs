@@ -15,6 +15,7 @@ use crate::{
 pub enum Awaited {
     Finalized,
     Ungated,
+    SentToDomain,
 }
 
 /// Each entry is a write, the key of a Pod group or a chain of slices, and a Pod's UID.
@@ -66,12 +67,12 @@ pub async fn parallelize_until<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Po
     outcome
 }
 
-/// What the Pod reconciler and the elastic ungater are waiting for.
+/// What the Pod reconciler and the ungaters are waiting for.
 pub fn beliefs(view: &View) -> impl Iterator<Item = ReportedMemory> {
     view.memory::<PodExpectations>().into_iter().flat_map(|all| &all.0).map(|&(write, object, _)| {
         let what = match write {
             Awaited::Finalized => "the removal of a Pod's finalizer",
-            Awaited::Ungated => "the ungating of a Pod",
+            Awaited::Ungated | Awaited::SentToDomain => "the ungating of a Pod",
         };
         ReportedMemory::Awaiting { object, what }
     })

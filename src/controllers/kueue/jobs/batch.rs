@@ -1,13 +1,15 @@
 //! The batch/Job integration: Kueue's `jobs/job` package.
 
+use std::sync::LazyLock;
+
 use super::{
     generic::{GenericJob, JobEnding, StopOrder},
     marks::{self, is_true},
     podset::{BadPodSets, PodSetInfo},
-    webhook,
+    topology_request, webhook,
 };
 use crate::{
-    api::{Job, PodSet, ReclaimablePods, Str, Typed},
+    api::{Job, PodSet, ReclaimablePods, Shared, Str, TopologyRequest, Typed},
     apiserver::{Error, FieldErrors, Part},
     releases::{KueueGate, KueueJobs, Release},
     runtime::{Ctx, View},
@@ -22,6 +24,9 @@ pub const MAIN_POD_SET: &str = "main";
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 /// The template labels that the API server adds, and that must survive a restore.
 const GENERATED_LABELS: [&str; 4] = ["job-name", "controller-uid", JOB_NAME, "batch.kubernetes.io/controller-uid"];
+
+pub static RANKS: LazyLock<Shared<TopologyRequest>> =
+    LazyLock::new(|| topology_request::indexed_by("batch.kubernetes.io/job-completion-index"));
 
 impl GenericJob for Job {
     const CONTROLLER: &'static str = "job";
@@ -72,7 +77,8 @@ impl GenericJob for Job {
             template.meta.labels.remove(label);
         }
         let (count, min_count) = (self.spec.pod_count(), min_pods_count(self));
-        vec![PodSet { name: MAIN_POD_SET.into(), template, count, min_count, ..PodSet::default() }]
+        let topology_request = topology_request::build(&template.meta.annotations, &RANKS, release);
+        vec![PodSet { name: MAIN_POD_SET.into(), template, count, min_count, topology_request, ..PodSet::default() }]
     }
 
     fn run_with_pod_sets_info(&mut self, infos: &[PodSetInfo], release: &Release) -> Result<(), BadPodSets> {

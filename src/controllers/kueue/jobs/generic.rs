@@ -98,6 +98,9 @@ pub trait GenericJob: OfKind {
         Ok(())
     }
 
+    /// What the mutating webhook does for this kind alone.
+    fn apply_own_defaults(&mut self, _release: &Release) {}
+
     /// The validating webhook's rules for this kind alone.
     fn validate(_view: &View, _old: Option<&Self>, _new: &Self, _errors: &mut FieldErrors) {}
 }

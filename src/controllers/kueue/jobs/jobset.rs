@@ -1,12 +1,17 @@
 //! The JobSet integration: Kueue's `jobs/jobset` package.
 
 use super::{
+    batch::RANKS,
     generic::{GenericJob, JobEnding},
     podset::{BadPodSets, PodSetInfo},
+    topology_request::{self, is_mentioned},
+    webhook::topology::validate_pod_sets,
 };
 use crate::{
-    api::{JobSet, JobSetSpec, List, PodSet, ReclaimablePods, ReplicatedJob, Str},
+    api::{JobSet, JobSetSpec, List, PodSet, ReclaimablePods, ReplicatedJob, Shared, Str, TopologyRequest},
+    apiserver::FieldErrors,
     releases::{KueueJobs, Release},
+    runtime::View,
 };
 
 impl GenericJob for JobSet {
@@ -46,11 +51,16 @@ impl GenericJob for JobSet {
         ready == self.spec.replicated_jobs.iter().map(|replicated| i64::from(replicated.count())).sum::<i64>()
     }
 
-    fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
+    fn pod_sets(&self, release: &Release) -> Vec<PodSet> {
         let pod_set = |replicated: &ReplicatedJob| PodSet {
             name: new_pod_set_reference(replicated),
             template: replicated.template.spec.template.clone(),
             count: pods_of(replicated, replicated.count()),
+            topology_request: topology_request::build(
+                &replicated.template.spec.template.meta.annotations,
+                &ranks(replicated),
+                release,
+            ),
             ..PodSet::default()
         };
         self.spec.replicated_jobs.iter().map(pod_set).collect()
@@ -89,6 +99,21 @@ impl GenericJob for JobSet {
         };
         Some(self.spec.replicated_jobs.iter().filter_map(reclaimable).collect())
     }
+
+    fn validate(view: &View, _: Option<&Self>, new: &Self, errors: &mut FieldErrors) {
+        if new.spec.replicated_jobs.iter().any(|it| is_mentioned(&it.template.spec.template.meta.annotations)) {
+            let path = |at| format!("spec.replicatedJobs[{at}].template.spec.template.metadata");
+            validate_pod_sets(&new.pod_sets(view.release()), path, view.release(), errors);
+        }
+    }
+}
+
+/// A Pod's rank follows from the index of its Job and its own.
+fn ranks(replicated: &ReplicatedJob) -> Shared<TopologyRequest> {
+    let mut ranks = RANKS.clone();
+    (ranks.sub_group_index_label, ranks.sub_group_count) =
+        (Some("jobset.sigs.k8s.io/job-index".into()), Some(replicated.count()));
+    ranks
 }
 
 fn new_pod_set_reference(replicated: &ReplicatedJob) -> Str {

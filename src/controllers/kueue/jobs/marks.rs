@@ -1,5 +1,6 @@
 //! The labels and annotations with which a job of any kind instructs Kueue.
 
+pub use crate::api::{POD_SET, WORKLOAD};
 use crate::{
     api::{Labels, Meta, Pod, QUEUE_NAME, Str},
     releases::{KueueApi, KueueGate, KueueJobs, Release},
@@ -9,10 +10,6 @@ pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
 pub const MAX_EXEC_TIME: &str = "kueue.x-k8s.io/max-exec-time-seconds";
 pub const PREBUILT_WORKLOAD: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 pub const ELASTIC_JOB: &str = "kueue.x-k8s.io/elastic-job";
-/// On a started template: the pod set's name.
-pub const POD_SET: &str = "kueue.x-k8s.io/podset";
-/// On a started template: the Workload's name.
-pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 /// On a slice and its Pods: the name of the job's first slice.
 pub const SLICE_NAME: &str = "kueue.x-k8s.io/workload-slice-name";
 

@@ -10,7 +10,7 @@ mod build;
 mod composable;
 mod elastic;
 mod ensure;
-mod gates;
+pub mod gates;
 mod generic;
 mod jobset;
 mod known_fields;
@@ -24,11 +24,15 @@ mod reconciler;
 mod scope;
 mod status;
 mod timeouts;
+mod topology_request;
 mod unscheduled;
 mod webhook;
 
 use self::generic::GenericJob;
-pub use self::{awaited::beliefs, webhook::rules::check_admission_gates};
+pub use self::{
+    awaited::{Awaited, beliefs},
+    webhook::rules::check_admission_gates,
+};
 use crate::{
     api::{Job, Kind, KueueConfig, Typed, Workload},
     apiserver::{Index, Read},

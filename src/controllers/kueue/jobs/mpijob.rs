@@ -3,10 +3,14 @@
 use super::{
     generic::{GenericJob, JobEnding},
     podset::{BadPodSets, PodSetInfo},
+    topology_request::{self, is_mentioned},
+    webhook::topology::validate_pod_sets,
 };
 use crate::{
-    api::{MPI_LAUNCHER, MPI_WORKER, MPIJob, PodSet, ReplicaSpec, Str},
-    releases::{KueueJobs, Release},
+    api::{MPI_LAUNCHER, MPI_WORKER, MPIJob, POD_INDEX_OFFSET, POD_SET_GROUP, PodSet, ReplicaSpec, Str},
+    apiserver::FieldErrors,
+    releases::{KueueGate, KueueJobs, KueueTas, Release},
+    runtime::View,
 };
 
 /// The roles that the job has, each with its spec.
@@ -59,9 +63,11 @@ impl GenericJob for MPIJob {
         self.status.conditions.is_true("Running")
     }
 
-    fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
+    fn pod_sets(&self, release: &Release) -> Vec<PodSet> {
+        let ranks = topology_request::indexed_by("training.kubeflow.org/replica-index");
         let pod_set = |(role, spec): (&str, ReplicaSpec)| PodSet {
             name: role.to_lowercase().into(),
+            topology_request: topology_request::build(&spec.template.meta.annotations, &ranks, release),
             template: spec.template,
             count: spec.replicas.unwrap_or(1),
             ..PodSet::default()
@@ -95,4 +101,40 @@ impl GenericJob for MPIJob {
         let policy = self.spec.run_policy.scheduling_policy.as_ref();
         policy.map(|policy| policy.priority_class).filter(|class| !class.is_empty())
     }
+
+    fn apply_own_defaults(&mut self, release: &Release) {
+        if let Some(offset) = expected_worker_offset(self, release).filter(|offset| !offset.is_empty())
+            && let Some(mut worker) = self.spec.mpi_replica_specs.get(MPI_WORKER).cloned()
+        {
+            worker.template.meta.annotations.insert(POD_INDEX_OFFSET, offset);
+            self.spec.mpi_replica_specs.insert(MPI_WORKER, worker);
+        }
+    }
+
+    fn validate(view: &View, old: Option<&Self>, new: &Self, errors: &mut FieldErrors) {
+        let (release, specs) = (view.release(), &new.spec.mpi_replica_specs);
+        let path = |role| format!("spec.mpiReplicaSpecs[{role}].template.metadata");
+        if specs.iter().any(|(_, spec)| is_mentioned(&spec.template.meta.annotations)) {
+            let roles = ordered_replica_types(new);
+            validate_pod_sets(&new.pod_sets(release), |at| path(roles[at].0), release, errors);
+        }
+        let is_guarded = old.is_some() && release.has(KueueTas::IndexOffsetValidated);
+        if let Some((expected, worker)) =
+            expected_worker_offset(new, release).filter(|_| is_guarded).zip(specs.get(MPI_WORKER))
+        {
+            let offset = worker.template.meta.annotations.value(POD_INDEX_OFFSET);
+            if offset != expected {
+                let why = format_args!("must be {expected:?}, the value the defaulting webhook would set");
+                errors.invalid(format_args!("{}.annotations[{POD_INDEX_OFFSET}]", path(MPI_WORKER)), offset, why);
+            }
+        }
+    }
+}
+
+/// A launcher that also works has index zero. In a group the ungater allows for that by itself.
+fn expected_worker_offset(job: &MPIJob, release: &Release) -> Option<&'static str> {
+    let is_managed = release.has(KueueGate::TopologyAwareScheduling) && release.has(KueueTas::LauncherShiftsRanks);
+    let launcher = job.spec.mpi_replica_specs.get(MPI_LAUNCHER)?;
+    let offset = if launcher.template.meta.annotations.contains(POD_SET_GROUP) { "" } else { "1" };
+    (is_managed && job.spec.run_launcher_as_worker == Some(true)).then_some(offset)
 }

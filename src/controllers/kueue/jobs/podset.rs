@@ -2,8 +2,12 @@
 
 use std::fmt;
 
+use super::gates;
 use crate::{
-    api::{Labels, List, PodSet, PodSetUpdate, PodSpec, PodTemplate, SchedulingGate, Shared, Str, Toleration},
+    api::{
+        Labels, List, PodSet, PodSetUpdate, PodSpec, PodTemplate, SchedulingGate, Shared, Str, TOPOLOGY_GATE,
+        Toleration,
+    },
     releases::{KueueJobs, Release},
 };
 
@@ -18,6 +22,8 @@ pub struct PodSetInfo {
     pub tolerations: List<Toleration>,
     /// `None` leaves the gates as they are.
     pub scheduling_gates: Option<List<SchedulingGate>>,
+    /// Its Pods wait for the topology ungater.
+    pub has_topology_gate: bool,
     /// Annotations that replace a stale value in the template, where any other would conflict with it.
     pub overriding: &'static [&'static str],
     /// Whether tolerations are compared as `slices.Index` does, so that two with `tolerationSeconds` always differ.
@@ -119,6 +125,9 @@ impl PodSetInfo {
         }
         merged.merge(self)?;
         merged.write(labels, annotations, spec);
+        if self.has_topology_gate {
+            gates::add(spec, TOPOLOGY_GATE);
+        }
         Ok(())
     }
 

@@ -170,7 +170,7 @@ async fn evict(
         let requeues = match eviction.reason.as_str() {
             _ if is_single_pod && cx.has(KueueGate::SkipReassignmentForPodOwnedWorkloads) => false,
             "AdmissionCheck" => !cx.has(KueueCore::CheckEvictionBacksOff),
-            reason => reason == "Preempted",
+            reason => reason == "Preempted" || reason == "NodeFailures",
         };
         let writer = StatusWriter::of(cx);
         writer.set(workload, "Requeued", requeues, eviction.reason, eviction.message);

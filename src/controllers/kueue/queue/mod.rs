@@ -1,11 +1,12 @@
 //! The queue manager: which Workloads wait in which LocalQueue and ClusterQueue.
 
 mod cluster_queue;
+mod second_pass;
 
 use std::collections::BTreeSet;
 
-use self::cluster_queue::ClusterQueue;
-pub use self::cluster_queue::selects;
+use self::{cluster_queue::ClusterQueue, second_pass::SecondPassQueue};
+pub use self::{cluster_queue::selects, second_pass::SECOND_PASS_TIMERS};
 use super::workload::{Info, UnadmittedReason, adjust_resources, validate_resources};
 use crate::{
     api::{self, ClusterQueueSpec, Key, Kind, Lookup, Namespace, Shared, Str, Typed, Unhashed, Workload, text},
@@ -99,6 +100,8 @@ pub struct Head {
     pub pending: Shared<PendingWorkload>,
     /// It has had victims evicted, and waits for their quota.
     pub is_preemptor: bool,
+    /// `SecondPassIteration`. Zero for a Workload that holds no quota.
+    pub second_pass: u32,
 }
 
 /// What keeps a Workload out of a ClusterQueue whatever its quota: how it is requeued, and the message.
@@ -136,6 +139,7 @@ pub struct QueueManager {
     local_queues: Lookup<Key, Shared<LocalQueue>>,
     /// The ClusterQueues with a head, in the heap or in flight.
     live: BTreeSet<Str>,
+    pub second_pass: SecondPassQueue,
     /// Upstream would have signalled its condition variable, on which an idle scheduler waits.
     pub is_signalled: bool,
     /// Some ClusterQueue's head has changed.
@@ -245,6 +249,7 @@ impl QueueManager {
     }
 
     pub fn delete_workload(&mut self, workload: &Workload) {
+        self.second_pass.delete(workload.key());
         let Some(local) = self.local_queues.get_mut(&local_queue_of(workload)) else { return };
         let (key, name) = (workload.key(), local.cluster_queue);
         local.items.remove(&key);
@@ -257,21 +262,23 @@ impl QueueManager {
     }
 
     pub fn has_heads(&self, is_active: impl Fn(Str) -> bool) -> bool {
-        self.live
-            .iter()
-            .any(|name| is_active(*name) && self.cluster_queues.get(name).is_some_and(|queue| queue.has_head()))
+        self.second_pass.has_heads()
+            || self
+                .live
+                .iter()
+                .any(|name| is_active(*name) && self.cluster_queues.get(name).is_some_and(|queue| queue.has_head()))
     }
 
     /// Pops one Workload from each active ClusterQueue that has any.
     pub fn heads(&mut self, is_active: impl Fn(Str) -> bool) -> Vec<Head> {
-        let mut heads = Vec::new();
+        let mut heads = self.second_pass.take_all_ready();
         self.live.retain(|&name| {
             let Some(queue) = self.cluster_queues.get_mut(&name).filter(|_| is_active(name)) else { return true };
             let Some(head) = queue.pop() else { return false };
             self.local_queues
                 .get_mut(&local_queue_of(head.workload()))
                 .and_then(|local| local.items.remove(&head.key()));
-            heads.push(Head { queue: name, is_preemptor: queue.is_preemptor(&head), pending: head });
+            heads.push(Head { queue: name, is_preemptor: queue.is_preemptor(&head), pending: head, second_pass: 0 });
             true
         });
         heads
@@ -283,7 +290,12 @@ impl QueueManager {
         if let Some(local) = self.local_queues.get_mut(&local_queue_of(pending.workload())) {
             local.items.remove(&pending.key());
         }
-        Some(Head { queue: name, is_preemptor: self.cluster_queues.get(&name)?.is_preemptor(&pending), pending })
+        Some(Head {
+            queue: name,
+            is_preemptor: self.cluster_queues.get(&name)?.is_preemptor(&pending),
+            pending,
+            second_pass: 0,
+        })
     }
 
     pub fn requeue_workload(&mut self, cache: &Cache, head: &Head, reason: RequeueReason) -> RequeueResult {

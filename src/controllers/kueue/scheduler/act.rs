@@ -9,7 +9,10 @@ use crate::{
         queue::{Head, RequeueReason},
         state::{self, SharedState},
         watchers::notify_workload_update,
-        workload::{CheckRules, Eviction, Info, StatusWriter, UnadmittedReason, evict, finish, patch_admission_status},
+        workload::{
+            CheckRules, Eviction, Info, NODE_FAILURES, StatusWriter, UnadmittedReason, evict, finish,
+            patch_admission_status,
+        },
     },
     events::Note,
     releases::{KueueCore, KueueGate},
@@ -53,7 +56,20 @@ pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction,
         EntryAction::Preempt { victims, message } => {
             Some(issue_preemptions(cx, entry.head.pending.key(), victims, *message).await)
         }
+        EntryAction::Evict(message) => Some((evict_after_failed_replacement(cx, &entry.head, *message).await, true)),
         EntryAction::Requeue(..) | EntryAction::Assumed => None,
+    }
+}
+
+/// `handleFailedTASReplacement`.
+async fn evict_after_failed_replacement(cx: &Ctx, head: &Head, why: Str) -> EntryAction {
+    let workload = head.pending.workload();
+    let nodes = workload.unhealthy_node_names().join(",");
+    let message = text!("Workload was evicted as there was no replacement for unhealthy node(s): {nodes}");
+    let eviction = Eviction { reason: NODE_FAILURES, cause: Str::EMPTY, message };
+    match evict(cx, workload.clone(), eviction, Lock::Uid).await.map(drop).or_else(Error::ignore_not_found) {
+        Ok(()) => EntryAction::Assumed,
+        Err(_) => EntryAction::Requeue(RequeueReason::Invalid, Some((UnadmittedReason::PendingEvaluation, why))),
     }
 }
 
@@ -70,13 +86,16 @@ fn assume_workload(
     let (writer, mut reserved) =
         (StatusWriter { release: local.release(), now: local.now().stamp() }, head.pending.workload().clone());
     writer.set_quota_reservation(&mut reserved, admission.clone());
+    reserved.status.unhealthy_nodes = Default::default();
     let is_listed = |name: &Str| reserved.status.admission_checks.iter().any(|check| check.name == *name);
     if CheckRules(queue).admission_checks_for_workload(&reserved, local.release()).iter().all(is_listed) {
         writer.sync_admitted_condition(&mut reserved);
     }
     let is_assumed = state.quota.add_or_update_workload(local, reserved.clone());
     if is_assumed {
-        local.note(Note::Assumed { workload: head.pending.key() });
+        if head.second_pass == 0 {
+            local.note(Note::Assumed { workload: head.pending.key() });
+        }
         local.spawn(
             head.pending.key(),
             Assumption { head: head.clone(), reserved, replaces: replaces.clone(), warning },
@@ -111,6 +130,9 @@ async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces, warning
         state.quota.is_stirred |= forgets && state.forget_eviction(&reserved);
         local.now()
     });
+    if head.second_pass > 0 {
+        return;
+    }
     let queue = reserved.admitted_to().unwrap_or_default();
     let requeued_at = reserved.status.conditions.find("Requeued").map(|it| it.last_transition_time);
     let wait = (now - requeued_at.unwrap_or(reserved.meta.creation_timestamp).time()).as_secs_f64();
@@ -199,6 +221,13 @@ pub async fn requeue_and_update(
     reason: RequeueReason,
     shown: Option<(UnadmittedReason, Str)>,
 ) -> bool {
+    let is_queued_again = |state: &mut SharedState, local: &mut Local| {
+        state.queues.queue_second_pass_if_needed(local, head.pending.workload(), head.second_pass)
+    };
+    if head.second_pass > 0 && state::effect(cx, is_queued_again) {
+        cx.event(head.pending.key(), "SecondPassFailed", shown.map_or(Str::EMPTY, |(_, message)| message));
+        return false;
+    }
     let shown = shown.map(|(why, message)| (why.with_fallback("Pending", cx.release()), message));
     let (update, is_as_before) = state::effect(cx, |state, local| {
         let returned = state.queues.requeue_workload(local, head, reason);

@@ -1,5 +1,7 @@
 //! The flavor assigner, and the search for a size at which a Workload can be admitted.
 
+use std::ops::Range;
+
 use super::{
     assignment::{Assignment, FlavorAssignment, FlavorAssignmentMode, Obstacle, PodSetPlan},
     granular_mode::{FungibilityPolicy, GranularMode, PreemptionMode},
@@ -10,9 +12,9 @@ use crate::{
     api::{Key, Kind, PodSet, REPLACEMENT_FOR, ResourceGroup, Str},
     controllers::kueue::{
         cache::ReservingWorkload,
-        workload::{Amount, FlavorResource, PodSetResources, UnadmittedReason, Usage, to_int64},
+        workload::{Amount, FlavorResource, PodSetResources, UnadmittedReason, Usage, accumulate, to_int64},
     },
-    releases::{KueueCore, KueueGate},
+    releases::{KueueCore, KueueGate, KueueTas},
 };
 
 pub struct FlavorAssigner<'s, 'a> {
@@ -80,12 +82,13 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
             None => self.search_reduced_counts().ok_or(full),
         };
         match viable {
-            Ok((assignment, mut targets)) => {
+            Ok((mut assignment, mut targets)) => {
                 targets.extend(self.replaced.map(|reserving| PreemptionTarget {
                     reserving,
                     node: self.applicant.node,
                     reason: "",
                 }));
+                self.snapshot.place_after_preemption(self.applicant, &mut assignment, &targets);
                 (assignment, targets)
             }
             Err(full) => (full, Vec::new()),
@@ -101,7 +104,9 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
             FlavorAssignmentMode::Preempt => {
                 let (needs, requests) =
                     (assignment.flavor_resources_need_preemption(), self.total_requests_for(&assignment));
-                Some(self.snapshot.get_targets(self.applicant, &needs, &requests)).filter(|targets| !targets.is_empty())
+                let targets =
+                    self.snapshot.get_targets(self.applicant, &needs, &requests, &assignment.topology_requests);
+                Some(targets).filter(|targets| !targets.is_empty())
             }
         };
         (assignment, targets)
@@ -155,46 +160,97 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
     }
 
     fn assign_flavors(&mut self, counts: Option<&[i32]>) -> Assignment<'a> {
-        let mut assignment = Assignment::default();
-        for (at, full) in self.applicant.info.pod_sets.iter().enumerate() {
-            let count = counts.and_then(|counts| counts.get(at)).copied().unwrap_or(full.count);
-            let mut resources = full.clone().scaled_to(count);
-            if self.rg_by_resource("pods").is_some() {
-                resources.requests.retain(|(name, _)| *name != "pods");
-                resources.requests.push(("pods".into(), resources.count.into()));
+        let (mut assignment, info) = (Assignment::default(), self.applicant.info);
+        while assignment.pod_sets.len() < info.pod_sets.len() {
+            let members = self.group_at(assignment.pod_sets.len());
+            if info.workload.is_reserved() {
+                assignment.pod_sets.extend(members.map(|at| self.keep_flavors(at, counts)));
+                continue;
             }
-            let plan = self.assign_pod_set(at, resources, &mut assignment);
-            let by_difference = self.snapshot.has(KueueCore::SliceChargedByDifference);
-            let old = self.replaced.and_then(|reserving| reserving.info.pod_sets.get(at)).filter(|_| by_difference);
-            for FlavorAssignment { fr, .. } in &plan.choices {
-                assignment
-                    .usage
-                    .add(*fr, plan.resources.request(fr.resource) - old.map_or(0, |it| it.request(fr.resource)));
-            }
-            let has_failed = plan.choices.is_empty() && !plan.resources.requests.is_empty();
-            assignment.pod_sets.push(plan);
-            if has_failed {
+            self.assign_group(members.clone(), counts, &mut assignment);
+            let has_failed = |plan: &PodSetPlan| plan.choices.is_empty() && !plan.resources.requests.is_empty();
+            if assignment.pod_sets[members].iter().any(has_failed) {
                 break;
             }
         }
         if !self.snapshot.has(KueueCore::PodSetSumsSaturate) {
             assignment.usage = assignment.usage.map(|_, amount| to_int64(amount, false));
         }
-        self.demand_topology_of_flavorless_queue(&mut assignment);
+        self.snapshot.assign_topology(self.applicant, &mut assignment);
         assignment
     }
 
-    /// `isTASOnly` holds of a queue with no flavors. Older releases meet the same error, but have already cached that
-    /// the Workload fits.
-    fn demand_topology_of_flavorless_queue(&self, assignment: &mut Assignment) {
-        if self.applicant.spec.resource_groups.is_empty()
-            && self.snapshot.has(KueueGate::TopologyAwareScheduling)
-            && self.snapshot.has(KueueCore::FlavorlessQueueAdmitsNothing)
-            && assignment.representative_mode() == FlavorAssignmentMode::Fit
-        {
-            let with_pods = assignment.pod_sets.iter_mut().filter(|plan| plan.resources.count > 0);
-            with_pods.for_each(|plan| plan.obstacles.push(Obstacle::NoTasCacheInformation));
+    /// The pod sets from this one on that get their flavors together: a leader and its workers, or this one alone.
+    fn group_at(&self, first: usize) -> Range<usize> {
+        let info = self.applicant.info;
+        let name = |at: usize| info.workload.spec.pod_sets.get(at).and_then(PodSet::group_name);
+        let others =
+            (first + 1..info.pod_sets.len()).take_while(|at| name(first).is_some() && name(*at) == name(first));
+        first..first + 1 + others.count()
+    }
+
+    fn resources_of(&self, at: usize, counts: Option<&[i32]>) -> PodSetResources {
+        let full = &self.applicant.info.pod_sets[at];
+        let count = counts.and_then(|counts| counts.get(at)).copied().unwrap_or(full.count);
+        let mut resources = full.clone().scaled_to(count);
+        if self.rg_by_resource("pods").is_some() {
+            resources.requests.retain(|(name, _)| *name != "pods");
+            resources.requests.push(("pods".into(), resources.count.into()));
         }
+        resources
+    }
+
+    /// In a second pass, the flavors and their quota are the Workload's already.
+    fn keep_flavors(&self, at: usize, counts: Option<&[i32]>) -> PodSetPlan<'a> {
+        let resources = self.resources_of(at, counts);
+        let kept = |(resource, &flavor)| FlavorAssignment {
+            fr: FlavorResource { flavor, resource },
+            mode: FlavorAssignmentMode::Fit,
+            borrow_level: 0,
+            next_flavor: 0,
+        };
+        let mut placed = self.applicant.info.workload.topology_assignments();
+        let topology = placed.find(|(it, _)| it.name == resources.name).map(|(_, topology)| topology.clone());
+        let choices = resources.flavors.iter().map(kept).collect();
+        PodSetPlan { resources, choices, obstacles: Vec::new(), no_fit_reason: None, topology }
+    }
+
+    fn assign_group(&mut self, members: Range<usize>, counts: Option<&[i32]>, assignment: &mut Assignment<'a>) {
+        let mut total = self.resources_of(members.start, counts);
+        for other in members.clone().skip(1).map(|at| self.resources_of(at, counts)) {
+            total.count = total.count.saturating_add(other.count);
+            other.requests.into_iter().for_each(|(name, amount)| accumulate(&mut total.requests, name, amount));
+        }
+        let whole = self.assign_pod_set(members.start, total, assignment);
+        if members.len() == 1 {
+            return self.append(whole, assignment);
+        }
+        members.for_each(|at| {
+            self.append(self.resolve_pod_set_flavors(&whole, self.resources_of(at, counts)), assignment)
+        });
+    }
+
+    /// One member's part of a group's flavors. A leader that requests nothing still needs one with a Topology.
+    fn resolve_pod_set_flavors(&self, group: &PodSetPlan<'a>, resources: PodSetResources) -> PodSetPlan<'a> {
+        let is_own = |choice: &FlavorAssignment| match &resources.requests[..] {
+            [] => {
+                self.snapshot.tas.has_flavor(choice.fr.flavor) && self.snapshot.has(KueueTas::EmptyLeaderSharesFlavor)
+            }
+            requests => requests.iter().any(|(name, _)| *name == choice.fr.resource),
+        };
+        let choices = group.choices.iter().copied().filter(is_own).collect();
+        PodSetPlan { resources, choices, obstacles: group.obstacles.clone(), topology: None, ..*group }
+    }
+
+    fn append(&self, plan: PodSetPlan<'a>, assignment: &mut Assignment<'a>) {
+        let old = self.replaced.and_then(|reserving| reserving.info.pod_sets.get(assignment.pod_sets.len()));
+        let old = old.filter(|_| self.snapshot.has(KueueCore::SliceChargedByDifference));
+        for FlavorAssignment { fr, .. } in &plan.choices {
+            assignment
+                .usage
+                .add(*fr, plan.resources.request(fr.resource) - old.map_or(0, |it| it.request(fr.resource)));
+        }
+        assignment.pod_sets.push(plan);
     }
 
     fn assign_pod_set(
@@ -234,7 +290,13 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
             all.choices.extend(found.choices);
             all.obstacles.extend(found.obstacles);
         }
-        PodSetPlan { resources, choices: all.choices, obstacles: all.obstacles, no_fit_reason: all.no_fit_reason }
+        PodSetPlan {
+            resources,
+            choices: all.choices,
+            obstacles: all.obstacles,
+            no_fit_reason: all.no_fit_reason,
+            topology: None,
+        }
     }
 
     /// Whether a request for a resource that the queue does not cover is let through.
@@ -268,9 +330,10 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         let is_fungible = self.snapshot.has(KueueGate::FlavorFungibility);
         let resumed = self.next_flavors.iter().find(|it| (it.0, it.1) == (search.pod_set, resource));
         let (mut best, mut best_mode, mut obstacles, mut next) = (Vec::new(), GranularMode::WORST, Vec::new(), 0);
-        let nominated = self
-            .nominated
-            .and_then(|it| it.pod_sets.get(search.pod_set)?.choices.iter().find(|it| it.fr.resource == resource));
+        let nominated = self.nominated.and_then(|it| {
+            let members = it.pod_sets.get(self.group_at(search.pod_set))?;
+            members.iter().flat_map(|plan| &plan.choices).find(|it| it.fr.resource == resource)
+        });
         let flavors = search.group.flavors.iter().enumerate().skip(resumed.map_or(0, |it| it.2));
         let mut no_fit_reason = None;
         for (at, flavor) in flavors.filter(|(_, flavor)| nominated.is_none_or(|it| it.fr.flavor == flavor.name)) {
@@ -310,10 +373,12 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         obstacles: &mut Vec<Obstacle<'a>>,
     ) -> (Vec<FlavorAssignment>, GranularMode) {
         let (mut choices, mut worst) = (Vec::new(), GranularMode::BEST);
-        let pod_set = self.applicant.info.workload.spec.pod_sets.get(search.pod_set);
-        if let Some(Err(obstacle)) =
-            pod_set.map(|it| self.snapshot.check_flavor_for_pod_sets(&it.template.spec, flavor, search.group))
-        {
+        let members = self.applicant.info.workload.spec.pod_sets.get(self.group_at(search.pod_set)).unwrap_or_default();
+        let check = |pod_set: &PodSet| {
+            self.snapshot.check_flavor_for_tas(self.applicant, pod_set, flavor, search.group)?;
+            self.snapshot.check_flavor_for_pod_sets(&pod_set.template.spec, flavor, search.group)
+        };
+        if let Err(obstacle) = members.iter().try_for_each(check) {
             obstacles.push(obstacle);
             return (choices, GranularMode::WORST);
         }

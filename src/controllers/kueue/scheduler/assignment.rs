@@ -3,8 +3,11 @@
 use std::fmt;
 
 use crate::{
-    api::{Admission, PodSetAssignment, Str, Taint},
-    controllers::kueue::workload::{Amount, FlavorResource, PodSetResources, UnadmittedReason, Usage, quantity},
+    api::{Admission, PodSetAssignment, Str, Taint, TopologyAssignment},
+    controllers::kueue::{
+        tas::{PodSetRequest, TopologyUsage},
+        workload::{Amount, FlavorResource, PodSetResources, UnadmittedReason, Usage, quantity},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,8 +43,11 @@ pub enum Obstacle<'a> {
     ShortageInCohort(FlavorResource, Amount),
     AboveNominal(FlavorResource),
     BorrowingLimit(FlavorResource),
+    /// A flavor, and how it differs from what the pod set asks of a topology.
+    Topology(Str, &'static str),
+    NoRoom(Str),
     /// An error rather than a reason: the message is then about this pod set alone.
-    NoTasCacheInformation,
+    Error(Str),
 }
 
 impl Obstacle<'_> {
@@ -51,8 +57,10 @@ impl Obstacle<'_> {
             | Self::FlavorMissing(_)
             | Self::Taint(..)
             | Self::Affinity(_)
-            | Self::NoTasCacheInformation
+            | Self::Topology(..)
+            | Self::Error(_)
             | Self::SliceFlavor { .. } => UnadmittedReason::NoMatchingFlavor,
+            Self::NoRoom(_) => UnadmittedReason::TopologyPlacementFailed,
             Self::AboveCapacity(..) | Self::AboveNominal(_) => UnadmittedReason::ExceedsMaxQuota,
             Self::Shortage(..) | Self::ShortageInCohort(..) | Self::BorrowingLimit(_) => {
                 UnadmittedReason::WaitingForQuota
@@ -95,9 +103,8 @@ impl fmt::Display for Obstacle<'_> {
             }
             Self::AboveNominal(fr) => write!(f, "insufficient quota {} in ClusterQueue", of(fr)),
             Self::BorrowingLimit(fr) => write!(f, "borrowing limit {} exceeded", of(fr)),
-            Self::NoTasCacheInformation => {
-                f.write_str("workload requires Topology, but there is no TAS cache information")
-            }
+            Self::Topology(flavor, complaint) => write!(f, "Flavor {flavor:?} {complaint}"),
+            Self::NoRoom(text) | Self::Error(text) => f.write_str(&text),
         }
     }
 }
@@ -110,12 +117,17 @@ pub struct PodSetPlan<'a> {
     pub obstacles: Vec<Obstacle<'a>>,
     /// The gravest reason, among its resource groups, why even the best of the flavors that cannot fit does not.
     pub no_fit_reason: Option<UnadmittedReason>,
+    pub topology: Option<TopologyAssignment>,
 }
 
 impl PodSetPlan<'_> {
     fn representative_mode(&self) -> FlavorAssignmentMode {
         let worst = || self.choices.iter().map(|choice| choice.mode).min().unwrap_or(FlavorAssignmentMode::NoFit);
-        if self.obstacles.is_empty() { FlavorAssignmentMode::Fit } else { worst() }
+        match self.obstacles.last() {
+            None => FlavorAssignmentMode::Fit,
+            Some(Obstacle::Error(_)) => FlavorAssignmentMode::NoFit,
+            Some(_) => worst(),
+        }
     }
 }
 
@@ -126,11 +138,24 @@ pub struct Assignment<'a> {
     pub usage: Usage,
     /// A warning for each empty pod set that got a flavor too small for one of its Pods.
     pub zero_count_fallbacks: Vec<String>,
+    /// The pod sets that need a place.
+    pub topology_requests: Vec<PodSetRequest>,
+    /// The room that they would newly take.
+    pub topology_usage: Vec<TopologyUsage>,
+    /// What the search for room has made of the mode.
+    mode: Option<FlavorAssignmentMode>,
 }
 
 impl Assignment<'_> {
     pub fn representative_mode(&self) -> FlavorAssignmentMode {
-        self.pod_sets.iter().map(PodSetPlan::representative_mode).min().unwrap_or(FlavorAssignmentMode::NoFit)
+        let worst = || self.pod_sets.iter().map(PodSetPlan::representative_mode).min();
+        self.mode.or_else(worst).unwrap_or(FlavorAssignmentMode::NoFit)
+    }
+
+    /// Gives one mode to all the flavors of a pod set, and to the whole.
+    pub fn update_mode(&mut self, pod_set: usize, mode: FlavorAssignmentMode) {
+        self.pod_sets[pod_set].choices.iter_mut().for_each(|choice| choice.mode = mode);
+        self.mode = Some(mode);
     }
 
     fn choices(&self) -> impl Iterator<Item = &FlavorAssignment> {
@@ -160,7 +185,7 @@ impl Assignment<'_> {
 
     pub fn message(&self) -> String {
         for PodSetPlan { resources, obstacles, .. } in &self.pod_sets {
-            if let [error @ Obstacle::NoTasCacheInformation] = obstacles[..] {
+            if let Some(Obstacle::Error(error)) = obstacles.last() {
                 return format!("failed to assign flavors to pod set {}: {error}", resources.name);
             }
         }
@@ -173,13 +198,14 @@ impl Assignment<'_> {
     }
 
     pub fn to_api(&self, cluster_queue: Str) -> Admission {
-        let assigned = |PodSetPlan { resources, choices, .. }: &PodSetPlan| {
+        let assigned = |PodSetPlan { resources, choices, topology, .. }: &PodSetPlan| {
             let used = |name| (name, quantity(name, resources.request(name)));
             PodSetAssignment {
                 name: resources.name,
                 flavors: choices.iter().map(|choice| (choice.fr.resource, choice.fr.flavor)).collect(),
                 resource_usage: choices.iter().map(|choice| used(choice.fr.resource)).collect(),
                 count: Some(resources.count),
+                topology_assignment: topology.clone(),
                 ..PodSetAssignment::default()
             }
         };

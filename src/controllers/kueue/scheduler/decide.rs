@@ -14,7 +14,6 @@ use super::{
 use crate::{
     api::{Lookup, Str, Unhashed, text},
     controllers::kueue::{
-        cache::NodeId,
         queue::{AssignmentClusterQueueState, Head, RequeueReason, validate_admissibility},
         workload::{Amount, UnadmittedReason, Usage, matching_checks},
     },
@@ -58,7 +57,8 @@ impl<'a> SchedulingCycle<'a> {
 
     /// Nominates a head or refuses it. One that already holds quota is dropped.
     fn consider(&mut self, head: &'a Head) -> Option<NominatedEntry<'a>> {
-        if self.snapshot.quota.reserving_workload(head.pending.key()).is_some_and(|it| it.queue == head.queue) {
+        let reserving = self.snapshot.quota.reserving_workload(head.pending.key());
+        if head.second_pass == 0 && reserving.is_some_and(|it| it.queue == head.queue) {
             return None;
         }
         let nominated = self.nominate(head).map_err(|(reason, shown, message)| {
@@ -92,7 +92,8 @@ impl<'a> SchedulingCycle<'a> {
         };
         validate_admissibility(self.cache, &queue.spec, workload)
             .map_err(|(reason, message)| (reason, UnadmittedReason::Misconfigured, message))?;
-        let applicant = Applicant { info: &head.pending.info, node, spec: &queue.spec };
+        let is_tas_only = self.snapshot.is_tas_only(&queue.spec);
+        let applicant = Applicant { info: &head.pending.info, node, spec: &queue.spec, is_tas_only };
         let generation = quota.allocatable_resource_generation(queue);
         // The opposite of `lastAssignmentOutdated`.
         let progress = head.pending.progress.as_ref().filter(|progress| {
@@ -113,7 +114,16 @@ impl<'a> SchedulingCycle<'a> {
         mut refill: impl FnMut(&Head) -> Option<&'a Head>,
     ) -> Vec<ProcessedEntry> {
         let (mut waiting, mut entries, first_heads) = (Lookup::default(), Vec::new(), nominated.len());
-        nominated.iter().enumerate().for_each(|(at, entry)| _ = waiting.insert(entry.applicant.node, at));
+        // Upstream keeps one head for each queue, so a second pass gives way to a later head and is requeued unseen.
+        for displaced in nominated.iter().enumerate().filter_map(|(at, entry)| waiting.insert(entry.applicant.node, at))
+        {
+            let NominatedEntry { head, assignment, .. } = &nominated[displaced];
+            let shown = (UnadmittedReason::PendingEvaluation, assignment.message().into());
+            entries.push(ProcessedEntry {
+                head: (*head).clone(),
+                action: EntryAction::Requeue(RequeueReason::Invalid, Some(shown)),
+            });
+        }
         for first in 0..first_heads {
             let node = nominated[first].applicant.node;
             while waiting.contains(&node) {
@@ -122,6 +132,7 @@ impl<'a> SchedulingCycle<'a> {
                     waiting.remove(&nominated[at].applicant.node);
                     let entry = self.process(&nominated[at], at >= first_heads);
                     if matches!(entry.action, EntryAction::Admit { .. })
+                        && entry.head.second_pass == 0
                         && let Some(successor) = refill(&entry.head).and_then(|head| self.consider(head))
                     {
                         waiting.insert(successor.applicant.node, nominated.len());
@@ -163,26 +174,39 @@ impl<'a> SchedulingCycle<'a> {
         ProcessedEntry { head, action }
     }
 
-    /// Chooses victims again, in the same flavors, for a head whose victims an earlier head has taken.
+    /// Assigns again, in the same flavors, for a head whose victims or whose room an earlier head has taken.
     fn update_assignment_if_needed(&mut self, entry: &NominatedEntry<'a>) -> Option<NominatedEntry<'a>> {
-        if !self.snapshot.has(KueueGate::RecomputeAssignmentUponPreemptionTargetsOverlap)
-            || !self.has_overlapping_targets(entry)
-        {
+        let overlaps = self.snapshot.has(KueueGate::RecomputeAssignmentUponPreemptionTargetsOverlap)
+            && self.has_overlapping_targets(entry);
+        if !overlaps && !self.has_lost_its_room(entry) {
             return None;
         }
-        let (assignment, targets) = self.snapshot.simulate_workload_removal(&self.preempted, |snapshot| {
+        let gone = if overlaps { &self.preempted[..] } else { &[] };
+        let (assignment, targets) = self.snapshot.simulate_workload_removal(gone, |snapshot| {
             FlavorAssigner::new(snapshot, entry.applicant, &[])
                 .keeping_flavors_of(&entry.assignment)
                 .get_initial_assignments()
         });
-        let is_deferred = assignment.representative_mode() == FlavorAssignmentMode::Fit;
+        let is_deferred = overlaps && assignment.representative_mode() == FlavorAssignmentMode::Fit;
         Some(NominatedEntry { assignment, targets, is_deferred, ..*entry })
+    }
+
+    /// `FitsCheckNoTAS`, in a release that does something about it.
+    fn has_lost_its_room(&mut self, entry: &NominatedEntry<'a>) -> bool {
+        !entry.assignment.topology_usage.is_empty()
+            && self.snapshot.has(KueueGate::TASRecomputeAssignmentWithinSchedulingCycle)
+            && self.fits(entry).is_some()
+            && !self.has_room(entry)
     }
 
     fn process_entry(&mut self, entry: &NominatedEntry<'a>) -> EntryAction {
         let skip = |why: &str| {
             EntryAction::Requeue(RequeueReason::Retry, Some((UnadmittedReason::WaitingForQuota, why.into())))
         };
+        let is_placed = entry.mode() == FlavorAssignmentMode::Fit && !entry.is_deferred;
+        if entry.head.second_pass > 0 && !is_placed && self.snapshot.has(KueueGate::TASFailedNodeReplacementFailFast) {
+            return EntryAction::Evict(entry.assignment.message().into());
+        }
         if entry.mode() == FlavorAssignmentMode::NoFit {
             return self.follow_assignment(entry);
         }
@@ -194,16 +218,16 @@ impl<'a> SchedulingCycle<'a> {
             return self.follow_assignment(entry);
         }
         if entry.is_deferred {
-            self.charge(entry.applicant.node, &entry.assignment.usage);
+            self.charge(entry, &entry.assignment.usage);
             let shown = (UnadmittedReason::WaitingForPreemptedWorkloads, DEFERRED.into());
             return EntryAction::Requeue(RequeueReason::PendingPreemption, Some(shown));
         }
         if self.has_overlapping_targets(entry) {
             return skip(OVERLAPS);
         }
-        let Some(usage) = self.fits(entry) else { return skip(NO_LONGER_FITS) };
+        let Some(usage) = self.fits(entry).filter(|_| self.has_room(entry)) else { return skip(NO_LONGER_FITS) };
         self.preempted.extend(&entry.targets);
-        self.charge(entry.applicant.node, &usage);
+        self.charge(entry, &usage);
         self.follow_assignment(entry)
     }
 
@@ -212,15 +236,16 @@ impl<'a> SchedulingCycle<'a> {
         if !(can_always_reclaim && self.snapshot.has(KueueCore::ReclaimerReservesNothing))
             || self.snapshot.is_prioritized_preemptor(entry)
         {
-            self.charge(entry.applicant.node, &entry.resources_to_reserve(&self.snapshot));
+            self.charge(entry, &entry.resources_to_reserve(&self.snapshot));
         }
     }
 
     fn has_overlapping_targets(&self, entry: &NominatedEntry) -> bool {
-        entry
-            .targets
-            .iter()
-            .any(|ours| self.preempted.iter().any(|theirs| std::ptr::eq(ours.reserving, theirs.reserving)))
+        entry.targets.iter().any(|target| self.is_preempted(target))
+    }
+
+    fn is_preempted(&self, target: &PreemptionTarget) -> bool {
+        self.preempted.iter().any(|earlier| std::ptr::eq(target.reserving, earlier.reserving))
     }
 
     /// What to charge for a head, if it fits once all the victims of this cycle are gone.
@@ -229,10 +254,23 @@ impl<'a> SchedulingCycle<'a> {
             return self.fits_by_net_usage(entry);
         }
         let (node, usage) = (entry.applicant.node, &entry.assignment.usage);
-        let gone = Vec::from_iter(self.preempted.iter().chain(&entry.targets).copied());
+        let gone = self.victims_with(entry);
         self.snapshot
             .simulate_workload_usage_removal(node, &gone, |ledger| ledger.fits(node, usage))
             .then(|| usage.clone())
+    }
+
+    /// Whether the domains of its assignment have room once all the victims of this cycle are gone.
+    fn has_room(&mut self, entry: &NominatedEntry<'a>) -> bool {
+        let usage = &entry.assignment.topology_usage;
+        usage.is_empty() || {
+            let gone = self.victims_with(entry);
+            self.snapshot.simulate_room_of(&gone, |snapshot| snapshot.tas.fits(usage))
+        }
+    }
+
+    fn victims_with(&self, entry: &NominatedEntry<'a>) -> Vec<PreemptionTarget<'a>> {
+        self.preempted.iter().chain(entry.targets.iter().filter(|target| !self.is_preempted(target))).copied().collect()
     }
 
     /// The older rule, which charges only what a head needs beyond the usage of its own victims.
@@ -244,8 +282,9 @@ impl<'a> SchedulingCycle<'a> {
         Some(assignment.usage.map(net)).filter(|usage| self.snapshot.ledger.fits(applicant.node, usage))
     }
 
-    fn charge(&mut self, node: NodeId, usage: &Usage) {
-        self.snapshot.ledger.add_usage(node, usage);
+    fn charge(&mut self, entry: &NominatedEntry, usage: &Usage) {
+        self.snapshot.ledger.add_usage(entry.applicant.node, usage);
+        self.snapshot.tas.add_usage(&entry.assignment.topology_usage, 1, self.snapshot.release);
         self.has_charged = true;
     }
 

@@ -37,9 +37,11 @@ pub enum EntryAction {
         victims: Vec<Victim>,
         message: Str,
     },
+    /// Its failed Node has no replacement. If the eviction fails, it is requeued with this message.
+    Evict(Str),
     /// It goes back to its queue. The reason and the message, if any, go to its status.
     Requeue(RequeueReason, Option<(UnadmittedReason, Str)>),
-    /// It is assumed, and needs nothing more of the cycle.
+    /// It is assumed or evicted, and needs nothing more of the cycle.
     Assumed,
 }
 

@@ -188,7 +188,10 @@ impl<'a> CacheSnapshot<'a> {
     fn presumed_preemption_mode(&mut self, applicant: Applicant, fr: FlavorResource, amount: Amount) -> PreemptionMode {
         let may_reclaim = self.has(KueueCore::ReclaimPreferred)
             && !self.ledger.quota_for(applicant.node, fr).borrowing_with(amount)
-            && self.get_targets(applicant, &[fr], &Usage::of(fr, amount)).iter().all(|it| it.node != applicant.node);
+            && self
+                .get_targets(applicant, &[fr], &Usage::of(fr, amount), &[])
+                .iter()
+                .all(|it| it.node != applicant.node);
         if may_reclaim { PreemptionMode::Reclaim } else { PreemptionMode::Preempt }
     }
 
@@ -200,7 +203,7 @@ impl<'a> CacheSnapshot<'a> {
         amount: Amount,
         mut borrow_level: u32,
     ) -> GranularMode {
-        let (node, targets) = (applicant.node, self.get_targets(applicant, &[fr], &Usage::of(fr, amount)));
+        let (node, targets) = (applicant.node, self.get_targets(applicant, &[fr], &Usage::of(fr, amount), &[]));
         if targets.is_empty() {
             return GranularMode { preemption_mode: PreemptionMode::NoCandidates, borrow_level };
         }

@@ -14,6 +14,7 @@ mod preemption;
 mod probe;
 mod refill;
 mod snapshot;
+mod topology;
 
 use std::cell::Cell;
 
@@ -33,6 +34,7 @@ use crate::{
     api::{Key, KueueConfig, digest},
     apiserver::Error,
     events::Note,
+    releases::KueueTas,
     runtime::{Ctx, Local, Next, Program},
 };
 
@@ -86,6 +88,7 @@ async fn schedule(cx: Ctx, _: Key) -> Result<Next, Error> {
 /// `waitForPodsReadyIfNeeded`.
 fn must_wait(cx: &Ctx, entry: &ProcessedEntry) -> bool {
     matches!(entry.action, EntryAction::Admit { .. })
+        && (entry.head.second_pass == 0 || !cx.has(KueueTas::SecondPassNotBlocked))
         && cx.config::<KueueConfig>().wait_for_pods_ready.is_some_and(|config| config.block_admission)
         && state::read(cx, |state, _| !state.quota.pods_ready_for_all_admitted_workloads())
 }
@@ -105,7 +108,9 @@ fn begin(state: &mut SharedState, local: &mut Local) -> Option<CycleStart> {
         return None;
     }
     local.note(Note::Heads);
-    heads.iter().for_each(|head| local.note(Note::Head { workload: head.pending.key(), queue: head.queue }));
+    for head in heads.iter().filter(|head| head.second_pass == 0) {
+        local.note(Note::Head { workload: head.pending.key(), queue: head.queue });
+    }
     queues.is_stirred = false;
     Some(CycleStart::Heads(heads))
 }
@@ -117,7 +122,8 @@ fn decide(state: &mut SharedState, local: &mut Local, heads: &[Head]) -> Vec<Pro
     pace.cycle.0 += 1;
     let (cache, ledger) = (local.cache, quota.ledger(local.release()).clone());
     let (release, config, panic) = (cache.release(), cache.config(), &Cell::default());
-    let snapshot = CacheSnapshot { quota, ledger, release, config, removed: Vec::new(), panic };
+    let tas = quota.tas_snapshot(release);
+    let snapshot = CacheSnapshot { quota, ledger, tas, release, config, removed: Vec::new(), panic };
     let successors = Successors::new(&cache);
     let entries = SchedulingCycle::new(snapshot, &cache, pace.cycle.0)
         .decide(heads, |admitted| successors.take(queues, admitted));

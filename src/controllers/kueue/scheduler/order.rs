@@ -60,7 +60,10 @@ impl<'a> CacheSnapshot<'a> {
         };
         let mut keyed = Vec::from_iter(nominated.into_iter().map(|it| (it.assignment.borrows(), share(&it), it)));
         keyed.sort_by(|a, b| {
-            self.preemptors_first(&a.2, &b.2)
+            let holds_quota = |entry: &NominatedEntry| entry.head.second_pass > 0;
+            holds_quota(&b.2)
+                .cmp(&holds_quota(&a.2))
+                .then(self.preemptors_first(&a.2, &b.2))
                 .then(a.0.cmp(&b.0))
                 .then(a.1.compare_drs(b.1))
                 .then_with(|| self.by_seniority(&a.2, &b.2))

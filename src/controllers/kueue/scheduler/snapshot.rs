@@ -6,6 +6,7 @@ use crate::{
     api::{ClusterQueueSpec, Key, KueueConfig, Str},
     controllers::kueue::{
         cache::{CachedQueue, NodeId, QuotaCache, QuotaLedger, ReservingWorkload},
+        tas::TasSnapshot,
         workload::Info,
     },
     releases::{KueueCore, Release, Switch},
@@ -14,6 +15,7 @@ use crate::{
 pub struct CacheSnapshot<'a> {
     pub quota: &'a QuotaCache,
     pub ledger: QuotaLedger,
+    pub tas: TasSnapshot,
     pub release: &'a Release,
     pub config: &'a KueueConfig,
     /// The UIDs of the Workloads that [`CacheSnapshot::simulate_workload_removal`] has taken out.
@@ -28,6 +30,8 @@ pub struct Applicant<'a> {
     pub info: &'a Info,
     pub node: NodeId,
     pub spec: &'a ClusterQueueSpec,
+    /// Each flavor of the queue has a Topology, so a pod set needs a place whether or not it asks for one.
+    pub is_tas_only: bool,
 }
 
 /// A Workload whose quota a head would take.
@@ -71,9 +75,17 @@ impl<'a> CacheSnapshot<'a> {
     ) -> R {
         targets.iter().for_each(|target| self.ledger.remove_usage(target.node, &target.reserving.usage));
         self.removed.extend(targets.iter().map(|target| target.reserving.workload().meta.uid));
-        let answer = ask(self);
+        let answer = self.simulate_room_of(targets, ask);
         self.removed.clear();
         targets.iter().for_each(|target| self.ledger.add_usage(target.node, &target.reserving.usage));
+        answer
+    }
+
+    /// Answers a question as if these Workloads had left their Nodes.
+    pub fn simulate_room_of<R>(&mut self, targets: &[PreemptionTarget], ask: impl FnOnce(&mut Self) -> R) -> R {
+        targets.iter().for_each(|target| self.tas.add_usage(&target.reserving.room, -1, self.release));
+        let answer = ask(self);
+        targets.iter().for_each(|target| self.tas.add_usage(&target.reserving.room, 1, self.release));
         answer
     }
 

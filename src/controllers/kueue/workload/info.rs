@@ -147,7 +147,7 @@ impl Info {
         for pod_set in &self.workload.spec.pod_sets {
             let pod = &pod_set.template.spec;
             (pod_set.min_count, pod.priority, pod.runtime_class_name, &pod.overhead).hash(&mut state);
-            (&pod.node_selector, &pod.affinity, &pod.tolerations).hash(&mut state);
+            (&pod.node_selector, &pod.affinity, &pod.tolerations, &pod_set.topology_request).hash(&mut state);
             (pod.resources.as_ref().map(|it| &it.requests), pod.rest.get("topologySpreadConstraints")).hash(&mut state);
             pod.init_containers.len().hash(&mut state);
             for container in pod.init_containers.iter().chain(&pod.containers) {

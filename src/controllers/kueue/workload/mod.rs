@@ -5,6 +5,7 @@ mod conditions;
 mod info;
 mod limits;
 mod requests;
+mod topology;
 mod unadmitted;
 mod writes;
 
@@ -13,7 +14,8 @@ pub use self::{
     conditions::{LifecycleStatus, StatusWriter, deactivated},
     info::{Amount, FlavorResource, Info, PodSetResources, Usage, clamp, quantity},
     limits::{adjust_resources, validate_resources},
-    requests::{accumulate, per_pod_requests, to_int64},
+    requests::{accumulate, per_pod_requests, pod_requests, to_int64},
+    topology::NODE_FAILURES,
     unadmitted::UnadmittedReason,
     writes::{
         Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer,

@@ -2,9 +2,10 @@
 
 use crate::releases::{KueueGate, Release};
 
-/// The first three are in rising order of severity.
+/// The first four are in rising order of severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum UnadmittedReason {
+    TopologyPlacementFailed,
     WaitingForQuota,
     ExceedsMaxQuota,
     NoMatchingFlavor,
@@ -17,7 +18,8 @@ pub enum UnadmittedReason {
 
 impl UnadmittedReason {
     /// `schedulerSetReasons`, which the Workload controller leaves as they are.
-    pub const SET_BY_SCHEDULER: [Self; 6] = [
+    pub const SET_BY_SCHEDULER: [Self; 7] = [
+        Self::TopologyPlacementFailed,
         Self::WaitingForQuota,
         Self::ExceedsMaxQuota,
         Self::NoMatchingFlavor,
@@ -28,6 +30,7 @@ impl UnadmittedReason {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::TopologyPlacementFailed => "TopologyPlacementFailed",
             Self::WaitingForQuota => "WaitingForQuota",
             Self::ExceedsMaxQuota => "ExceedsMaxQuota",
             Self::NoMatchingFlavor => "NoMatchingFlavor",

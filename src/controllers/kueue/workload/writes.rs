@@ -56,6 +56,7 @@ impl AppliedFields {
             if sent.admission.is_some() { Default::default() } else { sent.resource_requests.clone() };
         stored.accumulated_past_execution_time_seconds = sent.accumulated_past_execution_time_seconds;
         stored.scheduling_stats = sent.scheduling_stats.clone();
+        stored.unhealthy_nodes = sent.unhealthy_nodes.clone();
         for check in sent.admission_checks.iter().filter(|_| self.checks) {
             match stored.admission_checks.iter_mut().find(|it| it.name == check.name) {
                 Some(old) => apply_check(check, old),
@@ -134,6 +135,7 @@ impl Eviction {
     /// `SetEvictedCondition` and `ResetChecksOnEviction`.
     pub fn mark(self, writer: StatusWriter, workload: &mut Workload) {
         writer.set(workload, "Evicted", true, self.reason_with_cause(writer.release), self.message);
+        workload.status.unhealthy_nodes = List::default();
         if writer.release.has(KueueCore::ChecksResetOnEviction) && !workload.status.admission_checks.is_empty() {
             reset_checks_on_eviction(writer, workload);
         }

@@ -228,7 +228,7 @@ impl ComposableJob for PodGroup {
             let total = group_total_count(&self.first).map_err(Error::local)?;
             let model = self.pods.iter().find(|pod| is_pod_runnable_or_succeeded(pod, cx.release()));
             let model = model.ok_or_else(|| Error::local("failed to find a runnable pod in the group"))?;
-            vec![construct_pod_set(model, get_role_hash(model, cx.release()), total as i32)]
+            vec![construct_pod_set(model, get_role_hash(model, cx.release()), total as i32, cx.release())]
         } else {
             construct_group_pod_sets(&self.pods, cx.release())
         };

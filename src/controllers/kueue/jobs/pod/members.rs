@@ -85,7 +85,7 @@ pub fn construct_group_pod_sets(pods: &[Pod], release: &Release) -> Vec<PodSet> 
         let name = get_role_hash(pod, release);
         match pod_sets.binary_search_by_key(&name, |pod_set| pod_set.name) {
             Ok(at) => pod_sets[at].count += 1,
-            Err(at) => pod_sets.insert(at, construct_pod_set(pod, name, 1)),
+            Err(at) => pod_sets.insert(at, construct_pod_set(pod, name, 1, release)),
         }
     }
     if release.has(KueueGate::PodGroupSchedulingShapeOrdering) {

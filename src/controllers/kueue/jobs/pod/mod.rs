@@ -15,7 +15,7 @@ use super::{
     reconciler,
 };
 use crate::{
-    api::{Key, Kind, KueueConfig, POD_GROUP_NAME, Pod, Str, Typed, Workload},
+    api::{Key, Kind, KueueConfig, POD_GROUP_NAME, Pod, Str, TOPOLOGY_GATE, Typed, Workload},
     apiserver::Error,
     releases::{KueueGate, KueueJobs, Release},
     runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
@@ -24,7 +24,6 @@ use crate::{
 /// Both the label that marks a Pod as Kueue's, and Kueue's finalizer on it.
 const MANAGED: &str = "kueue.x-k8s.io/managed";
 const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
-const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 const GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
 const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
 const SERVING: &str = "kueue.x-k8s.io/pod-group-serving";

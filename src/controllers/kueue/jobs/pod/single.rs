@@ -1,6 +1,6 @@
 //! One Pod as a job, and the writes that a group makes to each of its members.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use super::{
     super::{
@@ -9,11 +9,12 @@ use super::{
         generic::{GenericJob, JobEnding, StopOrder, StopReason},
         marks::is_true,
         podset::{BadPodSets, PodSetInfo},
+        topology_request,
     },
-    ADMISSION_GATE, MANAGED, SERVING, TOPOLOGY_GATE, webhook,
+    ADMISSION_GATE, GROUP_POD_INDEX, MANAGED, SERVING, TOPOLOGY_GATE, webhook,
 };
 use crate::{
-    api::{Condition, Phase, Pod, PodSet, PodTemplate, Resource, Str, Typed, text},
+    api::{Condition, Phase, Pod, PodSet, PodTemplate, Resource, Shared, Str, TopologyRequest, Typed, text},
     apiserver::{DeleteOptions, Error, FieldErrors, Lock, Part},
     releases::{KueueGate, KueueJobs, Release},
     runtime::{Ctx, View},
@@ -59,8 +60,8 @@ impl GenericJob for Pod {
         self.is_ready() || has_done_its_work && release.has(KueueGate::PodIntegrationCountSucceededPodsAsReady)
     }
 
-    fn pod_sets(&self, _: &Release) -> Vec<PodSet> {
-        vec![construct_pod_set(self, MAIN_POD_SET.into(), 1)]
+    fn pod_sets(&self, release: &Release) -> Vec<PodSet> {
+        vec![construct_pod_set(self, MAIN_POD_SET.into(), 1, release)]
     }
 
     /// `prepare`.
@@ -69,7 +70,7 @@ impl GenericJob for Pod {
         let Resource { meta, spec, .. } = &mut **self;
         infos[0].merge_into_parts(&mut meta.labels, &mut meta.annotations, spec)?;
         gates::remove(spec, ADMISSION_GATE);
-        if release.has(KueueJobs::PodsGatedForTopology) {
+        if release.has(KueueJobs::PodsGatedForTopology) && !infos[0].has_topology_gate {
             gates::remove(spec, TOPOLOGY_GATE);
         }
         Ok(())
@@ -108,8 +109,11 @@ impl GenericJob for Pod {
     }
 }
 
-pub fn construct_pod_set(pod: &Pod, name: Str, count: i32) -> PodSet {
-    PodSet { name, count, template: PodTemplate { spec: pod.spec.clone(), ..Default::default() }, ..Default::default() }
+pub fn construct_pod_set(pod: &Pod, name: Str, count: i32, release: &Release) -> PodSet {
+    static RANKS: LazyLock<Shared<TopologyRequest>> = LazyLock::new(|| topology_request::indexed_by(GROUP_POD_INDEX));
+    let template = PodTemplate { spec: pod.spec.clone(), ..Default::default() };
+    let topology_request = topology_request::build(&pod.meta.annotations, &RANKS, release);
+    PodSet { name, count, template, topology_request, ..Default::default() }
 }
 
 /// Returns whether the Pod had the finalizer.

@@ -8,6 +8,7 @@ use super::{
         webhook::{
             apply_default_workload_priority_class, default_local_queue_applies,
             rules::{path, validate_as_crd_name},
+            topology::TemplateRules,
         },
     },
     ADMISSION_GATE, GROUP_POD_INDEX, GROUP_TOTAL_COUNT, MANAGED, RETRIABLE_IN_GROUP, TOPOLOGY_GATE, get_pod_group_name,
@@ -80,6 +81,9 @@ pub fn validate(release: &Release, old: Option<&Pod>, pod: &Pod, errors: &mut Fi
     let (group, field) =
         (get_pod_group_name(pod, release), Identifier::locate(&pod.meta, POD_GROUP_NAME, release).field);
     validate_pod_group_metadata(release, pod, errors);
+    if release.has(KueueGate::TopologyAwareScheduling) {
+        TemplateRules { path: "metadata", annotations: &pod.meta.annotations, release }.validate_request(errors);
+    }
     if let Some((group, prebuilt)) = group.zip(marks::prebuilt_workload_name_for(&pod.meta, release))
         && group != prebuilt
         && release.has(KueueJobs::PrebuiltPods)

@@ -5,13 +5,15 @@ use super::{
         batch::{EQUAL_COMPLETIONS, MIN_PARALLELISM, sync_completion_with_parallelism},
         generic::GenericJob,
         marks,
+        topology_request::is_mentioned,
     },
     rules::path,
+    topology::TemplateRules,
 };
 use crate::{
-    api::Job,
+    api::{Job, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY},
     apiserver::FieldErrors,
-    releases::{KueueJobs, Release},
+    releases::{KueueGate, KueueJobs, Release},
     runtime::View,
 };
 
@@ -21,6 +23,24 @@ pub fn validate(view: &View, old: Option<&Job>, new: &Job, errors: &mut FieldErr
     if let Some(old) = old {
         validate_partial_admission_update(old, new, view.release(), errors);
     }
+    if view.has(KueueGate::TopologyAwareScheduling) && is_mentioned(&new.spec.template.meta.annotations) {
+        validate_topology_request(new, view.release(), errors);
+    }
+}
+
+fn validate_topology_request(job: &Job, release: &Release, errors: &mut FieldErrors) {
+    let (path, annotations) = ("spec.template.metadata", &job.spec.template.meta.annotations);
+    let rules = TemplateRules { path, annotations, release };
+    rules.validate_request(errors);
+    for (key, mode) in [(REQUIRED_TOPOLOGY, "required"), (PREFERRED_TOPOLOGY, "preferred")] {
+        if annotations.contains(key) && marks::is_elastic(&job.meta, release) {
+            errors.forbidden(
+                format_args!("{path}.annotations.{key}"),
+                format_args!("{mode} topology is not supported with elastic jobs"),
+            );
+        }
+    }
+    rules.validate_against_count(job.spec.pod_count(), errors);
 }
 
 /// `validatePartialAdmissionCreate`, where an update runs it.

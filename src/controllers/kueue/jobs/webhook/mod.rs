@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod rules;
 mod scale_out;
+pub mod topology;
 
 use self::rules::ReviewedJob;
 use super::{
@@ -55,6 +56,7 @@ pub fn default<J: GenericJob>(view: &View, job: &mut J) -> Result<(), Error> {
     if scope::workload_should_be_suspended(view, job.meta())? {
         job.suspend();
     }
+    job.apply_own_defaults(view.release());
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use crate::{
     api::Str,
     controllers::kueue::{
         cache::{NodeId, QuotaLedger, ReservingWorkload},
+        tas::{Occupancy, PodSetRequest},
         workload::{FlavorResource, Usage},
     },
     releases::{KueueCore, KueueGate},
@@ -58,12 +59,13 @@ impl PreemptionTarget<'_> {
 }
 
 impl<'a> CacheSnapshot<'a> {
-    /// The Workloads to preempt so that these requests fit, or none if no choice will do.
+    /// The Workloads to preempt so that these requests fit and these pod sets have room, or none if no choice will do.
     pub fn get_targets(
         &mut self,
         applicant: Applicant,
         needs: &[FlavorResource],
         requests: &Usage,
+        to_place: &[PodSetRequest],
     ) -> Vec<PreemptionTarget<'a>> {
         if !applicant.reclaims() && !allows_any(applicant.spec.preemption.within_cluster_queue) {
             return Vec::new();
@@ -73,7 +75,7 @@ impl<'a> CacheSnapshot<'a> {
         } else {
             (false, self.has(KueueCore::HierarchicalPreemption))
         };
-        let mut context = PreemptionContext { snapshot: self, applicant, needs, requests, taken: Vec::new() };
+        let mut context = PreemptionContext { snapshot: self, applicant, needs, requests, to_place, taken: Vec::new() };
         match (is_fair, is_hierarchical) {
             (true, true) => context.fair_preemptions(),
             (true, false) => context.flat_fair_preemptions(),
@@ -90,6 +92,7 @@ struct PreemptionContext<'s, 'a> {
     /// The flavors and resources that need preemption.
     needs: &'s [FlavorResource],
     requests: &'s Usage,
+    to_place: &'s [PodSetRequest],
     taken: Vec<PreemptionTarget<'a>>,
 }
 
@@ -150,12 +153,35 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
     fn workload_fits(&self, may_borrow: bool) -> bool {
         let (node, ledger) = (self.applicant.node, self.ledger());
         let borrows = || self.requests.iter().any(|(fr, amount)| ledger.quota_for(node, fr).borrowing_with(amount));
-        ledger.fits(node, self.requests) && (may_borrow || !borrows())
+        ledger.fits(node, self.requests) && (may_borrow || !borrows()) && self.has_room()
+    }
+
+    fn has_room(&self) -> bool {
+        let (tas, workload, release) = (&self.snapshot.tas, &self.applicant.info.workload, self.snapshot.release);
+        self.to_place.is_empty()
+            || tas.find_topology_assignments(workload, self.to_place, Occupancy::Simulated, release).is_ok()
+    }
+
+    fn remove_workload(&mut self, PreemptionTarget { node, reserving, .. }: PreemptionTarget) {
+        self.snapshot.ledger.remove_usage(node, &reserving.usage);
+        self.count_room(reserving, -1);
+    }
+
+    fn add_workload(&mut self, PreemptionTarget { node, reserving, .. }: PreemptionTarget) {
+        self.snapshot.ledger.add_usage(node, &reserving.usage);
+        self.count_room(reserving, 1);
+    }
+
+    /// A question about quota alone leaves the sites as they are.
+    fn count_room(&mut self, reserving: &ReservingWorkload, sign: i32) {
+        if !self.to_place.is_empty() {
+            self.snapshot.tas.add_usage(&reserving.room, sign, self.snapshot.release);
+        }
     }
 
     /// Adds a victim. Returns whether the requests then fit.
     fn take(&mut self, target: PreemptionTarget<'a>, may_borrow: bool) -> bool {
-        self.snapshot.ledger.remove_usage(target.node, &target.reserving.usage);
+        self.remove_workload(target);
         self.taken.push(target);
         self.workload_fits(may_borrow)
     }
@@ -163,16 +189,15 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
     /// `fillBackWorkloads` and `restoreSnapshot`: spares each victim that turns out not to be needed.
     fn fill_back_workloads(&mut self, has_room: bool, may_borrow: bool) -> Vec<PreemptionTarget<'a>> {
         for at in (0..self.taken.len().saturating_sub(1)).rev().filter(|_| has_room) {
-            let PreemptionTarget { node, reserving, .. } = self.taken[at];
-            self.snapshot.ledger.add_usage(node, &reserving.usage);
+            self.add_workload(self.taken[at]);
             if self.workload_fits(may_borrow) {
                 self.taken.swap_remove(at);
             } else {
-                self.snapshot.ledger.remove_usage(node, &reserving.usage);
+                self.remove_workload(self.taken[at]);
             }
         }
         let victims = std::mem::take(&mut self.taken);
-        victims.iter().for_each(|victim| self.snapshot.ledger.add_usage(victim.node, &victim.reserving.usage));
+        victims.iter().for_each(|victim| self.add_workload(*victim));
         if has_room { victims } else { Vec::new() }
     }
 }
