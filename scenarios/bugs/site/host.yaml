@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Node
+metadata:
+  name: host
+  labels: {pool: main}
+status:
+  allocatable: {cpu: 1}
