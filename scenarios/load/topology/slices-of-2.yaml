@@ -1,0 +1,12 @@
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: Workload
+metadata: {name: workload}
+spec:
+  podSets:
+  - name: main
+    count: 1
+    topologyRequest: {podSetSliceRequiredTopology: cloud.provider.com/topology-rack, podSetSliceSize: 2}
+    template:
+      spec:
+        restartPolicy: Never
+        containers: [{name: main, image: pause}]
