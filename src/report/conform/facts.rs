@@ -206,6 +206,16 @@ fn pod_state(pod: &Value) -> String {
     [pod["status"]["phase"].as_str().unwrap_or("Pending")].into_iter().chain(marks).collect()
 }
 
+/// Kueue gives the hosts of a group to its Pods in any order, unless they have ranks.
+fn placed_subject(pod: &Value) -> String {
+    let meta = &pod["metadata"];
+    let is_ranked = is_set(&meta["annotations"]["kueue.x-k8s.io/pod-group-pod-index-label"]);
+    match meta["labels"]["kueue.x-k8s.io/pod-group-name"].as_str().filter(|_| !is_ranked) {
+        Some(group) => format!("nodes-of:workload/{}/{group}", meta["namespace"].as_str().unwrap_or_default()),
+        None => subject(pod).replacen("pods-of:", "nodes-of:", 1),
+    }
+}
+
 fn snapshot(objects: &Value) -> Facts {
     let (mut facts, mut sheets) = (Facts::new(), BTreeMap::<_, Vec<_>>::new());
     for object in items(objects) {
@@ -217,7 +227,7 @@ fn snapshot(objects: &Value) -> Facts {
             count(subject(object), &pod_state(object));
             // A cluster without Nodes binds every Pod to `node`.
             if let Some(node) = object["spec"]["nodeName"].as_str().filter(|node| *node != "node") {
-                count(subject(object).replacen("pods-of:", "nodes-of:", 1), node);
+                count(placed_subject(object), node);
             }
         }
         sheets.entry(subject(object)).or_default().extend(Sheet::of(object));
