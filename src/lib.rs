@@ -25,6 +25,7 @@
 
 mod api;
 mod apiserver;
+mod audit;
 mod backend;
 mod cli;
 mod controllers;
@@ -42,10 +43,12 @@ mod plan;
 mod play;
 #[cfg(test)]
 mod property;
+mod redact;
 mod releases;
 mod report;
 mod runtime;
 mod scenario;
+mod triage;
 
 #[doc(hidden)]
 pub use self::cli::main;

@@ -144,6 +144,20 @@ impl Pod {
     pub fn is_ready(&self) -> bool {
         self.status.conditions.is_true("Ready")
     }
+
+    /// The reason and the message with which a real scheduler or kubelet could not place it or start its containers.
+    pub fn obstacle(&self) -> Option<(Str, Str)> {
+        const OBSTACLES: [&str; 5] =
+            ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CrashLoopBackOff"];
+        let status = &self.status;
+        let unplaced = status.conditions.iter().find(|it| it.r#type == "PodScheduled" && it.reason == "Unschedulable");
+        unplaced.map(|it| (it.reason, it.message)).or_else(|| {
+            let containers = status.container_statuses.iter().chain(&status.init_container_statuses);
+            let mut waits = containers.filter_map(|container| container.state.rest.get("waiting"));
+            let wait = waits.find(|wait| OBSTACLES.iter().any(|reason| wait["reason"] == *reason))?;
+            Some(["reason", "message"].map(|field| Str::from(wait[field].as_str().unwrap_or_default())).into())
+        })
+    }
 }
 
 impl PodSpec {

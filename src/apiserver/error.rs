@@ -42,6 +42,28 @@ impl Error {
         Self { reason, message: message.into() }
     }
 
+    /// What a real API server answered, from the fields of its `Status`.
+    pub fn answered(code: u16, reason: &str, message: &str) -> Self {
+        let reason = match code {
+            400 => Reason::BadRequest,
+            403 => Reason::Forbidden,
+            404 => Reason::NotFound,
+            409 if reason == "AlreadyExists" => Reason::AlreadyExists,
+            409 => Reason::Conflict,
+            413 => Reason::TooLarge,
+            415 => Reason::UnsupportedMediaType,
+            422 => Reason::Invalid,
+            _ if message.contains("failed calling webhook") || message.contains("conversion webhook") => {
+                Reason::WebhookDown
+            }
+            // A server that is overloaded has not judged the request.
+            429 | 503 | 504 => Reason::Injected,
+            _ if message.starts_with("etcdserver: ") => Reason::Injected,
+            _ => Reason::Internal,
+        };
+        Self::new(reason, message)
+    }
+
     /// An error that a controller makes itself.
     pub fn local(message: impl Into<Arc<str>>) -> Self {
         Self::new(Reason::Local, message)

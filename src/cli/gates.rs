@@ -1,4 +1,4 @@
-//! The baseline flags of `reconsim run`.
+//! The baseline flags of `reconsim run` and `reconsim audit`.
 
 use std::{
     collections::BTreeMap,
@@ -12,13 +12,13 @@ use crate::report::{gate::Baseline, render::plural, run::RunReport};
 #[command(next_help_heading = "Baselines")]
 pub struct Gates {
     /// Fail if any churn or work count is above this baseline's
-    #[arg(long, value_name = "FILE", conflicts_with = "seeds")]
+    #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// How far a count may grow beyond the baseline, such as 10% [default: 0%]
     #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = percent)]
     tolerance: Option<f64>,
     /// Write the counts of these scenarios as a baseline
-    #[arg(long, value_name = "FILE", conflicts_with = "seeds")]
+    #[arg(long, value_name = "FILE")]
     save_baseline: Option<PathBuf>,
 }
 

@@ -74,6 +74,7 @@ fn documents(paths: &[PathBuf]) -> Result<Vec<manifest::Document>, Failure> {
     warnings.retain(|warning| !warning.message.contains("Configuration is not read"));
     crate::input::refuse_mistakes(&warnings, &[])?;
     output::warn(&warnings);
+    crate::redact::Redactor::default().dump(&mut documents)?;
     Ok(documents)
 }
 

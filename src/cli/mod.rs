@@ -1,11 +1,13 @@
 //! The command line: arguments, files, threads and progress. It has no model logic.
 
+mod audit;
 mod bug;
 mod catalog;
 mod check;
 mod compare;
 mod conform;
 mod experiment;
+mod explain;
 mod explore;
 mod files;
 mod gates;
@@ -23,6 +25,7 @@ mod perfetto;
 mod real;
 mod recognise;
 mod replay;
+mod resemble;
 mod run;
 mod shipped;
 mod trials;
@@ -49,6 +52,8 @@ enum Command {
     Conform(conform::Args),
     Matrix(matrix::Args),
     Hunt(hunt::Args),
+    Explain(explain::Args),
+    Audit(audit::Args),
     Merge(merge::Args),
     Compare(compare::Args),
     Perfetto(perfetto::Args),
@@ -119,6 +124,8 @@ pub fn main() -> ExitCode {
         Command::Perfetto(args) => perfetto::main(&args),
         Command::Matrix(args) => matrix::main(&args),
         Command::Hunt(args) => hunt::main(&args),
+        Command::Explain(args) => explain::main(&args),
+        Command::Audit(args) => audit::main(&args),
         Command::Init(args) => init::main(&args),
         Command::Check(args) => check::main(&args),
         Command::List(args) => shipped::list(&args),

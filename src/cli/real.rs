@@ -89,6 +89,7 @@ impl Binaries {
             assets: self.assets.clone().or_else(from_envtest),
             binaries: self.binary.iter().cloned().collect(),
             checkouts: self.checkout.iter().cloned().collect(),
+            audit_log: None,
         };
         let releases = Component::VERSIONED.into_iter().filter_map(|it| Some((it, programs.release(it)?))).collect();
         Bench { programs, releases, time: time.time.unwrap_or(DEFAULT_TIME) }
@@ -147,6 +148,11 @@ fn doubt(report: &RunReport, history: &History, forced: &Forced, sought: &Sought
 impl Bench {
     pub fn within(self, time: Option<Duration>) -> Self {
         Self { time: time.unwrap_or(self.time), ..self }
+    }
+
+    pub fn auditing(mut self, log: Option<&Path>) -> Self {
+        self.programs.audit_log = log.and_then(|path| std::path::absolute(path).ok());
+        self
     }
 
     /// A cluster for one thread, which starts when it is first needed.

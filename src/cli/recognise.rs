@@ -59,12 +59,12 @@ fn witness(name: &str) -> Option<(Arc<Plan>, Schedule)> {
     Some((witness.plan(&source.path, &Settings::default()).ok()?, witness.schedule()))
 }
 
-fn scenario(name: &str) -> Option<(Arc<Plan>, Schedule)> {
+pub fn scenario(name: &str) -> Option<(Arc<Plan>, Schedule)> {
     Some((Plan::new(&inputs::scenario(&path(name)).ok()?, &Settings::default()).ok()?, Schedule::default()))
 }
 
 /// A plan with the versions and the behaviours that another has.
-fn on_releases_of(plan: &Plan, other: &Plan) -> Option<Arc<Plan>> {
+pub fn on_releases_of(plan: &Plan, other: &Plan) -> Option<Arc<Plan>> {
     let (mut settings, file) = (plan.settings.clone(), &plan.scenario.file);
     let shared = other.versions().filter(|(component, _)| plan.versions().any(|(own, _)| own == *component));
     settings.set.extend(shared.map(|(component, version)| (component.to_string(), version)));
@@ -78,7 +78,7 @@ fn on_releases_of(plan: &Plan, other: &Plan) -> Option<Arc<Plan>> {
 }
 
 /// Reads a finding's row of the README, and the links in the last section of its page.
-fn describe(name: &str) -> Option<ShippedFinding> {
+pub fn describe(name: &str) -> Option<ShippedFinding> {
     let link = format!("]({name}.md) |");
     let mut rows = shipped::text("findings/README.md")?.lines().filter_map(|row| row.strip_prefix("| ["));
     let (title, cells) = rows.find_map(|row| row.split_once(&link))?;

@@ -42,6 +42,7 @@ pub struct Args {
     seed: Option<u64>,
     /// Run with N seeds, counting from --seed or from 1, and give the spread of each figure
     #[arg(long, value_name = "N", conflicts_with = "real", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    #[arg(conflicts_with_all = ["baseline", "save_baseline"])]
     seeds: Option<u32>,
     /// Threads to use for several runs [default: one for each core, or one cluster with --real]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -52,6 +53,9 @@ pub struct Args {
     real: Real,
     #[command(flatten)]
     time: RunTime,
+    /// Have the API server write an audit log of the run, which `reconsim audit` reads
+    #[arg(long, value_name = "FILE", requires = "real", help_heading = "Real binaries")]
+    audit_log: Option<PathBuf>,
     #[command(flatten)]
     gates: Gates,
     #[command(flatten)]
@@ -62,14 +66,14 @@ pub struct Args {
     csv: CsvFiles,
 }
 
-fn status(report: &RunReport) -> Status {
+pub fn status(report: &RunReport) -> Status {
     if report.overruns().is_empty() { Status::of(report.verdict, report.as_expected) } else { Status::Unexpected }
 }
 
 impl Args {
     /// Fails before any run if an output cannot be written or would replace an input.
     fn check_outputs(&self) -> Result<(), Failure> {
-        let outputs = [&self.presentation.html, &self.observer.trace];
+        let outputs = [&self.presentation.html, &self.observer.trace, &self.audit_log];
         files::check(outputs.into_iter().flatten().chain(self.csv.paths()).chain(self.gates.output()))
     }
 
@@ -156,6 +160,8 @@ impl Args {
         let errands = BTreeSet::from_iter(files).into_iter().map(|file| (file, bench.errand(file, settings)));
         let errands = BTreeMap::from_iter(errands);
         self.check_outputs()?;
+        // The API server appends.
+        self.audit_log.iter().try_for_each(|path| files::save(path, ""))?;
         errands.values().flatten().for_each(|errand| output::warn(&errand.plan().warnings));
         let is_drawn = files.len() == 1 && self.presentation.html.is_some();
         let work = |lab: &mut _, turn: u64| {
@@ -197,11 +203,14 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     if args.observer.trace.is_some() && !is_alone {
         return Err("--trace takes one run: name one file, with no --seeds".to_owned().into());
     }
+    if args.audit_log.is_some() && !is_alone {
+        return Err("--audit-log takes one run: name one file".to_owned().into());
+    }
     let baseline = args.gates.open()?;
     // A folder's JSON is an array, however many scenarios are in it.
     let is_file = is_alone && !inputs::is_folder(&args.paths[0]);
     let mut suite = match (args.real.open(&args.time)?, is_file) {
-        (Some(bench), _) => args.really(&bench, &files, &settings, is_file)?,
+        (Some(bench), _) => args.really(&bench.auditing(args.audit_log.as_deref()), &files, &settings, is_file)?,
         (None, true) => Suite { runs: vec![args.file(&files[0], &settings)?], ..Suite::default() },
         (None, false) => args.several(&files, &settings, is_alone)?,
     };

@@ -73,22 +73,12 @@ fn wait(pod: &Pod) -> Option<PodWait> {
         _ if pod.meta.is_deleting() => {
             pod.meta.deletion_grace_period_seconds.is_some_and(|grace| grace > 0).then_some(PodWait::Termination)
         }
-        Phase::Pending if is_stuck(pod) => None,
+        Phase::Pending if pod.obstacle().is_some() => None,
         _ if pod.spec.node_name.is_empty() => pod.spec.scheduling_gates.is_empty().then_some(PodWait::Binding),
         Phase::Pending => Some(PodWait::Start),
         Phase::Running => Some(PodWait::Finish),
         _ => None,
     }
-}
-
-/// Whether a real scheduler or kubelet, by the status in a dump, could not place the Pod or start its containers.
-fn is_stuck(pod: &Pod) -> bool {
-    const OBSTACLES: [&str; 5] =
-        ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CrashLoopBackOff"];
-    let mut containers = pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses);
-    let is_obstacle = |waiting: &serde_json::Value| OBSTACLES.iter().any(|reason| waiting["reason"] == *reason);
-    pod.status.conditions.iter().any(|it| it.r#type == "PodScheduled" && it.reason == "Unschedulable")
-        || containers.any(|container| container.state.rest.get("waiting").is_some_and(is_obstacle))
 }
 
 pub fn stage(pod: Option<&Pod>) -> Option<(Str, PodWait)> {

@@ -58,6 +58,13 @@ impl Cluster {
         }
     }
 
+    /// Takes these for what the components run.
+    pub fn install(&mut self, installed: &[Arc<Installation>]) {
+        for it in installed {
+            self.processes[it.release.component as usize] = Some((State::Running, it.clone()));
+        }
+    }
+
     pub fn now(&self) -> Time {
         self.now
     }

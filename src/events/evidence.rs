@@ -12,6 +12,16 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Evidence {
+    /// What was written to each Workload.
+    Workloads,
+    /// Each job, Workload and queue, as each write left it.
+    Objects,
+    /// The same for Pods, with what their kubelets wrote.
+    Pods,
+    /// What was stored before the first event. Without it, an object that has not been seen may still exist.
+    Past,
+    /// Kueue's Configuration.
+    Configuration,
     /// When the cluster is at rest.
     Rest,
     /// What was stored when each request was sent, which version it names, and how webhooks rewrote it.
@@ -28,12 +38,30 @@ pub enum Evidence {
 
 impl Evidence {
     /// What the model has.
-    pub const ALL: &[Self] = &[Self::Rest, Self::Sending, Self::Reads, Self::Decisions, Self::Memory, Self::Agenda];
+    pub const ALL: &[Self] = &[
+        Self::Workloads,
+        Self::Objects,
+        Self::Pods,
+        Self::Past,
+        Self::Configuration,
+        Self::Rest,
+        Self::Sending,
+        Self::Reads,
+        Self::Decisions,
+        Self::Memory,
+        Self::Agenda,
+    ];
     /// What a proxy has, which sees each request on its way.
-    pub const FROM_PROXY: &[Self] = &[Self::Rest, Self::Sending];
+    pub const FROM_PROXY: &[Self] =
+        &[Self::Workloads, Self::Objects, Self::Pods, Self::Past, Self::Configuration, Self::Rest, Self::Sending];
 
     pub fn describe(self) -> &'static str {
         match self {
+            Self::Workloads => "what was written to Workloads",
+            Self::Objects => "what each write stored",
+            Self::Pods => "all that became of each Pod",
+            Self::Past => "what was stored before the log began",
+            Self::Configuration => "Kueue's Configuration",
             Self::Rest => "when the cluster is at rest",
             Self::Sending => "what was stored when a request was sent",
             Self::Reads => "what a controller had read",

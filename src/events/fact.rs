@@ -83,6 +83,8 @@ pub enum Effect {
     Removed,
     /// An accepted write that changed nothing.
     Empty,
+    /// An accepted write of which a log does not tell whether it changed anything.
+    Unknown,
     Refused(Error),
 }
 

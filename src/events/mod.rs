@@ -1,9 +1,11 @@
-//! What happened in a cluster, in one form whoever saw it: the model, or a proxy before a real API server.
+//! What happened in a cluster, in one form whoever saw it: the model, a proxy before a real API server, or
+//! that server in its audit log.
 //!
 //! The judge, the measures and the stories read nothing else. What only the model can know is optional, so that
 //! unknown differs from empty, and each source says which [`Evidence`] it has.
 
 mod action;
+pub mod attribution;
 mod cluster;
 mod evidence;
 mod fact;

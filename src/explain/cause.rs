@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::room::RoomShortage;
 use crate::{
-    api::{Key, Kind, QUEUE_NAME, Str, Typed, wire},
+    api::{Key, Kind, QUEUE_NAME, Quantity, Stamp, Str, Typed, wire},
     apiserver::{Read, Store},
     judge::arithmetic::{QuotaAmount, QuotaSlot},
     releases::Component,
@@ -102,6 +102,40 @@ pub enum Cause {
     NotResumed,
     /// Nothing holds it back, and yet it has no Pod.
     NoPods,
+    /// It was evicted, and is not queued again before this time.
+    Backoff(Stamp),
+    /// It was evicted and has stopped, and still has its quota.
+    NotReleased,
+    /// It has no Pod but those that have ended, of which this one failed.
+    PodFailed(Key),
+    /// The first of the `blocked` Pods that no Node takes, or whose containers do not start.
+    PodBlocked {
+        pod: Key,
+        reason: Str,
+        message: Str,
+        blocked: usize,
+        pods: usize,
+    },
+    NamespaceQuota {
+        quota: Key,
+        resource: Str,
+        hard: Quantity,
+        used: Quantity,
+    },
+    /// A controller has said in an Event what it failed to do.
+    Reported {
+        object: Key,
+        reason: Str,
+        message: Str,
+    },
+    /// Validation or a webhook denies a request that a controller needs.
+    Refused {
+        component: Component,
+        request: Str,
+        message: Str,
+    },
+    /// A dump has no object of this kind, and the cause lies with one.
+    NotDumped(Kind),
 }
 
 /// What one flavor lacks.
@@ -123,6 +157,64 @@ impl Cause {
         let keys = others.into_iter().map(Typed::key).filter(|it| it.namespace == object.namespace);
         let meant = wire::nearest(&object.name, keys.map(|it| it.name.as_str())).map(Str::from);
         Self::Missing { object, named_by, meant }
+    }
+
+    /// A word for the sort of cause, as JSON gives it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Missing { .. } => "missing-object",
+            Self::NoQueue => "no-queue",
+            Self::InactiveCheck { .. } => "inactive-check",
+            Self::CohortCycle { .. } => "cohort-cycle",
+            Self::NamespaceNotSelected { .. } => "namespace-not-selected",
+            Self::NotIntegrated(_) => "not-integrated",
+            Self::IncompleteGroup { .. } => "incomplete-group",
+            Self::RequestsNotAllowed { .. } => "requests-not-allowed",
+            Self::Uncovered { .. } => "uncovered-resource",
+            Self::NoFlavorSuits { .. } => "no-flavor-suits",
+            Self::Suspended => "suspended",
+            Self::Foreign => "managed-elsewhere",
+            Self::Gated(_) => "gated",
+            Self::Deactivated => "deactivated",
+            Self::NotRunning(_) => "component-down",
+            Self::QueueStopped(_) => "queue-stopped",
+            Self::OpenChecks(_) => "open-checks",
+            Self::TooLarge { .. } => "too-large",
+            Self::NoQuota { .. } => "no-quota",
+            Self::BehindHead { .. } => "behind-head",
+            Self::AwaitsReadiness(_) => "awaits-readiness",
+            Self::NoWorkload => "no-workload",
+            Self::WorkloadFinished(_) => "workload-finished",
+            Self::NotAdmitted(_) => "not-admitted",
+            Self::NotResumed => "not-resumed",
+            Self::NoPods => "no-pods",
+            Self::Backoff(_) => "backoff",
+            Self::NotReleased => "not-released",
+            Self::PodFailed(_) => "pod-failed",
+            Self::PodBlocked { .. } => "pod-blocked",
+            Self::NamespaceQuota { .. } => "namespace-quota",
+            Self::Reported { .. } => "reported-failure",
+            Self::Refused { .. } => "refused",
+            Self::NotDumped(_) => "not-in-dump",
+        }
+    }
+
+    /// Whether it only says which step has not been taken, and not why.
+    pub fn is_vague(&self) -> bool {
+        matches!(self, Self::NoWorkload | Self::NotAdmitted(_) | Self::NotResumed | Self::NotReleased | Self::NoPods)
+    }
+
+    /// Whether it would hold whatever other jobs there are.
+    pub fn is_lasting(&self) -> bool {
+        self.flaw_in_setup().is_some() || matches!(self, Self::TooLarge { .. } | Self::QueueStopped(_))
+    }
+
+    /// Whether the model knows nothing of it, so that what the job does there shows nothing.
+    pub fn is_outside_model(&self) -> bool {
+        matches!(
+            self,
+            Self::PodBlocked { .. } | Self::NamespaceQuota { .. } | Self::Reported { .. } | Self::NotDumped(_)
+        )
     }
 
     /// What is at fault, if the job waits because of how the cluster is set up and not because of what goes on in it.
@@ -247,6 +339,23 @@ impl fmt::Display for Cause {
             Self::NotResumed => f.write_str("its Workload is admitted, but Kueue has not resumed it"),
             Self::WorkloadFinished(said) => write!(f, "its Workload has finished without it: {said}"),
             Self::NoPods => f.write_str("no queue holds it back, but it has no Pod that may be scheduled"),
+            Self::Backoff(until) => write!(f, "it was evicted, and is not queued again before {until}"),
+            Self::NotReleased => f.write_str("it was evicted and has stopped, but Kueue has not released its quota"),
+            Self::PodFailed(pod) => write!(f, "{pod} has failed, and has not been replaced yet"),
+            Self::PodBlocked { pod, reason, message, blocked, pods } => {
+                write!(f, "{blocked} of its {pods} Pods cannot run: {pod} is in the state {reason}")?;
+                if message.is_empty() { Ok(()) } else { write!(f, ": {message}") }
+            }
+            Self::NamespaceQuota { quota, resource, hard, used } => {
+                write!(f, "{quota} has no room for its Pods: {used} of {hard} {resource} is used")
+            }
+            Self::Reported { object, reason, message } => write!(f, "{object} has the Event {reason}: {message}"),
+            Self::Refused { component, request, message } => {
+                write!(f, "in the model {component} is refused when it tries to {request}: {message}")
+            }
+            Self::NotDumped(kind) => {
+                write!(f, "the cause is not in the dump, which has no {}", kind.qualify(kind.plural()))
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     releases::Component,
 };
 
-const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
+pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
 const PREBUILT_WORKLOAD: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 const GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
 const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
@@ -19,12 +19,17 @@ pub fn cause(cluster: &Cluster, queues: &mut Queues, key: Key, members: &[&Objec
     // A Pod group has no object of its own, so one of its Pods speaks for it.
     let own = members.iter().find(|it| it.key() == key && key.kind != Kind::Workload);
     let job = *own.or(members.iter().find(|it| it.kind() == Kind::Pod)).unwrap_or(&members[0]);
-    let workloads = members.iter().filter_map(|it| it.to::<Workload>()).filter(|it| !it.is_finished());
-    match workloads.max_by_key(|it| (it.is_admitted(), it.meta.creation_timestamp)) {
+    match workload(members) {
         Some(workload) if !workload.is_admitted() => queues.cause(workload),
         None if is_held(job) => without_workload(cluster, key, job, members),
         _ => without_pods(cluster, job, members),
     }
+}
+
+/// The Workload that stands for a job now.
+pub fn workload<'a>(members: &[&'a Object]) -> Option<&'a Workload> {
+    let workloads = members.iter().filter_map(|it| it.to::<Workload>()).filter(|it| !it.is_finished());
+    workloads.max_by_key(|it| (it.is_admitted(), it.meta.creation_timestamp))
 }
 
 /// Whether it is in the state from which Kueue would start it.

@@ -5,15 +5,23 @@
 
 mod cause;
 mod job;
+mod outside;
+mod present;
 mod queue;
 mod room;
+mod traits;
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-pub use self::cause::Cause;
 use self::queue::Queues;
+pub use self::{
+    cause::{Cause, Shortage},
+    job::PRIORITY_CLASS,
+    present::{JobState, Jobs},
+    traits::{Traits, traits},
+};
 use crate::{
     api::{Key, Kind, Object, POD_GROUP_NAME, Typed},
     apiserver::{Index, Read, Store},

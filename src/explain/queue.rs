@@ -81,7 +81,9 @@ impl<'a> Queues<'a> {
         if !open.is_empty() && (workload.is_reserved() || open.iter().any(|(_, state)| *state != "Pending")) {
             return Cause::OpenChecks(open);
         }
-        match self.obstacle(workload) {
+        let requeue_at = workload.status.requeue_state.as_ref().and_then(|it| it.requeue_at);
+        let backoff = requeue_at.filter(|at| at.time() > self.cluster.now()).map(Cause::Backoff);
+        match self.obstacle(workload).and(refuse(backoff)) {
             Err(cause) => cause,
             Ok(()) if self.cluster.is_running(Component::Kueue) => Cause::NotAdmitted(said(workload)),
             Ok(()) => Cause::NotRunning(Component::Kueue),

@@ -1,6 +1,6 @@
 //! What every checker is given: the cluster, what is remembered of the run, and somewhere to report.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, time::Duration};
 
 use super::{
     evidence::{self, Check},
@@ -11,7 +11,7 @@ use super::{
     quota::{tree::Tree, usage::QuotaTotals},
 };
 use crate::{
-    api::{Key, KueueConfig, Object, Stamp, Time, Typed},
+    api::{Key, KueueConfig, Meta, Object, Stamp, Time, Typed},
     apiserver::{Reason, Store},
     events::{Cluster, Evidence, Exchange, Insight},
     releases::{Component, Switch},
@@ -19,6 +19,7 @@ use crate::{
 
 /// Keeps a message from costing a pass over the agenda of a large run.
 const TIMERS_SEARCHED: usize = 256;
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
 
 /// The cluster after an event, and how much is known of it.
 #[derive(Clone, Copy)]
@@ -68,6 +69,16 @@ impl<'a> CheckContext<'a> {
 
     pub fn knows(&self, evidence: Evidence) -> bool {
         self.evidence.contains(&evidence)
+    }
+
+    /// Whether the events have shown all that has happened to an object.
+    pub fn knows_life_of(&self, meta: &Meta) -> bool {
+        self.knows(Evidence::Past) || meta.creation_timestamp.time() > self.cluster.began()
+    }
+
+    /// Whether a time has surely not come. A log is stamped by another machine's clock than the controller's.
+    pub fn is_before(&self, time: Time) -> bool {
+        self.cluster.now() + if self.knows(Evidence::Sending) { Duration::ZERO } else { CLOCK_SKEW } < time
     }
 
     /// Kueue's configuration, while Kueue is running.

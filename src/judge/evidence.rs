@@ -31,6 +31,39 @@ checks! {
     MISSING_TIMER TIMERS_FIRE "a limit that is still ahead when the run ends" [Rest, Agenda],
     LOOPS SETTLES "" [Rest, Agenda],
     BESIDE_RETRIES SETTLES "the rest of a cluster in which a reconcile keeps failing" [Rest, Agenda],
+    BORROWED_QUOTA QUOTA_RESPECTED "borrowing of a flavor that is older than the log" [Past],
+    CHARGES ADMISSION_IS_VALID "the amounts charged" [Past, Configuration],
+    EARLY_RELEASE RUNS_ONLY_WHEN_ADMITTED "quota that is given up under active Pods" [Rest],
+}
+
+/// What an invariant needs for any of its checks. One that is not listed needs [`Objects`].
+const WHOLLY: &[(&str, &[Evidence])] = &[
+    (BOUNDED_EVICTIONS, &[Workloads]),
+    (OWN_WRITES_ACCEPTED, &[]),
+    (UNMANAGED_WORK_IS_UNTOUCHED, &[Objects, Configuration]),
+    (PODS_COUNTED_ONCE, &[Objects, Pods]),
+    (FINISHED_IS_TRUE_AND_FINAL, &[Objects, Pods]),
+    (POLICIES_ARE_OBEYED, &[Objects, Pods]),
+    (IDENTITY_ISOLATION, &[Objects, Pods]),
+    (STATUS_IS_TRUTHFUL, &[Objects, Pods]),
+    (LEDGER_AGREES, &[Rest]),
+    (FITTING_WORK_IS_ADMITTED, &[Rest]),
+    (ADMITTED_WORK_RUNS, &[Rest]),
+    (EVICTION_COMPLETES, &[Rest]),
+    (UNUSED_QUOTA_IS_RELEASED, &[Rest]),
+    (FINALIZERS_DRAIN, &[Rest]),
+    (STATUS_CONVERGES, &[Rest]),
+    (TEMPLATE_FOLLOWS_ADMISSION, &[Rest]),
+];
+
+fn whole(invariant: &'static str) -> Check {
+    let needs = WHOLLY.iter().find(|(own, _)| *own == invariant).map_or(&[Objects][..], |(_, needs)| needs);
+    Check { invariant, part: "", needs }
+}
+
+/// Whether a finding can be believed. A source may learn only at its end that some of its events are missing.
+pub fn supports(evidence: &[Evidence], violation: &Violation) -> bool {
+    whole(violation.invariant).is_possible(evidence)
 }
 
 /// The invariants that are judged, wholly or in part, on a cluster at rest.
@@ -76,7 +109,9 @@ pub fn unjudged(evidence: &[Evidence]) -> Vec<Unjudged> {
     let at_rest = AT_REST.iter().map(|invariant| Check { invariant, part: "what must hold at rest", needs: &[Rest] });
     let at_rest = Vec::from_iter(at_rest);
     let from_reads = FROM_READS.iter().filter(|_| evidence.contains(&Sending));
-    let left_out = CHECKS.iter().chain(from_reads).chain(&at_rest).filter(|check| !check.is_possible(evidence));
+    let wholes = Vec::from_iter(NAMES.iter().map(|name| whole(name)));
+    let parts = CHECKS.iter().chain(from_reads).chain(&at_rest).filter(|it| whole(it.invariant).is_possible(evidence));
+    let left_out = wholes.iter().chain(parts).filter(|check| !check.is_possible(evidence));
     let listed = left_out.map(|Check { invariant, part, needs }| Unjudged {
         invariant: (*invariant).into(),
         part: (*part).into(),

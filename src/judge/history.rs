@@ -14,7 +14,7 @@ use crate::{
     api::{ClusterQueue, Key, Kind, Lookup, Node, Object, Shared, Str, Typed, Workload},
     apiserver::Read,
     events::Cluster,
-    events::{Exchange, Handled, Note},
+    events::{Effect, Exchange, Handled, Note},
     releases::Component,
 };
 
@@ -116,6 +116,28 @@ impl History {
         }
     }
 
+    /// Takes in an object whose earlier life is not known.
+    pub fn meet(&mut self, object: &Object) {
+        if let Some(group) = family::group_key(object.meta()).filter(|_| object.kind() == Kind::Pod) {
+            self.tallies.doubt_group(group);
+        }
+    }
+
+    /// Any queue, flavor or class may just have been edited.
+    pub fn doubt_rules(&mut self) {
+        let recent = &mut *self.recent;
+        (recent.quota_moved, recent.rules_moved, recent.rules_edited) = (true, true, true);
+    }
+
+    /// Every process has now seen the queues, flavors and classes as they are.
+    pub fn trust_rules(&mut self) {
+        if self.recent.rules_moved || self.recent.quota_moved {
+            let recent = &mut *self.recent;
+            (recent.quota_moved, recent.rules_moved, recent.rules_edited, recent.edited, recent.informed) =
+                Default::default();
+        }
+    }
+
     pub fn is_set_from_outside(&self, workload: &Workload, condition: &str) -> bool {
         self.outside_conditions.get(&workload.meta.uid).is_some_and(|types| types.iter().any(|it| *it == condition))
     }
@@ -212,7 +234,7 @@ impl History {
     }
 
     fn enter_rules(&mut self, exchange: &Exchange) {
-        if exchange.is_by(Component::Kueue) && exchange.after.is_some() {
+        if !is_rule(exchange) {
             return;
         }
         self.recent.rules_moved = true;
@@ -229,6 +251,12 @@ impl History {
             _ => {}
         }
     }
+}
+
+/// Whether a write may change who can be admitted or preempted. Kueue's own only report on that.
+pub fn is_rule(exchange: &Exchange) -> bool {
+    let is_report = exchange.is_by(Component::Kueue) && exchange.outcome != Effect::Removed;
+    !(exchange.key.kind.is_work() || matches!(exchange.key.kind, Kind::Other(_)) || is_report)
 }
 
 fn is_relieved(old: &Workload, new: Option<&Workload>) -> bool {

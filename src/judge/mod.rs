@@ -42,18 +42,21 @@ use self::{
     },
 };
 pub use self::{
-    evidence::{Unjudged, unjudged},
+    evidence::{Unjudged, supports, unjudged},
     finding::{NAMES, Violation, gist},
     promise::promise,
 };
 use crate::{
-    api::{Key, Object, Typed, Unhashed, Workload},
-    events::{Action, Actor, Cluster, Event, Evidence, Exchange, Fact, Insight, Next, Note, State, What},
+    api::{Key, Object, Time, Typed, Unhashed, Workload},
+    events::{Action, Actor, Cluster, Effect, Event, Evidence, Exchange, Fact, Insight, Next, Note, State, What},
     releases::Component,
 };
 
 /// A request that has been refused for this long, with nothing else changing, is not waited for any further.
 const STALL: Duration = Duration::from_secs(60);
+
+/// No cache stays behind for this long unless it is held back.
+const LONGEST_LAG: Duration = Duration::from_secs(5);
 
 /// Watches one run.
 #[derive(Clone, Default, Hash)]
@@ -77,6 +80,8 @@ struct Bookkeeping {
     limits: PendingLimits,
     retries: Retries,
     repose: Repose,
+    /// When the queues, flavors or classes last changed.
+    rules_changed: Time,
     /// The cluster is at rest, and no timer will fire in time for the earliest limit.
     will_oversleep: bool,
 }
@@ -202,6 +207,9 @@ impl Judge {
                 self.rest.0.totals.enter(None, Some(object));
                 self.rest.0.changes.expect_backoff(object);
                 self.rest.0.changes.mark_everything();
+                if !known.evidence.contains(&Evidence::Past) {
+                    self.meet(known.cluster, object);
+                }
             }
             Fact::Exchange(exchange) if exchange.request.is_write() => self.take_write(known, exchange),
             Fact::Ended { actor, key, result, .. } => {
@@ -218,6 +226,31 @@ impl Judge {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Takes in an object that is older than the events, and may have been edited just before them.
+    fn meet(&mut self, cluster: &Cluster, object: &Object) {
+        self.past.meet(object);
+        self.preemptions.meet(object);
+        if !object.kind().is_work() && cluster.elapsed() < LONGEST_LAG {
+            self.past.doubt_rules();
+            self.rest.0.rules_changed = cluster.began();
+        }
+    }
+
+    /// Stands in for moments of rest, in a cluster that has none and whose users never pause.
+    fn keep_up(&mut self, known: Knowledge, exchange: &Exchange) {
+        let now = known.cluster.now();
+        if now - self.rest.0.rules_changed >= LONGEST_LAG {
+            self.past.trust_rules();
+        }
+        let is_written = exchange.changed_store() || exchange.outcome == Effect::Unknown;
+        if is_written && history::is_rule(exchange) {
+            self.rest.0.rules_changed = now;
+        }
+        if is_written {
+            self.with_context(known, |cx, parts| parts.preemptions.disturb(cx, exchange));
         }
     }
 
@@ -256,8 +289,13 @@ impl Judge {
 
     fn take_write(&mut self, known: Knowledge, exchange: &Exchange) {
         let cluster = known.cluster;
-        if exchange.is_by(Component::User) {
+        if !known.evidence.contains(&Evidence::Rest) {
+            self.keep_up(known, exchange);
+        } else if exchange.is_by(Component::User) {
             self.disturb();
+        }
+        if !known.evidence.contains(&Evidence::Decisions) {
+            self.preemptions.follow(exchange);
         }
         if exchange.changed_store() {
             let rest = &mut self.rest.0;
@@ -442,7 +480,7 @@ impl Checkers<'_> {
 fn check_refusal(cx: &CheckContext, exchange: &Exchange, is_quiet: bool) {
     waste::check_refusal(cx, exchange);
     let age = cx.past.refusals.find(cx.cluster, exchange).map(|refusal| refusal.age(cx.cluster));
-    if is_quiet && age.is_some_and(|age| (STALL..STALL * 3).contains(&age)) {
+    if is_quiet && cx.knows(Evidence::Rest) && age.is_some_and(|age| (STALL..STALL * 3).contains(&age)) {
         let scope = SurveyScope::around(cx.store, [exchange.key].into_iter().chain(exchange.task()));
         let blocked = survey::unmet(cx, &scope).into_iter().filter(|finding| finding.is_refused);
         cx.findings.borrow_mut().extend(blocked);

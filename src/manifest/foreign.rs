@@ -16,9 +16,7 @@ pub fn refuse(document: &Value) -> Result<(), DecodeError> {
         (group, _) if group == "kustomize.config.k8s.io" || is_kustomization => {
             "this is a kustomization; render it first, with `kubectl kustomize`"
         }
-        ("audit.k8s.io", Some("Event")) => {
-            "this is an audit log, which is not read; give the manifests, or a dump from `kubectl get -o yaml`"
-        }
+        ("audit.k8s.io", Some("Event")) => "this is an audit log, which `reconsim audit` reads",
         ("", None) if document["name"].is_string() && document["version"].is_string() => {
             "this is a Helm chart; render it first, with `helm template`"
         }

@@ -37,7 +37,7 @@ pub use self::{
 use self::{reader::Reader, yaml::Yaml};
 use crate::{
     api::{Object, Str, Typed},
-    input::{InputError, Warning, Weight},
+    input::{self, InputError, Warning, Weight},
     releases::Release,
 };
 
@@ -56,14 +56,14 @@ pub struct Document {
     pub line: usize,
 }
 
-/// The text of a file, [decoded](decode).
+/// The text of a file, unpacked if it is gzipped and [decoded](decode).
 pub fn read_file(path: &Path) -> Result<String, InputError> {
     let failure = |message: String| InputError::new(&path.display().to_string(), None, message);
     let file = File::open(path).map_err(|error| failure(error.to_string()))?;
     if file.metadata().is_ok_and(|about| about.len() > limits::FILE_BYTES as u64) {
         return Err(failure(limits::file_too_large()));
     }
-    decode(file).map_err(failure)
+    decode(input::unzipped(file).map_err(|error| failure(error.to_string()))?).map_err(failure)
 }
 
 /// Reads UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it. The lines of the result end in `\n`.

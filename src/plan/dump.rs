@@ -3,11 +3,12 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::json;
 
 use crate::{
     api::{
-        Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, OwnerReference, QUEUE_NAME, Resource, Stamp, Str,
-        Time, Typed, Workload, digest, text,
+        Condition, Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, OwnerReference, QUEUE_NAME, Resource,
+        Stamp, Str, Time, Typed, Workload, digest, text, wire,
     },
     apiserver::{Read, system_priority_classes},
     input::{Warning, Weight},
@@ -80,6 +81,24 @@ pub fn namespace(name: Str) -> Object {
     namespace.meta.name = name;
     namespace.meta.labels.insert("kubernetes.io/metadata.name", name);
     namespace.into()
+}
+
+/// An object that restricts nothing. `None` for a kind of which there is no such thing.
+pub fn stand_in(key: Key, priority: i32) -> Option<Object> {
+    let mut object = match key.kind {
+        Kind::Namespace => return Some(namespace(key.name)),
+        Kind::PriorityClass | Kind::WorkloadPriorityClass => json!({"value": priority}),
+        Kind::RuntimeClass => json!({"handler": "runc"}),
+        Kind::ResourceFlavor => json!({}),
+        Kind::AdmissionCheck => json!({"spec": {"controllerName": "example.com/check"}, "status": {"conditions": [
+            Condition::new("Active", true, "Active", "The check is active", Time::START.stamp()),
+        ]}}),
+        _ => return None,
+    };
+    let head =
+        json!({"apiVersion": key.kind.newest_version(), "kind": key.kind.name(), "metadata": {"name": key.name}});
+    json_patch::merge(&mut object, &head);
+    wire::decode(object).ok()
 }
 
 /// The namespace of an object, and its owners of unmodelled kinds.

@@ -7,7 +7,10 @@ use super::{
     script::{Compiler, Line},
 };
 use crate::{
-    controllers::kubelet::{self, Lifecycle},
+    controllers::{
+        kubelet::{self, Lifecycle},
+        policy,
+    },
     input::{InputError, Warning},
     judge::rules::UserInvariant,
     manifest::{self, Document},
@@ -52,6 +55,13 @@ impl Scenario {
         Ok(Arc::new(Self { is_in_witness: true, ..Self::compile(source, files)? }))
     }
 
+    /// A scenario that names no file, and starts from these objects. Nobody typed them, so they have no mistakes.
+    pub fn of_state(source: Source, state: Vec<Document>) -> Result<Arc<Self>, InputError> {
+        let has_policies = state.iter().any(|document| policy::concerns(&document.object));
+        let scenario = Self::compile(source, &Files::Held(BTreeMap::new()))?;
+        Ok(Arc::new(Self { state, has_policies, is_in_witness: true, ..scenario }))
+    }
+
     fn compile(source: Source, files: &Files) -> Result<Self, InputError> {
         let file: File = source.parse(FORMAT)?;
         if file.name.trim().is_empty() {
@@ -60,11 +70,11 @@ impl Scenario {
         let inline = Files::Held(file.files.clone());
         let mut compiler = Compiler::new(&source, if file.files.is_empty() { files } else { &inline });
         let mut state = Vec::new();
+        compiler.has_state = !file.state.is_empty();
         for name in &file.state {
             let at = source.text.find(&format!("{name:?}")).unwrap_or_default();
             state.extend(compiler.documents(name, &source.text[at..])?);
         }
-        compiler.has_state = !state.is_empty();
         dump::review(&state, &mut compiler.warnings);
         let lines = compiler.lines(&file.steps, &source.steps())?;
         let Compiler { read: files, warnings, has_policies, has_topologies, .. } = compiler;

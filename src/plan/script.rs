@@ -14,6 +14,7 @@ use crate::{
     events::Fault,
     input::{InputError, Warning, Weight},
     manifest::{self, Document},
+    redact::Redactor,
     releases::Component,
     scenario::{
         format::{self, Exit, ScenarioStep, When},
@@ -99,7 +100,7 @@ pub struct Handling {
 pub struct Compiler<'a> {
     pub source: &'a Source,
     pub files: &'a Files,
-    /// Every file that was read, by the name that the scenario has for it.
+    /// Every file that was read, without its secrets, by the name that the scenario has for it.
     pub read: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
     pub made: Made,
@@ -108,6 +109,7 @@ pub struct Compiler<'a> {
     pub has_topologies: bool,
     applied: Lookup<Key, Object>,
     holds: Vec<String>,
+    redactor: Redactor,
 }
 
 fn bounded(time: &str) -> Result<Duration, String> {
@@ -124,7 +126,8 @@ pub fn check(Document { object, file, line, .. }: &Document) -> Result<bool, Inp
 impl<'a> Compiler<'a> {
     pub fn new(source: &'a Source, files: &'a Files) -> Self {
         let (read, warnings, made, has_state, has_policies, has_topologies, applied, holds) = Default::default();
-        Self { source, files, read, warnings, made, has_state, has_policies, has_topologies, applied, holds }
+        let redactor = Redactor::sparing(&source.text);
+        Self { source, files, read, warnings, made, has_state, has_policies, has_topologies, applied, holds, redactor }
     }
 
     /// `texts` has the source text of each step.
@@ -147,8 +150,9 @@ impl<'a> Compiler<'a> {
     pub fn documents(&mut self, name: &str, text: &str) -> Result<Vec<Document>, InputError> {
         let mut documents = Vec::new();
         for file in self.files.read(name).map_err(|message| self.error(text, message))? {
-            documents.extend(manifest::read(&file.text, &file.path, 1, &mut self.warnings)?);
-            self.read.insert(file.name, file.text);
+            let mut own = manifest::read(&file.text, &file.path, 1, &mut self.warnings)?;
+            self.read.insert(file.name, self.redactor.file(&mut own, file.text, self.has_state)?);
+            documents.append(&mut own);
         }
         self.checked(documents, text)
     }

@@ -9,6 +9,7 @@ mod history;
 mod outcome;
 mod pace;
 mod policies;
+mod review;
 mod run;
 mod setup;
 mod submit;
@@ -23,6 +24,7 @@ pub use self::{
     history::{History, Recorder},
     outcome::{End, Outcome, Response, Snapshot, Verdict},
     pace::{Moment, Pace},
+    review::{Review, Reviewed},
     run::Run,
     setup::Setup,
     user::least_time,

@@ -46,6 +46,14 @@ pub struct ShippedFinding {
     pub links: Vec<String>,
 }
 
+impl ShippedFinding {
+    pub fn describe(&self) -> String {
+        let Self { scenario, title, upstream, links } = self;
+        let upstream = if links.is_empty() { upstream.clone() } else { format!("{upstream}, {}", links.join(" ")) };
+        format!("{scenario}: {title}. Upstream: {upstream}")
+    }
+}
+
 /// Where else a finding of a search has been seen.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,10 +71,7 @@ pub struct Provenance {
 impl Provenance {
     pub fn document<'a>(&self) -> Document<'a> {
         let known = self.known.iter().map(|why| format!("It is not new: {why}."));
-        let matches = self.matches.iter().map(|ShippedFinding { scenario, title, upstream, links }| {
-            let upstream = if links.is_empty() { upstream.clone() } else { format!("{upstream}, {}", links.join(" ")) };
-            format!("It matches {scenario}: {title}. Upstream: {upstream}")
-        });
+        let matches = self.matches.iter().map(|it| format!("It matches {}", it.describe()));
         known.chain(matches).map(Block::paragraph).collect()
     }
 }

@@ -19,6 +19,7 @@ fn result(exchange: &Exchange) -> String {
         (Effect::Refused(error), ..) => format!("{} {error}", error.code()),
         (Effect::Empty, ..) => "no-op".into(),
         (Effect::Removed, ..) => "removed".into(),
+        (Effect::Unknown, ..) => "200".into(),
         (Effect::Read, ..) => "read".into(),
         (Effect::Stored, Some(before), Some(after)) => {
             diff::between(before, after).iter().fold("200".into(), |mut text, it| {

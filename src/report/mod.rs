@@ -1,5 +1,6 @@
 //! Results as tables, JSON, Markdown, JUnit, CSV and HTML. It watches runs, and never chooses a schedule.
 
+pub mod audit;
 pub mod bug;
 pub mod catalog;
 mod caveats;
@@ -7,6 +8,7 @@ pub mod compare;
 pub mod conform;
 pub mod diff;
 pub mod experiment;
+pub mod explain;
 pub mod gate;
 mod grid;
 pub mod hunt;

@@ -335,6 +335,14 @@ impl RunReport {
 
     /// The verdict, with all that decided it.
     pub fn findings(&self, is_full: bool) -> Document<'_> {
+        let checks = Vec::from_iter(self.not_judged.iter().map(Unjudged::to_string));
+        let unjudged =
+            (!checks.is_empty()).then(|| vec![Block::heading("Not judged, for lack of evidence"), Block::List(checks)]);
+        self.findings_beside(is_full, unjudged.unwrap_or_default())
+    }
+
+    /// The same, with another account of what was not judged.
+    pub fn findings_beside<'a>(&'a self, is_full: bool, unjudged: Document<'a>) -> Document<'a> {
         let mut title = self.subject.title(self.verdict, self.as_expected, &self.summary());
         if let Block::Title { verdict, detail, .. } = &mut title {
             let overruns = self.overruns().len();
@@ -360,10 +368,7 @@ impl RunReport {
         }
         document.extend(self.caveats.document(is_full));
         document.extend(self.notes.iter().map(|note| Block::paragraph(format!("Note: {}", note.message))));
-        if !self.not_judged.is_empty() {
-            let checks = self.not_judged.iter().map(Unjudged::to_string).collect();
-            document.extend([Block::heading("Not judged, for lack of evidence"), Block::List(checks)]);
-        }
+        document.extend(unjudged);
         document.extend(Spent::section(&self.budgets, is_full));
         document.extend(self.baseline.iter().flat_map(|checked| checked.section(is_full)));
         document

@@ -34,8 +34,8 @@ fn totals(churn: &Churn) -> String {
     let counts = churn.counts();
     let sum = |metric, noun| plural(total(&counts, metric, &Scope::default()), noun);
     let mut text = format!(
-        "{} and {}: {}, {}, {} and {}.",
-        sum(Metric::Reconciles, "reconcile"),
+        "{}{}: {}, {}, {} and {}.",
+        if churn.reconciles.is_empty() { String::new() } else { sum(Metric::Reconciles, "reconcile") + " and " },
         sum(Metric::Requests, "request"),
         sum(Metric::Writes, "effective write"),
         sum(Metric::EmptyWrites, "empty write"),

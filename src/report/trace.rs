@@ -49,6 +49,7 @@ pub enum TracedEffect {
     Changed,
     Removed,
     Empty,
+    Accepted,
     Refused,
 }
 
@@ -112,9 +113,12 @@ impl Sent {
     pub fn new(exchange: &Exchange) -> Self {
         let (outcome, after) = match exchange.outcome {
             Effect::Read => (TracedEffect::Read, None),
-            Effect::Stored if exchange.before.is_none() => (TracedEffect::Created, exchange.after.clone()),
+            Effect::Stored if exchange.before.is_none() && exchange.request.verb() == "create" => {
+                (TracedEffect::Created, exchange.after.clone())
+            }
             Effect::Stored => (TracedEffect::Changed, exchange.after.clone()),
             Effect::Removed => (TracedEffect::Removed, None),
+            Effect::Unknown => (TracedEffect::Accepted, None),
             Effect::Empty => (TracedEffect::Empty, None),
             Effect::Refused(_) => (TracedEffect::Refused, intended(exchange)),
         };

@@ -132,7 +132,10 @@ impl Cluster {
         self.folder.write(&format!("{component}.kubeconfig"), kubeconfig.to_string())?;
         let (arguments, scheme) = match &member.checkout {
             Some(checkout) => self.prepare_operator(member, checkout)?,
-            None if component == Component::ApiServer => (launch::api_server(member, ports), "https"),
+            None if component == Component::ApiServer => {
+                self.folder.write(launch::AUDIT_POLICY, launch::audit_policy())?;
+                (launch::api_server(member, ports, self.layout.audit_log.as_deref()), "https")
+            }
             None => (launch::controller_manager(member, ports), "https"),
         };
         let process = self.folder.spawn(component.name(), &member.binary, &arguments)?;

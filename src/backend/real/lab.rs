@@ -101,6 +101,10 @@ impl Lab {
         }
         std::thread::sleep(if plan.policies.is_empty() { Duration::ZERO } else { POLICY_LAG });
         cluster.populate(layout)?;
+        // The log is to have the run, and not what it took to start the cluster. The API server goes on appending.
+        if let Some(log) = &layout.audit_log {
+            std::fs::write(log, "").map_err(|error| format!("cannot write {}: {error}", log.display()))?;
+        }
         Ok(cluster)
     }
 }

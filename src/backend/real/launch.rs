@@ -1,14 +1,16 @@
 //! The arguments and configuration that keep each program on loopback and inside the private folder.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use serde_json::{Value, json};
 
 use super::{layout::Member, process::Port, proxy::OPERATORS_NAMESPACE};
-use crate::{kinds, releases::Component};
+use crate::{audit, kinds, releases::Component};
 
 /// controller-runtime looks for its certificates in these folders under `TMPDIR`.
 pub const CERTIFICATE_FOLDERS: [&str; 2] = ["k8s-webhook-server/serving-certs", "k8s-metrics-server/serving-certs"];
+
+pub const AUDIT_POLICY: &str = "audit-policy.yaml";
 
 /// etcd takes no credentials, so it listens on sockets in the private folder. It wants them named like an address.
 const ETCD: &str = "unix://etcd:0";
@@ -60,7 +62,13 @@ fn kubernetes(member: &Member, ports: &Ports, own: &[&str]) -> Vec<String> {
     fixed.map(|flag| (*flag).to_owned()).chain([port]).chain(gates_flag(&member.gates)).collect()
 }
 
-pub fn api_server(member: &Member, ports: &Ports) -> Vec<String> {
+/// The policy that `reconsim audit` recommends, and the other kinds that controllers write at a level that has no data.
+pub fn audit_policy() -> String {
+    let others = "{level: Metadata, verbs: [create, update, patch, delete]}";
+    format!("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{}, {others}]\n", audit::POLICY_RULE)
+}
+
+pub fn api_server(member: &Member, ports: &Ports, audit_log: Option<&Path>) -> Vec<String> {
     let own = [
         &format!("--etcd-servers={ETCD}"),
         "--advertise-address=127.0.0.1",
@@ -76,7 +84,14 @@ pub fn api_server(member: &Member, ports: &Ports) -> Vec<String> {
         "--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,TaintNodesByCondition",
         "--enable-priority-and-fairness=false",
     ];
-    kubernetes(member, ports, &own)
+    let auditing = audit_log.map(|path| {
+        [
+            format!("--audit-policy-file={AUDIT_POLICY}"),
+            format!("--audit-log-path={}", path.display()),
+            "--audit-log-maxsize=100000".into(),
+        ]
+    });
+    kubernetes(member, ports, &own).into_iter().chain(auditing.into_iter().flatten()).collect()
 }
 
 pub fn controller_manager(member: &Member, ports: &Ports) -> Vec<String> {

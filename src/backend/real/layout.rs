@@ -46,6 +46,7 @@ pub struct Member {
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub etcd: PathBuf,
+    pub audit_log: Option<PathBuf>,
     pub members: BTreeMap<Component, Member>,
     /// What each `Upgrade` step starts, by component and version.
     pub upgrades: BTreeMap<(Component, String), Member>,
@@ -92,8 +93,12 @@ impl Layout {
     pub fn new(plan: &Plan, programs: &Programs) -> Result<Self, InputError> {
         check(plan)?;
         let failure = |message| InputError::new(&plan.scenario.source.path, None, message);
-        let mut layout =
-            Self { etcd: programs.etcd().map_err(failure)?, members: BTreeMap::new(), upgrades: BTreeMap::new() };
+        let mut layout = Self {
+            etcd: programs.etcd().map_err(failure)?,
+            audit_log: programs.audit_log.clone(),
+            members: BTreeMap::new(),
+            upgrades: BTreeMap::new(),
+        };
         let releases = plan.programs.iter().map(|program| &program.release);
         for release in releases.filter(|release| Component::VERSIONED.contains(&release.component)) {
             layout.members.insert(release.component, Member::new(plan, release, None, programs).map_err(failure)?);

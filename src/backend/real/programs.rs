@@ -20,6 +20,8 @@ pub struct Programs {
     pub assets: Option<PathBuf>,
     pub binaries: BTreeMap<Build, PathBuf>,
     pub checkouts: BTreeMap<Build, PathBuf>,
+    /// Where the API server is to write an audit log.
+    pub audit_log: Option<PathBuf>,
 }
 
 /// A program that was run.

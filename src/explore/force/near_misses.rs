@@ -100,7 +100,7 @@ impl Situation {
             Effect::Refused(error) if error.is_not_found() => "finds nothing",
             Effect::Refused(_) => "is refused",
             Effect::Empty => "changes nothing",
-            Effect::Read | Effect::Stored | Effect::Removed => "lands",
+            Effect::Read | Effect::Stored | Effect::Removed | Effect::Unknown => "lands",
         };
         let (actor, verb, kind, part) =
             (exchange.actor, exchange.request.verb(), exchange.key.kind, exchange.request.part);

@@ -62,7 +62,7 @@ pub fn of_failed_job(cx: &CheckContext, old: &Job, job: &Job, outcome: &Conditio
     let needed = match outcome.reason.as_str() {
         "DeadlineExceeded" => {
             let due = [old, job].into_iter().filter_map(timers::deadline).min();
-            let is_early = due.is_none_or(|due| cx.cluster.now() < due);
+            let is_early = due.is_none_or(|due| cx.is_before(due));
             return is_early.then(|| "its active deadline had not passed".to_owned());
         }
         "BackoffLimitExceeded" if tally.has_restarts => 0,

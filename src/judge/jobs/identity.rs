@@ -34,7 +34,11 @@ pub fn check_idle(cx: &CheckContext, job: &Job, message: &str) {
 
 /// Judges a write by Kueue to a job.
 pub fn check_start(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object) {
-    if !family::is_suspended(old) || family::is_suspended(new) || family::is_prebuilt(new.meta()) {
+    if !family::is_suspended(old)
+        || family::is_suspended(new)
+        || family::is_prebuilt(new.meta())
+        || !cx.knows_life_of(new.meta())
+    {
         return;
     }
     let is_own = |workload: &&Workload| workload.meta.owner_references.iter().any(|it| it.uid == new.meta().uid);

@@ -115,6 +115,11 @@ impl JobTallies {
         self.groups.get(&workload).copied()
     }
 
+    /// Any number of a group's members may have run unseen.
+    pub fn doubt_group(&mut self, workload: Key) {
+        self.groups.insert(workload, i32::MAX.into());
+    }
+
     /// Takes the shared handle, so that a write that counts for nothing copies nothing.
     pub fn enter(this: &mut Shared<Self>, cluster: &Cluster, exchange: &Exchange) {
         let now = cluster.now().stamp();

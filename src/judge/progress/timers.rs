@@ -200,7 +200,7 @@ pub fn check_early(cx: &CheckContext, exchange: &Exchange, old: &Object) {
         }
         _ => None,
     };
-    if let Some((limit, due)) = enforced.filter(|(_, due)| cx.cluster.now() < *due) {
+    if let Some((limit, due)) = enforced.filter(|(_, due)| cx.is_before(*due)) {
         // The limit may have been extended while the request was on its way.
         if old.meta().generation == 1 || old.to::<Workload>().is_some() {
             let (sent, due) = (cx.sent(exchange), cx.cluster.clock(due));

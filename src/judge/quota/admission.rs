@@ -4,9 +4,10 @@ use super::usage;
 use crate::{
     api::{Key, Object, Pod, REPLACEMENT_FOR, Typed, Workload},
     apiserver::{Index, Read},
-    events::Exchange,
+    events::{Evidence, Exchange},
     judge::{
         context::CheckContext,
+        evidence,
         finding::{RUNS_ONLY_WHEN_ADMITTED, several},
         jobs::family::{self, Family},
     },
@@ -25,7 +26,12 @@ pub fn check_start(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &O
             || [Some(job.key()), family::group_key(job.meta())].iter().flatten().any(|key| recent.contains(key))
     };
     let is_orphan = new.meta().controller().is_some() && family::owner(cx.store, new.meta()).is_none();
-    if !was_admitted(new) && !is_orphan && !family::owner(cx.store, new.meta()).is_some_and(was_admitted) {
+    // The Workload of a group, or a prebuilt one, can be older than what it starts.
+    let is_own = || {
+        family::group_key(new.meta()).is_none() && !family::is_prebuilt(new.meta()) && new.meta().controller().is_none()
+    };
+    let is_known = cx.knows(Evidence::Past) || cx.knows_life_of(new.meta()) && is_own();
+    if is_known && !was_admitted(new) && !is_orphan && !family::owner(cx.store, new.meta()).is_some_and(was_admitted) {
         let message = format!("{}, which started it, but no Workload of it has been admitted.", cx.sent(exchange));
         cx.flag(RUNS_ONLY_WHEN_ADMITTED, "started without an admission", new.key(), message);
     }
@@ -33,7 +39,7 @@ pub fn check_start(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &O
 
 /// Judges a write by Kueue to a Workload.
 pub fn check_release(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workload) {
-    if !old.is_admitted() || new.is_reserved() || new.is_finished() {
+    if !old.is_admitted() || new.is_reserved() || new.is_finished() || !cx.can_judge(&evidence::EARLY_RELEASE) {
         return;
     }
     let is_busy = |job: &&Object| {

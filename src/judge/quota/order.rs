@@ -6,7 +6,7 @@ use super::{fit, usage};
 use crate::{
     api::{BorrowWithinCohort, ClusterQueue, Key, LocalQueue, Lookup, Shared, Stamp, Str, Typed, Workload},
     apiserver::{Index, Read},
-    events::{Exchange, Handled, Note},
+    events::{Evidence, Exchange, Handled, Note},
     judge::{context::CheckContext, evidence, finding::QUEUE_ORDER},
     releases::Component,
 };
@@ -164,7 +164,9 @@ fn forbidden(
         _ => false,
     };
     let why = match threshold.filter(|threshold| cx.totals.priority(victim) > i64::from(*threshold)) {
-        _ if cx.tree().root(theirs) != cx.tree().root(queue.meta.name) => "they share no cohort".to_owned(),
+        _ if cx.knows(Evidence::Past) && cx.tree().root(theirs) != cx.tree().root(queue.meta.name) => {
+            "they share no cohort".to_owned()
+        }
         _ if !is_permitted => format!("{field} is {policy}"),
         threshold => format!("maxPriorityThreshold is {}", threshold?),
     };

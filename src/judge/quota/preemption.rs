@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::usage;
 use crate::{
-    api::{Key, Lookup, Shared, Str, Time, Typed, Unhashed, Workload, digest},
+    api::{Key, LocalQueue, Lookup, Object, Shared, Str, Time, Typed, Unhashed, Workload, digest},
     apiserver::Read,
-    events::Evidence,
-    judge::{context::CheckContext, finding::BOUNDED_EVICTIONS, jobs::family, progress::bystanders::Bystanders},
+    events::{Evidence, Exchange},
+    judge::{
+        context::CheckContext, finding::BOUNDED_EVICTIONS, history, jobs::family, progress::bystanders::Bystanders,
+    },
+    releases::Component,
 };
 
 /// How often one Workload may be preempted again for a preemptor that stays pending.
@@ -24,6 +27,8 @@ pub struct Preemptions {
     counts: Shared<BTreeMap<(Key, Key, Str), u8>>,
     /// A cycle is found whenever the watch for it begins, so this cannot change a verdict.
     watch: Unhashed<Option<Shared<CycleWatch>>>,
+    /// The stored Workloads, by the UID that an eviction's message gives, where the scheduler's choice is not seen.
+    by_uid: Unhashed<Shared<Lookup<Str, Key>>>,
 }
 
 #[derive(Clone, Default)]
@@ -82,6 +87,41 @@ impl Preemptions {
         }
     }
 
+    /// Stands in for [`Preemptions::reset`] in a cluster that is never left alone, where only what concerns a cohort
+    /// gives its scheduling reason to go another way.
+    pub fn disturb(&mut self, cx: &CheckContext, exchange: &Exchange) {
+        let (old, new) = (exchange.old::<Workload>(), exchange.new_version::<Workload>());
+        let is_same = old.zip(new).is_some_and(|(old, new)| old.spec == new.spec);
+        match new.or(old) {
+            Some(workload) if !is_same || !exchange.is_by(Component::Kueue) => self.reset_around(cx, workload),
+            None if history::is_rule(exchange) && exchange.key.kind.is_custom() => self.reset(),
+            _ => {}
+        }
+    }
+
+    /// Forgets what has gone on in a Workload's cohort.
+    fn reset_around(&mut self, cx: &CheckContext, workload: &Workload) {
+        let local = cx.store.get::<LocalQueue>(workload.meta.namespace, workload.spec.queue_name);
+        let queues = [local.map_or(Str::EMPTY, |it| it.spec.cluster_queue), usage::queue_of(workload)];
+        let root = |queue| cx.tree().root(queue).unwrap_or(usize::MAX);
+        let cohort = queues.map(root).into_iter().min().unwrap_or(usize::MAX);
+        self.watch.0.iter_mut().for_each(|watch| _ = watch.trails.remove(&cohort));
+        self.counts.retain(|(.., queue), _| root(*queue) != cohort);
+    }
+
+    pub fn meet(&mut self, object: &Object) {
+        if let Object::Workload(workload) = object {
+            self.by_uid.0.insert(workload.meta.uid, workload.key());
+        }
+    }
+
+    pub fn follow(&mut self, exchange: &Exchange) {
+        match (exchange.old::<Workload>(), &exchange.after) {
+            (Some(old), None) => _ = self.by_uid.0.remove(&old.meta.uid),
+            (_, new) => new.iter().for_each(|new| self.meet(new)),
+        }
+    }
+
     pub fn choose(&mut self, victim: Key, preemptor: Key) {
         self.chosen.insert(victim, preemptor);
     }
@@ -89,6 +129,9 @@ impl Preemptions {
     /// Work that finishes is progress. It frees quota for whoever is first in its cohort, so a preemptor can be
     /// overtaken any number of times under a backlog, and that ends when the backlog does.
     pub fn finish(&mut self, cx: &CheckContext, holder: &Workload) {
+        if !cx.knows(Evidence::Rest) {
+            return self.reset_around(cx, holder);
+        }
         self.watch.0 = None;
         let is_related = |queue: Str| cx.tree().root(queue) == cx.tree().root(usage::queue_of(holder));
         if self.counts.keys().any(|(.., queue)| is_related(*queue)) {
@@ -105,12 +148,21 @@ impl Preemptions {
         let evicted = new.status.conditions.find_true("Evicted").filter(|_| !old.is_evicted())?;
         if evicted.reason != "Preempted" {
             // The user configured this eviction, and with it any cycle that it drives.
-            self.reset();
+            if cx.knows(Evidence::Rest) {
+                self.reset()
+            } else {
+                self.reset_around(cx, new)
+            }
             return None;
         }
         let preemptor = match cx.knows(Evidence::Decisions) {
             true => self.chosen.remove(&new.key())?,
-            false => named_in(cx, &evicted.message)?,
+            false => {
+                // A preemptor that waits in silence is in no log that began after it.
+                let uid = uid_in(&evicted.message)?;
+                let unseen = (!cx.knows(Evidence::Past)).then_some(Key { name: uid, ..new.key() });
+                self.by_uid.0.get(&uid).copied().or(unseen)?
+            }
         };
         self.preempt(cx, new, preemptor);
         Some(preemptor)
@@ -155,7 +207,9 @@ impl Preemptions {
                 describe(cx, turn)
             );
             cx.flag(BOUNDED_EVICTIONS, &format!("preempted without end, {}", cause(turn)), victim.key(), message);
-            watch.enter_cycle(cx, cohort);
+            if cx.knows(Evidence::Rest) {
+                watch.enter_cycle(cx, cohort);
+            }
         } else if *count > REPEATS + 1 {
             let last = trail.moves[..position].iter().rposition(|it| it.job == this.job && it.preempted.is_some());
             let message = format!(
@@ -199,10 +253,9 @@ fn cause(turn: &[QuotaMove]) -> String {
     format!("by {}", Vec::from_iter(reasons).join(" and "))
 }
 
-/// The preemptor that an eviction's message names by its UID, where the scheduler's choice was not seen.
-fn named_in(cx: &CheckContext, message: &str) -> Option<Key> {
-    let uid = message.split_once("(UID: ")?.1.split([',', ')']).next()?;
-    cx.store.list::<Workload>().find(|workload| workload.meta.uid == uid).map(Typed::key)
+/// The UID by which an eviction's message names the preemptor.
+fn uid_in(message: &str) -> Option<Str> {
+    message.split_once("(UID: ")?.1.split([',', ')']).next().map(Str::from)
 }
 
 fn job_of(cx: &CheckContext, workload: Key) -> Key {

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use super::usage::{self, QuotaAmount, QuotaSlot};
 use crate::{
-    api::{REPLACEMENT_FOR, Str, Typed, Workload},
+    api::{ClusterQueue, REPLACEMENT_FOR, ResourceFlavor, Str, Typed, Workload},
+    apiserver::Read,
     events::Exchange,
-    judge::{context::CheckContext, finding::QUOTA_RESPECTED},
+    judge::{context::CheckContext, evidence, finding::QUOTA_RESPECTED},
 };
 
 const RIVALS_NAMED: usize = 2;
@@ -17,7 +18,7 @@ pub fn check_reservation(cx: &CheckContext, exchange: &Exchange, old: &Workload,
         return;
     }
     let queue = usage::queue_of(new);
-    for (slot, _) in usage::charges(new) {
+    for (slot, _) in usage::charges(new).filter(|(slot, _)| knows_lenders(cx, queue, *slot)) {
         let charge = usage::charge(new, slot);
         let room = |replaced: &dyn Fn(Str) -> QuotaAmount| {
             let others = |name| cx.totals.usage(name, slot) - replaced(name) - if name == queue { charge } else { 0 };
@@ -37,6 +38,14 @@ pub fn check_reservation(cx: &CheckContext, exchange: &Exchange, old: &Workload,
             return cx.flag(QUOTA_RESPECTED, "reserved more than was free", new.key(), message);
         }
     }
+}
+
+/// A queue that nothing writes to is not in a log, and may lend. One that has a new flavor was written to when that came.
+fn knows_lenders(cx: &CheckContext, queue: Str, slot: QuotaSlot) -> bool {
+    let is_new = |flavor: &ResourceFlavor| flavor.meta.creation_timestamp >= cx.cluster.began().stamp();
+    cx.can_judge(&evidence::BORROWED_QUOTA)
+        || cx.store.named::<ClusterQueue>(queue).is_some_and(|it| it.spec.cohort_name.is_empty())
+        || cx.store.named(slot.flavor).is_some_and(is_new)
 }
 
 /// Names the others that hold the same quota, the latest first.

@@ -10,9 +10,10 @@ use crate::{
         ResourceFlavor, ResourceFlavorSpec, Str, Taint, Typed, Workload,
     },
     apiserver::Read,
-    events::Exchange,
+    events::{Evidence, Exchange},
     judge::{
         context::CheckContext,
+        evidence,
         finding::{ADMISSION_IS_VALID, several},
     },
 };
@@ -48,6 +49,9 @@ pub fn check(cx: &CheckContext, exchange: &Exchange, old: &Workload, new: &Workl
 
 fn ineligible(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue) -> Flaw {
     let local = cx.store.find(usage::local_queue_of(workload)).and_then(Object::to::<LocalQueue>);
+    if local.is_none() && !cx.knows(Evidence::Past) {
+        return None;
+    }
     let Some(local) = local.filter(|local| local.spec.cluster_queue == queue.meta.name) else {
         return Some(("wrong queue", format!("its {} does not lead there", usage::local_queue_of(workload))));
     };
@@ -118,7 +122,8 @@ fn mischarged(
     assignment: &PodSetAssignment,
     queue: &ClusterQueue,
 ) -> Flaw {
-    let readings = requests::readings(cx.cluster, workload.meta.namespace, &set.template.spec)?;
+    let readings = requests::readings(cx.cluster, workload.meta.namespace, &set.template.spec)
+        .filter(|_| cx.can_judge(&evidence::CHARGES))?;
     if !readings.iter().any(|reading| reading.is_allowed) {
         let what = format!("the requests of the pod set {} exceed their limits or break a LimitRange", set.name);
         return Some(("requests not allowed", what));

@@ -9,7 +9,7 @@ use crate::{
     api::{Key, Lookup, Shared, Time},
     apiserver::{Error, Part, Read, Reason},
     events::Cluster,
-    events::{Actor, Exchange},
+    events::{Actor, Effect, Exchange},
     judge::{finding::abridge, jobs::family},
 };
 
@@ -47,7 +47,7 @@ impl Refusals {
         let (subject, sender) = (subject(cluster, exchange), sender(exchange));
         let earlier = this.find(cluster, exchange).cloned();
         // One reconcile can repeat an empty write before the refused one, and that is no success.
-        let is_beside_the_point = |it: &Refusal| it.is_denial() && !exchange.changed_store();
+        let is_beside_the_point = |it: &Refusal| it.is_denial() && exchange.outcome == Effect::Empty;
         if error.is_none() && earlier.as_ref().is_none_or(is_beside_the_point) {
             return;
         }

@@ -1,12 +1,11 @@
 //! `own-writes-accepted` and `no-empty-writes`: what a controller's writes must not be.
 
-use std::time::Duration;
-
 use crate::{
     api::{Key, Lookup, Object, Shared, Typed},
     apiserver::Body,
     events::{Effect, Exchange},
     judge::{
+        LONGEST_LAG,
         context::CheckContext,
         evidence,
         finding::{NO_EMPTY_WRITES, OWN_WRITES_ACCEPTED, gist},
@@ -14,9 +13,6 @@ use crate::{
     },
     releases::Occasion,
 };
-
-/// No cache stays behind for this long unless it is held back.
-const LONGEST_LAG: Duration = Duration::from_secs(5);
 
 /// Judges a refused write, which the history has already taken in.
 pub fn check_refusal(cx: &CheckContext, exchange: &Exchange) {

@@ -1,22 +1,24 @@
 //! Writes a first scenario, around the user's manifests or around two of its own.
 
+mod incident;
+mod opening;
+mod stack;
+mod writer;
+
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use self::{incident::replay, stack::Stack};
 use crate::{
-    api::{Kind, QUEUE_NAME, Typed},
+    api::{Kind, Typed},
     input::{InputError, Warning},
-    kinds,
     manifest::{self, Document},
-    releases::{Component, Release, Version},
+    redact::Redactor,
 };
 
 pub const OWN_MANIFESTS: [(&str, &str); 2] =
     [("queues.yaml", include_str!("queues.yaml")), ("job.yaml", include_str!("job.yaml"))];
-
-/// The newest branch that the recordings cover.
-const RECORDED_KUBERNETES: Version = Version::new(1, 34, Version::BRANCH);
 
 /// A manifest, under the name that the scenario will have for it.
 pub struct Given {
@@ -41,6 +43,12 @@ impl Given {
         Ok(Self { name: name.into(), text, documents, configuration: Some(configuration) })
     }
 
+    /// Takes out secrets, and for an anonymous redactor names.
+    pub fn redact(&mut self, redactor: &mut Redactor) -> Result<(), InputError> {
+        self.text = redactor.file(&mut self.documents, std::mem::take(&mut self.text), false)?;
+        Ok(())
+    }
+
     pub fn has_configuration(&self) -> bool {
         self.configuration.is_some()
     }
@@ -59,49 +67,13 @@ impl Given {
     }
 }
 
-/// The newest release of Kueue that serves every API version that the documents are written in.
-fn serving(documents: &[&Document]) -> Option<Version> {
-    let written = documents.iter().filter(|it| it.object.kind().served_by() == Some(Component::Kueue));
-    let written = BTreeSet::from_iter(written.map(|it| (it.object.kind(), it.api_version.as_str())));
-    Component::Kueue.releases().into_iter().rev().find(|version| {
-        let release = Release::new(Component::Kueue, *version);
-        written.iter().all(|(kind, api_version)| release.served_versions(*kind).contains(api_version))
-    })
+pub fn documents(given: &[Given]) -> Vec<&Document> {
+    given.iter().flat_map(|file| &file.documents).collect()
 }
 
-/// The `config` of a component, as YAML in a raw string.
-fn config_field(config: &Value) -> String {
-    let yaml = serde_saphyr::to_string(config).unwrap_or_else(|_| config.to_string());
-    let fence = "#"
-        .repeat(1 + yaml.split('"').map(|rest| rest.bytes().take_while(|it| *it == b'#').count()).max().unwrap_or(0));
-    let lines = String::from_iter(yaml.lines().map(|line| format!("            {line}\n")));
-    format!(", config: r{fence}\"\n{lines}        \"{fence}")
-}
-
-fn cluster(documents: &[&Document], configuration: Option<&Value>) -> String {
-    let is_queued = |document: &Document| document.object.meta().labels.contains(QUEUE_NAME);
-    let mut components = BTreeSet::from([Component::ApiServer, Component::ControllerManager]);
-    components.extend(documents.iter().filter_map(|document| document.object.kind().served_by()));
-    let has_kueue = configuration.is_some() || documents.iter().any(|document| is_queued(document));
-    components.extend(has_kueue.then_some(Component::Kueue));
-    let frameworks = kinds::frameworks(components.iter().copied());
-    let is_own_pod =
-        |it: &&Document| it.object.kind() == Kind::Pod && is_queued(it) && it.object.meta().controller().is_none();
-    let members = components.iter().map(|&component| {
-        let is_alpha =
-            component == Component::JobSet && documents.iter().any(|it| it.api_version == "jobset.x-k8s.io/v1alpha1");
-        let version = match component {
-            Component::ApiServer | Component::ControllerManager => RECORDED_KUBERNETES,
-            _ if is_alpha => Version::JOBSET_ALPHA,
-            Component::Kueue => serving(documents).unwrap_or(component.newest()),
-            _ => component.newest(),
-        };
-        let for_pods = documents.iter().any(is_own_pod).then(|| json!({"integrations": {"frameworks": frameworks}}));
-        let config = configuration.or(for_pods.as_ref()).filter(|_| component == Component::Kueue);
-        let config = config.map(config_field).unwrap_or_default();
-        format!("        \"{component}\": (version: \"{version}\"{config}),\n")
-    });
-    members.collect()
+/// The cluster that the files need, or that they came from.
+pub fn stack(given: &[Given]) -> Stack {
+    Stack::of_objects(&documents(given), given.iter().find_map(|file| file.configuration.clone()))
 }
 
 /// The namespaces that the manifests use and do not create.
@@ -139,8 +111,8 @@ const OWN_STEPS: &str = r##"        // Add what users do. A step with no Settle 
 "##;
 
 /// The text of a commented scenario. With `is_own` the manifests are [`OWN_MANIFESTS`].
-pub fn scenario(name: &str, given: &[Given], is_own: bool) -> String {
-    let documents: Vec<_> = given.iter().flat_map(|file| &file.documents).collect();
+pub fn scenario(name: &str, stack: &Stack, given: &[Given], is_own: bool) -> String {
+    let documents = documents(given);
     let (dumps, applied): (Vec<_>, Vec<_>) =
         given.iter().filter(|file| !file.is_empty()).partition(|file| file.is_dump());
     let state = match Vec::from_iter(dumps.iter().map(|file| &file.name)) {
@@ -159,8 +131,7 @@ pub fn scenario(name: &str, given: &[Given], is_own: bool) -> String {
             ),
         ),
     };
-    let configuration = given.iter().find_map(|file| file.configuration.as_ref());
-    let (cluster, steps) = (cluster(&documents, configuration), namespaces(&applied, &dumps) + &steps(&applied));
+    let (cluster, steps) = (stack.to_ron(), namespaces(&applied, &dumps) + &steps(&applied));
     let steps = if steps.is_empty() { "        Settle,\n".into() } else { steps };
     format!(
         r#"// `reconsim run` plays this once. `reconsim explore` searches its schedules for races.

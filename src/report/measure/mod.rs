@@ -100,7 +100,9 @@ impl Watcher for Meter {
         for fact in facts {
             self.activity.count(fact, at, !is_churn);
             match fact {
-                Fact::Existing(object) => self.changed(cluster, None, Some(object), 0.0, false),
+                Fact::Existing(object) => {
+                    self.changed(cluster, None, Some(object), if step.id > 1 { at } else { 0.0 }, false)
+                }
                 Fact::Exchange(it) => {
                     self.requests += 1;
                     if it.changed_store() {

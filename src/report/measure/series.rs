@@ -100,7 +100,7 @@ impl Activity {
         let counted = match fact {
             Fact::Began { .. } => Counted::Reconcile,
             Fact::Exchange(it) => match it.outcome {
-                Effect::Stored | Effect::Removed => Counted::Write,
+                Effect::Stored | Effect::Removed | Effect::Unknown => Counted::Write,
                 Effect::Empty => Counted::Empty,
                 Effect::Refused(_) if it.request.is_write() => Counted::Refused,
                 Effect::Refused(_) | Effect::Read => return,

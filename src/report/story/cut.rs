@@ -60,7 +60,7 @@ fn cast(trace: &[TracedStep], violation: &Violation) -> BTreeMap<Key, i32> {
     let mut links = BTreeSet::new();
     let mut cast = BTreeMap::new();
     let named = words(&violation.message);
-    for (_, exchange) in exchanges(trace).filter(|(_, it)| it.before.is_none()) {
+    for (_, exchange) in exchanges(trace).filter(|(entry, it)| it.before.is_none() || entry.step.cause.is_none()) {
         let owners = exchange.after.iter().flat_map(|object| &object.meta().owner_references);
         links.extend(owners.map(|owner| (owner.key(exchange.key.namespace), exchange.key)));
         cast.extend(named.contains(&*exchange.key.to_string()).then_some((exchange.key, 24)));

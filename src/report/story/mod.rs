@@ -3,11 +3,13 @@
 mod cut;
 mod harm;
 mod phrase;
+mod recent;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::recent::RecentStories;
 use crate::{
     api::Time,
     events::{Action, Cluster, Fact, Step},
@@ -53,6 +55,7 @@ pub enum LineKind {
 }
 
 /// A step with what it did.
+#[derive(Clone)]
 struct TracedStep {
     step: Step,
     at: f64,

@@ -10,7 +10,7 @@ use hyper::{
 use serde_json::Value;
 
 use super::{
-    Lane, Proxy, Signal, attribution, header,
+    Lane, Proxy, Signal, header,
     mirror::{Turn, decode},
     payload, refusal,
     route::{Resource, Route},
@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     api::{Key, Object, ResourceVersion, Typed},
-    apiserver::{self, Body, Error, Lock, Reason},
+    apiserver::{self, Body, Error, Lock},
     backend::real::client::{message, parse},
-    events::{Action, Actor, Effect, Exchange, Fault, What, Workings},
+    events::{Action, Actor, Effect, Exchange, Fault, What, Workings, attribution},
     releases::Component,
 };
 
@@ -51,23 +51,7 @@ fn is_locked(body: &Body) -> bool {
 
 pub(super) fn error(reply: &Response<Bytes>) -> Error {
     let (status, message): (Value, _) = (parse(reply.body()).unwrap_or_default(), message(reply));
-    let reason = match reply.status().as_u16() {
-        400 => Reason::BadRequest,
-        403 => Reason::Forbidden,
-        404 => Reason::NotFound,
-        409 if status["reason"] == "AlreadyExists" => Reason::AlreadyExists,
-        409 => Reason::Conflict,
-        415 => Reason::UnsupportedMediaType,
-        422 => Reason::Invalid,
-        _ if message.contains("failed calling webhook") || message.contains("conversion webhook") => {
-            Reason::WebhookDown
-        }
-        // A server that is overloaded has not judged the request.
-        429 | 503 | 504 => Reason::Injected,
-        _ if message.starts_with("etcdserver: ") => Reason::Injected,
-        _ => Reason::Internal,
-    };
-    Error::new(reason, message)
+    Error::answered(reply.status().as_u16(), status["reason"].as_str().unwrap_or_default(), &message)
 }
 
 impl Proxy {
@@ -85,7 +69,8 @@ impl Proxy {
             if key.name.is_empty() { Key { name: format!("{}*", named("generateName")).into(), ..key } } else { key };
         let (verb, part, seen) = (route.verb, route.part(), self.mirror.get(key));
         let agent = header(request.headers(), USER_AGENT);
-        let actor = attribution::of_request(component, agent, &route, &sent, seen.as_ref());
+        let actor =
+            attribution::of_request(component, agent, [verb, &route.plural, &route.subresource], &sent, seen.as_ref());
         let (lane, action) = (Lane::new(), |what| Action { actor, what, key: Some(target) });
 
         let asked = || {

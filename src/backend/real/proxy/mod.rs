@@ -3,7 +3,6 @@
 //! The proxy decides nothing. It tells the run of each request, reply and watch event, waits for the word to go on, and
 //! reports what came of each request. So the order of its [`Signal`]s is the order of the run.
 
-mod attribution;
 mod exchange;
 mod mirror;
 mod payload;
@@ -48,9 +47,9 @@ use super::{
     credentials::{Credentials, token},
 };
 use crate::{
-    api::{Key, Kind, Str},
+    api::Kind,
     apiserver,
-    events::{Action, Actor, Exchange, Fact, Fault, What},
+    events::{Action, Actor, Exchange, Fact, Fault, What, attribution},
     releases::Component,
 };
 
@@ -311,18 +310,7 @@ impl Proxy {
         ask_for_json(request.headers_mut());
         let reply = self.client.send(request).await?;
         let event: Value = parse(reply.body()).unwrap_or_default();
-        // The core group and events.k8s.io have different names for the same fields.
-        let either = |names: [&str; 2]| names.map(|name| &event[name]).into_iter().find(|it| !it.is_null());
-        if let Some(about) = either(["involvedObject", "regarding"]) {
-            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            let kind = Kind::of(&text(&about["apiVersion"]), text(&about["kind"]).into());
-            self.signal(Signal::Emitted(Fact::Event {
-                actor: attribution::of_event(component, &event),
-                object: Key::new(kind, text(&about["namespace"]).into(), text(&about["name"]).into()),
-                reason: Str::from(text(&event["reason"])).as_str(),
-                message: either(["message", "note"]).map(text).unwrap_or_default(),
-            }));
-        }
+        attribution::emitted(component, &event).into_iter().for_each(|fact| self.signal(Signal::Emitted(fact)));
         Ok(reply)
     }
 }

@@ -5,24 +5,32 @@
 
 use serde_json::Value;
 
-use super::route::Route;
+use super::{Actor, Fact};
 use crate::{
-    api::{Kind, Object, Str, Workload},
-    events::Actor,
+    api::{Key, Kind, Object, Str, Workload},
     kinds,
     releases::Component,
 };
 
-pub fn of_request(component: Component, agent: &str, route: &Route, sent: &Value, stored: Option<&Object>) -> Actor {
+/// The request is given by its verb, its resource and its subresource.
+pub fn of_request(
+    component: Component,
+    agent: &str,
+    [verb, plural, subresource]: [&str; 3],
+    sent: &Value,
+    stored: Option<&Object>,
+) -> Actor {
     let controller = match component {
-        Component::ControllerManager => match agent.rsplit('/').next().unwrap_or_default() {
+        Component::ControllerManager => match agent.rsplit(['/', ':']).next().unwrap_or_default() {
             "job-controller" => "job",
             "ttl-after-finished-controller" => "ttl",
-            _ => "garbage-collector",
+            "" if plural == "pods" || plural == "jobs" => "job",
+            name => name.strip_suffix("-controller").map_or("garbage-collector", |name| Str::from(name).as_str()),
         },
         Component::JobSet => "jobset",
-        _ => match route.plural.as_str() {
-            "workloads" => of_workload_request(route, sent, stored.and_then(Object::to)),
+        Component::MpiOperator => "mpijob",
+        _ => match plural {
+            "workloads" => of_workload_request([verb, subresource], sent, stored.and_then(Object::to)),
             "clusterqueues" => "clusterqueue",
             "localqueues" => "localqueue",
             "cohorts" => "cohort",
@@ -40,9 +48,9 @@ fn reconciler(is_meant: impl Fn(Kind) -> bool) -> &'static str {
     kind.map_or("", |kind| Str::from(kind.name().to_lowercase()).as_str())
 }
 
-fn of_workload_request(route: &Route, sent: &Value, stored: Option<&Workload>) -> &'static str {
-    match (route.verb, sent["metadata"]["ownerReferences"][0]["kind"].as_str()) {
-        _ if route.subresource == "status" && is_from_scheduler(sent, stored) => "scheduler",
+fn of_workload_request([verb, subresource]: [&str; 2], sent: &Value, stored: Option<&Workload>) -> &'static str {
+    match (verb, sent["metadata"]["ownerReferences"][0]["kind"].as_str()) {
+        _ if subresource == "status" && is_from_scheduler(sent, stored) => "scheduler",
         ("create", Some(owner)) => reconciler(|kind| kind.name() == owner),
         _ => "",
     }
@@ -65,7 +73,21 @@ fn is_from_scheduler(sent: &Value, stored: Option<&Workload>) -> bool {
         }
 }
 
-pub fn of_event(component: Component, event: &Value) -> Actor {
+/// What a Kubernetes Event says, in the core group or in events.k8s.io, which have different names for its fields.
+pub fn emitted(component: Component, event: &Value) -> Option<Fact> {
+    let either = |names: [&str; 2]| names.map(|name| &event[name]).into_iter().find(|it| !it.is_null());
+    let about = either(["involvedObject", "regarding"])?;
+    let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
+    let kind = Kind::of(&text(&about["apiVersion"]), text(&about["kind"]));
+    Some(Fact::Event {
+        actor: of_event(component, event),
+        object: Key::new(kind, text(&about["namespace"]), text(&about["name"])),
+        reason: text(&event["reason"]).as_str(),
+        message: either(["message", "note"]).and_then(Value::as_str).unwrap_or_default().into(),
+    })
+}
+
+fn of_event(component: Component, event: &Value) -> Actor {
     let sources = [&event["source"]["component"], &event["reportingController"]];
     let controller = match sources.into_iter().find_map(Value::as_str).unwrap_or_default() {
         "kueue-admission" => "scheduler",
