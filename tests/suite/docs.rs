@@ -1,7 +1,7 @@
 //! The commands, scenarios and links of the documentation work.
 //!
 //! Each page is played from the top, in a temporary folder that has a copy of `scenarios/` and stand-ins for
-//! the reader's own `my.ron`, `my-load.ron` and `dump.yaml`.
+//! the reader's own `my.ron`, `my-load.ron` and `dump.yaml`, and for the page on real clusters its examples.
 //!
 //! - A block whose first line is a comment with just a file name is saved under that name.
 //! - A block with a whole `Scenario` and no name must pass `reconsim run`.
@@ -91,6 +91,9 @@ impl Reader {
             let copy = folder.path().join(path.strip_prefix(repo("")).unwrap());
             fs::create_dir_all(copy.parent().unwrap()).unwrap();
             fs::copy(path, copy).unwrap();
+        }
+        if page.ends_with("on-call.md") {
+            crate::on_call::write_examples(folder.path());
         }
         Self { page: page.into(), folder }
     }

@@ -12,6 +12,7 @@ mod known;
 mod layers;
 mod library;
 mod measures;
+mod on_call;
 mod outputs;
 mod real;
 mod recordings;
