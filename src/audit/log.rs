@@ -98,7 +98,8 @@ impl AuditLog {
         }
         let Collector { kept, mut places, census, .. } = collector;
         if census.entries == 0 {
-            return Err(failure(&paths[0], "there is no entry of an audit log in it".into()));
+            let why = census.warnings.first().map(|it| format!(" that can be read; {it}")).unwrap_or_default();
+            return Err(failure(&paths[0], format!("there is no entry of an audit log in it{why}")));
         }
         order::sort(&mut places);
         Ok(Self { kept: kept.into_inner().map_err(|error| unkept(error.into_error()))?, places, census })

@@ -25,8 +25,8 @@ pub struct Tracker {
     pub redactor: Redactor,
     /// The first sign that writes are missing from the log.
     pub hole: Option<String>,
-    /// How many objects were there before the log began.
-    pub existing: u64,
+    /// The UIDs of the objects that were there before the log began.
+    pub existing: FxHashSet<Str>,
     /// Whether the log is meant to have every write of a Pod.
     has_pods: bool,
     /// Whether Pod specs are kept whole.
@@ -254,7 +254,13 @@ impl Tracker {
             None if entry.verb == "create" || entry.status.code == 201 => None,
             None => {
                 let is_logged = key.kind.is_work() && (key.kind != Kind::Pod || self.has_pods);
-                if is_logged && meta.creation_timestamp.time() > self.cluster.began() {
+                // Timestamps have whole seconds, so within the first only the owner tells.
+                let owner = meta.controller_key().and_then(|owner| self.cluster.store.find(owner));
+                let is_new = |owner: &Object| {
+                    let uid = owner.meta().uid;
+                    !self.existing.contains(&uid) && meta.controller().is_some_and(|it| it.uid == uid)
+                };
+                if is_logged && (meta.creation_timestamp.time() > self.cluster.began() || owner.is_some_and(is_new)) {
                     self.note_hole(*at, format!("{key} is written to, and its creation is not there"));
                 }
                 Some(self.meet(new.clone()))
@@ -270,7 +276,7 @@ impl Tracker {
 
     /// An object from before the log. What the first write to it changed is not known.
     fn meet(&mut self, object: Object) -> Object {
-        self.existing += 1;
+        self.existing.insert(object.meta().uid);
         self.facts.push(Fact::Existing(object.clone()));
         object
     }

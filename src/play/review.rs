@@ -82,7 +82,7 @@ impl Review<'_> {
             evidence,
             note: judge.note().filter(|_| has_objects && evidence.contains(&Evidence::Pods)).map(str::to_owned),
             unused: Vec::from_iter(rules.unjudged(&self.plan.rules, &self.plan.scenario.source.path)),
-            waiting: if has_objects && existing == 0 { self.waiting(&cluster) } else { Vec::new() },
+            waiting: if has_objects && existing.is_empty() { self.waiting(&cluster) } else { Vec::new() },
             steps: cluster.steps(),
             duration: cluster.elapsed(),
             ..Outcome::unplayed(String::new())
