@@ -31,7 +31,7 @@ pub fn traits(cluster: &Cluster, jobs: &mut Jobs, job: Key) -> Option<Traits> {
         ("evicted", eviction.is_some()),
         ("deactivated", eviction.is_some_and(|it| it.reason.starts_with("Deactivated"))),
         ("flavors", of_queue(|it| it.spec.resource_groups.iter().any(|group| group.flavors.len() > 1))),
-        ("checks", of_queue(|it| arithmetic::check_names(it).into_iter().next().is_some())),
+        ("checks", of_queue(|it| arithmetic::check_names(it).next().is_some())),
         ("strict", of_queue(arithmetic::is_strict)),
         ("quota on Pods", of_queue(|it| arithmetic::group_of(it, "pods".into()).is_some())),
         ("LimitRange", store.list::<LimitRange>().any(|it| it.meta.namespace == job.namespace)),
