@@ -62,14 +62,15 @@ fn a_value_that_the_scenario_spells_out_is_kept() {
 #[test]
 fn a_refusal_loses_the_template_that_it_prints_and_the_values_that_it_quotes() {
     let redactor = &mut Redactor::default();
-    redactor.value(&mut job("a", "two words"));
+    let hidden = format!("denied in research: {} is weak", password(&redacted(redactor, job("a", "two words"))));
+    assert!(!hidden.contains("two words"));
     for (said, kept) in [
         (
             r#"spec.template: Invalid value: core.PodTemplateSpec{Env:[]core.EnvVar{{Value:"x"}}}: immutable"#,
             "spec.template: Invalid value: core.PodTemplateSpec{...}: immutable",
         ),
         (r#"Invalid value: {"env":[{"name":"A","value":"cut sho"#, "Invalid value: {...}"),
-        (r#"denied in research: "two words" is weak"#, r#"denied in research: "redacted-5" is weak"#),
+        (r#"denied in research: "two words" is weak"#, hidden.as_str()),
     ] {
         assert_eq!(redactor.message(said), kept);
     }

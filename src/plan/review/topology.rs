@@ -54,11 +54,10 @@ fn names_topology(object: &Object) -> bool {
 fn has_parted_group(object: &Object) -> bool {
     let mut groups: Vec<Option<Str>> = match object {
         Object::Workload(workload) => workload.spec.pod_sets.iter().map(PodSet::group_name).collect(),
-        Object::JobSet(set) => {
-            let templates = set.spec.replicated_jobs.iter().map(|it| &it.template.spec.template);
+        _ => {
+            let templates = object.as_job().into_iter().flat_map(|job| job.templates());
             templates.map(|template| template.meta.annotations.get(POD_SET_GROUP).copied()).collect()
         }
-        _ => return false,
     };
     groups.dedup();
     groups.iter().enumerate().any(|(at, group)| group.is_some() && groups[..at].contains(group))
