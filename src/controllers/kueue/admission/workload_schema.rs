@@ -119,6 +119,8 @@ fn status(schema: &mut Schema, was: &WorkloadStatus, is: &WorkloadStatus) {
         schema.unique(path, "name", assignments, |assignment| assignment.name);
         for (at, assignment) in assignments.iter().enumerate() {
             schema.minimum(format_args!("{path}[{at}].count"), assignment.count, 0);
+            let is_empty = assignment.topology_assignment.as_ref().is_some_and(|it| it.domains.is_empty());
+            schema.required(format_args!("{path}[{at}].topologyAssignment.slices"), !is_empty);
         }
     }
     schema.minimum("status.requeueState.count", is.requeue_state.as_ref().and_then(|state| state.count), 0);

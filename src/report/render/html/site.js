@@ -87,7 +87,12 @@ function listHolders(present, colour) {
   for (const { job, places } of present) for (const [, count] of places) pods.set(job, (pods.get(job) ?? 0) + count);
   const listed = [...pods].sort(([, a], [, b]) => b - a).slice(0, MOST_JOBS_LISTED);
   const entries = listed.map(([job, count]) =>
-    html("span", { "data-job": job }, html("i", { style: colour(job) }), `${job} (${count} Pod${count === 1 ? "" : "s"})`),
+    html(
+      "span",
+      { "data-job": job },
+      html("i", { style: colour(job) }),
+      `${job} (${count} Pod${count === 1 ? "" : "s"})`,
+    ),
   );
   const others = pods.size - listed.length;
   return pods.size === 0 ? ["Nothing is assigned."] : [...entries, others > 0 ? `and ${others} more` : ""];
@@ -104,7 +109,10 @@ function drawLeaves(site) {
   return new Map(
     leaves.slice(0, MOST_LEAVES_DRAWN).map(([number, leaf]) => {
       const name = isNamed ? [html("small", {}, leaf.path[leaf.path.length - 1])] : [];
-      return [Number(number), { leaf, box: html("div", { class: isNamed ? "leaf named" : "leaf" }, html("div"), ...name) }];
+      return [
+        Number(number),
+        { leaf, box: html("div", { class: isNamed ? "leaf named" : "leaf" }, html("div"), ...name) },
+      ];
     }),
   );
 }
