@@ -8,7 +8,7 @@ pub struct Metrics {
     pub work: Option<String>,
     /// By controller, in the model's names.
     pub reconciles: BTreeMap<String, u64>,
-    /// How many of controller-runtime's controllers it has begun to start, but for those of certificates, which log nothing.
+    /// How many of controller-runtime's controllers it has begun to start.
     pub controllers: usize,
     pub has_garbage_collector: bool,
     pub version: Option<String>,
@@ -21,7 +21,8 @@ fn label<'a>(labels: &'a str, name: &str) -> Option<&'a str> {
 impl Metrics {
     pub fn read(text: &str) -> Self {
         let mut metrics = Self::default();
-        let samples = text.lines().filter_map(|line| {
+        // The controllers of certificates log nothing, and the one that makes the first stops with its gauges as they were.
+        let samples = text.lines().filter(|line| !line.contains("cert-rotator")).filter_map(|line| {
             let (name, rest) = line.split_once('{')?;
             Some((name, rest, || rest.rsplit(' ').next().and_then(|it| it.parse::<f64>().ok()).unwrap_or_default()))
         });
@@ -40,7 +41,7 @@ impl Metrics {
                 }
                 "controller_runtime_active_workers" => {
                     metrics.work = metrics.work.take().or_else(work);
-                    metrics.controllers += usize::from(!labels.contains("cert-rotator"));
+                    metrics.controllers += 1;
                 }
                 "kubernetes_build_info" => metrics.version = label(labels, "git_version").map(str::to_owned),
                 _ => {}
@@ -59,6 +60,7 @@ mod tests {
         let idle = "# TYPE workqueue_depth gauge
 workqueue_depth{name=\"job\"} 0
 controller_runtime_active_workers{controller=\"cert-rotator\"} 0
+workqueue_unfinished_work_seconds{name=\"cert-rotator-bootstrap\"} 4.01
 controller_runtime_active_workers{controller=\"workload_controller\"} 0
 controller_runtime_reconcile_total{controller=\"workload_controller\",result=\"error\"} 2
 controller_runtime_reconcile_total{controller=\"workload_controller\",result=\"success\"} 1e+01
