@@ -137,7 +137,7 @@ impl Tracker {
             let fact = attribution::emitted(component, event).filter(|_| seen.entry.is_accepted())?;
             let Fact::Event { actor, object, .. } = fact else { return None };
             self.facts.extend(object.kind.is_work().then_some(fact));
-            return object.kind.is_work().then_some(Action { actor, what: What::Wake, key: Some(object) });
+            return object.kind.is_work().then_some(Action::new(actor, What::Wake, Some(object)));
         }
         if seen.sent["dryRun"].is_array() {
             return None;
@@ -154,7 +154,7 @@ impl Tracker {
         let body = body(seen, actor, after.as_ref().filter(|_| !matches!(outcome, Effect::Refused(_))));
         let request = Request { key: Key { name, ..key }, part: part.unwrap_or(Part::Main), body };
         let key = if key.name.is_empty() { request.target() } else { key };
-        let action = Action { actor, what: What::send(&request), key: Some(key) };
+        let action = Action::new(actor, What::send(&request), Some(key));
         let exchange = Exchange { actor, request, key, before, after, outcome, reply_lost: false, workings: None };
         self.facts.push(Fact::Exchange(Box::new(exchange)));
         Some(action)

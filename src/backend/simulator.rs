@@ -3,13 +3,13 @@
 use std::{cell::Ref, hash::Hash, sync::Arc, time::Duration};
 
 use crate::{
-    api::{Digester, Object, Time, Typed},
+    api::{Digester, Object, Str, Time, Typed},
     apiserver::{Error, Request},
     events::{Action, Actor, Evidence, Fact, Fault, Insight, Step},
     plan::{Plan, dump},
     play::{self, Backend, Setup},
     releases::Component,
-    runtime::{Lane, Program, Sim, Stalled, Timing, World},
+    runtime::{Lane, Program, Sim, Site, Stalled, Timing, World},
 };
 
 /// A run of the model. A clone goes on exactly as the original would.
@@ -28,8 +28,16 @@ impl Run {
         }
         dump::restore(&mut world, state);
         dump::restore(&mut world, &plan.policies);
-        world.announce_objects();
+        world.announce_objects(Site::HOME);
+        for worker in &plan.workers {
+            let site = world.add_worker(worker.name, worker.programs[0].clone(), setup.ties);
+            dump::built_in().for_each(|object| _ = world.put_at(site, object.key(), Some(object)));
+            world.announce_objects(site);
+            worker.programs[1..].iter().for_each(|program| world.start_at(site, program.clone()));
+        }
         plan.programs[1..].iter().for_each(|program| world.start(program.clone()));
+        // Which replica a Service picks is as arbitrary as the order of UIDs, and as lasting.
+        world.standbys_serve = setup.ties % 2 == 1;
         Self::on(world.into(), plan, setup)
     }
 
@@ -62,6 +70,13 @@ impl Run {
 impl Run<World> {
     pub fn thaw(self) -> Run {
         self.with_backend(self.backend.clone().into())
+    }
+}
+
+impl Sim {
+    fn alter(&mut self, cluster: Str, change: impl FnOnce(&mut World, Site)) {
+        let site = self.world().site(cluster);
+        change(&mut self.world_mut(), site);
     }
 }
 
@@ -122,51 +137,63 @@ impl Backend for Sim {
 
     fn send(
         &mut self,
+        cluster: Str,
         actor: Actor,
         request: Request,
         fault: Option<Fault>,
         has_waited: bool,
     ) -> Result<Result<Object, Error>, Stalled> {
-        self.world_mut().perform(actor, request, fault, has_waited)
+        let site = self.world().site(cluster);
+        self.world_mut().perform(site, actor, request, fault, has_waited)
     }
 
     fn timing(&self) -> Timing {
         self.world().timing()
     }
 
-    fn latency(&self, request: &Request) -> Duration {
-        self.world().latency(request)
+    fn latency(&self, cluster: Str, request: &Request) -> Duration {
+        let world = self.world();
+        world.latency(world.site(cluster), request)
     }
 
     fn request(&self, lane: Lane) -> Option<Request> {
         self.world().request(lane).cloned()
     }
 
-    fn calls_webhooks(&self, request: &Request) -> bool {
-        self.world().calls_webhooks(request)
+    fn calls_webhooks(&self, cluster: Str, request: &Request) -> bool {
+        let world = self.world();
+        world.calls_webhooks(world.site(cluster), request)
     }
 
-    fn start(&mut self, program: &Arc<Program>) {
-        self.world_mut().start(program.clone());
+    fn start(&mut self, cluster: Str, program: &Arc<Program>) {
+        self.alter(cluster, |world, site| world.start_at(site, program.clone()));
     }
 
-    fn restart(&mut self, component: Component) {
-        self.world_mut().restart(component);
+    fn restart(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, |world, site| world.restart(site, component));
     }
 
-    fn stop(&mut self, component: Component) {
-        self.world_mut().stop(component);
+    fn stop(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, |world, site| world.stop(site, component));
     }
 
-    fn pause(&mut self, component: Component) {
-        self.world_mut().pause(component);
+    fn pause(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, |world, site| world.pause(site, component));
     }
 
-    fn resume(&mut self, component: Component) {
-        self.world_mut().resume(component);
+    fn resume(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, |world, site| world.resume(site, component));
+    }
+
+    fn fail_over(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, |world, site| world.fail_over(site, component));
+    }
+
+    fn set_connected(&mut self, cluster: Str, is_connected: bool) {
+        self.alter(cluster, |world, site| world.set_connected(site, is_connected));
     }
 
     fn inspect<R>(&self, look: impl FnOnce(Option<&dyn Insight>) -> R) -> R {
-        look(Some(&*self.world()))
+        look(Some(&self.world().insight()))
     }
 }

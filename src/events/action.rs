@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Place, Qualified, Role};
 use crate::{
-    api::{Key, Time, Word},
+    api::{Key, Str, Time, Word},
     apiserver::{Part, Request},
     releases::Component,
 };
@@ -20,6 +21,18 @@ pub struct Actor {
 
 impl Actor {
     pub const USER: Self = Self { component: Component::User, controller: "" };
+
+    /// Whether it is one of the manager's controllers that reach into worker clusters.
+    pub fn is_multikueue(self) -> bool {
+        self.component == Component::Kueue && self.controller.starts_with("multikueue")
+    }
+
+    /// Such as `worker1:kueue/job` or `kueue+standby/workload`.
+    pub fn at(self, place: Place) -> impl fmt::Display {
+        let Place { cluster, role } = place.of_actor();
+        let slash = if self.controller.is_empty() { "" } else { "/" };
+        Qualified(cluster, format!("{}{role}{slash}{}", self.component, self.controller))
+    }
 }
 
 /// The kinds of scheduling point.
@@ -51,6 +64,26 @@ pub struct Action {
     pub actor: Actor,
     pub what: What,
     pub key: Option<Key>,
+    #[serde(default, skip_serializing_if = "Place::is_home")]
+    pub place: Place,
+}
+
+impl Action {
+    /// One of a leader in the scenario's own cluster.
+    pub const fn new(actor: Actor, what: What, key: Option<Key>) -> Self {
+        Self { actor, what, key, place: Place::HOME }
+    }
+
+    /// Whether it is the end of a dead leader's lease.
+    pub fn is_election(&self) -> bool {
+        self.key.is_none() && self.actor.controller == "election"
+    }
+
+    /// The object, with its cluster if that is not the actor's.
+    pub fn object(&self) -> Option<Qualified<Key>> {
+        let cluster = if self.place.role == Role::Visitor { self.place.cluster } else { Str::EMPTY };
+        self.key.map(|key| Qualified(cluster, key))
+    }
 }
 
 /// A way for an action to go wrong.
@@ -66,6 +99,12 @@ pub enum Fault {
     Relist,
     /// The process is killed instead, and starts again.
     Restart,
+    /// The leader is killed instead, and a standby takes over when its lease has run out.
+    Failover,
+    /// The manager's connection to the worker breaks instead, and can be made again at once.
+    Disconnect,
+    /// The same, but the worker stays out of reach until the manager has given it up for lost.
+    LoseWorker,
 }
 
 /// An action that has happened.
@@ -83,7 +122,7 @@ pub struct Step {
 impl Step {
     /// Stands for a moment at which nothing happens, such as the end of a run.
     pub fn idle(id: u32, at: Time) -> Self {
-        Self { id, cause: None, at, action: Action { actor: Actor::USER, what: What::Wake, key: None }, fault: None }
+        Self { id, cause: None, at, action: Action::new(Actor::USER, What::Wake, None), fault: None }
     }
 }
 
@@ -122,8 +161,8 @@ impl fmt::Display for Actor {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (verb, suffix, part) = self.what.words();
-        write!(f, "{} {verb}{suffix}", self.actor)?;
-        if let Some(key) = self.key {
+        write!(f, "{} {verb}{suffix}", self.actor.at(self.place))?;
+        if let Some(key) = self.object() {
             write!(f, " {key}")?;
         }
         if part == Part::Main { Ok(()) } else { write!(f, " {}", part.name()) }

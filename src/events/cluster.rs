@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Fact, State};
+use super::{Action, Event, Fact, State};
 use crate::{
     api::{Kind, KueueConfig, Str, Time, Typed},
     apiserver::Store,
@@ -25,6 +25,10 @@ pub struct Installation {
 #[derive(Clone)]
 pub struct Cluster {
     pub store: Store,
+    /// A worker's name. It is empty for the scenario's own cluster, which alone has workers.
+    pub name: Str,
+    pub workers: Vec<Cluster>,
+    is_cut_off: bool,
     processes: [Option<(State, Arc<Installation>)>; Component::COUNT],
     began: Time,
     now: Time,
@@ -35,15 +39,36 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(began: Time) -> Self {
-        let (store, processes) = Default::default();
-        Self { store, processes, began, now: began, steps: 0, is_settled: false, is_holding: false }
+        let (store, name, workers, is_cut_off, processes, steps, is_settled, is_holding) = Default::default();
+        Self { store, name, workers, is_cut_off, processes, began, now: began, steps, is_settled, is_holding }
     }
 
     /// Takes in the next event. Taking one in again, after facts were added to it, is harmless.
     pub fn apply(&mut self, event: &Event) {
+        event.facts.iter().for_each(|fact| self.enter(fact));
+        self.keep_time(event);
+        self.workers.iter_mut().for_each(|worker| worker.keep_time(event));
+    }
+
+    fn keep_time(&mut self, event: &Event) {
         (self.now, self.steps) = (event.step.at, event.step.id);
         (self.is_settled, self.is_holding) = (event.is_settled, event.is_holding);
-        event.facts.iter().for_each(|fact| self.enter(fact));
+    }
+
+    /// The worker of this name, or else the cluster itself.
+    pub fn or_worker(&self, name: Str) -> &Self {
+        self.workers.iter().find(|worker| worker.name == name).unwrap_or(self)
+    }
+
+    /// The store that has an action's object.
+    pub fn store_of(&self, action: &Action) -> &Store {
+        &self.or_worker(action.place.cluster).store
+    }
+
+    /// Whether the manager's requests to this worker get an answer.
+    #[expect(dead_code, reason = "no controller reaches into a worker yet")]
+    pub fn is_reachable(&self) -> bool {
+        !self.is_cut_off && self.is_running(Component::ApiServer)
     }
 
     fn enter(&mut self, fact: &Fact) {
@@ -54,6 +79,14 @@ impl Cluster {
             Fact::Process(component, state) => {
                 self.processes[*component as usize].iter_mut().for_each(|process| process.0 = *state);
             }
+            Fact::Remote(name, fact) => {
+                let at = self.workers.iter().position(|worker| worker.name == *name).unwrap_or_else(|| {
+                    self.workers.push(Self { name: *name, ..Self::new(self.began) });
+                    self.workers.len() - 1
+                });
+                self.workers[at].enter(fact);
+            }
+            Fact::Reachable(is_reachable) => self.is_cut_off = !is_reachable,
             _ => {}
         }
     }

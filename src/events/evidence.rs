@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ReportedMemory, Topic};
 use crate::{
-    api::{Key, Object, Time},
+    api::{Key, Object, Str, Time},
     releases::Component,
 };
 
@@ -84,6 +84,11 @@ pub trait Insight {
     fn memory(&self, component: Component, topic: Topic) -> Option<Vec<ReportedMemory>>;
 
     fn handled(&self, component: Component, key: Key) -> Handled<'_>;
+
+    /// The same look inside the processes of a worker cluster.
+    fn in_worker(&self, _name: Str) -> Option<Box<dyn Insight + '_>> {
+        None
+    }
 }
 
 /// An action that is due.

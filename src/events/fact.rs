@@ -41,8 +41,12 @@ pub enum Fact {
         stale: Option<Vec<Stale>>,
     },
     Note(Note),
-    /// A process started, stopped, paused or resumed.
+    /// A component's leader started, stopped, paused or resumed.
     Process(Component, State),
+    /// One of the other facts, about the worker cluster of this name.
+    Remote(Str, Box<Fact>),
+    /// Whether the manager can reach a worker from now on. It is a fact about that worker.
+    Reachable(bool),
 }
 
 /// A request and its result.
@@ -141,6 +145,16 @@ impl Exchange {
 }
 
 impl Fact {
+    /// Makes it a fact about this cluster. The empty name is that of the scenario's own.
+    pub fn about(self, cluster: Str) -> Self {
+        if cluster.is_empty() { self } else { Self::Remote(cluster, Box::new(self)) }
+    }
+
+    /// Undoes [`Fact::about`].
+    pub fn located(&self) -> (Str, &Self) {
+        if let Self::Remote(cluster, fact) = self { (*cluster, fact) } else { (Str::EMPTY, self) }
+    }
+
     pub fn exchange(&self) -> Option<&Exchange> {
         if let Self::Exchange(exchange) = self { Some(exchange) } else { None }
     }

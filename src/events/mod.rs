@@ -9,6 +9,7 @@ pub mod attribution;
 mod cluster;
 mod evidence;
 mod fact;
+mod place;
 mod testimony;
 
 use serde::{Deserialize, Serialize};
@@ -18,8 +19,11 @@ pub use self::{
     cluster::{Cluster, Installation},
     evidence::{Evidence, Handled, Insight, Scheduled},
     fact::{Effect, Exchange, Fact, Next, Stale, State, Workings},
+    place::{Place, Qualified, Role},
     testimony::{Note, ReportedMemory, Topic},
 };
+
+use crate::api::Str;
 
 /// One action, what it did, and how it left the cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,11 +45,33 @@ impl Event {
         Self { step, facts: Vec::new(), is_settled: false, is_holding: false, is_in_tail: false }
     }
 
+    /// The requests that the scenario's own cluster answered.
     pub fn exchanges(&self) -> impl DoubleEndedIterator<Item = &Exchange> {
         self.facts.iter().filter_map(Fact::exchange)
     }
 
     pub fn changed_store(&self) -> bool {
         self.exchanges().any(Exchange::changed_store)
+    }
+
+    /// The same for the store of any cluster.
+    pub fn changed_any_store(&self) -> bool {
+        self.facts.iter().any(|fact| fact.located().1.exchange().is_some_and(Exchange::changed_store))
+    }
+
+    /// The event as one worker cluster saw it. To a worker, the manager is one more user.
+    pub fn seen_in(&self, worker: Str) -> Self {
+        let own = self.facts.iter().map(Fact::located).filter(|(cluster, _)| *cluster == worker);
+        let mut facts = Vec::from_iter(own.map(|(_, fact)| fact.clone()));
+        for fact in &mut facts {
+            if let Fact::Exchange(exchange) = fact
+                && exchange.actor.is_multikueue()
+            {
+                exchange.actor = Actor::USER;
+            }
+        }
+        let is_own = self.step.action.place == Place { cluster: worker, role: Role::Leader };
+        let action = if is_own { self.step.action } else { Step::idle(0, self.step.at).action };
+        Self { step: Step { action: Action { place: Place::HOME, ..action }, ..self.step }, facts, ..*self }
     }
 }

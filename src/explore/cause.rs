@@ -117,8 +117,11 @@ fn restart(component: Component) -> String {
 /// A webhook that is down and so has a request refused is no other fault than a refusal.
 fn fault(event: &Event) -> Option<String> {
     let action = event.step.action;
-    Some(match (event.step.fault?, event.exchanges().next()) {
+    Some(match (event.step.fault?, event.facts.iter().find_map(|fact| fact.located().1.exchange())) {
         (Fault::Restart, _) => restart(action.actor.component),
+        (Fault::Failover, _) => format!("failover of {}", action.actor.component),
+        (Fault::Disconnect, _) => "broken connection to a worker".into(),
+        (Fault::LoseWorker, _) => "loss of a worker".into(),
         (Fault::Relist, _) => format!("relist of {} by {}", action.key?.kind.name(), action.actor),
         (_, Some(exchange)) if exchange.reply_lost => format!("lost reply to {}", request(exchange)),
         (_, Some(exchange)) if exchange.error().is_some() => format!("failure of {}", request(exchange)),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::{Key, Kind, Str, text},
     apiserver::Part,
-    events::{Action, Fault},
+    events::{Action, Fault, Place},
     play::Setup,
     releases::Component,
 };
@@ -46,7 +46,7 @@ pub struct Schedule {
 }
 
 /// An action with the address and length of each word, which compare faster than the words do.
-type Spelling = (Component, [(*const u8, usize); 3], Part, Option<Key>);
+type Spelling = (Component, [(*const u8, usize); 3], Part, Option<Key>, Place);
 
 thread_local! {
     static NAMES: RefCell<FxHashMap<Spelling, Str>> = RefCell::default();
@@ -56,7 +56,7 @@ thread_local! {
 pub fn name(action: &Action) -> Str {
     let (verb, suffix, part) = action.what.words();
     let words = [action.actor.controller, verb, suffix].map(|word| (word.as_ptr(), word.len()));
-    let spelling = (action.actor.component, words, part, action.key);
+    let spelling = (action.actor.component, words, part, action.key, action.place);
     NAMES.with_borrow_mut(|names| {
         names.get(&spelling).copied().unwrap_or_else(|| {
             let name = text!("{}", Action { key: action.key.map(unhashed), ..*action });
@@ -151,6 +151,13 @@ impl fmt::Display for ScheduleDecision {
             Self::Fault(point, Fault::WebhookDown) => write!(f, "let no webhook answer for {point}"),
             Self::Fault(point, Fault::Relist) => write!(f, "break the watch at {point}, so that it lists again"),
             Self::Fault(point, Fault::Restart) => write!(f, "restart the process just before {point}"),
+            Self::Fault(point, Fault::Failover) => {
+                write!(f, "kill the leader just before {point}, so that a standby takes over")
+            }
+            Self::Fault(point, Fault::Disconnect) => write!(f, "break the connection to the worker at {point}"),
+            Self::Fault(point, Fault::LoseWorker) => {
+                write!(f, "put the worker out of reach at {point}, until it counts as lost")
+            }
         }
     }
 }

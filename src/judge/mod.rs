@@ -17,6 +17,7 @@ pub mod rules;
 #[cfg(test)]
 mod tests;
 mod topology;
+mod workers;
 mod writes;
 
 use std::{sync::Arc, time::Duration};
@@ -35,6 +36,7 @@ use self::{
     },
     quota::{admission, eviction, order::Order, preemption::Preemptions, reservation, usage::QuotaTotals, validity},
     topology::{assignment, capacity, fit::VACANCY_LAG, occupancy},
+    workers::WorkerJudge,
     writes::{
         lost_update,
         refusals::Refusals,
@@ -65,6 +67,8 @@ pub struct Judge {
     order: Order,
     empty_writes: EmptyWrites,
     preemptions: Preemptions,
+    /// One for each worker cluster, in their order.
+    workers: Vec<WorkerJudge>,
     rest: Unhashed<Bookkeeping>,
 }
 
@@ -137,10 +141,14 @@ impl Judge {
             self.disturb();
             self.rest.0.retries.disturb();
         }
-        if let Action { actor, what: What::Timer, key: Some(key) } = event.step.action
+        if let Action { actor, what: What::Timer, key: Some(key), place } = event.step.action
+            && place.is_home()
             && actor.component != Component::Kubelet
         {
             self.with_context(known, |cx, parts| parts.loops.recur(cx, (actor, key, What::Timer)));
+        }
+        if !cluster.workers.is_empty() {
+            self.observe_workers(event, known);
         }
         event.facts.iter().for_each(|fact| self.take_in(known, fact));
         // Totals that are made afresh come from the store, which already has all that this event wrote.
@@ -165,6 +173,7 @@ impl Judge {
         if cluster.is_settled() {
             self.survey(known);
         }
+        self.finish_workers(known);
         let is_idle = known.agenda().is_some_and(|insight| insight.agenda().next().is_none());
         while let Some(limit) = self.rest.0.limits.take_earliest(|_| is_idle) {
             self.record(cluster, vec![limit.never_comes(cluster)]);
@@ -173,7 +182,9 @@ impl Judge {
 
     /// Whether the run has gone round a loop and been judged on it, so that going on would show nothing new.
     pub fn is_looping(&self) -> bool {
-        self.rest.0.loops.is_looping() || self.preemptions.is_looping()
+        self.rest.0.loops.is_looping()
+            || self.preemptions.is_looping()
+            || self.workers.iter().any(WorkerJudge::is_looping)
     }
 
     /// The findings so far, in the order in which they were made. The list only grows.
@@ -392,7 +403,7 @@ impl Judge {
     }
 
     fn with_context<R>(&mut self, known: Knowledge, check: impl FnOnce(&CheckContext, Checkers) -> R) -> R {
-        let Self { past, order, empty_writes, preemptions, rest: Unhashed(rest) } = self;
+        let Self { past, order, empty_writes, preemptions, rest: Unhashed(rest), .. } = self;
         let cx = CheckContext::new(known, past, &rest.totals);
         let result = check(&cx, Checkers { order, empty_writes, preemptions, loops: &mut rest.loops });
         let findings = cx.findings.into_inner();

@@ -1,6 +1,8 @@
 //! Resolves a scenario's components to programs: release, gates, behaviours and configuration.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde_json::Value;
 
 use super::{Scenario, queued::has_queued_pods};
 use crate::{
@@ -9,7 +11,7 @@ use crate::{
     input::{InputError, Warning, Weight},
     kinds, manifest,
     releases::{Behaviour, Component, Range, Release, Version},
-    runtime::Program,
+    runtime::{Election, MOST_REPLICAS, Program},
     scenario::{
         Settings,
         format::{Member, When},
@@ -27,10 +29,14 @@ const OPERATIONAL_GATES: [&str; 6] = [
     "VisibilityOnDemand",
 ];
 
+const LONGEST_LEASE: Duration = Duration::from_secs(3600);
+
 /// The components at some point of a scenario.
 pub struct Cluster<'a> {
     scenario: &'a Scenario,
     settings: &'a Settings,
+    /// A worker's name, or empty.
+    pub name: Str,
     members: BTreeMap<Component, Member>,
     behaviours: Vec<(&'static Behaviour, bool)>,
     pub programs: BTreeMap<Component, Arc<Program>>,
@@ -38,13 +44,13 @@ pub struct Cluster<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(scenario: &'a Scenario, settings: &'a Settings) -> Result<Self, InputError> {
+    pub fn new(scenario: &'a Scenario, settings: &'a Settings, name: Str) -> Result<Self, InputError> {
         let (members, behaviours, programs, warnings) = Default::default();
-        let mut cluster = Self { scenario, settings, members, behaviours, programs, warnings };
+        let mut cluster = Self { scenario, settings, name, members, behaviours, programs, warnings };
         cluster.list_members()?;
         cluster.list_behaviours()?;
         for (component, member) in cluster.members.clone() {
-            let is_overridden = settings.set.contains_key(component.name());
+            let is_overridden = settings.set.contains_key(component.name()) && cluster.own_members().is_none();
             cluster.build(component, &member.version, is_overridden)?;
         }
         cluster.check_skew();
@@ -101,16 +107,29 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    /// `--set` may add a component that the file does not list.
+    /// The components of a worker that lists its own.
+    fn own_members(&self) -> Option<&'a BTreeMap<String, Member>> {
+        self.scenario.file.workers.get(self.name.as_str()).filter(|members| !members.is_empty())
+    }
+
+    /// `--set` may add a component that the file does not list. It leaves alone a worker that lists its own.
     fn list_members(&mut self) -> Result<(), InputError> {
-        for (name, member) in &self.scenario.file.cluster {
+        let (own, is_worker) = (self.own_members(), !self.name.is_empty());
+        for (name, member) in own.unwrap_or(&self.scenario.file.cluster) {
             let component: Component = name.parse().map_err(|message| self.error(name, message))?;
             component.version(&member.version).map_err(|message| self.error(&member.version, message))?;
-            self.members.insert(component, member.clone());
+            let replicas = member.replicas.filter(|_| own.is_some() || !is_worker);
+            self.members.insert(component, Member { replicas, ..member.clone() });
         }
-        for (name, version) in &self.settings.set {
+        for (name, version) in self.settings.set.iter().filter(|_| own.is_none()) {
             let component = name.parse().map_err(|message| self.error(name, message))?;
             self.members.entry(component).or_default().version = version.clone();
+        }
+        if is_worker {
+            let lacking =
+                [Component::ApiServer, Component::Kueue].into_iter().find(|it| !self.members.contains_key(it));
+            let lack = |it| self.error(&self.name, format!("the worker {} needs \"{it}\"", self.name));
+            return lacking.map_or(Ok(()), |it| Err(lack(it)));
         }
         if !self.members.contains_key(&Component::ApiServer) {
             return Err(self.scenario.source.error_at("cluster", "the cluster needs an \"apiserver\""));
@@ -133,7 +152,7 @@ impl<'a> Cluster<'a> {
         let own = file.with.iter().map(|name| (name, true)).chain(file.without.iter().map(|name| (name, false)));
         for (name, on) in own.chain(self.settings.behaviours.iter().map(|(name, on)| (name, *on))) {
             let behaviour = settings::behaviour(name).map_err(|message| self.error(name, message))?;
-            if !self.members.contains_key(&behaviour.component) {
+            if !self.members.contains_key(&behaviour.component) && self.name.is_empty() {
                 let message = format!("{name} has no effect, since the cluster has no {}", behaviour.component);
                 self.remark(name, Weight::Gap(name.clone()), message);
             }
@@ -198,9 +217,31 @@ impl<'a> Cluster<'a> {
         if component == Component::ApiServer && (self.scenario.has_policies || !self.settings.policies.is_empty()) {
             controllers::policy::install(&mut program);
         }
+        program.election = self.election(component, config.as_ref())?;
         let program = Arc::new(program);
         self.programs.insert(component, program.clone());
         Ok(program)
+    }
+
+    fn election(&self, component: Component, config: Option<&Value>) -> Result<Election, InputError> {
+        let refusal = |message| Err(self.scenario.source.error_at("replicas", message));
+        let section = config.map_or(&Value::Null, |it| &it.get("generic").unwrap_or(it)["leaderElection"]);
+        let replicas = match self.members[&component].replicas {
+            None | Some(1) => return Ok(Election::default()),
+            _ if component == Component::ApiServer => return refusal("the model has only one apiserver".into()),
+            _ if section["leaderElect"] == false => {
+                return refusal(format!("replicas of {component} need leaderElection.leaderElect"));
+            }
+            Some(count) if (1..=MOST_REPLICAS.into()).contains(&count) => count as u8,
+            Some(count) => return refusal(format!("{component} can have 1 to {MOST_REPLICAS} replicas, not {count}")),
+        };
+        match section["leaseDuration"].as_str().map(|text| (text, humantime::parse_duration(text))) {
+            None => Ok(Election { replicas, ..Election::default() }),
+            Some((_, Ok(lease))) if !lease.is_zero() && lease <= LONGEST_LEASE => Ok(Election { replicas, lease }),
+            Some((text, _)) => {
+                refusal(format!("the leaseDuration of {component} is {text:?}, and not a time up to 1h"))
+            }
+        }
     }
 
     fn check_skew(&mut self) {

@@ -16,8 +16,10 @@ mod rules;
 pub mod script;
 pub mod starter;
 pub mod target;
+mod workers;
 
 pub use self::{
     open::Scenario,
     resolve::{EXPECTATION, Extensions, Plan},
+    workers::Worker,
 };

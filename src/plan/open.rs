@@ -69,6 +69,7 @@ impl Scenario {
         }
         let inline = Files::Held(file.files.clone());
         let mut compiler = Compiler::new(&source, if file.files.is_empty() { files } else { &inline });
+        compiler.workers = super::workers::names(&file, &source)?;
         let mut state = Vec::new();
         compiler.has_state = !file.state.is_empty();
         for name in &file.state {

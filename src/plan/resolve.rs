@@ -7,12 +7,12 @@ use std::{
 };
 
 use super::{
-    Scenario,
+    Scenario, Worker,
     cluster::Cluster,
     script::{self, Ask, Line, Op},
 };
 use crate::{
-    api::Typed,
+    api::{Str, Typed},
     controllers::{kubelet, runner},
     input::{InputError, Warning, refuse_mistakes, suggestion},
     judge::{self, Violation, rules::UserInvariant},
@@ -31,6 +31,7 @@ pub struct Plan {
     pub settings: Settings,
     /// What runs at the start, the API server first.
     pub programs: Vec<Arc<Program>>,
+    pub workers: Vec<Worker>,
     /// The invariants that the scenario expects to break.
     pub expected: BTreeSet<String>,
     /// What loading the scenario and resolving its settings gave.
@@ -49,7 +50,8 @@ pub struct Plan {
     pub policies: Vec<Document>,
     pub rules: Vec<UserInvariant>,
     accepted: Vec<Accepted>,
-    needs_runner: bool,
+    /// The clusters that are given bare Workloads.
+    need_runners: BTreeSet<Str>,
 }
 
 /// What a program adds to a scenario through the library.
@@ -70,15 +72,19 @@ impl Plan {
         extensions: &Extensions,
     ) -> Result<Arc<Self>, InputError> {
         let scenario = &scenario.edited(settings)?;
-        let mut cluster = Cluster::new(scenario, settings)?;
+        let names = [""].into_iter().chain(scenario.file.workers.keys().map(String::as_str));
+        let mut clusters: Vec<_> =
+            names.map(|it| Cluster::new(scenario, settings, it.into())).collect::<Result<_, _>>()?;
+        let (cluster, programs) = (&clusters[0], |it: &Cluster| it.programs.values().cloned().collect());
         let mut plan = Self {
             scenario: scenario.clone(),
             settings: settings.clone(),
-            programs: cluster.programs.values().cloned().collect(),
+            programs: programs(cluster),
+            workers: clusters[1..].iter().map(|it| Worker { name: it.name, programs: programs(it) }).collect(),
             expected: BTreeSet::new(),
             warnings: scenario.warnings.clone(),
             step_limit: limits::STEPS,
-            budgets: super::budgets::resolve(scenario, &cluster)?,
+            budgets: super::budgets::resolve(scenario, cluster)?,
             lines: Vec::new(),
             upgrades: BTreeMap::new(),
             blocks: Vec::new(),
@@ -86,25 +92,37 @@ impl Plan {
             policies: Vec::new(),
             rules: [&scenario.rules[..], &extensions.rules].concat(),
             accepted: Vec::new(),
-            needs_runner: false,
+            need_runners: BTreeSet::new(),
         };
         UserInvariant::check_all(&plan.rules, &scenario.source)?;
         plan.read_policies()?;
-        plan.choose_verdict(&cluster)?;
-        plan.admit(&scenario.state, &cluster)?;
-        plan.flatten(&scenario.lines, &mut cluster, false)?;
+        plan.choose_verdict(cluster)?;
+        plan.admit(&scenario.state, cluster)?;
+        plan.flatten(&scenario.lines, &mut clusters, false)?;
         plan.check_names()?;
-        let mut stand_in = kubelet::program(scenario.lifecycle);
-        plan.needs_runner.then(|| runner::add(&mut stand_in, plan.runner()));
-        plan.programs.extend([Arc::new(stand_in)].into_iter().chain(extensions.program.clone()));
+        plan.programs.extend([plan.stand_in(Str::EMPTY)].into_iter().chain(extensions.program.clone()));
+        for at in 0..plan.workers.len() {
+            let stand_in = plan.stand_in(plan.workers[at].name);
+            plan.workers[at].programs.push(stand_in);
+        }
         plan.step_limit = scenario.file.limits.steps.unwrap_or(plan.step_limit);
-        plan.warnings.append(&mut cluster.warnings);
+        let mut remarks = Vec::new();
+        for warning in clusters.into_iter().flat_map(|cluster| cluster.warnings) {
+            remarks.extend((!remarks.contains(&warning)).then_some(warning));
+        }
+        plan.warnings.append(&mut remarks);
         plan.warnings.extend(super::review::all(&plan));
         super::review::close_topology_gaps(&mut plan);
         if !scenario.is_in_witness {
             refuse_mistakes(&plan.warnings, &scenario.file.waive)?;
         }
         Ok(Arc::new(plan))
+    }
+
+    fn stand_in(&self, cluster: Str) -> Arc<Program> {
+        let mut stand_in = kubelet::program(self.scenario.lifecycle);
+        self.need_runners.contains(&cluster).then(|| runner::add(&mut stand_in, self.runner()));
+        Arc::new(stand_in)
     }
 
     /// What stands in for the jobs of bare Workloads.
@@ -184,17 +202,18 @@ impl Plan {
         Ok(())
     }
 
-    fn flatten(&mut self, lines: &[Line], cluster: &mut Cluster, in_block: bool) -> Result<(), InputError> {
+    fn flatten(&mut self, lines: &[Line], clusters: &mut [Cluster], in_block: bool) -> Result<(), InputError> {
         for line in lines {
+            let cluster = clusters.iter_mut().find(|it| it.name == line.cluster).expect("the name was checked");
             match &line.op {
-                Op::When(when, inner) if cluster.matches(when)? => self.flatten(inner, cluster, in_block)?,
+                Op::When(when, inner) if cluster.matches(when)? => self.flatten(inner, clusters, in_block)?,
                 Op::When(..) => {}
                 Op::AnyOrder(_) if in_block => return Err(self.error(line.number, "an AnyOrder cannot hold another")),
                 Op::AnyOrder(inner) => {
                     let mut groups = Vec::new();
                     for step in inner {
                         let start = self.lines.len();
-                        self.flatten(std::slice::from_ref(step), cluster, true)?;
+                        self.flatten(std::slice::from_ref(step), clusters, true)?;
                         groups.push(start..self.lines.len());
                     }
                     self.blocks.push(groups);
@@ -207,10 +226,13 @@ impl Plan {
 
     fn push(&mut self, line: &Line, cluster: &mut Cluster) -> Result<(), InputError> {
         match &line.op {
-            Op::Stop(it) | Op::Start(it) | Op::Pause(it) | Op::Resume(it) | Op::Upgrade(it, _)
+            Op::Stop(it) | Op::Start(it) | Op::Pause(it) | Op::Resume(it) | Op::Upgrade(it, _) | Op::Failover(it)
                 if !cluster.programs.contains_key(it) =>
             {
                 return Err(self.error(line.number, format!("the cluster has no {it}")));
+            }
+            Op::Failover(it) if cluster.programs[it].election.replicas == 1 => {
+                return Err(self.error(line.number, format!("{it} has no standby to take over; give it `replicas: 2`")));
             }
             Op::Upgrade(component, version) => {
                 self.upgrades.insert(self.lines.len(), cluster.upgrade(*component, version)?);
@@ -239,7 +261,7 @@ impl Plan {
                 return Err(InputError::new(file, Some(*line), message));
             }
             self.step_limit = self.step_limit.saturating_add(limits::STEPS_PER_OBJECT);
-            self.needs_runner |= runner::runs(object);
+            self.need_runners.extend(runner::runs(object).then_some(cluster.name));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Steps, checked and ready to run: manifests read, patches parsed, names resolved.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 use super::{
     field::FieldTest,
@@ -8,15 +8,16 @@ use super::{
     target::{Pattern, Target},
 };
 use crate::{
-    api::{Key, Kind, Lookup, Object, Typed},
+    api::{Key, Kind, Lookup, Object, Str, Typed},
     apiserver::{Body, DeleteOptions, Part},
     controllers::{kubelet, policy},
-    events::Fault,
+    events::{Fault, Qualified},
     input::{InputError, Warning, Weight},
     manifest::{self, Document},
     redact::Redactor,
     releases::Component,
     scenario::{
+        budget::unknown,
         format::{self, Exit, ScenarioStep, When},
         limits,
         source::{Files, Source},
@@ -29,6 +30,8 @@ pub struct Line {
     pub number: usize,
     /// Where in the scenario's text it is.
     pub span: Range<usize>,
+    /// The worker cluster that it is played in. It is empty for the scenario's own.
+    pub cluster: Str,
     pub op: Op,
     /// What reading its files gave. They count only where the step is played.
     pub warnings: Vec<Warning>,
@@ -45,6 +48,9 @@ pub enum Op {
     Pause(Component),
     Resume(Component),
     Upgrade(Component, String),
+    Failover(Component),
+    /// Whether the manager can reach the step's cluster from now on.
+    Connect(bool),
     Expect(FieldTest),
     ExpectPods(Target, u32),
     Until(FieldTest),
@@ -107,7 +113,10 @@ pub struct Compiler<'a> {
     pub has_state: bool,
     pub has_policies: bool,
     pub has_topologies: bool,
-    applied: Lookup<Key, Object>,
+    pub workers: Vec<Str>,
+    /// That of the `In` step being read.
+    cluster: Str,
+    applied: Lookup<(Str, Key), Object>,
     holds: Vec<String>,
     redactor: Redactor,
 }
@@ -126,8 +135,23 @@ pub fn check(Document { object, file, line, .. }: &Document) -> Result<bool, Inp
 impl<'a> Compiler<'a> {
     pub fn new(source: &'a Source, files: &'a Files) -> Self {
         let (read, warnings, made, has_state, has_policies, has_topologies, applied, holds) = Default::default();
+        let (workers, cluster) = Default::default();
         let redactor = Redactor::sparing(&source.text);
-        Self { source, files, read, warnings, made, has_state, has_policies, has_topologies, applied, holds, redactor }
+        Self {
+            source,
+            files,
+            read,
+            warnings,
+            made,
+            has_state,
+            has_policies,
+            has_topologies,
+            workers,
+            cluster,
+            applied,
+            holds,
+            redactor,
+        }
     }
 
     /// `texts` has the source text of each step.
@@ -135,15 +159,70 @@ impl<'a> Compiler<'a> {
         let line = |(index, step): (usize, _)| {
             let text = texts.get(index).copied().unwrap_or(&self.source.text);
             let earlier = self.warnings.len();
-            let op = self.op(step, text)?;
+            let (cluster, step) = self.locate(step).map_err(|message| self.error(text, message))?;
+            let op = self.op(&step, text)?;
             let mut warnings = self.warnings.split_off(earlier);
             if let Op::Ask(_, Handling { refusal: Some(_), .. }) = op {
                 // What must be refused is wrong on purpose, and is never stored.
                 warnings.iter_mut().filter(|it| !it.is_note()).for_each(|it| it.weight = Weight::Plain);
             }
-            Ok(Line { number: self.source.line(text), span: self.source.span(text), op, warnings })
+            Ok(Line { number: self.source.line(text), span: self.source.span(text), cluster, op, warnings })
         };
         steps.iter().enumerate().map(line).collect()
+    }
+
+    /// The cluster that a step is played in, and the step without that name.
+    fn locate<'s>(&self, step: &'s ScenarioStep) -> Result<(Str, Cow<'s, ScenarioStep>), String> {
+        match step {
+            ScenarioStep::Disconnect(name) | ScenarioStep::Reconnect(name) => {
+                return Ok((self.worker(name)?, Cow::Borrowed(step)));
+            }
+            ScenarioStep::Drain(_) if !self.cluster.is_empty() => {
+                return Err("a Drain waits for the manager's jobs, so it cannot be in a worker".into());
+            }
+            ScenarioStep::When(..) | ScenarioStep::AnyOrder(_) | ScenarioStep::In(..) | ScenarioStep::Create(_) => {
+                return Ok((self.cluster, Cow::Borrowed(step)));
+            }
+            _ => {}
+        }
+        let (mut step, mut cluster) = (step.clone(), self.cluster);
+        if let Some(subject) = step.subject_mut()
+            && let Qualified(name, rest) = Qualified::read(subject)
+            && !name.is_empty()
+        {
+            (cluster, *subject) = (self.worker(&name)?, rest.to_owned());
+        }
+        Ok((cluster, Cow::Owned(step)))
+    }
+
+    fn worker(&self, name: &str) -> Result<Str, String> {
+        match self.workers.iter().find(|worker| **worker == name) {
+            Some(worker) => Ok(*worker),
+            None if self.workers.is_empty() => {
+                Err(format!("{name:?} names a worker cluster, but there are no `workers`"))
+            }
+            None => Err(unknown("worker cluster", name, self.workers.iter().map(|it| it.as_str()))),
+        }
+    }
+
+    /// The steps once for each of the workers that are listed, with commas between.
+    fn in_workers(&mut self, names: &str, steps: &[ScenarioStep], text: &str) -> Result<Op, InputError> {
+        let (outer, mut lines) = (self.cluster, Vec::new());
+        if !outer.is_empty() {
+            return Err(self.error(text, "an In cannot hold another".into()));
+        }
+        for name in names.split(',') {
+            self.cluster = self.worker(name.trim()).map_err(|message| self.error(text, message))?;
+            lines.extend(self.lines(steps, &Source::inner_steps(text))?);
+        }
+        self.cluster = outer;
+        Ok(Op::When(When::new(), lines))
+    }
+
+    fn pattern(&self, action: &str) -> Result<Pattern, String> {
+        let pattern: Pattern = action.parse()?;
+        pattern.workers().try_for_each(|name| self.worker(&name).map(drop))?;
+        Ok(pattern)
     }
 
     /// The objects of a file or a folder.
@@ -192,8 +271,9 @@ impl<'a> Compiler<'a> {
                     documents = manifest::resubmit(documents, &mut self.warnings);
                 }
                 let named = documents.iter().enumerate().filter(|(_, it)| !it.object.meta().name.is_empty());
-                let earlier =
-                    named.filter_map(|(at, it)| Some((at, self.applied.insert(it.object.key(), it.object.clone())?)));
+                let earlier = named.filter_map(|(at, it)| {
+                    Some((at, self.applied.insert((self.cluster, it.object.key()), it.object.clone())?))
+                });
                 let earlier = Arc::new(earlier.collect());
                 Op::Ask(Ask::Apply(documents.into(), earlier), Handling::default())
             }
@@ -213,6 +293,7 @@ impl<'a> Compiler<'a> {
                 Op::Ask(ask, handling)
             }
             ScenarioStep::When(when, steps) => Op::When(when.clone(), self.lines(steps, &Source::inner_steps(text))?),
+            ScenarioStep::In(names, steps) => self.in_workers(names, steps, text)?,
             ScenarioStep::AnyOrder(steps) => Op::AnyOrder(self.lines(steps, &Source::inner_steps(text))?),
             ScenarioStep::Queues { template, count, trace, cohorts } => {
                 self.queues(template, *count, trace.as_ref(), *cohorts, text)?
@@ -257,16 +338,19 @@ impl<'a> Compiler<'a> {
             ScenarioStep::Pause(component) => Op::Pause(component.parse()?),
             ScenarioStep::Resume(component) => Op::Resume(component.parse()?),
             ScenarioStep::Upgrade(component, version) => Op::Upgrade(component.parse()?, version.clone()),
+            ScenarioStep::Failover(component) => Op::Failover(component.parse()?),
+            ScenarioStep::Disconnect(_) => Op::Connect(false),
+            ScenarioStep::Reconnect(_) => Op::Connect(true),
             ScenarioStep::Expect(object, path, value) => Op::Expect(FieldTest::new(object.parse()?, path, value)?),
             ScenarioStep::Until(object, path, value) => Op::Until(FieldTest::new(object.parse()?, path, value)?),
             ScenarioStep::ExpectPods(owner, count) => Op::ExpectPods(owner.parse()?, *count),
             ScenarioStep::Hold(_, Some(0)) => return Err("a Hold takes at least one action".into()),
             ScenarioStep::Hold(action, most) => {
-                let pattern: Pattern = action.parse()?;
+                let pattern = self.pattern(action)?;
                 self.holds.push(pattern.text.clone());
                 Op::Hold(pattern, *most)
             }
-            ScenarioStep::Fail(action, fault) => Op::Fail(action.parse()?, *fault),
+            ScenarioStep::Fail(action, fault) => Op::Fail(self.pattern(action)?, *fault),
             ScenarioStep::Release(action) => match action.parse::<Pattern>()?.text {
                 text if self.holds.contains(&text) => Op::Release(text),
                 text => return Err(format!("no earlier step is Hold({text:?})")),

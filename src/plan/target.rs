@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use crate::{
     api::{COMPLETION_INDEX, Key, Kind, Object, Phase, Pod, Stamp, Str, Typed},
     apiserver::{Index, Read, Store},
-    events::{Action, What},
+    events::{Action, Place, Qualified, Role, What},
     input::suggestion,
     releases::Component,
 };
@@ -138,6 +138,10 @@ impl fmt::Display for Target {
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub text: String,
+    /// Where the actor runs.
+    pub place: Place,
+    /// The cluster of the subject.
+    cluster: Str,
     pub component: Component,
     pub controller: Option<String>,
     verb: Option<String>,
@@ -159,8 +163,10 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut words = text.split_whitespace();
-        let mut actor = words.next().unwrap_or_default().splitn(2, '/');
-        let component = match actor.next().unwrap_or_default() {
+        let Qualified(own_cluster, actor) = Qualified::read(words.next().unwrap_or_default());
+        let mut actor = actor.splitn(2, '/');
+        let (component, role) = Role::split(actor.next().unwrap_or_default())?;
+        let component = match component {
             "kubelet" => Component::Kubelet,
             "user" => Component::User,
             "custom" => Component::Custom,
@@ -170,7 +176,9 @@ impl FromStr for Pattern {
         if let Some(verb) = verb.as_ref().filter(|verb| !VERBS.contains(&verb.trim_end_matches("-reply"))) {
             return Err(format!("unknown action {verb:?}; use {}, or a request's verb with -reply", VERBS.join(", ")));
         }
-        let subject = match words.next() {
+        let subject = words.next().map(Qualified::read);
+        let cluster = subject.as_ref().map(|it| it.0).filter(|it| !it.is_empty()).unwrap_or(own_cluster);
+        let subject = match subject.map(|it| it.1) {
             Some(object) if object.contains('/') => Some(Selection::Object(object.parse()?)),
             kind => kind.map(|kind| Selection::Kind(kind_named(kind))),
         };
@@ -178,6 +186,8 @@ impl FromStr for Pattern {
         match (words.next(), part.as_deref()) {
             (None, None | Some("status" | "binding")) => Ok(Self {
                 text: text.split_whitespace().collect::<Vec<_>>().join(" "),
+                place: Place { cluster: own_cluster, role },
+                cluster,
                 component,
                 controller,
                 verb,
@@ -197,6 +207,11 @@ fn may_be(action: &Action, controller: &str) -> bool {
 }
 
 impl Pattern {
+    /// The worker clusters that it names.
+    pub fn workers(&self) -> impl Iterator<Item = Str> {
+        [self.place.cluster, self.cluster].into_iter().filter(|name| !name.is_empty())
+    }
+
     pub fn kind(&self) -> Option<Kind> {
         self.subject.map(|subject| match subject {
             Selection::Kind(kind) => kind,
@@ -221,6 +236,8 @@ impl Pattern {
             Selection::Object(target) => target.names(key),
         };
         action.actor.component == self.component
+            && action.place.of_actor() == self.place
+            && (self.subject.is_none() || action.place.cluster == self.cluster)
             && self.controller.as_ref().is_none_or(|controller| may_be(action, controller))
             && self.verb.as_ref().is_none_or(|own| own.strip_prefix(verb) == Some(suffix))
             && self.part.as_ref().is_none_or(|own| own == part.name())

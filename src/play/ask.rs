@@ -115,8 +115,8 @@ impl<Lane: Copy + Eq> User<Lane> {
         let code = if request.verb() == "create" { 201 } else { 200 };
         let is_kubelet = matches!(ask, Ask::FinishPods(..));
         let actor = if is_kubelet { Actor { component: Component::Kubelet, controller: "pods" } } else { Actor::USER };
-        let round_trip = backend.timing().reply + backend.latency(&request);
-        match backend.send(actor, request, fault, *stalled) {
+        let round_trip = backend.timing().reply + backend.latency(cluster.name, &request);
+        match backend.send(cluster.name, actor, request, fault, *stalled) {
             Err(Stalled) => {
                 *stalled = true;
                 self.pause(backend, WEBHOOK_TIMEOUT);
@@ -160,7 +160,7 @@ impl<Lane: Copy + Eq> User<Lane> {
             (None, None) if self.wait(backend) => return Ok(()),
             (None, None) => return Err(self.plan.error(line, format!("after {PATIENCE:?}, {}", ask.lack(cluster)))),
         };
-        self.pause(backend, requests.front().map_or(Duration::ZERO, |request| backend.latency(request)));
+        self.pause(backend, requests.front().map_or(Duration::ZERO, |request| backend.latency(cluster.name, request)));
         self.stage = StepProgress::Sending { requests, stalled: false };
         Ok(())
     }

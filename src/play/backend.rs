@@ -3,7 +3,7 @@
 use std::{hash::Hash, sync::Arc, time::Duration};
 
 use crate::{
-    api::{Object, Time},
+    api::{Object, Str, Time},
     apiserver::{Error, Request},
     events::{Action, Actor, Evidence, Fact, Fault, Insight, Step},
     releases::Component,
@@ -23,6 +23,8 @@ pub struct Offer<Lane> {
 }
 
 /// A cluster that offers one action at a time, and lets it be taken, failed or held back.
+///
+/// Where a method takes a `cluster`, that is the name of a worker, or empty.
 pub trait Backend {
     /// A sequence of actions that keeps its order, such as one watch, or one request and its reply.
     type Lane: Copy + Eq + Hash;
@@ -78,6 +80,7 @@ pub trait Backend {
     /// Carries out a user's request now. Unless it `has_waited` for a webhook that does not answer, it may have to.
     fn send(
         &mut self,
+        cluster: Str,
         actor: Actor,
         request: Request,
         fault: Option<Fault>,
@@ -88,25 +91,31 @@ pub trait Backend {
     fn timing(&self) -> Timing;
 
     /// The same for a request's way to the store.
-    fn latency(&self, request: &Request) -> Duration;
+    fn latency(&self, cluster: Str, request: &Request) -> Duration;
 
     /// The request that a lane is about to land.
     fn request(&self, lane: Self::Lane) -> Option<Request>;
 
     /// Whether [`Fault::WebhookDown`] would make a difference to a request.
-    fn calls_webhooks(&self, request: &Request) -> bool;
+    fn calls_webhooks(&self, cluster: Str, request: &Request) -> bool;
 
     /// Starts this release of a component, killing its earlier process.
-    fn start(&mut self, program: &Arc<Program>);
+    fn start(&mut self, cluster: Str, program: &Arc<Program>);
 
     /// Starts again what a component last ran.
-    fn restart(&mut self, component: Component);
+    fn restart(&mut self, cluster: Str, component: Component);
 
-    fn stop(&mut self, component: Component);
+    fn stop(&mut self, cluster: Str, component: Component);
 
-    fn pause(&mut self, component: Component);
+    fn pause(&mut self, cluster: Str, component: Component);
 
-    fn resume(&mut self, component: Component);
+    fn resume(&mut self, cluster: Str, component: Component);
+
+    /// Kills a component's leader, so that a standby takes over.
+    fn fail_over(&mut self, cluster: Str, component: Component);
+
+    /// Cuts a worker off from the manager, or ends that.
+    fn set_connected(&mut self, cluster: Str, is_connected: bool);
 
     /// Lends a look inside the processes, if there is one.
     fn inspect<R>(&self, look: impl FnOnce(Option<&dyn Insight>) -> R) -> R;

@@ -2,7 +2,7 @@
 
 use super::{Backend, Offer, Run};
 use crate::{
-    events::{Fault, What},
+    events::{Fault, Role, What},
     releases::Component,
 };
 
@@ -14,17 +14,26 @@ impl<B: Backend> Run<B> {
         if self.is_in_tail() || component == Component::Kubelet {
             return &[];
         }
-        let calls_webhooks = || self.request(offer).is_some_and(|request| self.backend.calls_webhooks(&request));
-        match offer.action.what {
+        let place = offer.action.place;
+        let calls_webhooks = || self.request(offer).is_some_and(|it| self.backend.calls_webhooks(place.cluster, &it));
+        let all: &[Fault] = match offer.action.what {
             // A user tries again, so a refusal is only a delay, but a webhook that fails open lets the request through.
-            What::Send(..) if component == Component::User && calls_webhooks() => &[WebhookDown],
-            _ if component == Component::User => &[],
-            What::Send("get", _) => &[Refuse, Restart],
-            What::Send(..) if calls_webhooks() => &[Refuse, LoseReply, Restart, WebhookDown],
-            What::Send(..) => &[Refuse, LoseReply, Restart],
-            What::Reply(..) => &[Restart],
-            What::Deliver => &[Relist],
-            _ => &[],
-        }
+            What::Send(..) if component == Component::User && calls_webhooks() => return &[WebhookDown],
+            _ if component == Component::User => return &[],
+            What::Deliver if place.role == Role::Visitor => return &[Disconnect, LoseWorker],
+            What::Deliver => return &[Relist],
+            What::Send("get", _) if place.role == Role::Visitor => &[Refuse, Restart, Disconnect, LoseWorker, Failover],
+            What::Send(..) if place.role == Role::Visitor => {
+                &[Refuse, LoseReply, Restart, Disconnect, LoseWorker, Failover]
+            }
+            What::Send("get", _) => &[Refuse, Restart, Failover],
+            What::Send(..) if calls_webhooks() => &[Refuse, LoseReply, Restart, WebhookDown, Failover],
+            What::Send(..) => &[Refuse, LoseReply, Restart, Failover],
+            What::Reply(..) => &[Restart, Failover],
+            _ => return &[],
+        };
+        let actor = place.of_actor();
+        let has_standby = actor.role == Role::Leader && self.user.plan.election(actor.cluster, component).replicas > 1;
+        &all[..all.len() - usize::from(!has_standby)]
     }
 }

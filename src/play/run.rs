@@ -137,7 +137,7 @@ impl<B: Backend> Run<B> {
                     let action = own.unwrap_or(Action { what: What::Wake, ..offer.action });
                     return Some(Offer { action, can_wait: offer.can_wait && own.is_some(), ..offer });
                 }
-                Some(offer) if self.user.traps.catch(&offer, &self.cluster.store, &mut self.backend) => {}
+                Some(offer) if self.user.traps.catch(&offer, &self.cluster, &mut self.backend) => {}
                 Some(offer) => return Some(offer),
             }
         }
@@ -204,7 +204,7 @@ impl<B: Backend> Run<B> {
     /// The fault that a `Fail` step has in store for what is on offer.
     fn scripted_fault(&mut self, offer: &Offer<B::Lane>) -> Option<Fault> {
         let possible = self.user.traps.has_faults().then(|| self.possible_faults(offer))?;
-        self.user.traps.spring(&offer.action, possible, &self.cluster.store)
+        self.user.traps.spring(&offer.action, possible, &self.cluster)
     }
 
     /// Hashes all that can change a verdict, apart from the back end.
@@ -280,7 +280,7 @@ fn exceeded(cluster: &Cluster, event: &Event, step_limit: u32) -> Option<Limit> 
     if cluster.steps() >= step_limit {
         return Some(Limit::Steps(step_limit));
     }
-    if cluster.store.len() > limits::OBJECTS {
+    if cluster.store.len() + cluster.workers.iter().map(|it| it.store.len()).sum::<usize>() > limits::OBJECTS {
         return Some(Limit::Objects);
     }
     // A job counts once it has a child of any kind, since an operator may fail before it makes the first Pod.

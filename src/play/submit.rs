@@ -42,7 +42,7 @@ impl<Lane: Copy + Eq> User<Lane> {
         let (request, key) = (submission.request.clone(), submission.request.key);
         // An earlier step may have made the same class, and a create whose reply was lost has been carried out.
         let is_done = (key.kind == Kind::WorkloadPriorityClass || self.is_patient) && cluster.store.find(key).is_some();
-        match (!is_done).then(|| backend.send(Actor::USER, request, fault, submission.stalled)) {
+        match (!is_done).then(|| backend.send(cluster.name, Actor::USER, request, fault, submission.stalled)) {
             Some(Err(Stalled)) => {
                 submission.stalled = true;
                 self.pause(backend, WEBHOOK_TIMEOUT);

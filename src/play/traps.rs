@@ -7,8 +7,7 @@ use std::{
 
 use super::{Backend, Offer};
 use crate::{
-    apiserver::Store,
-    events::{Action, Fault},
+    events::{Action, Cluster, Fault},
     input::Warning,
     plan::target::Pattern,
 };
@@ -77,15 +76,20 @@ impl<Lane: Copy + Eq> Traps<Lane> {
     }
 
     /// Holds the next action if a pattern matches it.
-    pub fn catch(&mut self, offer: &Offer<Lane>, store: &Store, backend: &mut impl Backend) -> bool {
+    pub fn catch(&mut self, offer: &Offer<Lane>, cluster: &Cluster, backend: &mut impl Backend) -> bool {
         let has_room = |hold: &&mut Hold<Lane>| hold.most.is_none_or(|most| hold.caught.len() < most as usize);
-        let hold = self.holds.iter_mut().filter(has_room).find(|hold| hold.pattern.matches(&offer.action, store));
+        let hold = self
+            .holds
+            .iter_mut()
+            .filter(has_room)
+            .find(|hold| hold.pattern.matches(&offer.action, cluster.store_of(&offer.action)));
         hold.map(|hold| hold.caught.push(offer.lane)).inspect(|()| backend.hold(INDEFINITE)).is_some()
     }
 
     /// Uses up the first `Fail` that matches an action, and whose fault is among those that can strike it.
-    pub fn spring(&mut self, action: &Action, possible: &[Fault], store: &Store) -> Option<Fault> {
-        let is_due = |fail: &Fail| possible.contains(&fail.fault) && fail.pattern.matches(action, store);
+    pub fn spring(&mut self, action: &Action, possible: &[Fault], cluster: &Cluster) -> Option<Fault> {
+        let is_due =
+            |fail: &Fail| possible.contains(&fail.fault) && fail.pattern.matches(action, cluster.store_of(action));
         Some(self.fails.remove(self.fails.iter().position(is_due)?).fault)
     }
 

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{Key, Kind, List, Str, Time, Typed},
     apiserver::Request,
-    events::{Action, Actor, Cluster, Event, Fault, What},
+    events::{Action, Actor, Cluster, Event, Fault, Place, What},
     input::InputError,
     judge::Violation,
     plan::{
@@ -40,7 +40,7 @@ pub fn least_time(op: &Op) -> Duration {
     match op {
         Op::Wait(time) => *time,
         Op::Settle => QUIET,
-        Op::Start(_) | Op::Upgrade(..) => START_UP,
+        Op::Start(_) | Op::Upgrade(..) | Op::Failover(_) => START_UP,
         Op::Load(load) => load.arrivals(0).last().map_or(Duration::ZERO, |(after, _)| *after),
         _ => Duration::ZERO,
     }
@@ -148,20 +148,23 @@ impl<Lane: Copy + Eq> User<Lane> {
 
     /// What the user does next, if it is something that touches the cluster and so can be late.
     pub fn action(&self) -> Option<Action> {
-        let (what, key) = match (self.request(), &self.line()?.op) {
+        let line = self.line()?;
+        let (what, key) = match (self.request(), &line.op) {
             (Some(request), _) => (What::Send(request.verb(), request.part), Some(request.target())),
             (_, Op::Stop(_) | Op::Start(_) | Op::Pause(_) | Op::Resume(_) | Op::Upgrade(..)) => (What::Step, None),
+            (_, Op::Failover(_) | Op::Connect(_)) => (What::Step, None),
             _ => return None,
         };
-        Some(Action { actor: Actor::USER, what, key })
+        Some(Action { actor: Actor::USER, what, key, place: Place::visiting(line.cluster) })
     }
 
     /// Keeps track of changes, after every step.
     pub fn notice(&mut self, backend: &mut impl Backend<Lane = Lane>, event: &Event, is_upset: bool) {
-        if is_upset {
+        // A failover upsets the cluster once more when the lease has run out.
+        if is_upset || event.step.action.is_election() {
             self.last_upset = backend.now();
         }
-        if event.changed_store() {
+        if event.changed_any_store() {
             self.last_change = backend.now();
             if matches!(self.stage, StepProgress::Waiting { .. }) && backend.cancel_user(self.due) {
                 self.pause(backend, backend.timing().handoff);
@@ -233,7 +236,8 @@ impl<Lane: Copy + Eq> User<Lane> {
             self.finished = Some(backend.now());
             return Ok(());
         };
-        let Line { number, op, .. } = &plan.lines[index];
+        let Line { number, op, cluster: name, .. } = &plan.lines[index];
+        let (name, cluster) = (*name, cluster.or_worker(*name));
         let mut time = Duration::ZERO;
         match op {
             Op::Ask(ask, handling) => return self.ask(backend, cluster, *number, ask, handling, fault),
@@ -252,17 +256,22 @@ impl<Lane: Copy + Eq> User<Lane> {
                     cluster.store.objects().map(|object| (object.clone(), cluster.api_version(object.kind())));
                 self.snapshots.push((name.clone(), objects.collect()));
             }
-            Op::Stop(component) => backend.stop(*component),
-            Op::Pause(component) => backend.pause(*component),
-            Op::Resume(component) => backend.resume(*component),
+            Op::Stop(component) => backend.stop(name, *component),
+            Op::Pause(component) => backend.pause(name, *component),
+            Op::Resume(component) => backend.resume(name, *component),
             Op::Start(component) => {
                 if !cluster.is_running(*component) {
-                    backend.restart(*component);
+                    backend.restart(name, *component);
                 }
                 time = START_UP;
             }
+            Op::Failover(component) => {
+                backend.fail_over(name, *component);
+                time = plan.election(name, *component).lease + START_UP;
+            }
+            Op::Connect(is_connected) => backend.set_connected(name, *is_connected),
             Op::Upgrade(..) => {
-                backend.start(&plan.upgrades[&index]);
+                backend.start(name, &plan.upgrades[&index]);
                 time = START_UP;
             }
             Op::Expect(test) => test.failure(cluster).into_iter().for_each(|it| self.fail(cluster, *number, it)),

@@ -133,6 +133,8 @@ behaviours! {
             "A Workload that is inactive and holds quota when Kueue first sees it is charged.",
         HeldWorkloadNotQueued("held-workload-not-queued", "0.17.7..0.18, 0.18.3..", "kueue#12233", "kueue/pod-group-evicted-0.19.2")
             "A Workload that is on hold or waits for replacement Pods is not queued.",
+        StandbyForgetsDeletedWorkloads(not "standby-keeps-deleted-workloads", "0.17.0..0.17.1", "kueue#10518", "")
+            "A standby replica goes on charging for deleted Workloads, so their quota is lost after a failover.",
         DeletionAlwaysWakes("deletion-always-wakes", "0.14.8..0.15, 0.15.3..", "", "")
             "Deleting any Workload, and not only one with a reservation, drops it from the cache and retries the parked ones.",
         BatchedRequeue("batched-requeue", "0.15.5..0.16, 0.16.2..", "kueue#9232", "scheduler/quota-raised-and-lowered-0.19.2")

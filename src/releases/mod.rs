@@ -12,6 +12,7 @@ mod gate_rules;
 mod jobset;
 mod kubernetes;
 mod kueue_api;
+mod kueue_clusters;
 mod kueue_core;
 mod kueue_gates;
 mod kueue_jobs;

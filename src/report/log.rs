@@ -39,13 +39,16 @@ impl<F: FnMut(&str)> Watcher for Log<F> {
     fn stepped(&mut self, Observation { event, cluster, .. }: &Observation) {
         let step = event.step;
         let mut print = |text: &str| (self.print)(&format!("{:9.4} {text}", cluster.elapsed().as_secs_f64()));
-        if self.is_full && event.exchanges().next().is_none() {
+        if self.is_full && event.facts.iter().all(|fact| fact.located().1.exchange().is_none()) {
             print(&format!("  {}", step.action));
         }
-        for fact in &event.facts {
+        for (cluster, fact) in event.facts.iter().map(Fact::located) {
+            let mut print =
+                |text: &str| if cluster.is_empty() { print(text) } else { print(&format!("[{cluster}] {text}")) };
             match fact {
                 Fact::Exchange(it) => print(&format!("{} {} {}", it.actor, it.request, result(it))),
                 Fact::Process(component, state) if step.id > 1 => print(&format!("-- {component} is {state:?}")),
+                Fact::Reachable(is_up) => print(if *is_up { "-- can be reached" } else { "-- is out of reach" }),
                 Fact::Event { object, reason, message, .. } if self.is_full => {
                     print(&format!("    Event {reason} on {object}: {message}"))
                 }

@@ -200,7 +200,7 @@ impl Watcher for Drafter {
                     let gone = it.before.iter().filter(|_| it.outcome == Effect::Removed).flat_map(diff::of_removed);
                     let fill =
                         |mark| Mark { kind: "request", request: Some(Sent::new(it)), removed: gone.collect(), ..mark };
-                    own = self.mark(moment, &Action { actor: it.actor, what, key: Some(it.key) }, origin, fill);
+                    own = self.mark(moment, &Action::new(it.actor, what, Some(it.key)), origin, fill);
                 }
                 Fact::Ended { actor, key, .. } => {
                     if let Some(mark) = self.open.remove(&(*actor, *key)) {
@@ -219,6 +219,7 @@ impl Watcher for Drafter {
                     self.mark(moment, &Action { actor, key: None, ..step.action }, None, fill);
                 }
                 Fact::Existing(_) | Fact::Installed(_) | Fact::Process(..) | Fact::Note(_) => {}
+                Fact::Remote(..) | Fact::Reachable(_) => {}
             }
         }
         if origin.or(own).is_some() && self.left_out == 0 {

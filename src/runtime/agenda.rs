@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use super::timetable::Timetable;
+use super::{
+    pid::{Pid, Site},
+    timetable::Timetable,
+};
 use crate::{
     api::{Key, Time},
     releases::Component,
@@ -23,27 +26,36 @@ pub struct TaskId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lane {
     User,
-    Watch(Component, u8),
-    Handler(Component, u8),
+    Watch(Pid, u8),
+    Handler(Pid, u8),
     /// A controller's timer for the key with this hash.
-    Timer(Component, u8, u64),
+    Timer(Pid, u8, u64),
     /// One numbered call of a task: its request and then its reply, or its sleep.
-    Call(Component, TaskId, u32),
-    Worker(Component, u8),
+    Call(Pid, TaskId, u32),
+    Worker(Pid, u8),
+    /// The end of the lease of a leader that has died.
+    Election(Pid),
+    /// The end of the time for which a fault has put a worker cluster out of reach.
+    Outage(Site),
 }
 
 impl Lane {
     /// A process's timer for its next resync, which is the one timer that has no key.
-    pub(super) fn resync(component: Component) -> Self {
-        Self::Timer(component, 0, 0)
+    pub(super) fn resync(pid: Pid) -> Self {
+        Self::Timer(pid, 0, 0)
+    }
+
+    pub(super) fn pid(self) -> Pid {
+        match self {
+            Self::User => Site::HOME.first(Component::User),
+            Self::Watch(it, _) | Self::Handler(it, _) | Self::Worker(it, _) => it,
+            Self::Timer(it, ..) | Self::Call(it, ..) | Self::Election(it) => it,
+            Self::Outage(site) => site.first(Component::ApiServer),
+        }
     }
 
     pub fn component(self) -> Component {
-        match self {
-            Self::User => Component::User,
-            Self::Watch(it, _) | Self::Handler(it, _) | Self::Worker(it, _) => it,
-            Self::Timer(it, ..) | Self::Call(it, ..) => it,
-        }
+        self.pid().component
     }
 }
 
@@ -217,9 +229,16 @@ impl Agenda {
         self.held.iter().map(|slot| slot.2)
     }
 
-    pub fn drop_component(&mut self, component: Component) {
-        self.entries.retain(|slot| slot.2.component() != component);
-        self.held.retain(|slot| slot.2.component() != component);
+    /// Schedules a lane as if it had been held back for this long, so that the run is not fair until then.
+    pub fn withhold(&mut self, time: Duration, lane: Lane) {
+        let (at, cause) = (self.clock + time, self.step);
+        self.insert(true, Pending { at, lane, is_later: false, is_retry: false, was_held: true, cause, key: None });
+        self.held.push((at, true, lane));
+    }
+
+    pub fn drop_lanes(&mut self, is_dropped: impl Fn(Lane) -> bool) {
+        self.entries.retain(|slot| !is_dropped(slot.2));
+        self.held.retain(|slot| !is_dropped(slot.2));
         self.busy = self.iter().filter(|pending| pending.is_busy()).count();
         self.retries = self.iter().filter(|pending| pending.is_retry()).count();
     }
@@ -266,7 +285,8 @@ mod tests {
 
     #[test]
     fn a_timer_that_replaces_a_held_one_ends_the_delay() {
-        let (mut agenda, lane) = (Agenda::new(Time::START, Timing::REAL), Lane::Timer(Component::Kueue, 0, 0));
+        let (mut agenda, lane) =
+            (Agenda::new(Time::START, Timing::REAL), Lane::resync(Site::HOME.first(Component::Kueue)));
         agenda.after(Duration::ZERO, lane);
         agenda.hold(Duration::from_secs(30));
         agenda.after(Duration::from_secs(30), lane);

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Ctx, Local, task::Call};
+use super::{Client, Ctx, Local, Site, task::Call};
 use crate::{
     api::{Key, Kind, Object, Typed},
     apiserver::{Body, DeleteOptions, Edit, Error, Lock, Part, Request},
@@ -50,9 +50,9 @@ impl Ctx {
     }
 
     pub async fn send(&self, request: Request) -> Result<Object, Error> {
-        let latency = self.0.world.borrow().latency(&request);
+        let latency = self.0.world.borrow().latency(self.1, &request);
         let reply = self.call(|local, lane| {
-            let throttled = local.take_token(request.key.kind);
+            let throttled = local.take_token_for(self.1, request.key.kind);
             if let Some(wait) = throttled {
                 local.agenda.after(wait + latency, lane);
             }
@@ -87,11 +87,23 @@ impl Local<'_> {
     pub fn take_token(&mut self, kind: Kind) -> Option<Duration> {
         let program = self.cache.program;
         let index = program.controllers[usize::from(self.controller)].client;
-        let client = &program.clients[index];
+        self.draw(index as u8, &program.clients[index], kind)
+    }
+
+    /// Each worker cluster has a client of its own, numbered after the program's.
+    fn take_token_for(&mut self, site: Site, kind: Kind) -> Option<Duration> {
+        let program = self.cache.program;
+        match program.connections.as_ref().filter(|_| site != self.pid.site) {
+            Some(connections) => self.draw(program.clients.len() as u8 + site.0, &connections.client, kind),
+            None => self.take_token(kind),
+        }
+    }
+
+    fn draw(&mut self, index: u8, client: &Client, kind: Kind) -> Option<Duration> {
         if client.qps < 0.0 {
             return Some(Duration::ZERO);
         }
-        let bucket = self.inner.buckets.entry((index as u8, client.bucket_of(kind))).or_default();
+        let bucket = self.inner.buckets.entry((index, client.bucket_of(kind))).or_default();
         if client.qps == 0.0 {
             return bucket.spend(client.burst).then_some(Duration::ZERO);
         }

@@ -3,16 +3,17 @@
 use std::{any::Any, cell::RefCell, fmt, future::poll_fn, hash::Hash, rc::Rc, sync::Arc, task::Poll, time::Duration};
 
 use super::{
-    Cache, Lane, Local, Program, View, World,
+    Cache, Lane, Local, Program, Site, View, World,
     agenda::TaskId,
     memory::Remembered,
+    pid::Pid,
     task::{Answer, Call, Reply},
 };
 use crate::{
     api::{Key, Object, OfKind, Str, Time, Typed},
     apiserver::{Index, Read},
     events::{Note, What},
-    releases::{Component, Release, Switch},
+    releases::{Release, Switch},
 };
 
 /// What a closure can hand back to a task, which logs it.
@@ -25,7 +26,11 @@ impl<T: Clone + Hash + Send + Sync + 'static> Logged for T {}
 /// Everything between two awaits is one step. A task must be a pure function of what this answers, because a cloned
 /// world rebuilds it by giving it the same answers again, with the closures and other effects skipped.
 #[derive(Clone)]
-pub struct Ctx(pub(super) Rc<Live>);
+pub struct Ctx(
+    pub(super) Rc<Live>,
+    /// Where its requests go.
+    pub(super) Site,
+);
 
 /// Tasks count their references here, since the threads of a search would all meet at a program's own count.
 pub type OwnProgram = Rc<Arc<Program>>;
@@ -33,6 +38,7 @@ pub type OwnProgram = Rc<Arc<Program>>;
 pub struct Live {
     pub world: Rc<RefCell<World>>,
     pub program: OwnProgram,
+    pub pid: Pid,
     pub id: TaskId,
     pub tape: RefCell<Tape>,
 }
@@ -109,12 +115,12 @@ impl Ctx {
     /// Computes anything from the caches and memory. Unlike [`Ctx::get`], this is not seen by the check for stale
     /// reads.
     pub fn read<R: Logged>(&self, read: impl Fn(&View) -> R) -> R {
-        self.value(|world| read(&world.view_of(self.component())))
+        self.value(|world| read(&world.view_of(self.0.pid)))
     }
 
     /// Does anything that a handler can, at once. The closure is `Fn` so that its result is its only way out.
     pub fn effect<R: Logged>(&self, effect: impl Fn(&mut Local) -> R) -> R {
-        self.value(|world| effect(&mut world.local(self.component(), self.0.id.controller)))
+        self.value(|world| effect(&mut world.local(self.0.pid, self.0.id.controller)))
     }
 
     /// Reads or changes the process's one value of type `M`.
@@ -155,10 +161,6 @@ impl Ctx {
         drop(self.call(begin).await);
     }
 
-    fn component(&self) -> Component {
-        self.release().component
-    }
-
     /// Begins a call, which `begin` puts on the agenda, and waits for its end.
     pub(super) async fn call(&self, begin: impl FnOnce(&mut Local, Lane) -> Call) -> Reply {
         let number = {
@@ -167,10 +169,13 @@ impl Ctx {
             tape.calls
         };
         self.act(|local| {
-            let call = begin(local, Lane::Call(self.component(), self.0.id, number));
+            let call = begin(local, Lane::Call(self.0.pid, self.0.id, number));
             let task = local.inner.tasks.get_mut(&self.0.id).expect("a running task is in its process");
             task.writes += u32::from(matches!(&call, Call::Sent { request, .. } if request.is_write()));
             task.calls.push_back((number, call));
+            if self.1 != self.0.pid.site {
+                task.remote_calls.push((number, self.1));
+            }
         });
         let ended = || self.0.tape.borrow_mut().woken.take_if(|(woken, _)| *woken == number);
         poll_fn(|_| ended().map_or(Poll::Pending, |(_, reply)| Poll::Ready(reply))).await
@@ -179,7 +184,7 @@ impl Ctx {
     /// An effect with no result, which a rebuilt task skips.
     fn act(&self, effect: impl FnOnce(&mut Local)) {
         if self.0.tape.borrow().replayed.is_none() {
-            effect(&mut self.0.world.borrow_mut().local(self.component(), self.0.id.controller));
+            effect(&mut self.0.world.borrow_mut().local(self.0.pid, self.0.id.controller));
         }
     }
 
@@ -197,14 +202,14 @@ impl Ctx {
 
     fn found(&self, key: Key, read: impl FnOnce(&Cache) -> Option<Object>) -> Option<Object> {
         self.ask(
-            |world| Answer::Found(key, read(&world.view_of(self.component()))),
+            |world| Answer::Found(key, read(&world.view_of(self.0.pid))),
             |answer| if let Answer::Found(_, object) = answer { Some(object.clone()) } else { None },
         )
     }
 
     fn listed<T: Typed>(&self, read: impl FnOnce(&Cache) -> Vec<Object>) -> Vec<T> {
         self.ask(
-            |world| Answer::Listed(read(&world.view_of(self.component()))),
+            |world| Answer::Listed(read(&world.view_of(self.0.pid))),
             |answer| match answer {
                 Answer::Listed(objects) => Some(objects.iter().filter_map(T::cast).cloned().collect()),
                 _ => None,
@@ -212,7 +217,7 @@ impl Ctx {
         )
     }
 
-    fn value<R: Logged>(&self, compute: impl FnOnce(&mut World) -> R) -> R {
+    pub(super) fn value<R: Logged>(&self, compute: impl FnOnce(&mut World) -> R) -> R {
         if let Some(unit) = (&() as &dyn Any).downcast_ref::<R>() {
             let is_live = self.0.tape.borrow().replayed.is_none();
             return if is_live { compute(&mut self.0.world.borrow_mut()) } else { unit.clone() };

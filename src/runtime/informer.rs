@@ -2,12 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Cache, Lane, Timing, World, process::Process};
+use super::{Cache, Lane, Site, Timing, World, pid::Pid, process::Process};
 use crate::{
     api::{Key, Kind, Object, Time, Typed, Unhashed},
     apiserver::Table,
     events::State,
-    releases::Component,
 };
 
 /// What a handler is told.
@@ -132,6 +131,15 @@ impl Process {
         inboxes.filter_map(|inbox| inbox.front()).map(|next| next.cursor.0).fold(self.cursors[watch], u64::min)
     }
 
+    /// Its open watches of its own cluster.
+    pub(super) fn informers(&self) -> Vec<u8> {
+        let watches = (0..).zip(self.program.0.watches.iter().zip(&self.cursors));
+        watches
+            .filter(|(_, (watch, cursor))| watch.cluster.is_empty() && **cursor != CLOSED)
+            .map(|(at, _)| at)
+            .collect()
+    }
+
     pub(super) fn watches_of(&self, kind: Kind) -> impl Iterator<Item = usize> + use<> {
         let watches = if self.state == State::Stopped { [None; 2] } else { self.program.0.watch_of[kind.slot()] };
         watches.into_iter().flatten().map(usize::from)
@@ -143,122 +151,144 @@ fn repeats(table: &Table, cursor: u64) -> impl Iterator<Item = (Object, Object)>
     table.list(cursor).into_iter().map(|object| (object.clone(), object.clone()))
 }
 
+/// The cursor of a watch that is not open. A read through it sees the store itself.
+pub(super) const CLOSED: u64 = u64::MAX;
+
 /// A table keeps this many changes before the world looks for some to forget.
 const RETAINED: usize = 8;
 
 impl World {
     /// Stores or removes an object with no checks, and sends the change down every watch of its kind.
     pub fn put(&mut self, key: Key, object: Option<Object>) -> Option<Object> {
-        let table = self.store.table(key.kind);
-        let (head, should_trim) = (table.head(), table.retained() >= RETAINED);
-        let mut slowest = head;
-        for process in self.processes.iter().flatten() {
-            for watch in process.watches_of(key.kind) {
-                if process.cursors[watch] == head {
-                    let lane = Lane::Watch(process.program.0.release.component, watch as u8);
-                    self.agenda.after(self.agenda.timing.watch, lane);
-                }
-                if should_trim {
-                    slowest = slowest.min(process.handled(watch));
-                }
-            }
-        }
-        if should_trim {
-            self.store.trim(key.kind, slowest);
-        }
-        self.store.put(key, object, self.agenda.clock(), self.agenda.step)
+        self.put_at(Site::HOME, key, object)
     }
 
-    fn watched(&self, component: Component, watch: u8) -> (&Table, u64) {
-        let (process, watch) = (self.process(component).expect("a watch has a process"), usize::from(watch));
-        (self.store.table(process.program.0.watches[watch].kind), process.cursors[watch])
+    pub fn put_at(&mut self, site: Site, key: Key, object: Option<Object>) -> Option<Object> {
+        let table = self.store_at(site).table(key.kind);
+        let (head, should_trim) = (table.head(), table.retained() >= RETAINED);
+        let mut slowest = head;
+        let cluster = self.name_of(site);
+        let mut notify = |process: &Process, watch: usize| {
+            if process.cursors[watch] == head {
+                self.agenda.after(self.agenda.timing.watch, Lane::Watch(process.pid, watch as u8));
+            }
+            if should_trim {
+                slowest = slowest.min(process.handled(watch));
+            }
+        };
+        for process in self.processes.iter().flatten() {
+            if process.pid.site == site {
+                process.watches_of(key.kind).for_each(|watch| notify(process, watch));
+            } else if site != Site::HOME {
+                let watches = process.remote_watches(cluster);
+                watches.filter(|(_, kind)| *kind == key.kind).for_each(|(watch, _)| notify(process, watch));
+            }
+        }
+        let (at, step) = (self.agenda.clock(), self.agenda.step);
+        let store = self.store_at_mut(site);
+        if should_trim {
+            store.trim(key.kind, slowest);
+        }
+        store.put(key, object, at, step)
+    }
+
+    pub(super) fn watched(&self, pid: Pid, watch: u8) -> (&Table, u64) {
+        let process = self.process(pid).expect("a watch has a process");
+        let (own, cursor) = (&process.program.0.watches[usize::from(watch)], process.cursors[usize::from(watch)]);
+        let site = if own.cluster.is_empty() { pid.site } else { self.site(own.cluster) };
+        (self.store_at(site).table(own.kind), cursor)
     }
 
     /// The object of a watch's next change.
-    pub(super) fn undelivered(&self, component: Component, watch: u8) -> Option<Key> {
-        let (table, cursor) = self.watched(component, watch);
+    pub(super) fn undelivered(&self, pid: Pid, watch: u8) -> Option<Key> {
+        let (table, cursor) = self.watched(pid, watch);
         table.after(cursor).next().map(|change| change.key)
     }
 
     /// Brings one change into the cache. Returns the step that made the change.
-    pub(super) fn deliver(&mut self, component: Component, watch: u8) -> u32 {
-        let (table, cursor) = self.watched(component, watch);
+    pub(super) fn deliver(&mut self, pid: Pid, watch: u8) -> u32 {
+        let (table, cursor) = self.watched(pid, watch);
         let change = table.after(cursor).next().expect("a watch is on the agenda only while it is behind");
         let (old, new, cause) = (change.old.clone(), change.new.clone(), change.cause);
         let following = table.after(cursor + 1).next().map(|next| next.at);
         if let Some(written) = following {
             let timing = self.agenda.timing;
             let at = (written + timing.watch).max(self.agenda.clock() + timing.handoff);
-            self.agenda.at(at, Lane::Watch(component, watch), false, None);
+            self.agenda.at(at, Lane::Watch(pid, watch), false, None);
         }
-        self.process_mut(component).cursors[usize::from(watch)] += 1;
-        self.distribute(component, watch, cursor, Arrival::Watched, [(old, new)]);
+        self.process_mut(pid).cursors[usize::from(watch)] += 1;
+        self.distribute(pid, watch, cursor, Arrival::Watched, [(old, new)]);
         cause
     }
 
     /// Brings the cache up to date at once. Handlers get one event for each object that exists or is newly gone.
-    pub(super) fn relist(&mut self, component: Component, watch: u8) {
-        let (table, cursor) = self.watched(component, watch);
+    pub(super) fn relist(&mut self, pid: Pid, watch: u8) {
+        let (table, cursor) = self.watched(pid, watch);
         let mut merged =
             BTreeMap::from_iter(repeats(table, cursor).map(|(old, new)| (old.key(), (Some(old), Some(new)))));
         for change in table.after(cursor) {
             merged.entry(change.key).or_default().1 = change.new.clone();
         }
         let (head, mut events) = (table.head(), Vec::from_iter(merged.into_values()));
-        let process = self.process_mut(component);
+        let process = self.process_mut(pid);
         let deletions_first = process.program.0.informers.relist_reports_deletions_first;
         events.sort_by_key(|(_, new)| new.is_none() != deletions_first);
         process.cursors[usize::from(watch)] = head;
-        self.distribute(component, watch, cursor, Arrival::Relisted, events);
+        self.distribute(pid, watch, cursor, Arrival::Relisted, events);
     }
 
     /// Puts a resync on the agenda if it is due before something else that is. So resyncs alone keep no run going.
     pub(super) fn schedule_resync_before(&mut self, next: Time) -> bool {
-        let due = self.processes().filter_map(|(component, process)| Some((process.resync_at?, component))).min();
+        let due = self.processes().filter_map(|process| Some((process.resync_at?, process.pid))).min();
         self.earliest_resync = due.map(|(at, _)| at);
-        let Some((at, component)) = due.filter(|(at, _)| *at < next) else { return false };
-        self.process_mut(component).resync_at = None;
-        self.agenda.at(at, Lane::resync(component), true, None);
+        let Some((at, pid)) = due.filter(|(at, _)| *at < next) else { return false };
+        self.process_mut(pid).resync_at = None;
+        self.agenda.at(at, Lane::resync(pid), true, None);
         true
     }
 
     /// Sets the time of a process's next resync.
-    pub(super) fn plan_resync(&mut self, component: Component) {
+    pub(super) fn plan_resync(&mut self, pid: Pid) {
         let now = self.now();
-        let process = self.process_mut(component);
+        let process = self.process_mut(pid);
         process.resync_at = process.program.0.informers.resync_period.map(|period| now + period);
         let planned = process.resync_at;
         self.earliest_resync = self.earliest_resync.into_iter().chain(planned).min();
     }
 
     /// Tells a process's handlers again of everything in its caches.
-    pub(super) fn resync(&mut self, component: Component) {
-        for watch in 0..self.process_mut(component).cursors.len() as u8 {
-            let (table, cursor) = self.watched(component, watch);
+    pub(super) fn resync(&mut self, pid: Pid) {
+        for watch in self.process_mut(pid).informers() {
+            let (table, cursor) = self.watched(pid, watch);
             let events = Vec::from_iter(repeats(table, cursor).map(|(old, new)| (Some(old), Some(new))));
-            self.distribute(component, watch, cursor, Arrival::Repeated, events);
+            self.distribute(pid, watch, cursor, Arrival::Repeated, events);
         }
-        self.plan_resync(component);
+        self.plan_resync(pid);
     }
 
-    /// Tells a new process's handlers of everything that exists.
-    pub(super) fn list(&mut self, component: Component, watch: u8) {
-        let (table, cursor) = self.watched(component, watch);
+    /// Tells the handlers of a watch that has just begun of everything that exists.
+    pub(super) fn list(&mut self, pid: Pid, watch: u8, arrival: Arrival) {
+        let (table, cursor) = self.watched(pid, watch);
         let events: Vec<_> = table.list(cursor).into_iter().map(|object| (None, Some(object.clone()))).collect();
-        self.distribute(component, watch, cursor, Arrival::FirstList, events);
+        self.distribute(pid, watch, cursor, arrival, events);
     }
 
     fn distribute(
         &mut self,
-        component: Component,
+        pid: Pid,
         watch: u8,
         cursor: u64,
         arrival: Arrival,
         events: impl IntoIterator<Item = (Option<Object>, Option<Object>)>,
     ) {
-        let process = self.processes[component as usize].as_deref_mut().expect("a watch has a process");
-        let Process { program: Unhashed(program), cursors, inner, .. } = process;
-        let cache = Cache { store: &self.store, program, cursors, now: self.agenda.now() };
+        let process = self.processes[pid.slot()].as_deref_mut().expect("a watch has a process");
+        let Process { program: Unhashed(program), cursors, inner, audience, .. } = process;
+        let cache = Cache {
+            store: super::remote::store_of(pid.site, &self.store, &self.workers),
+            program,
+            cursors,
+            now: self.agenda.now(),
+        };
         for (old, new) in events {
             let (cursor, cause) = (Unhashed(cursor), Unhashed(self.agenda.step));
             let is_repeat = WatchEvent::between(old.as_ref(), new.as_ref()).is_some_and(WatchEvent::is_repeat);
@@ -267,7 +297,7 @@ impl World {
             let Some(event) = delivery.event() else { continue };
             for &index in &program.watches[usize::from(watch)].handlers {
                 let handler = &program.handlers[usize::from(index)];
-                if !(handler.filter)(&cache, event) {
+                if !audience.includes(program, handler.controller) || !(handler.filter)(&cache, event) {
                     continue;
                 }
                 if arrival == Arrival::FirstList {
@@ -275,7 +305,7 @@ impl World {
                 }
                 let inbox = &mut inner.inboxes[usize::from(index)];
                 if inbox.is_empty() {
-                    self.agenda.after(delivery.hop(self.agenda.timing), Lane::Handler(component, index));
+                    self.agenda.after(delivery.hop(self.agenda.timing), Lane::Handler(pid, index));
                 }
                 inbox.push_back(delivery.clone());
             }
@@ -283,14 +313,14 @@ impl World {
     }
 
     /// Runs a handler on its next event. Returns the step that delivered the event.
-    pub(super) fn handle(&mut self, component: Component, index: u8) -> u32 {
-        let mut local = self.local(component, 0);
+    pub(super) fn handle(&mut self, pid: Pid, index: u8) -> u32 {
+        let mut local = self.local(pid, 0);
         let handler = &local.cache.program.handlers[usize::from(index)];
         local.controller = handler.controller;
         let inbox = &mut local.inner.inboxes[usize::from(index)];
         let delivery = inbox.pop_front().expect("a handler is on the agenda only while it has an event");
         if let Some(next) = inbox.front() {
-            local.agenda.after(next.hop(local.agenda.timing), Lane::Handler(component, index));
+            local.agenda.after(next.hop(local.agenda.timing), Lane::Handler(pid, index));
         }
         local.arrival = delivery.arrival;
         if let Some(event) = delivery.event() {

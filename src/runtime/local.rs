@@ -6,12 +6,13 @@ use super::{
     Arrival, Cache, Ctx, Lane, Next,
     agenda::{Agenda, TaskId},
     memory::{self, Remembered},
+    pid::Pid,
     process::Inner,
     queue::QueueHandle,
     task::{Body, Task},
 };
 use crate::{
-    api::{Key, digest},
+    api::{Key, Str, digest},
     events::{Actor, Fact, Note},
 };
 
@@ -20,6 +21,10 @@ pub struct Local<'a> {
     pub cache: Cache<'a>,
     /// In a handler, how its event came to the cache.
     pub arrival: Arrival,
+    pub(super) pid: Pid,
+    /// The name of its cluster.
+    pub(super) cluster: Str,
+    pub(super) rank: u8,
     pub(super) controller: u8,
     pub(super) inner: &'a mut Inner,
     pub(super) agenda: &'a mut Agenda,
@@ -37,6 +42,10 @@ impl<'a> Deref for Local<'a> {
 impl Local<'_> {
     pub(super) fn actor(&self) -> Actor {
         self.cache.program.actor(self.controller)
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.rank > 0
     }
 
     /// The process's one value of this type.
@@ -72,13 +81,18 @@ impl Local<'_> {
         self.queue_at(index.expect("the program has a controller of this name") as u8)
     }
 
-    fn queue_at(&mut self, index: u8) -> QueueHandle<'_> {
+    /// Sets every timer that [`QueueHandle::add_dormant`] has left out, since they may now find something to do.
+    pub fn wake_dormant(&mut self) {
+        (0..self.inner.queues.len()).for_each(|index| self.queue_at(index as u8).wake_dormant(false));
+    }
+
+    pub(super) fn queue_at(&mut self, index: u8) -> QueueHandle<'_> {
         let program = self.cache.program;
         QueueHandle {
             queue: &mut self.inner.queues[usize::from(index)],
             agenda: self.agenda,
             controller: &program.controllers[usize::from(index)],
-            component: program.release.component,
+            pid: self.pid,
             index,
         }
     }
@@ -86,12 +100,16 @@ impl Local<'_> {
     /// Emits an Event. The message is formatted only for a trace.
     pub fn event(&mut self, object: Key, reason: &'static str, message: impl fmt::Display) {
         let message = if self.tracing { message.to_string() } else { String::new() };
-        self.facts.push(Fact::Event { actor: self.actor(), object, reason, message });
+        self.report(Fact::Event { actor: self.actor(), object, reason, message });
     }
 
     /// Tells the invariants of a decision that no request shows.
     pub fn note(&mut self, note: Note) {
-        self.facts.push(Fact::Note(note));
+        self.report(Fact::Note(note));
+    }
+
+    pub(super) fn report(&mut self, fact: Fact) {
+        self.facts.push(fact.about(self.cluster));
     }
 
     /// Panics where Go has no recovery. The process ends with this step, and stays down until it is started again.
@@ -120,6 +138,6 @@ impl Local<'_> {
         };
         let body = Body::Background { identity, start: std::sync::Arc::new(start) };
         self.inner.tasks.insert(id, Task::new(about, body, self.agenda.step).into());
-        self.agenda.after(self.agenda.timing.handoff, Lane::Call(self.actor().component, id, 0));
+        self.agenda.after(self.agenda.timing.handoff, Lane::Call(self.pid, id, 0));
     }
 }

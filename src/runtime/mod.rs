@@ -6,6 +6,7 @@
 mod agenda;
 mod client;
 mod ctx;
+mod election;
 mod exchange;
 mod informer;
 mod insight;
@@ -13,9 +14,11 @@ mod join;
 mod limiter;
 mod local;
 mod memory;
+mod pid;
 mod process;
 mod program;
 mod queue;
+mod remote;
 mod sim;
 mod task;
 #[cfg(test)]
@@ -28,11 +31,14 @@ mod world;
 pub use self::{
     agenda::{Lane, Pending, Timing},
     ctx::{Ctx, Logged},
+    election::{Election, Standby},
     exchange::{Stalled, WEBHOOK_TIMEOUT},
     informer::{Arrival, Informers, WatchEvent},
     limiter::{Backoff, Bucket, Client, Sharing},
     local::Local,
+    pid::{MOST_REPLICAS, Site},
     program::{Builder, Program},
+    remote::Connections,
     sim::Sim,
     view::{Cache, View},
     webhook::Webhook,

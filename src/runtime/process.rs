@@ -7,11 +7,13 @@ use std::{
 };
 
 use super::{
-    Lane, Pending, Program, World,
+    Arrival, Lane, Pending, Program, Site, World,
     agenda::TaskId,
-    informer::Delivery,
+    election::Audience,
+    informer::{CLOSED, Delivery},
     limiter::Bucket,
     memory::Memory,
+    pid::Pid,
     queue::Queue,
     task::{Call, Task},
 };
@@ -24,6 +26,11 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Process {
+    pub pid: Pid,
+    /// Its place in the line of succession. The leader has 0, and keeps that after its death until the election.
+    pub rank: u8,
+    /// Whose handlers its watch events go to.
+    pub audience: Audience,
     pub program: Unhashed<Arc<Program>>,
     pub state: State,
     /// For each watch, how many of its kind's changes the cache has taken in.
@@ -52,106 +59,170 @@ pub struct Inner {
 /// Cursors are left out: the world hashes the changes that lie beyond them.
 impl Hash for Process {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.program.0.release.version, self.state, &self.inner).hash(state);
+        (self.program.0.release.version, self.state, self.rank, &self.inner).hash(state);
         self.parked.iter().for_each(|pending| pending.lane.hash(state));
     }
 }
 
 impl Process {
-    fn stopped(program: Arc<Program>) -> Self {
-        let (cursors, parked) = Default::default();
+    fn stopped(pid: Pid, rank: u8, program: Arc<Program>) -> Self {
+        let (cursors, parked, inner, resync_at) = Default::default();
+        let audience = if rank == 0 { Audience::All } else { Audience::Standby };
         Self {
+            pid,
+            rank,
+            audience,
             program: Unhashed(program),
             state: State::Stopped,
             cursors,
-            inner: Shared::default(),
+            inner,
             parked,
-            resync_at: None,
+            resync_at,
         }
     }
 }
 
 impl World {
-    /// Starts a process, killing the component's earlier one.
+    /// Starts a component in the scenario's own cluster.
     pub fn start(&mut self, program: Arc<Program>) {
-        let component = program.release.component;
-        self.stop(component);
-        let parked = self.process(component).map(|old| old.parked.clone()).unwrap_or_default();
-        if component == Component::ApiServer {
-            self.api_release = Arc::new(program.release.clone());
+        self.start_at(Site::HOME, program);
+    }
+
+    /// Starts every replica of a component, killing its earlier ones.
+    pub fn start_at(&mut self, site: Site, program: Arc<Program>) {
+        let first = site.first(program.release.component);
+        self.stop(site, first.component);
+        for replica in 0..program.election.replicas {
+            self.launch(Pid { replica, ..first }, replica, program.clone());
         }
-        let mut process = Process::stopped(program.clone());
-        (process.state, process.parked) = (State::Running, parked);
-        process.cursors = program.watches.iter().map(|watch| self.store.table(watch.kind).head()).collect();
+    }
+
+    /// Starts a process that is not running.
+    pub(super) fn launch(&mut self, pid: Pid, rank: u8, program: Arc<Program>) {
+        let mut process = Process::stopped(pid, rank, program.clone());
+        process.state = State::Running;
+        process.parked = self.process(pid).map(|old| old.parked.clone()).unwrap_or_default();
+        let (store, has_caches) = (self.store_at(pid.site), rank == 0 || program.works_on_standby());
+        let cursor = |kind, is_open| if is_open { store.table(kind).head() } else { CLOSED };
+        process.cursors =
+            program.watches.iter().map(|it| cursor(it.kind, has_caches && it.cluster.is_empty())).collect();
         process.inner.inboxes.resize(program.handlers.len(), VecDeque::new());
         process.inner.queues.resize(program.controllers.len(), Shared::default());
-        self.processes[component as usize] = Some(process.into());
-        self.facts.extend([Fact::Installed(program.installation()), Fact::Process(component, State::Running)]);
-        (0..program.watches.len()).for_each(|watch| self.list(component, watch as u8));
-        self.plan_resync(component);
-        self.thaw(component);
+        if rank == 0 {
+            self.report(pid.site, Fact::Installed(program.installation()));
+            self.report(pid.site, Fact::Process(pid.component, State::Running));
+        } else {
+            process.stand_by();
+        }
+        let informers = process.informers();
+        self.processes.resize(self.processes.len().max(pid.slot() + 1), None);
+        self.processes[pid.slot()] = Some(process.into());
+        informers.into_iter().for_each(|watch| self.list(pid, watch, Arrival::FirstList));
+        self.plan_resync(pid);
+        self.thaw(pid);
     }
 
-    /// Kills a process. Its requests in flight are lost with it, and its CRDs stay.
-    pub fn stop(&mut self, component: Component) {
-        if self.state(component).is_some_and(|state| state != State::Stopped) {
-            let process = self.process_mut(component);
-            let parked = std::mem::take(&mut process.parked);
-            *process = Process { parked, ..Process::stopped(process.program.0.clone()) };
-            for process in self.processes.iter_mut().flatten().filter(|process| !process.parked.is_empty()) {
-                process.parked.retain(|pending| pending.lane.component() != component);
+    /// Kills every replica of a component. Its CRDs stay.
+    pub fn stop(&mut self, site: Site, component: Component) {
+        self.replicas(site, component).into_iter().for_each(|pid| self.kill(pid));
+    }
+
+    /// Its requests in flight are lost with it.
+    pub(super) fn kill(&mut self, pid: Pid) {
+        let is_own = |lane: Lane| lane.pid() == pid && !matches!(lane, Lane::Outage(_));
+        self.drop_lanes(is_own);
+        let process = self.process_mut(pid);
+        if process.state != State::Stopped {
+            let (rank, parked) = (process.rank, std::mem::take(&mut process.parked));
+            *process =
+                Process { parked, state: process.state, ..Process::stopped(pid, rank, process.program.0.clone()) };
+            self.enter_state(pid, State::Stopped);
+            if pid.component == Component::ApiServer {
+                self.end_watches_of(pid.site);
             }
-            self.agenda.drop_component(component);
-            self.facts.push(Fact::Process(component, State::Stopped));
         }
     }
 
-    /// Kills a process if it is up, and starts the same program.
-    pub fn restart(&mut self, component: Component) {
-        if let Some(program) = self.program(component).cloned() {
-            self.start(program);
+    pub(super) fn drop_lanes(&mut self, is_dropped: impl Fn(Lane) -> bool) {
+        for process in self.processes.iter_mut().flatten().filter(|process| !process.parked.is_empty()) {
+            process.parked.retain(|pending| !is_dropped(pending.lane));
+        }
+        self.agenda.drop_lanes(is_dropped);
+    }
+
+    /// Kills a component if it is up, and starts the same program.
+    pub fn restart(&mut self, site: Site, component: Component) {
+        if let Some(program) = self.leader(site, component).map(|leader| leader.program.0.clone()) {
+            self.start_at(site, program);
         }
     }
 
-    pub fn pause(&mut self, component: Component) {
-        if self.state(component) == Some(State::Running) {
-            self.process_mut(component).state = State::Paused;
-            self.facts.push(Fact::Process(component, State::Paused));
+    /// The same for one process, which keeps its rank.
+    pub(super) fn relaunch(&mut self, pid: Pid) {
+        self.kill(pid);
+        let process = self.process_mut(pid);
+        let (rank, program) = (process.rank, process.program.0.clone());
+        self.launch(pid, rank, program);
+    }
+
+    pub fn pause(&mut self, site: Site, component: Component) {
+        for pid in self.replicas(site, component) {
+            if self.process_mut(pid).state == State::Running {
+                self.enter_state(pid, State::Paused);
+            }
         }
     }
 
-    pub fn resume(&mut self, component: Component) {
-        if self.state(component) == Some(State::Paused) {
-            self.process_mut(component).state = State::Running;
-            self.facts.push(Fact::Process(component, State::Running));
-            self.thaw(component);
+    pub fn resume(&mut self, site: Site, component: Component) {
+        for pid in self.replicas(site, component) {
+            if self.process_mut(pid).state == State::Paused {
+                self.enter_state(pid, State::Running);
+                self.thaw(pid);
+            }
+        }
+    }
+
+    /// Events tell only of leaders.
+    pub(super) fn enter_state(&mut self, pid: Pid, state: State) {
+        let process = self.process_mut(pid);
+        process.state = state;
+        if process.rank == 0 {
+            self.report(pid.site, Fact::Process(pid.component, state));
         }
     }
 
     /// Puts back what waited for a process: its own actions, and the requests that were calling its webhooks.
-    fn thaw(&mut self, component: Component) {
-        for pending in std::mem::take(&mut self.process_mut(component).parked) {
+    fn thaw(&mut self, pid: Pid) {
+        for pending in std::mem::take(&mut self.process_mut(pid).parked) {
             self.agenda.restore(pending);
         }
-        let is_stalled = |pending: &&Pending| matches!(self.call(pending.lane), Some(Call::Sent { stalled: true, .. }));
+        let is_stalled = |pending: &&Pending| {
+            matches!(self.call(pending.lane), Some(Call::Sent { stalled: true, .. }))
+                && self.site_reached(pending.lane) == pid.site
+        };
         let stalled: Vec<_> = self.agenda.iter().filter(is_stalled).filter(|it| !it.was_held).copied().collect();
         for pending in stalled {
             self.agenda.cancel(pending.at, pending.lane);
             self.agenda.restore(pending);
+        }
+        if pid.component == Component::ApiServer && pid.site != Site::HOME {
+            self.wake_managers();
         }
     }
 
     /// The process, if any, that an action must wait for: its own while paused, or an API server that is not running.
     /// One that has stopped refuses connections, so a controller's request fails instead. The stand-in for kubelets
     /// has no retries of its own to model, and waits.
-    pub(super) fn blocker(&self, lane: Lane) -> Option<Component> {
-        if self.state(lane.component()) == Some(State::Paused) && lane != Lane::User {
-            return Some(lane.component());
+    pub(super) fn blocker(&self, lane: Lane) -> Option<Pid> {
+        let pid = lane.pid();
+        if self.process(pid)?.state == State::Paused {
+            return Some(pid);
         }
-        let is_patient =
-            || self.state(Component::ApiServer) == Some(State::Paused) || lane.component() == Component::Kubelet;
-        let needs_server =
-            || matches!(lane, Lane::Watch(..)) || is_patient() && matches!(self.call(lane), Some(Call::Sent { .. }));
-        (!self.is_running(Component::ApiServer) && needs_server()).then_some(Component::ApiServer)
+        let site = if self.workers.is_empty() { pid.site } else { self.site_reached(lane) };
+        let server = self.api_server(site).filter(|server| server.state != State::Running)?;
+        let is_patient = server.state == State::Paused || pid.component == Component::Kubelet;
+        let needs_server = matches!(lane, Lane::Watch(..) | Lane::Election(_))
+            || is_patient && matches!(self.call(lane), Some(Call::Sent { .. }));
+        needs_server.then_some(server.pid)
     }
 }

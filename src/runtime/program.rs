@@ -2,9 +2,12 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Backoff, Cache, Client, Ctx, Informers, Local, Next, View, WatchEvent, Webhook, task::Work};
+use super::{
+    Backoff, Cache, Client, Connections, Ctx, Election, Informers, Local, Next, Standby, View, WatchEvent, Webhook,
+    task::Work,
+};
 use crate::{
-    api::{Key, Kind, Object, OfKind},
+    api::{Key, Kind, Object, OfKind, Str},
     apiserver::Error,
     events::{Actor, Installation, ReportedMemory, Topic},
     releases::Release,
@@ -14,6 +17,9 @@ use crate::{
 pub struct Program {
     pub release: Release,
     pub informers: Informers,
+    pub election: Election,
+    /// A manager of worker clusters has these.
+    pub connections: Option<Connections>,
     /// Drops the fields that this release's client does not know, from every object that it creates or updates.
     pub forget: Option<fn(&Release, &mut Object)>,
     /// Reports what the process's memory holds, for the invariants to check.
@@ -38,10 +44,13 @@ pub struct Controller {
     pub client: usize,
     pub has_priority_queue: bool,
     pub awaits_handlers: bool,
+    pub standby: Standby,
     pub reconcile: Box<dyn Fn(Ctx, Key) -> Work + Send + Sync>,
 }
 
 pub struct Watch {
+    /// The worker cluster that it watches. It is empty for the process's own.
+    pub cluster: Str,
     pub kind: Kind,
     pub handlers: Vec<u8>,
 }
@@ -61,6 +70,8 @@ impl Program {
         Self {
             release,
             informers: Informers::default(),
+            election: Election::default(),
+            connections: None,
             forget: None,
             beliefs: None,
             policies: None,
@@ -102,6 +113,7 @@ impl Program {
             client: 0,
             has_priority_queue: false,
             awaits_handlers: true,
+            standby: Standby::Idles,
             reconcile: Box::new(move |cx, key| Box::pin(reconcile(cx, key))),
         });
         Builder { index: self.controllers.len() - 1, program: self }
@@ -127,7 +139,7 @@ impl Program {
 
     fn watch(&mut self, kind: Kind, metadata: bool) -> &mut Watch {
         let index = *self.watch_of[kind.slot()][usize::from(metadata)].get_or_insert_with(|| {
-            self.watches.push(Watch { kind, handlers: Vec::new() });
+            self.watches.push(Watch { cluster: Str::EMPTY, kind, handlers: Vec::new() });
             self.watches.len() as u8 - 1
         });
         &mut self.watches[usize::from(index)]
@@ -160,6 +172,11 @@ impl Builder<'_> {
     /// Whether its workers start only when its handlers have been through their first lists, or once the caches are full.
     pub fn awaits_handlers(self, awaits: bool) -> Self {
         self.program.controllers[self.index].awaits_handlers = awaits;
+        self
+    }
+
+    pub fn on_standby(self, standby: Standby) -> Self {
+        self.program.controllers[self.index].standby = standby;
         self
     }
 
@@ -211,15 +228,32 @@ impl Builder<'_> {
 
     /// [`Builder::watch_if`] for a kind known only at run time. All `Other` kinds share one watch.
     pub fn watch_kind(
-        self,
+        mut self,
         kind: Kind,
         filter: impl Fn(&Cache, WatchEvent<Object>) -> bool + Send + Sync + 'static,
         handler: impl Fn(&mut Local, WatchEvent<Object>) + Send + Sync + 'static,
     ) -> Self {
-        let index = u8::try_from(self.program.handlers.len()).expect("a program has at most 255 handlers");
+        let index = self.add_handler(Box::new(filter), Box::new(handler));
         self.program.watch(kind, false).handlers.push(index);
-        let controller = self.index as u8;
-        self.program.handlers.push(Handler { controller, filter: Box::new(filter), run: Box::new(handler) });
         self
+    }
+
+    /// [`Builder::watch_kind`] in a worker cluster. The watch has no cache, and begins with [`Ctx::open_watches`].
+    #[expect(dead_code, reason = "no controller reaches into a worker yet")]
+    pub fn watch_remote(
+        mut self,
+        cluster: Str,
+        kind: Kind,
+        filter: impl Fn(&Cache, WatchEvent<Object>) -> bool + Send + Sync + 'static,
+        handler: impl Fn(&mut Local, WatchEvent<Object>) + Send + Sync + 'static,
+    ) -> Self {
+        let handlers = vec![self.add_handler(Box::new(filter), Box::new(handler))];
+        self.program.watches.push(Watch { cluster, kind, handlers });
+        self
+    }
+
+    fn add_handler(&mut self, filter: Filter, run: Reaction) -> u8 {
+        self.program.handlers.push(Handler { controller: self.index as u8, filter, run });
+        u8::try_from(self.program.handlers.len() - 1).expect("a program has at most 255 handlers")
     }
 }

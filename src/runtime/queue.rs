@@ -1,13 +1,15 @@
 //! client-go's rate-limited work queue, and controller-runtime's priority queue.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
-use super::{Lane, agenda::Agenda, limiter::Bucket, program::Controller};
+use super::{Lane, agenda::Agenda, limiter::Bucket, pid::Pid, program::Controller};
 use crate::{
     api::{Key, Lookup, Time, Unhashed, digest},
     apiserver::Error,
     events::Next,
-    releases::Component,
 };
 
 #[derive(Clone, Debug, Default, Hash)]
@@ -24,6 +26,10 @@ pub struct Queue {
     failures: Lookup<Key, u32>,
     /// When each is due, and why.
     timers: Lookup<Key, (Time, TimerPurpose)>,
+    /// The keys that come back again and again to no effect: when each last did, and its period.
+    dormant: BTreeMap<Key, (Time, Duration)>,
+    /// Its process is a standby, in which this controller has no workers.
+    pub awaits_election: bool,
     bucket: Bucket,
     /// Events of the initial lists that its handlers have yet to see.
     pub syncing: usize,
@@ -61,7 +67,7 @@ pub struct QueueHandle<'a> {
     pub(super) queue: &'a mut Queue,
     pub(super) agenda: &'a mut Agenda,
     pub(super) controller: &'a Controller,
-    pub(super) component: Component,
+    pub(super) pid: Pid,
     pub(super) index: u8,
 }
 
@@ -111,6 +117,21 @@ impl QueueHandle<'_> {
     /// `AddAfter`, for a deadline or an earned backoff. The world can be settled while it waits.
     pub fn add_later(&mut self, key: Key, delay: Duration) {
         self.add_after(key, delay, TimerPurpose::Later);
+    }
+
+    /// `AddAfter` for a key that will do nothing but come back after each period, until something outside the store
+    /// changes. It has no timer until then, so that polling alone keeps no run going.
+    pub fn add_dormant(&mut self, key: Key, period: Duration) {
+        self.queue.dormant.insert(key, (self.agenda.now(), period));
+    }
+
+    /// Sets each dormant key's timer for when it would have come back next.
+    pub(super) fn wake_dormant(&mut self, is_work: bool) {
+        for (key, (since, period)) in std::mem::take(&mut self.queue.dormant) {
+            let spent = (self.agenda.now() - since).as_nanos().checked_rem(period.as_nanos()).unwrap_or(0);
+            let purpose = if is_work { TimerPurpose::Soon } else { TimerPurpose::Later };
+            self.add_after(key, period - Duration::from_nanos(spent as u64), purpose);
+        }
     }
 
     pub fn add_rate_limited(&mut self, key: Key) {
@@ -165,7 +186,7 @@ impl QueueHandle<'_> {
     }
 
     fn timer_lane(&self, key: Key) -> Lane {
-        Lane::Timer(self.component, self.index, digest(&key) as u64)
+        Lane::Timer(self.pid, self.index, digest(&key) as u64)
     }
 
     /// A timer that was cancelled while it was held back does nothing.
@@ -179,9 +200,9 @@ impl QueueHandle<'_> {
     pub(super) fn wake(&mut self) {
         let queue = &mut *self.queue;
         let has_work = queue.next().is_some() && queue.processing.len() < self.controller.workers;
-        let has_started = queue.syncing == 0 || !self.controller.awaits_handlers;
+        let has_started = (queue.syncing == 0 || !self.controller.awaits_handlers) && !queue.awaits_election;
         if has_work && has_started && !std::mem::replace(&mut queue.awake, true) {
-            self.agenda.after(self.agenda.timing.handoff, Lane::Worker(self.component, self.index));
+            self.agenda.after(self.agenda.timing.handoff, Lane::Worker(self.pid, self.index));
         }
     }
 
@@ -194,6 +215,7 @@ impl QueueHandle<'_> {
             .or_else(|| self.queue.backlog.pop_front())
             .expect("a worker wakes only for a ready key");
         let cause = self.queue.dirty.remove(&key).unwrap_or_default().0;
+        self.queue.dormant.remove(&key);
         let was_low = self.queue.raise(key);
         self.queue.processing.insert(key, was_low);
         self.queue.awake = false;

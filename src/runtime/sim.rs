@@ -13,6 +13,7 @@ use super::{
     Ctx, Lane, Next, Pending, World,
     agenda::TaskId,
     ctx::{Live, OwnProgram},
+    pid::Pid,
     task::{Answer, Body, Call, Reply, Task, Work},
 };
 use crate::{
@@ -25,7 +26,7 @@ use crate::{
 /// A world that can be stepped. A clone has no futures, and rebuilds each from its task's log when it is next due.
 pub struct Sim {
     world: Rc<RefCell<World>>,
-    futures: FxHashMap<(Component, TaskId), Running>,
+    futures: FxHashMap<(Pid, TaskId), Running>,
     programs: [Option<OwnProgram>; Component::COUNT],
 }
 
@@ -86,52 +87,63 @@ impl Sim {
         world.agenda.step += 1;
         let (id, at) = (world.agenda.step, world.now());
         let mut woken = None;
+        let pid = lane.pid();
+        if let Some(fault @ (Fault::Disconnect | Fault::LoseWorker)) = fault {
+            world.break_link(lane, fault);
+        }
         match lane {
             Lane::User => {}
-            _ if fault == Some(Fault::Restart) => world.restart(lane.component()),
-            Lane::Watch(component, watch) if fault == Some(Fault::Relist) => world.relist(component, watch),
-            Lane::Watch(component, watch) => cause = world.deliver(component, watch),
-            Lane::Handler(component, handler) => cause = world.handle(component, handler),
-            Lane::Timer(component, controller, _) => match key {
-                Some(key) => world.local(component, controller).own_queue().fire(key),
-                None => world.resync(component),
+            _ if fault == Some(Fault::Restart) => world.relaunch(pid),
+            _ if fault == Some(Fault::Failover) => world.fail_over(pid.site, pid.component),
+            Lane::Watch(_, watch) if fault == Some(Fault::Relist) => world.relist(pid, watch),
+            Lane::Watch(..) if matches!(fault, Some(Fault::Disconnect | Fault::LoseWorker)) => {}
+            Lane::Watch(_, watch) => cause = world.deliver(pid, watch),
+            Lane::Handler(_, handler) => cause = world.handle(pid, handler),
+            Lane::Timer(_, controller, _) => match key {
+                Some(key) => world.local(pid, controller).own_queue().fire(key),
+                None => world.resync(pid),
             },
-            Lane::Worker(component, controller) => {
-                let mut local = world.local(component, controller);
-                let key;
-                (key, cause) = local.own_queue().take();
-                let task = TaskId { controller, tag: digest(&key) as u64 };
-                local.inner.tasks.insert(task, Task::new(key, Body::Reconcile, id).into());
-                local.facts.push(Fact::Began { actor: action.actor, key });
-                woken = Some((task, None));
-            }
+            Lane::Worker(_, controller) => match world.defer(pid, controller) {
+                Some(added) => cause = added,
+                None => {
+                    let mut local = world.local(pid, controller);
+                    let key;
+                    (key, cause) = local.own_queue().take();
+                    let task = TaskId { controller, tag: digest(&key) as u64 };
+                    local.inner.tasks.insert(task, Task::new(key, Body::Reconcile, id).into());
+                    local.report(Fact::Began { actor: action.actor, key });
+                    woken = Some((task, None));
+                }
+            },
             Lane::Call(_, task, call) if matches!(action.what, What::Send(..)) => {
-                world.serve(action.actor, task, call, fault);
+                world.serve(action.actor, pid, task, call, fault);
             }
-            Lane::Call(component, task, call) => woken = Some((task, end_call(world.task_mut(component, task), call))),
+            Lane::Call(_, task, call) => woken = Some((task, end_call(world.task_mut(pid, task), call))),
+            Lane::Election(_) => world.elect(pid),
+            Lane::Outage(site) => world.end_outage(site),
         }
         drop(world);
         if let Some((task, reply)) = woken {
-            self.resume(action.actor, task, reply);
+            self.resume(action.actor, pid, task, reply);
         }
         let mut world = self.world.borrow_mut();
-        if world.process(lane.component()).is_some_and(|process| process.inner.has_crashed) {
-            world.stop(lane.component());
+        if world.process(pid).is_some_and(|process| process.inner.has_crashed) {
+            // Its standbys have the same object to deal with.
+            world.stop(pid.site, pid.component);
         }
         Step { id, cause: Some(cause), at, action, fault }
     }
 
     /// Runs a task up to its next call. With no reply, this is its start.
-    fn resume(&mut self, actor: Actor, id: TaskId, reply: Option<(u32, Reply)>) {
-        let component = actor.component;
+    fn resume(&mut self, actor: Actor, pid: Pid, id: TaskId, reply: Option<(u32, Reply)>) {
         let (born, log) = {
             let mut world = self.world.borrow_mut();
-            let task = world.task_mut(component, id);
+            let task = world.task_mut(pid, id);
             (task.born.0, std::mem::take(&mut task.log))
         };
-        let kept = self.futures.remove(&(component, id)).filter(|running| running.born == born && reply.is_some());
+        let kept = self.futures.remove(&(pid, id)).filter(|running| running.born == born && reply.is_some());
         let is_kept = kept.is_some();
-        let mut running = kept.unwrap_or_else(|| self.instantiate(component, id));
+        let mut running = kept.unwrap_or_else(|| self.instantiate(pid, id));
         running.cx.0.tape.borrow_mut().log = log;
         if let Some((call, reply)) = reply {
             if !is_kept {
@@ -143,22 +155,22 @@ impl Sim {
         }
         let polled = running.poll();
         let mut world = self.world.borrow_mut();
-        world.task_mut(component, id).log = std::mem::take(&mut running.cx.0.tape.borrow_mut().log);
+        world.task_mut(pid, id).log = std::mem::take(&mut running.cx.0.tape.borrow_mut().log);
         match polled {
-            Poll::Pending => drop(self.futures.insert((component, id), running)),
-            Poll::Ready(result) => finish(&mut world, actor, id, result),
+            Poll::Pending => drop(self.futures.insert((pid, id), running)),
+            Poll::Ready(result) => finish(&mut world, actor, pid, id, result),
         }
     }
 
-    fn instantiate(&mut self, component: Component, id: TaskId) -> Running {
+    fn instantiate(&mut self, pid: Pid, id: TaskId) -> Running {
         let world = self.world.borrow();
-        let process = world.process(component).expect("a task has a process");
+        let process = world.process(pid).expect("a task has a process");
         let (task, program) = (process.inner.tasks.get(&id).expect("the task is due"), &process.program.0);
-        let own = &mut self.programs[component as usize];
+        let own = &mut self.programs[pid.component as usize];
         own.take_if(|own| !Arc::ptr_eq(own, program));
         let own = own.get_or_insert_with(|| Rc::new(program.clone())).clone();
-        let live = Live { world: self.world.clone(), program: own, id, tape: RefCell::default() };
-        let cx = Ctx(Rc::new(live));
+        let live = Live { world: self.world.clone(), program: own, pid, id, tape: RefCell::default() };
+        let cx = Ctx(Rc::new(live), pid.site);
         let work = match &task.body {
             Body::Reconcile => (program.controllers[usize::from(id.controller)].reconcile)(cx.clone(), task.key),
             Body::Background { start, .. } => start(cx.clone()),
@@ -196,13 +208,13 @@ fn end_call(task: &mut Task, number: u32) -> Option<(u32, Reply)> {
     }
 }
 
-fn finish(world: &mut World, actor: Actor, id: TaskId, result: Result<Next, Error>) {
-    let mut local = world.local(actor.component, id.controller);
+fn finish(world: &mut World, actor: Actor, pid: Pid, id: TaskId, result: Result<Next, Error>) {
+    let mut local = world.local(pid, id.controller);
     let task = local.inner.tasks.remove(&id).expect("the task has just run");
     assert!(task.calls.is_empty(), "a task waits for every call that it begins");
     if let Body::Reconcile = task.body {
         local.own_queue().done(task.key, &result);
         let stale = local.tracing.then(|| task.stale(local.cache.store));
-        local.facts.push(Fact::Ended { actor, key: task.key, result, writes: task.writes, stale });
+        local.report(Fact::Ended { actor, key: task.key, result, writes: task.writes, stale });
     }
 }

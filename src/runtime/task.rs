@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Ctx, Next};
+use super::{Ctx, Next, Site};
 use crate::{
     api::{Key, Lookup, Object, Time, Typed, Unhashed, digest},
     apiserver::{Error, Read, Request, Store},
@@ -80,6 +80,8 @@ pub struct Task {
     pub log: Vec<Answer>,
     /// In order of number, from 1. Call 0 starts a background task.
     pub calls: VecDeque<(u32, Call)>,
+    /// The numbers of the calls that went to another cluster.
+    pub remote_calls: Vec<(u32, Site)>,
     /// How many writes it has sent.
     pub writes: u32,
     /// The step that made it, which tells its future from that of an earlier task with the same name.
@@ -96,6 +98,7 @@ impl Task {
             body,
             log: Vec::with_capacity(USUAL_ANSWERS),
             calls: VecDeque::new(),
+            remote_calls: Vec::new(),
             writes: 0,
             born: Unhashed(step),
         }
@@ -109,10 +112,17 @@ impl Task {
         self.position(call).map(|at| &self.calls[at].1)
     }
 
-    /// Each object that it read or was sent back, newest first.
-    fn copies(&self) -> impl Iterator<Item = (Key, Option<&Object>)> {
-        self.log.iter().rev().flat_map(|answer| {
+    /// The cluster that a call went to, unless that is the process's own.
+    pub fn remote(&self, call: u32) -> Option<Site> {
+        self.remote_calls.iter().find(|(number, _)| *number == call).map(|(_, site)| *site)
+    }
+
+    /// Each object that it read or was sent back, newest first, from its own cluster or from another.
+    fn copies(&self, remote: Option<Site>) -> impl Iterator<Item = (Key, Option<&Object>)> {
+        self.log.iter().rev().flat_map(move |answer| {
+            let source = if let Answer::Woken(call, _) = answer { self.remote(*call) } else { None };
             let (one, many) = match answer {
+                _ if source != remote => (None, &[][..]),
                 Answer::Found(key, object) => (Some((*key, object.as_ref())), &[][..]),
                 Answer::Woken(_, Ok(Some(object))) => (Some((object.key(), Some(object))), &[][..]),
                 Answer::Listed(objects) => (None, &objects[..]),
@@ -125,7 +135,7 @@ impl Task {
     /// The objects whose newest copy in this task is not what is stored.
     pub fn stale(&self, store: &Store) -> Vec<Stale> {
         let mut seen = Lookup::default();
-        let newest = self.copies().filter(|(key, _)| seen.insert(*key, ()).is_none());
+        let newest = self.copies(None).filter(|(key, _)| seen.insert(*key, ()).is_none());
         newest
             .filter(|(key, copy)| !store.is_current(*key, *copy))
             .map(|(key, copy)| Stale { key, seen: copy.cloned(), stored: store.find(key).cloned() })
@@ -133,8 +143,9 @@ impl Task {
     }
 
     /// Resource versions are not hashed, so this stands for them: which copies would pass a version check.
-    pub fn freshness(&self, store: &Store) -> u64 {
-        self.copies().fold(1, |bits: u64, (key, copy)| bits.rotate_left(1) ^ u64::from(store.is_current(key, copy)))
+    pub fn freshness(&self, remote: Option<Site>, store: &Store) -> u64 {
+        self.copies(remote)
+            .fold(1, |bits: u64, (key, copy)| bits.rotate_left(1) ^ u64::from(store.is_current(key, copy)))
     }
 }
 

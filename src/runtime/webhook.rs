@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{View, World};
+use super::{Site, View, World};
 use crate::{
     api::{Kind, Object, OfKind, Str, Typed},
     apiserver::{Admission, Attempt, Error, Part, Reason, Review, Stage},
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The API server's plugin for admission policies.
-pub type PolicyPlugin = fn(&World, &Attempt) -> Result<(), Error>;
+pub type PolicyPlugin = fn(&World, Site, &Attempt) -> Result<(), Error>;
 
 type Admitter = Box<dyn Fn(&View, &mut Review) -> Result<(), Error> + Send + Sync>;
 
@@ -114,6 +114,7 @@ impl Webhook {
 /// The admission chain for one request.
 pub struct Chain<'a> {
     pub world: &'a World,
+    pub site: Site,
     /// No webhook answers.
     pub is_down: bool,
     pub calls: Cell<u32>,
@@ -123,8 +124,8 @@ pub struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    pub fn new(world: &'a World, is_down: bool) -> Self {
-        Self { world, is_down, calls: Cell::new(0), stalled: Cell::new(false), rewrites: RefCell::default() }
+    pub fn new(world: &'a World, site: Site, is_down: bool) -> Self {
+        Self { world, site, is_down, calls: Cell::new(0), stalled: Cell::new(false), rewrites: RefCell::default() }
     }
 
     /// A rule that returns [`Reason::WebhookDown`] has crashed its connection, as a Go panic with no recovery does.
@@ -148,17 +149,18 @@ impl<'a> Chain<'a> {
 
 impl Admission for Chain<'_> {
     fn check_policies(&self, attempt: &Attempt) -> Result<(), Error> {
-        let mut plugins = self.world.processes().filter_map(|(_, process)| process.program.0.policies);
-        plugins.try_for_each(|plugin| plugin(self.world, attempt))
+        let mut plugins = self.world.components(self.site).filter_map(|process| process.program.0.policies);
+        plugins.try_for_each(|plugin| plugin(self.world, self.site, attempt))
     }
 
     fn run(&self, stage: Stage, review: &mut Review) -> Result<(), Error> {
         let (kind, part, is_create) = (review.new.kind(), review.part, review.old.is_none());
         let slot = kind.slot();
-        for (component, process) in self.world.processes() {
+        for process in self.world.components(self.site) {
             let webhooks = process.program.0.webhooks[slot].iter();
             for webhook in webhooks.filter(|it| it.stage == stage && it.covers(kind, part, is_create)) {
-                let view = self.world.view_of(component);
+                let process = self.world.webhook_server(process);
+                let view = self.world.view_of(process.pid);
                 if webhook.selects.is_some_and(|selects| !selects(&view, review.new)) {
                     continue;
                 }
@@ -173,18 +175,18 @@ impl Admission for Chain<'_> {
     }
 
     fn api_version(&self, kind: Kind) -> &'static str {
-        self.world.api_version(kind)
+        self.world.api_version_at(self.site, kind)
     }
 }
 
 impl World {
-    pub fn release_of(&self, component: Component) -> Option<&Release> {
-        self.processes().find(|(own, _)| *own == component).map(|(_, process)| &process.program.0.release)
+    pub fn release_of(&self, site: Site, component: Component) -> Option<&Release> {
+        self.leader(site, component).map(|process| &process.program.0.release)
     }
 
     /// The API version in which a kind is stored. An object of an unmodelled kind carries its own.
-    pub fn api_version(&self, kind: Kind) -> &'static str {
-        let mut declared = self.processes().flat_map(|(_, process)| &process.program.0.api_versions);
+    pub fn api_version_at(&self, site: Site, kind: Kind) -> &'static str {
+        let mut declared = self.components(site).flat_map(|process| &process.program.0.api_versions);
         declared.find(|(known, _)| *known == kind).map_or(kind.newest_version(), |(_, version)| version)
     }
 }

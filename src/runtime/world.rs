@@ -1,30 +1,37 @@
-//! The whole state of a cluster, as a value.
+//! The whole state of a cluster and its workers, as a value.
 
 use std::{hash::Hash, sync::Arc, time::Duration};
 
 use super::{
-    Arrival, Cache, Lane, Local, Pending, Program, Timing, View,
+    Arrival, Cache, Lane, Local, Pending, Program, Site, Timing, View,
     agenda::{Agenda, TaskId},
+    informer::CLOSED,
+    pid::Pid,
     process::Process,
+    remote::{Worker, store_of},
     task::{Call, Task},
 };
 use crate::{
     api::{Digester, Object, Shared, Time, Typed, Unhashed, digest},
     apiserver::{Request, Store},
-    events::{Action, Actor, Fact, State, What},
-    releases::{Component, Release},
+    events::{Action, Actor, Fact, Place, Role, What},
+    releases::Component,
 };
 
 /// The store, every process, and what is due to happen. It can be cloned and fingerprinted between any two steps.
 #[derive(Clone)]
 pub struct World {
+    /// That of the scenario's own cluster.
     pub store: Store,
     /// Whether facts carry what only a trace needs: Event messages and stale reads.
     pub tracing: bool,
     /// What has happened since the driver last took them.
     pub facts: Vec<Fact>,
-    pub(super) api_release: Arc<Release>,
-    pub(super) processes: [Option<Shared<Process>>; Component::COUNT],
+    /// Whether calls of webhooks go to a standby even while the leader runs.
+    pub standbys_serve: bool,
+    pub(super) workers: Vec<Worker>,
+    /// By [`Pid::slot`].
+    pub(super) processes: Vec<Option<Shared<Process>>>,
     pub(super) agenda: Agenda,
     /// No process has a resync to put on the agenda before this.
     pub(super) earliest_resync: Option<Time>,
@@ -38,7 +45,8 @@ impl World {
             store: Store::default(),
             tracing: false,
             facts: Vec::new(),
-            api_release: Arc::new(api_server.release.clone()),
+            standbys_serve: false,
+            workers: Vec::new(),
             processes: Default::default(),
             agenda: Agenda::new(began, timing),
             earliest_resync: None,
@@ -72,31 +80,21 @@ impl World {
         self.agenda.is_settled()
     }
 
-    /// `None` for a component that the cluster lacks.
-    pub fn state(&self, component: Component) -> Option<State> {
-        self.process(component).map(|process| process.state)
-    }
-
-    pub fn is_running(&self, component: Component) -> bool {
-        self.state(component) == Some(State::Running)
-    }
-
-    /// What a component runs or last ran, with its release and configuration.
-    pub fn program(&self, component: Component) -> Option<&Arc<Program>> {
-        self.process(component).map(|process| &process.program.0)
-    }
-
     /// A process's informer caches.
     #[cfg(test)]
     pub fn cache(&self, component: Component) -> Option<Cache<'_>> {
-        self.process(component).map(|_| self.view_of(component).cache)
+        self.leader(Site::HOME, component).map(|leader| self.view_of(leader.pid).cache)
     }
 
     /// Tells of the objects that were stored without a request, owners first.
-    pub fn announce_objects(&mut self) {
-        let mut objects = Vec::from_iter(self.store.objects().cloned());
+    pub fn announce_objects(&mut self, site: Site) {
+        let mut objects = Vec::from_iter(self.store_at(site).objects().cloned());
         objects.sort_by_key(Object::key);
-        self.facts.extend(objects.into_iter().map(Fact::Existing));
+        objects.into_iter().for_each(|object| self.report(site, Fact::Existing(object)));
+    }
+
+    pub(super) fn report(&mut self, site: Site, fact: Fact) {
+        self.facts.push(fact.about(self.name_of(site)));
     }
 
     /// Everything that is due to happen, soonest first.
@@ -130,16 +128,16 @@ impl World {
 
     /// What the head of a lane will do.
     pub fn action(&self, pending: &Pending) -> Action {
-        let component = pending.lane.component();
-        let Some(Process { program: Unhashed(program), inner, .. }) = self.process(component) else {
-            return Action { actor: Actor::USER, what: What::Step, key: None };
+        let pid @ Pid { component, .. } = pending.lane.pid();
+        let Some(Process { program: Unhashed(program), inner, rank, .. }) = self.process(pid) else {
+            return Action::new(Actor::USER, What::Step, None);
         };
         let (actor, what, key) = match pending.lane {
             Lane::User => (Actor::USER, What::Step, None),
             Lane::Watch(_, watch) => {
                 let is_metadata = program.watch_of[program.watches[usize::from(watch)].kind.slot()][1] == Some(watch);
                 let controller = if is_metadata { "metadata" } else { "" };
-                (Actor { component, controller }, What::Deliver, self.undelivered(component, watch))
+                (Actor { component, controller }, What::Deliver, self.undelivered(pid, watch))
             }
             Lane::Handler(_, index) => {
                 let key = inner.inboxes[usize::from(index)].front().and_then(|delivery| delivery.key());
@@ -148,6 +146,8 @@ impl World {
             Lane::Worker(_, index) => (program.actor(index), What::Take, inner.queues[usize::from(index)].next()),
             Lane::Timer(..) if pending.key.is_none() => (Actor { component, controller: "" }, What::Timer, None),
             Lane::Timer(_, index, _) => (program.actor(index), What::Timer, pending.key),
+            Lane::Election(_) => (Actor { component, controller: "election" }, What::Timer, None),
+            Lane::Outage(_) => (Actor { component, controller: "connection" }, What::Timer, None),
             Lane::Call(_, id, number) => {
                 let task = inner.tasks.get(&id);
                 let (what, key) = match task.and_then(|task| task.call(number)) {
@@ -159,7 +159,9 @@ impl World {
                 (program.actor(id.controller), what, key)
             }
         };
-        Action { actor, what, key }
+        let site = self.site_reached(pending.lane);
+        let role = if site == pid.site { Role::of_rank(*rank) } else { Role::Visitor };
+        Action { actor, what, key, place: Place { cluster: self.name_of(site), role } }
     }
 
     /// The request that a lane is about to land.
@@ -170,52 +172,71 @@ impl World {
     /// Equal for worlds with the same futures. History, counters and resource versions are left out.
     pub fn fingerprint(&self) -> u128 {
         let state = &mut Digester::default();
-        (&self.store, &self.processes, &self.agenda).hash(state);
-        for (_, process) in self.processes() {
-            for (watch, cursor) in process.program.0.watches.iter().zip(&process.cursors) {
-                let unseen = self.store.table(watch.kind).after(*cursor);
-                unseen.len().hash(state);
-                unseen.for_each(|change| (&change.old, &change.new).hash(state));
+        (&self.store, &self.workers, &self.processes, &self.agenda).hash(state);
+        for process in self.processes() {
+            for watch in 0..process.cursors.len() as u8 {
+                let (table, cursor) = self.watched(process.pid, watch);
+                let unseen = (cursor != CLOSED).then(|| table.after(cursor));
+                unseen.as_ref().map_or(usize::MAX, ExactSizeIterator::len).hash(state);
+                unseen.into_iter().flatten().for_each(|change| (&change.old, &change.new).hash(state));
             }
-            process.inner.tasks.sum(|id, task| digest(&(id, task.freshness(&self.store)))).hash(state);
+            let freshness = |task: &Task| {
+                let remote =
+                    task.remote_calls.iter().map(|(_, site)| task.freshness(Some(*site), self.store_at(*site)));
+                remote.fold(task.freshness(None, self.store_at(process.pid.site)), |all, one| all.rotate_left(7) ^ one)
+            };
+            process.inner.tasks.sum(|id, task| digest(&(id, freshness(task)))).hash(state);
         }
         state.digest()
     }
 
-    pub(super) fn process(&self, component: Component) -> Option<&Process> {
-        self.processes[component as usize].as_deref()
+    pub(super) fn process(&self, pid: Pid) -> Option<&Process> {
+        self.processes.get(pid.slot())?.as_deref()
     }
 
-    pub(super) fn processes(&self) -> impl Iterator<Item = (Component, &Process)> {
-        self.processes.iter().flatten().map(|process| (process.program.0.release.component, &**process))
+    pub(super) fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.processes.iter().flatten().map(|process| &**process)
     }
 
-    pub(super) fn process_mut(&mut self, component: Component) -> &mut Process {
-        self.processes[component as usize].as_deref_mut().expect("the component was started")
+    /// The first replica of each component of a cluster.
+    pub(super) fn components(&self, site: Site) -> impl Iterator<Item = &Process> {
+        let own = self.processes.iter().skip(site.first(Component::User).slot()).take(Component::COUNT);
+        own.flatten().map(|process| &**process)
     }
 
-    pub(super) fn task_mut(&mut self, component: Component, id: TaskId) -> &mut Task {
-        self.process_mut(component).inner.tasks.get_mut(&id).expect("a lane's task is in its process")
+    pub(super) fn api_server(&self, site: Site) -> Option<&Process> {
+        self.process(site.first(Component::ApiServer))
+    }
+
+    pub(super) fn process_mut(&mut self, pid: Pid) -> &mut Process {
+        self.processes[pid.slot()].as_deref_mut().expect("the process was started")
+    }
+
+    pub(super) fn task_mut(&mut self, pid: Pid, id: TaskId) -> &mut Task {
+        self.process_mut(pid).inner.tasks.get_mut(&id).expect("a lane's task is in its process")
     }
 
     pub(super) fn call(&self, lane: Lane) -> Option<&Call> {
-        let Lane::Call(component, id, number) = lane else { return None };
-        self.process(component)?.inner.tasks.get(&id)?.call(number)
+        let Lane::Call(pid, id, number) = lane else { return None };
+        self.process(pid)?.inner.tasks.get(&id)?.call(number)
     }
 
-    pub(super) fn view_of(&self, component: Component) -> View<'_> {
-        let Process { program, cursors, inner, .. } = self.process(component).expect("the component was started");
-        let cache = Cache { store: &self.store, program: &program.0, cursors, now: self.now() };
+    pub(super) fn view_of(&self, pid: Pid) -> View<'_> {
+        let Process { program, cursors, inner, .. } = self.process(pid).expect("the process was started");
+        let cache = Cache { store: self.store_at(pid.site), program: &program.0, cursors, now: self.now() };
         View { cache, memory: &inner.memory }
     }
 
-    pub(super) fn local(&mut self, component: Component, controller: u8) -> Local<'_> {
-        let process = self.processes[component as usize].as_deref_mut().expect("the component was started");
-        let Process { program, cursors, inner, .. } = process;
-        let cache = Cache { store: &self.store, program: &program.0, cursors, now: self.agenda.now() };
+    pub(super) fn local(&mut self, pid: Pid, controller: u8) -> Local<'_> {
+        let (cluster, store) = (self.name_of(pid.site), store_of(pid.site, &self.store, &self.workers));
+        let process = self.processes[pid.slot()].as_deref_mut().expect("the process was started");
+        let Process { program, cursors, inner, rank, .. } = process;
         Local {
-            cache,
+            rank: *rank,
+            cache: Cache { store, program: &program.0, cursors, now: self.agenda.now() },
             arrival: Arrival::Watched,
+            pid,
+            cluster,
             controller,
             inner,
             agenda: &mut self.agenda,

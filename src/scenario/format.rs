@@ -45,6 +45,9 @@ pub struct File {
     #[serde(default)]
     pub about: String,
     pub cluster: BTreeMap<String, Member>,
+    /// MultiKueue's worker clusters, by name. One that lists no components has those of `cluster`.
+    #[serde(default)]
+    pub workers: BTreeMap<String, BTreeMap<String, Member>>,
     #[serde(default)]
     pub pods: Pods,
     #[serde(default)]
@@ -84,6 +87,7 @@ pub struct Member {
     #[serde(default)]
     pub gates: BTreeMap<String, bool>,
     pub config: Option<String>,
+    pub replicas: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -174,6 +178,10 @@ pub enum ScenarioStep {
     Pause(String),
     Resume(String),
     Upgrade(String, String),
+    Failover(String),
+    Disconnect(String),
+    Reconnect(String),
+    In(String, Vec<ScenarioStep>),
     Expect(String, String, String),
     ExpectPods(String, u32),
     Until(String, String, String),
@@ -202,6 +210,20 @@ pub enum ScenarioStep {
         classes: Vec<Class>,
     },
     Drain(String),
+}
+
+impl ScenarioStep {
+    /// The object or component that it names, which may have a cluster in front.
+    pub fn subject_mut(&mut self) -> Option<&mut String> {
+        use ScenarioStep::*;
+        match self {
+            Patch(it, _) | PatchStatus(it, _) | JsonPatch(it, _) | JsonPatchStatus(it, _) | Delete(it, _) => Some(it),
+            FinishPods(it, ..) | Expect(it, ..) | ExpectPods(it, _) | Until(it, ..) => Some(it),
+            Stop(it) | Start(it) | Pause(it) | Resume(it) | Upgrade(it, _) | Failover(it) => Some(it),
+            Try(_, inner) | Refused(_, inner) => inner.subject_mut(),
+            _ => None,
+        }
+    }
 }
 
 /// Reads the second argument of `Delete`.

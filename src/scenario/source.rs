@@ -104,6 +104,7 @@ struct Outline<'a> {
 #[derive(Deserialize)]
 enum Block<'a> {
     When(serde::de::IgnoredAny, #[serde(borrow)] Vec<&'a RawValue>),
+    In(serde::de::IgnoredAny, #[serde(borrow)] Vec<&'a RawValue>),
     AnyOrder(#[serde(borrow)] Vec<&'a RawValue>),
 }
 
@@ -160,10 +161,10 @@ impl Source {
         outline.map_or_else(|_| Vec::new(), |outline| texts(&outline.steps))
     }
 
-    /// The text of each step inside a `When` or an `AnyOrder`.
+    /// The text of each step inside a `When`, an `In` or an `AnyOrder`.
     pub fn inner_steps(block: &str) -> Vec<&str> {
         match format::dialect().from_str(block) {
-            Ok(Block::When(_, steps) | Block::AnyOrder(steps)) => texts(&steps),
+            Ok(Block::When(_, steps) | Block::In(_, steps) | Block::AnyOrder(steps)) => texts(&steps),
             Err(_) => Vec::new(),
         }
     }

@@ -50,7 +50,7 @@ impl Model {
 
     /// A user's request, which goes through validation and the webhooks.
     pub fn send(&mut self, request: Request) -> Result<Object, Error> {
-        let reply = self.sim.send(Actor::USER, request, None, true);
+        let reply = self.sim.send(Str::EMPTY, Actor::USER, request, None, true);
         self.gather(Step::idle(self.cluster.steps(), self.sim.now()));
         reply.unwrap_or_else(|_| Err(Error::local("a webhook does not answer")))
     }

@@ -21,7 +21,7 @@ use super::{
     rest::Rest,
 };
 use crate::{
-    api::{Object, Time},
+    api::{Object, Str, Time},
     apiserver::{Error, Reason, Request},
     events::{Action, Actor, Evidence, Fact, Fault, Insight, Step, What},
     plan::{Plan, script::Op},
@@ -37,9 +37,9 @@ const USER_TIMEOUT: Duration = Duration::from_secs(70);
 /// How long the cluster may take to come to rest after the last step and the last delay.
 const TAIL: Duration = Duration::from_secs(45);
 /// The action of a step that only reports: an Event, a late answer, or that the cluster has come to rest.
-const REPORT: Action =
-    Action { actor: Actor { component: Component::ApiServer, controller: "" }, what: What::Wake, key: None };
+const REPORT: Action = Action::new(Actor { component: Component::ApiServer, controller: "" }, What::Wake, None);
 
+#[expect(clippy::large_enum_variant, reason = "most turns are of the large kind")]
 enum Turn {
     User { was_held: bool },
     Gate { gate: Box<Gate>, was_held: bool },
@@ -143,11 +143,7 @@ impl<'a> Real<'a> {
                 self.rest.enter(&exchange, now);
                 self.stand_ins.notice(&exchange);
                 self.last_request = format!("\"{}\" by {}", exchange.request, exchange.actor);
-                let own = Action {
-                    actor: exchange.actor,
-                    what: What::send(&exchange.request),
-                    key: Some(exchange.request.target()),
-                };
+                let own = Action::new(exchange.actor, What::send(&exchange.request), Some(exchange.request.target()));
                 past(if exchange.actor == Actor::USER { REPORT } else { own }, Some(Fact::Exchange(exchange)))
             }
             Signal::Emitted(fact) => {
@@ -175,7 +171,7 @@ impl<'a> Real<'a> {
         while !self.queue.iter().any(|(_, turn)| turn.is_exchange()) && self.receive(end - self.now()) {}
         let Some(first) = self.queue.iter().position(|(_, turn)| turn.is_exchange()) else { return };
         if let (_, Turn::Past { fact: Some(Fact::Exchange(it)), .. }) = &self.queue[first]
-            && is_own(&Action { actor: it.actor, what: What::send(&it.request), key: Some(it.request.target()) })
+            && is_own(&Action::new(it.actor, What::send(&it.request), Some(it.request.target())))
             && let Some((_, Turn::Past { fact, .. })) = self.queue.remove(first)
         {
             self.facts.extend(fact);
@@ -298,7 +294,7 @@ impl Backend for Real<'_> {
         }
         let turn = self.on_offer.as_ref()?;
         let action = match turn {
-            Turn::User { .. } => Action { actor: Actor::USER, what: What::Step, key: None },
+            Turn::User { .. } => Action::new(Actor::USER, What::Step, None),
             Turn::Gate { gate, .. } => gate.action,
             Turn::Past { action, .. } => *action,
         };
@@ -308,7 +304,9 @@ impl Backend for Real<'_> {
 
     fn take(&mut self, action: Action, fault: Option<Fault>) -> Step {
         match self.on_offer.take() {
-            Some(Turn::Gate { .. }) if fault == Some(Fault::Restart) => self.restart(action.actor.component),
+            Some(Turn::Gate { .. }) if fault == Some(Fault::Restart) => {
+                self.restart(Str::EMPTY, action.actor.component)
+            }
             Some(Turn::Gate { gate, .. }) => {
                 gate.open(fault);
                 self.stir();
@@ -372,6 +370,7 @@ impl Backend for Real<'_> {
 
     fn send(
         &mut self,
+        _: Str,
         actor: Actor,
         request: Request,
         fault: Option<Fault>,
@@ -389,7 +388,7 @@ impl Backend for Real<'_> {
         Timing::INSTANT
     }
 
-    fn latency(&self, _: &Request) -> Duration {
+    fn latency(&self, _: Str, _: &Request) -> Duration {
         Duration::ZERO
     }
 
@@ -401,28 +400,36 @@ impl Backend for Real<'_> {
         })
     }
 
-    fn calls_webhooks(&self, request: &Request) -> bool {
+    fn calls_webhooks(&self, _: Str, request: &Request) -> bool {
         self.processes.cluster.proxy.webhooks.cover(request)
     }
 
-    fn start(&mut self, program: &Arc<Program>) {
+    fn start(&mut self, _: Str, program: &Arc<Program>) {
         self.alter(Some(program.release.component), |processes, facts| processes.upgrade(program, facts));
     }
 
-    fn restart(&mut self, component: Component) {
+    fn restart(&mut self, _: Str, component: Component) {
         self.alter(Some(component), |processes, facts| processes.start(component, facts));
     }
 
-    fn stop(&mut self, component: Component) {
+    fn stop(&mut self, _: Str, component: Component) {
         self.alter(Some(component), |processes, facts| processes.stop(component, facts));
     }
 
-    fn pause(&mut self, component: Component) {
+    fn pause(&mut self, _: Str, component: Component) {
         self.alter(None, |processes, facts| processes.pause(component, facts));
     }
 
-    fn resume(&mut self, component: Component) {
+    fn resume(&mut self, _: Str, component: Component) {
         self.alter(None, |processes, facts| processes.resume(component, facts));
+    }
+
+    fn fail_over(&mut self, _: Str, _: Component) {
+        unreachable!("a layout has no replicas");
+    }
+
+    fn set_connected(&mut self, _: Str, _: bool) {
+        unreachable!("a layout has no workers");
     }
 
     fn inspect<R>(&self, look: impl FnOnce(Option<&dyn Insight>) -> R) -> R {

@@ -138,6 +138,9 @@ pub fn check_time(plan: &Plan, time: Duration) -> Result<(), InputError> {
 
 fn check(plan: &Plan) -> Result<(), InputError> {
     let source = &plan.scenario.source;
+    if !plan.workers.is_empty() || plan.programs.iter().any(|program| program.election.replicas > 1) {
+        return Err(source.error_at("cluster", "workers and replicas cannot be played on real binaries"));
+    }
     if !plan.scenario.state.is_empty() {
         let message = "a real API server gives every object a new UID and age, so it cannot start from a `state`";
         return Err(source.error_at("state", message));

@@ -4,7 +4,7 @@ use crate::{
     api::{Key, Kind, KueueConfig},
     apiserver::Error,
     releases::{KueueCore, KueueGate, Release},
-    runtime::{Backoff, Builder, Client, Ctx, Next, Program, Sharing},
+    runtime::{Backoff, Builder, Client, Ctx, Next, Program, Sharing, Standby},
 };
 
 pub const CLUSTER_QUEUE_CONTROLLER: &str = "clusterqueue";
@@ -35,6 +35,16 @@ pub fn controller<'p, F: Future<Output = Result<Next, Error>> + 'static>(
         .client(client)
         .backoff(backoff)
         .priority_queue(has_priorities)
+}
+
+/// A controller with `NeedLeaderElection: false` and `WithLeadingManager`, whose handlers keep a standby's memory.
+pub fn leader_aware<'p, F: Future<Output = Result<Next, Error>> + 'static>(
+    program: &'p mut Program,
+    name: &'static str,
+    kind: Kind,
+    reconcile: impl Fn(Ctx, Key) -> F + Send + Sync + 'static,
+) -> Builder<'p> {
+    controller(program, name, kind, reconcile).on_standby(Standby::Defers)
 }
 
 /// Ends a reconcile with the result of its last request. An object that is gone needs no retry.

@@ -15,6 +15,8 @@ pub struct SharedState {
     pub pace: SchedulerLoop,
     /// `preemptionExpectations`: the UID of each Workload whose eviction the scheduler has sent.
     pub evictions: BTreeMap<Key, Str>,
+    /// The Workloads that are gone, and that a standby has kept in its cache and queues.
+    pub deleted: BTreeMap<Key, Workload>,
 }
 
 impl SharedState {

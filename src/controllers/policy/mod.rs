@@ -17,7 +17,7 @@ use crate::{
     api::{Kind, Object, Other, Str, Typed},
     apiserver::{Attempt, Error, Read, Store},
     releases::Component,
-    runtime::{Program, World},
+    runtime::{Program, Site, World},
 };
 
 /// Whether an object is a policy or a binding.
@@ -47,14 +47,14 @@ fn bindings(store: &Store) -> Vec<(Str, Rc<Spec>, Rc<Spec>)> {
     bound.collect()
 }
 
-fn admit(world: &World, attempt: &Attempt) -> Result<(), Error> {
+fn admit(world: &World, site: Site, attempt: &Attempt) -> Result<(), Error> {
     let object = attempt.object();
     if concerns(object) {
         return Ok(());
     }
-    let kueue = world.release_of(Component::Kueue);
-    let request = Attributes::new(attempt, &world.store, world.api_version(object.kind()), kueue);
-    for (name, binding, policy) in bindings(&world.store) {
+    let (kueue, store) = (world.release_of(site, Component::Kueue), world.store_at(site));
+    let request = Attributes::new(attempt, store, world.api_version_at(site, object.kind()), kueue);
+    for (name, binding, policy) in bindings(store) {
         if let Some((reason, why)) = PolicyEvaluation::new(&request, &policy, &binding).and_then(|it| it.denial()) {
             let why = format_args!("{POLICY} '{}' with binding '{name}' denied request: {why}", binding.policy_name);
             return Err(Error { reason, ..Error::forbidden(object.key(), why) });

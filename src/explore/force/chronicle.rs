@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::script::Cue;
 use crate::{
     api::{Key, Kind, Lookup, Object, Str, Time, Typed, text, wire},
-    events::{Action, Actor, Cluster, Fault, Step, What},
+    events::{Action, Actor, Cluster, Fault, Qualified, Step, What},
     explore::{Point, Schedule, Stop, Until, driver::Driver, findings::is_same, follow::Follower, schedule::unhashed},
     judge::Violation,
     plan::Plan,
@@ -118,7 +118,8 @@ impl Chronicle {
         let actor = Actor { component, controller: if is_told_apart { controller } else { "" } };
         let (verb, suffix, part) = action.what.words();
         let object = action.key.map(|key| self.object(key)).unwrap_or_default();
-        format!("{actor} {verb}{suffix} {object} {}", part.name()).trim_end().into()
+        let object = Qualified(action.object().map(|it| it.0).unwrap_or_default(), object);
+        format!("{} {verb}{suffix} {object} {}", actor.at(action.place), part.name()).trim_end().into()
     }
 
     /// The moment at which an action was held back, and the one at which it then happened, if it did.

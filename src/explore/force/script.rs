@@ -117,9 +117,16 @@ impl Script {
     pub fn apply(&self, plan: &Plan) -> Option<Arc<Plan>> {
         let line = |step| match step {
             MergedStep::Own(at) => Some((Some(at), plan.lines[at].clone())),
-            MergedStep::Added(step) => {
-                Some((None, Line { warnings: Vec::new(), number: ADDED_LINE, span: 0..0, op: step.op()? }))
-            }
+            MergedStep::Added(step) => Some((
+                None,
+                Line {
+                    warnings: Vec::new(),
+                    number: ADDED_LINE,
+                    span: 0..0,
+                    cluster: Default::default(),
+                    op: step.op()?,
+                },
+            )),
         };
         Some(rearranged(plan, self.merge(plan).into_iter().map(line).collect::<Option<Vec<_>>>()?))
     }

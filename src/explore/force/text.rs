@@ -64,10 +64,11 @@ fn cluster(plan: &Plan) -> String {
             member.gates.insert(gate.into(), *on);
         }
     }
-    let written = members.into_iter().map(|(name, Member { version, gates, config })| {
+    let written = members.into_iter().map(|(name, Member { version, gates, config, replicas })| {
         let gates = if gates.is_empty() { String::new() } else { format!(", gates: {gates:?}") };
         let config = config.map(|config| format!(", config: {}", raw_string(&config))).unwrap_or_default();
-        format!("{name:?}: (version: {version:?}{gates}{config})")
+        let replicas = replicas.map(|count| format!(", replicas: {count}")).unwrap_or_default();
+        format!("{name:?}: (version: {version:?}{gates}{config}{replicas})")
     });
     field("cluster", ['{', '}'], written)
 }

@@ -12,6 +12,7 @@ use crate::{
     judge::finding::*,
     releases::Component,
     runtime::Next,
+    runtime::Site,
 };
 
 fn denial() -> Error {
@@ -147,7 +148,7 @@ fn a_scheduler_may_examine_a_blocked_head_for_ever_without_writing() {
 #[test]
 fn a_loop_on_the_webhook_of_a_stopped_component_is_nobodys_fault() {
     let mut stage = admitted();
-    stage.world(|world| world.stop(Component::JobSet));
+    stage.world(|world| world.stop(Site::HOME, Component::JobSet));
     let stage = looped(&mut stage, |stage| stage.refuse(KUEUE, "job/a", Error::new(Reason::WebhookDown, "down")));
     stage.keeps(SETTLES);
     stage.keeps(ADMITTED_WORK_RUNS);

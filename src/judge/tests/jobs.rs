@@ -7,6 +7,7 @@ use crate::{
     apiserver::{Error, Reason},
     judge::finding::*,
     releases::Component,
+    runtime::Site,
 };
 
 fn running() -> TestStage {
@@ -244,7 +245,11 @@ fn a_jobset_has_its_first_jobs_whatever_its_start_order() {
 #[test]
 fn no_pods_are_demanded_of_a_stopped_controller_manager() {
     let mut stage = TestStage::new();
-    stage.job(json!({})).world(|world| world.stop(Component::ControllerManager)).finish().keeps(ADMITTED_WORK_RUNS);
+    stage
+        .job(json!({}))
+        .world(|world| world.stop(Site::HOME, Component::ControllerManager))
+        .finish()
+        .keeps(ADMITTED_WORK_RUNS);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use crate::{
     events::{Note, ReportedMemory},
     judge::finding::*,
     releases::Component,
+    runtime::Site,
 };
 
 /// `main` is full with `a`, and `b` waits.
@@ -311,8 +312,8 @@ fn a_pod_group_needs_a_workload_once_it_is_complete() {
 #[test]
 fn nothing_is_demanded_of_kueue_while_it_is_stopped_or_paused() {
     let pending = || TestStage::new().workload("a", "main", 1, 0).clone();
-    pending().world(|world| world.stop(Component::Kueue)).finish().keeps(FITTING_WORK_IS_ADMITTED);
-    pending().world(|world| world.pause(Component::Kueue)).finish().keeps(FITTING_WORK_IS_ADMITTED);
+    pending().world(|world| world.stop(Site::HOME, Component::Kueue)).finish().keeps(FITTING_WORK_IS_ADMITTED);
+    pending().world(|world| world.pause(Site::HOME, Component::Kueue)).finish().keeps(FITTING_WORK_IS_ADMITTED);
 }
 
 #[test]
@@ -320,7 +321,11 @@ fn an_evicted_workload_gives_up_its_quota_once_its_job_can_stop() {
     let mut stage = TestStage::new();
     stage.running().set(KUEUE, "workload/a", "Evicted:Preempted").keeps(EVICTION_COMPLETES);
     stage.clone().settle().breaks(EVICTION_COMPLETES, "(Preempted) and still holds its quota");
-    stage.clone().world(|world| world.pause(Component::ControllerManager)).settle().keeps(EVICTION_COMPLETES);
+    stage
+        .clone()
+        .world(|world| world.pause(Site::HOME, Component::ControllerManager))
+        .settle()
+        .keeps(EVICTION_COMPLETES);
     stage.release("a").settle().keeps(EVICTION_COMPLETES);
 }
 

@@ -132,7 +132,9 @@ fn surveys_agree(plan: &Arc<Plan>, mut cluster: Cluster) -> usize {
         if last.0.changed_store() {
             whole.rest.0.changes.mark_everything();
         }
-        [&mut partial, &mut whole].into_iter().for_each(|judge| judge.observe(&last.0, &cluster, Some(&*run.world())));
+        [&mut partial, &mut whole]
+            .into_iter()
+            .for_each(|judge| judge.observe(&last.0, &cluster, Some(&run.world().insight())));
     }
     let found =
         |judge: &Judge| BTreeSet::from_iter(judge.violations().iter().map(|it| (it.step, it.signature.clone())));

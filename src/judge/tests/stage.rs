@@ -13,7 +13,7 @@ use crate::{
     events::{Actor, Cluster, Effect, Event, Evidence, Exchange, Fact, Note, ReportedMemory, Step, Topic, Workings},
     judge::Judge,
     releases::{Component, Release},
-    runtime::{Next, Program, Sim, Timing, World},
+    runtime::{Next, Program, Sim, Site, Timing, World},
 };
 
 pub const USER: Actor = Actor::USER;
@@ -129,7 +129,7 @@ impl TestStage {
         let event =
             Event { facts, is_settled: world.is_settled(), ..Event::new(Step::idle(world.steps(), world.now())) };
         self.cluster.apply(&event);
-        self.judge.observe(&event, &self.cluster, Some(&*world));
+        self.judge.observe(&event, &self.cluster, Some(&world.insight()));
         drop(world);
         self
     }
@@ -164,7 +164,7 @@ impl TestStage {
 
     pub fn finish(&mut self) -> &mut Self {
         self.settle();
-        self.judge.finish(&self.cluster, Some(&*self.sim.world()));
+        self.judge.finish(&self.cluster, Some(&self.sim.world().insight()));
         self
     }
 
@@ -179,7 +179,7 @@ impl TestStage {
 
     pub fn owned_by(&self, name: &str) -> Value {
         let owner = self.get(name);
-        json!([owner.controller_reference(self.sim.world().api_version(owner.kind()))])
+        json!([owner.controller_reference(self.sim.world().api_version_at(Site::HOME, owner.kind()))])
     }
 
     /// Stores `after`, and tells the judge of it once `adjust` has had its say.
@@ -229,7 +229,7 @@ impl TestStage {
             "name": key.name, "namespace": key.namespace, "uid": format!("uid-{}", self.uids), "generation": 1,
             "creationTimestamp": self.stamp(0),
         });
-        let api_version = self.sim.world().api_version(key.kind);
+        let api_version = self.sim.world().api_version_at(Site::HOME, key.kind);
         json_patch::merge(&mut fields, &json!({"apiVersion": api_version, "kind": key.kind.name(), "metadata": meta}));
         self.write(actor, key, Some(wire::decode(fields).unwrap()), |_| {})
     }
@@ -237,7 +237,7 @@ impl TestStage {
     /// The stored object after a merge patch.
     pub fn patched(&self, name: &str, patch: Value) -> Object {
         let object = self.get(name);
-        let mut value = wire::encode(&object, self.sim.world().api_version(object.kind()));
+        let mut value = wire::encode(&object, self.sim.world().api_version_at(Site::HOME, object.kind()));
         json_patch::merge(&mut value, &patch);
         wire::decode(value).unwrap()
     }

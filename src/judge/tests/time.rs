@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::stage::*;
-use crate::{judge::finding::TIMERS_FIRE, releases::Component};
+use crate::{judge::finding::TIMERS_FIRE, releases::Component, runtime::Site};
 
 /// A running Job with a deadline of a minute.
 fn limited() -> TestStage {
@@ -34,7 +34,11 @@ fn a_deadline_does_not_wait_for_an_unrelated_event() {
 fn a_limit_may_be_late_by_as_long_as_the_run_was_unsettled_or_its_controller_down() {
     limited().pass(90.0).set(MANAGER, "job/a", "FailureTarget").finish().keeps(TIMERS_FIRE);
     limited().pass(90.0).settle().breaks(TIMERS_FIRE, "was due at 60s");
-    limited().world(|world| world.stop(Component::ControllerManager)).pass(90.0).finish().keeps(TIMERS_FIRE);
+    limited()
+        .world(|world| world.stop(Site::HOME, Component::ControllerManager))
+        .pass(90.0)
+        .finish()
+        .keeps(TIMERS_FIRE);
 }
 
 #[test]

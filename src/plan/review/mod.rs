@@ -4,6 +4,7 @@ mod integrations;
 mod nodes;
 mod pod_security;
 mod policies;
+mod replicas;
 mod rules;
 mod steps;
 mod topology;
@@ -21,6 +22,7 @@ pub fn all(plan: &Plan) -> Vec<Warning> {
         pod_security::review(plan),
         nodes::review(plan),
         topology::review(plan),
+        replicas::review(plan),
     ]
     .concat()
 }

@@ -2,6 +2,7 @@
 
 use crate::{
     api::{Key, Kind, Typed, wire::nearest},
+    events::Role,
     input::{Warning, Weight, suggestion},
     manifest::{self, Document, Remark},
     plan::{
@@ -105,12 +106,15 @@ fn never_exists(plan: &Plan, target: Target) -> Option<(Weight, String)> {
 
 /// A controller that the release lacks is left to the run, since the same file may serve a release that has it.
 fn never_matches(plan: &Plan, pattern: &Pattern) -> Option<String> {
-    let programs = plan.programs.iter().chain(plan.upgrades.values());
+    let programs = plan.programs_in(pattern.place.cluster).iter().chain(plan.upgrades.values());
     let programs = Vec::from_iter(programs.filter(|it| it.release.component == pattern.component));
     if programs.is_empty() {
         return Some(format!("the cluster has no {}", pattern.component));
     }
-    let controllers = || programs.iter().flat_map(|it| it.controller_names()).chain(["metadata"]);
+    if matches!(pattern.place.role, Role::Standby(rank) if programs.iter().all(|it| it.election.replicas <= rank)) {
+        return Some(format!("{} has too few `replicas` for that standby", pattern.component));
+    }
+    let controllers = || programs.iter().flat_map(|it| it.controller_names()).chain(["metadata", "election"]);
     if let Some(name) = pattern.controller.as_ref().filter(|name| controllers().all(|it| it != *name))
         && let Some(meant) = nearest(name, controllers())
     {

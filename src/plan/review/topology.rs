@@ -11,8 +11,7 @@ use crate::{
 /// Drops the gaps that reading a manifest has left for topology-aware scheduling, if every Kueue of the plan has it
 /// modelled.
 pub fn close_topology_gaps(plan: &mut Plan) {
-    let mut releases = plan.programs.iter().chain(plan.upgrades.values()).map(|program| &program.release);
-    if releases.all(|release| release.component != Component::Kueue || release.has_modelled_topology()) {
+    if plan.all_programs().all(|it| it.release.component != Component::Kueue || it.release.has_modelled_topology()) {
         plan.warnings.retain(|warning| !manifest::concerns_topology(warning));
     }
 }

@@ -134,7 +134,8 @@ fn save(plan: &Arc<Plan>, file: &mut impl Write) -> (Time, Outcome, Meter) {
     let mut asker = Reader::new(run.cluster().began(), Evidence::ALL);
     let mut write = |run: &Run, is_end| {
         let world = run.world();
-        let scribe = Scribe(&*world, RefCell::default());
+        let insight = world.insight();
+        let scribe = Scribe(&insight, RefCell::default());
         asker.read(run.event(), is_end, Some(&scribe));
         writeln!(file, "{}", serde_json::to_string(&(run.event(), is_end, scribe.1)).unwrap()).unwrap();
     };

@@ -118,7 +118,7 @@ pub fn exchange(it: &Exchange) -> (LineKind, String) {
 
 /// An action as a thing that can be late.
 pub fn subject(action: &Action) -> String {
-    let key = action.key.map(|key| key.to_string()).unwrap_or_default();
+    let key = action.object().map(|key| key.to_string()).unwrap_or_default();
     let (verb, _, part) = action.what.words();
     let request = format!("{verb} of {key} {}", part.name()).trim_end().to_owned();
     match action.what {
@@ -128,6 +128,8 @@ pub fn subject(action: &Action) -> String {
         What::Take => format!("the reconcile of {key}"),
         What::Send(..) => format!("the {request}"),
         What::Reply(..) => format!("the reply to the {request}"),
+        What::Timer if action.is_election() => "the election".into(),
+        What::Timer if action.actor.controller == "connection" => "the end of the outage".into(),
         What::Timer if action.key.is_none() => "the resync of its caches".into(),
         What::Timer => format!("the timer for {key}"),
         What::Snapshot => "the snapshot for its heads".into(),
@@ -141,6 +143,11 @@ pub fn fault(fault: Fault, action: &Action) -> Option<String> {
     match fault {
         Fault::Restart => Some(format!("is killed just before {}, and starts again", subject(action))),
         Fault::Relist => Some(format!("loses its watch at {}, and lists again", subject(action))),
+        Fault::Failover => Some(format!("is killed just before {}, and a standby takes over", subject(action))),
+        Fault::Disconnect => Some(format!("loses its connection at {}", subject(action))),
+        Fault::LoseWorker => {
+            Some(format!("loses its connection at {}, until the worker counts as lost", subject(action)))
+        }
         Fault::Refuse | Fault::LoseReply | Fault::WebhookDown => None,
     }
 }

@@ -71,7 +71,7 @@ impl Proxy {
         let agent = header(request.headers(), USER_AGENT);
         let actor =
             attribution::of_request(component, agent, [verb, &route.plural, &route.subresource], &sent, seen.as_ref());
-        let (lane, action) = (Lane::new(), |what| Action { actor, what, key: Some(target) });
+        let (lane, action) = (Lane::new(), |what| Action::new(actor, what, Some(target)));
 
         let asked = || {
             Some(apiserver::Request {

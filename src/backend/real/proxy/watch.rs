@@ -114,7 +114,7 @@ impl Proxy {
             }
             _ => {}
         }
-        self.pass(watch.lane, Action { actor: watch.actor, what: What::Deliver, key: Some(key) }, || None).await.ok()
+        self.pass(watch.lane, Action::new(watch.actor, What::Deliver, Some(key)), || None).await.ok()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     api::{ClusterQueue, Condition, Key, Kind, Namespace, RESOURCE_IN_USE, Typed},
     apiserver::Error,
     controllers::kueue::{
-        manager::{CLUSTER_QUEUE_CONTROLLER, conclude, controller},
+        manager::{CLUSTER_QUEUE_CONTROLLER, conclude, leader_aware},
         queue::selects,
         state::{self, SharedState},
     },
@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub fn install(program: &mut Program) {
-    controller(program, CLUSTER_QUEUE_CONTROLLER, Kind::ClusterQueue, reconcile)
+    leader_aware(program, CLUSTER_QUEUE_CONTROLLER, Kind::ClusterQueue, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_event(state, local, event)))
         .watch_if(
             |_, event| matches!(event, WatchEvent::Updated { .. }),

@@ -8,7 +8,7 @@ use crate::{
     api::{ClusterQueue, Cohort, CohortSpec, Key, Kind, Shared, Str, Typed},
     apiserver::Error,
     controllers::kueue::{
-        manager::{CLUSTER_QUEUE_CONTROLLER, controller},
+        manager::{CLUSTER_QUEUE_CONTROLLER, leader_aware},
         state::{self, SharedState},
     },
     releases::{KueueCore, KueueGate, Release},
@@ -24,7 +24,7 @@ fn is_enabled(release: &Release) -> bool {
 
 pub fn install(program: &mut Program) {
     if is_enabled(&program.release) {
-        controller(program, NAME, Kind::Cohort, reconcile).watch_if(
+        leader_aware(program, NAME, Kind::Cohort, reconcile).watch_if(
             |_, event: WatchEvent<Cohort>| !matches!(event, WatchEvent::Updated { old, new } if old.spec == new.spec),
             |local, event| local.enqueue_request(event.object().key()),
         );

@@ -8,7 +8,7 @@ use crate::{
     apiserver::Error,
     controllers::kueue::{
         cache::dependencies,
-        manager::{CLUSTER_QUEUE_CONTROLLER, conclude, controller},
+        manager::{CLUSTER_QUEUE_CONTROLLER, conclude, leader_aware},
         state::{self, SharedState},
         watchers::UPDATES_BATCH_PERIOD,
     },
@@ -20,9 +20,9 @@ const FLAVORS: &str = "resourceflavor";
 const CHECKS: &str = "admissioncheck";
 
 pub fn install(program: &mut Program) {
-    controller(program, FLAVORS, Kind::ResourceFlavor, reconcile)
+    leader_aware(program, FLAVORS, Kind::ResourceFlavor, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_flavor(state, local, event)));
-    controller(program, CHECKS, Kind::AdmissionCheck, reconcile)
+    leader_aware(program, CHECKS, Kind::AdmissionCheck, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_check(state, local, event)));
 }
 

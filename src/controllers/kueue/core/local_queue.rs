@@ -9,7 +9,7 @@ use crate::{
     apiserver::{Error, Index, Read},
     controllers::kueue::{
         cache::{UsageTotals, is_stopped},
-        manager::{LOCAL_QUEUE_CONTROLLER, controller},
+        manager::{LOCAL_QUEUE_CONTROLLER, leader_aware},
         state::{self, SharedState},
     },
     releases::{KueueCore, KueueGate},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub fn install(program: &mut Program) {
-    controller(program, LOCAL_QUEUE_CONTROLLER, Kind::LocalQueue, reconcile)
+    leader_aware(program, LOCAL_QUEUE_CONTROLLER, Kind::LocalQueue, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_event(state, local, event)))
         .watch_if(changes_conditions, on_cluster_queue);
 }

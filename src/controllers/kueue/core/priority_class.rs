@@ -3,14 +3,14 @@
 use crate::{
     api::{Key, Kind, Typed, Workload, WorkloadPriorityClass},
     apiserver::{Error, Read},
-    controllers::kueue::manager::{conclude, controller, max_parallelism},
+    controllers::kueue::manager::{conclude, leader_aware, max_parallelism},
     releases::KueueCore,
     runtime::{Cache, Ctx, Next, Program, WatchEvent},
 };
 
 pub fn install(program: &mut Program) {
     if program.release.has(KueueCore::PriorityClassValueSynced) {
-        controller(program, "workloadpriorityclass", Kind::WorkloadPriorityClass, reconcile)
+        leader_aware(program, "workloadpriorityclass", Kind::WorkloadPriorityClass, reconcile)
             .watch_if(has_new_value, |local, event| local.enqueue_request(event.object().key()));
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     apiserver::{Error, Lock, Part},
     controllers::kueue::{
         cache::is_stopped,
-        manager::controller,
+        manager::{controller, leader_aware},
         queue::{SECOND_PASS_TIMERS, local_queue_of},
         state,
         workload::{
@@ -17,7 +17,7 @@ use crate::{
     },
     kinds,
     releases::{KueueCore, KueueGate, Release},
-    runtime::{Ctx, Next, Program},
+    runtime::{Ctx, Next, Program, Standby},
 };
 
 /// `Some` ends the reconcile.
@@ -27,11 +27,13 @@ const DONE: MaybeDone = Ok(Some(Next::Done));
 
 pub fn install(program: &mut Program) {
     let checks_owners = checks_owners(&program.release);
-    let builder = workload_events::watch(controller(program, "workload", Kind::Workload, reconcile));
+    let builder = workload_events::watch(leader_aware(program, "workload", Kind::Workload, reconcile));
     let owners = kinds::job_kinds().chain([Kind::Pod]).filter(|_| checks_owners);
     owners.fold(builder, |builder, kind| builder.reads_metadata(kind));
-    controller(program, workload_events::BACKOFF_TIMERS, Kind::Workload, workload_events::end_backoff);
-    controller(program, SECOND_PASS_TIMERS, Kind::Workload, workload_events::begin_second_pass);
+    controller(program, workload_events::BACKOFF_TIMERS, Kind::Workload, workload_events::end_backoff)
+        .on_standby(Standby::Works);
+    controller(program, SECOND_PASS_TIMERS, Kind::Workload, workload_events::begin_second_pass)
+        .on_standby(Standby::Works);
 }
 
 fn checks_owners(release: &Release) -> bool {
@@ -40,7 +42,12 @@ fn checks_owners(release: &Release) -> bool {
 }
 
 async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
-    let Some(workload) = cx.load::<Workload>(key) else { return Ok(Next::Done) };
+    let Some(workload) = cx.load::<Workload>(key) else {
+        if !cx.has(KueueCore::StandbyForgetsDeletedWorkloads) {
+            state::effect(&cx, |state, local| workload_events::delete_workload_from_caches(state, local, key));
+        }
+        return Ok(Next::Done);
+    };
     let result = WorkloadReconciler { cx: &cx, workload }.run().await;
     result.or_else(|error| error.ignore_not_found().map(|()| Next::Done))
 }

@@ -38,6 +38,13 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Wor
         WatchEvent::Added(workload) if workload.is_reserved() => charge(state, local, workload),
         WatchEvent::Added(workload) => enqueue(state, local, workload),
         WatchEvent::Updated { old, new } => on_update(state, local, old, new),
+        // That release leaves it to the reconcile. A leader's follows at once, and a standby's drops the key.
+        WatchEvent::Deleted(workload)
+            if !local.has(KueueCore::StandbyForgetsDeletedWorkloads) && local.is_standby() =>
+        {
+            state.deleted.insert(workload.key(), workload.clone());
+            return local.enqueue_request(workload.key());
+        }
         WatchEvent::Deleted(workload) => {
             // The last copy that the cache had may be older than a reservation.
             let is_state_unknown = local.arrival == Arrival::Relisted;
@@ -60,6 +67,14 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Wor
         notify_workload_update(state, local, new);
     }
     local.enqueue_request(event.object().key());
+}
+
+pub fn delete_workload_from_caches(state: &mut SharedState, local: &mut Local, key: Key) {
+    if let Some(workload) = state.deleted.remove(&key) {
+        release(state, local, &workload);
+        state.queues.delete_workload(&workload);
+        notify_workload_update(state, local, &workload);
+    }
 }
 
 fn on_update(state: &mut SharedState, local: &mut Local, old: &Workload, new: &Workload) {

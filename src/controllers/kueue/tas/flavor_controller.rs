@@ -5,7 +5,7 @@ use crate::{
     apiserver::Error,
     controllers::kueue::{
         core::notify_retry_inadmissible,
-        manager::controller,
+        manager::leader_aware,
         state::{self, SharedState},
         watchers::UPDATES_BATCH_PERIOD,
     },
@@ -16,7 +16,7 @@ use crate::{
 const NAME: &str = "tas-resource-flavor";
 
 pub fn install(program: &mut Program) {
-    controller(program, NAME, Kind::ResourceFlavor, reconcile)
+    leader_aware(program, NAME, Kind::ResourceFlavor, reconcile)
         .watch_if(may_let_in, |local, event| local.enqueue_request(event.object().key()));
 }
 

@@ -10,7 +10,7 @@ use crate::{
     },
     apiserver::{Error, Index, Lock, Part},
     controllers::kueue::{
-        manager::controller,
+        manager::leader_aware,
         state,
         workload::{Eviction, NODE_FAILURES, evict, patch_admission_status},
     },
@@ -24,7 +24,7 @@ const RECONCILE_BATCH_PERIOD: Duration = Duration::from_millis(100);
 const TERMINATED: &str = "Pod terminated by Kueue NodeController due to node taint";
 
 pub fn install(program: &mut Program) {
-    controller(program, "tas-node", Kind::Node, reconcile).watch(on_node).watch_if(
+    leader_aware(program, "tas-node", Kind::Node, reconcile).watch(on_node).watch_if(
         |cache, event| host_concerned_by(cache, event.object()).is_some(),
         |local, event| {
             if let Some(host) = host_concerned_by(local, event.object()) {

@@ -11,7 +11,7 @@ use crate::{
         placement::takes_room,
     },
     releases::KueueTas,
-    runtime::{Cache, Ctx, Next, Program, WatchEvent},
+    runtime::{Cache, Ctx, Next, Program, Standby, WatchEvent},
 };
 
 const DRAINER: &str = "tas-freed-nodes";
@@ -25,8 +25,9 @@ struct FreedNodes(BTreeSet<Str>);
 
 pub fn install(program: &mut Program) {
     controller(program, "tas-non-tas-usage", Kind::Pod, reconcile)
+        .on_standby(Standby::Works)
         .watch_if(changes_usage, |local, event| local.enqueue_request(event.object().key()));
-    controller(program, DRAINER, Kind::Namespace, drain_pending_nodes).priority_queue(false);
+    controller(program, DRAINER, Kind::Namespace, drain_pending_nodes).priority_queue(false).on_standby(Standby::Works);
 }
 
 /// `belongsToNonTASCache`.

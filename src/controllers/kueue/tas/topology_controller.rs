@@ -5,7 +5,7 @@ use crate::{
     apiserver::Error,
     controllers::kueue::{
         core::{notify_retry_inadmissible, notify_users},
-        manager::controller,
+        manager::leader_aware,
         state::{self, SharedState},
         watchers::UPDATES_BATCH_PERIOD,
     },
@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub fn install(program: &mut Program) {
-    controller(program, "tas-topology", Kind::Topology, reconcile)
+    leader_aware(program, "tas-topology", Kind::Topology, reconcile)
         .watch(|local, event| state::change(local, |state, local| on_topology(state, local, event)))
         .watch_if(
             |_, event| event.after().is_none(),

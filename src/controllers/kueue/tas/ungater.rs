@@ -10,7 +10,7 @@ use crate::{
     apiserver::{Error, Index, Part},
     controllers::kueue::{
         jobs::{Awaited, gates},
-        manager::controller,
+        manager::leader_aware,
         watchers::UPDATES_BATCH_PERIOD,
     },
     releases::KueueTas,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub fn install(program: &mut Program) {
-    controller(program, "tas-ungater", Kind::Workload, reconcile)
+    leader_aware(program, "tas-ungater", Kind::Workload, reconcile)
         .watch_if(
             |_, event: WatchEvent<Workload>| event.object().is_admitted_by_tas(),
             |local, event| local.enqueue_request(event.object().key()),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     super::{
-        super::manager::controller,
+        super::manager::leader_aware,
         awaited::Awaited,
         gates,
         marks::{self, POD_SET, SLICE_NAME, WORKLOAD, pod_slice_name},
@@ -29,7 +29,7 @@ pub fn install(program: &mut Program) {
             let pod = event.object();
             pod.meta.annotations.contains(SLICE_NAME) || event.before().unwrap_or(pod).spec.has_gate(ELASTIC_GATE)
         };
-        controller(program, "elastic-ungater", Kind::Workload, reconcile)
+        leader_aware(program, "elastic-ungater", Kind::Workload, reconcile)
             .watch_if(|cache, event| event.after().is_some_and(|it| should_ungate(it, cache.release())), on_slice)
             .watch_if(is_elastic, queue_reconcile_for_pod);
     }
