@@ -88,6 +88,7 @@ macro_rules! with_kinds {
             1 PriorityClass(PrioritySpec, Opaque) "priorityclasses" "scheduling.k8s.io" Cluster &["scheduling.k8s.io/v1"],
             2 RuntimeClass(RuntimeClassSpec, Opaque) "runtimeclasses" "node.k8s.io" Cluster &["node.k8s.io/v1"],
             3 LimitRange(LimitRangeSpec, Opaque) "limitranges" "" Namespaced &["v1"],
+            23 ResourceQuota(ResourceQuotaSpec, ResourceQuotaStatus) "resourcequotas" "" Namespaced &["v1"],
             16 Node(NodeSpec, NodeStatus, conditions) "nodes" "" Cluster &["v1"],
             17 Topology(TopologySpec, Opaque) "topologies" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
             4 ResourceFlavor(ResourceFlavorSpec, Opaque) "resourceflavors" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
@@ -99,6 +100,12 @@ macro_rules! with_kinds {
             8 ClusterQueue(ClusterQueueSpec, QueueStatus, conditions)
                 "clusterqueues" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             9 LocalQueue(LocalQueueSpec, QueueStatus, conditions) "localqueues" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
+            22 LeaderWorkerSet(LeaderWorkerSetSpec, LeaderWorkerSetStatus, conditions)
+                "leaderworkersets" "leaderworkerset.x-k8s.io" Namespaced &["leaderworkerset.x-k8s.io/v1"],
+            18 Deployment(DeploymentSpec, DeploymentStatus, conditions) "deployments" "apps" Namespaced &["apps/v1"],
+            19 ReplicaSet(ReplicaSetSpec, ReplicaSetStatus, conditions) "replicasets" "apps" Namespaced &["apps/v1"],
+            20 StatefulSet(StatefulSetSpec, StatefulSetStatus, conditions) "statefulsets" "apps" Namespaced &["apps/v1"],
+            21 ControllerRevision(RevisionSpec, Opaque) "controllerrevisions" "apps" Namespaced &["apps/v1"],
             10 JobSet(JobSetSpec, JobSetStatus, conditions)
                 "jobsets" "jobset.x-k8s.io" Namespaced &["jobset.x-k8s.io/v1alpha2", "jobset.x-k8s.io/v1alpha1"],
             11 MPIJob(MPIJobSpec, MPIJobStatus, conditions) "mpijobs" "kubeflow.org" Namespaced &["kubeflow.org/v2beta1"],

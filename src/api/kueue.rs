@@ -49,10 +49,10 @@ record! {
 
     pub struct FlavorQuotas {
         name: Str,
-        resources: List<ResourceQuota>,
+        resources: List<KueueResourceQuota>,
     }
 
-    pub struct ResourceQuota {
+    pub struct KueueResourceQuota {
         name: Str,
         borrowing_limit: Option<Quantity>,
         lending_limit: Option<Quantity>,

@@ -57,6 +57,9 @@ pub struct Integrations {
     pub frameworks: Vec<Kind>,
     /// The kind names of the other `frameworks` and of `externalFrameworks`. Kueue leaves their children to them.
     pub other_owners: Vec<Str>,
+    /// `pod` is on only because another integration needs it, so a Pod with no such parent is never started.
+    #[serde(default)]
+    pub pods_need_parent: bool,
     pub label_keys_to_copy: Vec<Str>,
     /// `podOptions.namespaceSelector`, which applies to Pods as well as `managedJobsNamespaceSelector`.
     pub pod_namespace_selector: Option<LabelSelector>,

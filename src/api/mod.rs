@@ -6,6 +6,7 @@
 #[macro_use]
 mod record;
 
+mod apps;
 mod batch;
 mod cluster;
 mod collections;
@@ -15,6 +16,7 @@ mod jobset;
 mod kind;
 mod kueue;
 mod kueue_config;
+mod lws;
 mod meta;
 mod mpi;
 mod node;
@@ -25,6 +27,7 @@ mod pattern;
 mod pod;
 mod quantity;
 mod readiness;
+mod resource_quota;
 pub mod schema;
 mod selector;
 mod shared;
@@ -37,6 +40,7 @@ pub mod wire;
 mod workload;
 
 pub use self::{
+    apps::*,
     batch::*,
     cluster::*,
     collections::*,
@@ -46,6 +50,7 @@ pub use self::{
     kind::*,
     kueue::*,
     kueue_config::*,
+    lws::*,
     meta::*,
     mpi::*,
     node::*,
@@ -55,6 +60,7 @@ pub use self::{
     pod::*,
     quantity::*,
     readiness::*,
+    resource_quota::*,
     selector::*,
     shared::*,
     text::*,

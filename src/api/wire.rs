@@ -90,7 +90,14 @@ pub fn decode_at<T: DeserializeOwned>(root: &str, value: Value) -> Result<T, Dec
 
 /// Whether the kind keeps its fields under `spec`, and not at the top level.
 pub fn has_spec(kind: Kind) -> bool {
-    !matches!(kind, Kind::PriorityClass | Kind::WorkloadPriorityClass | Kind::RuntimeClass | Kind::Other(_))
+    !matches!(
+        kind,
+        Kind::PriorityClass
+            | Kind::WorkloadPriorityClass
+            | Kind::RuntimeClass
+            | Kind::ControllerRevision
+            | Kind::Other(_)
+    )
 }
 
 /// To the API server a null field is an absent one, and kubectl sends `3.0` as `3`.

@@ -1,7 +1,7 @@
 //! The seam through which other processes take part in a write.
 
 use super::{Error, Part};
-use crate::api::{Kind, Object};
+use crate::api::{Kind, Object, ResourceQuota};
 
 /// The points of a write at which rules from outside the API server run, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +45,9 @@ pub trait Admission {
     fn check_policies(&self, _attempt: &Attempt) -> Result<(), Error> {
         Ok(())
     }
+
+    /// Takes a ResourceQuota whose status is to be stored, whatever becomes of the request.
+    fn charge(&self, _quota: ResourceQuota) {}
 
     /// Runs every rule of one stage, and stops at the first that refuses.
     fn run(&self, stage: Stage, review: &mut Review) -> Result<(), Error>;

@@ -7,7 +7,7 @@ use crate::api::{HOSTNAME, Key, NO_NODE, Object, POD_GROUP_NAME, Str, Typed, WOR
 pub enum Index {
     /// Objects with an owner reference to this kind and name, whatever its UID.
     Owner(Key),
-    /// Pods of this namespace with no controller.
+    /// Pods, ReplicaSets and ControllerRevisions of this namespace with no controller.
     Ownerless(Str),
     /// Pods of a namespace and group name.
     PodGroup(Str, Str),
@@ -67,6 +67,9 @@ impl Index {
                 workload.status.admission.as_ref().map(|admission| Self::ClusterQueue(admission.cluster_queue)),
             ],
             Object::LocalQueue(queue) => [Some(Self::ClusterQueue(queue.spec.cluster_queue)), None],
+            Object::ReplicaSet(_) | Object::ControllerRevision(_) => {
+                [object.meta().controller().is_none().then_some(Self::Ownerless(namespace)), None]
+            }
             _ => [None, None],
         }
     }

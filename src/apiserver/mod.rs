@@ -12,6 +12,7 @@ mod names;
 mod patch;
 #[cfg(test)]
 mod properties;
+pub mod quota;
 mod request;
 mod rules;
 mod server;
@@ -24,7 +25,7 @@ pub use self::{
     field::FieldErrors,
     index::Index,
     request::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Request},
-    rules::{LARGEST_CONFIG_MAP, pod_totals, syntax, system_priority_classes},
+    rules::{Json, LARGEST_CONFIG_MAP, pod_totals, syntax, system_priority_classes, validate_int_or_percent},
     server::{Decision, Server},
     store::{Read, Store},
     table::Table,

@@ -40,9 +40,9 @@ impl Store {
     }
 
     /// Kueue breaks ties by UID. With no salt they break in order of creation, and a salt shuffles them.
-    pub(super) fn generate_uid(&self, key: Key, meta: &Meta) -> Str {
+    pub(super) fn generate_uid(&self, key: Key, is_generated: bool) -> Str {
         // Nothing sorts a controller's Pods by UID, so the order in which different owners made them is left out.
-        let is_anonymous = key.kind == Kind::Pod && !meta.generate_name.is_empty();
+        let is_anonymous = key.kind == Kind::Pod && is_generated;
         let ordinal = if is_anonymous { 0 } else { self.table(key.kind).created + 1 };
         let bits = digest(&(key, ordinal, self.names.salt));
         let head = if self.names.salt == 0 && !is_anonymous { ordinal } else { (bits >> 96) as u32 };

@@ -47,11 +47,12 @@ impl Server<'_> {
         (meta.uid, meta.creation_timestamp, meta.resource_version) = Default::default();
         (meta.deletion_timestamp, meta.deletion_grace_period_seconds) = (None, None);
         self.default_and_mutate(Part::Main, None, &mut object)?;
-        if object.meta().name.is_empty() && !object.meta().generate_name.is_empty() {
+        let is_generated = object.meta().name.is_empty() && !object.meta().generate_name.is_empty();
+        if is_generated {
             object.meta_mut().name = self.store.generate_name(object.kind(), object.meta());
         }
         let key = object.key();
-        let uid = self.store.generate_uid(key, object.meta());
+        let uid = self.store.generate_uid(key, is_generated);
         let meta = object.meta_mut();
         (meta.uid, meta.creation_timestamp, meta.generation) = (uid, self.now, 1);
         // A kubelet registers its Node together with the status.
@@ -153,7 +154,8 @@ impl Server<'_> {
         rules::approve(self, review)?;
         self.admission.run(Stage::Schema, review)?;
         self.admission.check_policies(&Attempt { part: review.part, old: review.old, new: Some(review.new) })?;
-        self.admission.run(Stage::Validate, review)
+        self.admission.run(Stage::Validate, review)?;
+        self.charge_quotas(review)
     }
 }
 

@@ -36,7 +36,7 @@ pub fn is_gone(Seen { entry, returned, .. }: &Seen) -> bool {
 pub fn is_batch(object: &Value) -> bool {
     let (meta, owner) = (&object["metadata"], &object["metadata"]["ownerReferences"][0]);
     let kind = owner["apiVersion"].as_str().zip(owner["kind"].as_str()).map(|(api, kind)| Kind::of(api, kind.into()));
-    object["kind"] != "Pod" || kind.is_none_or(Kind::is_job) || meta["labels"]["kueue.x-k8s.io/managed"] == "true"
+    object["kind"] != "Pod" || kind.is_none_or(Kind::is_batch_job) || meta["labels"]["kueue.x-k8s.io/managed"] == "true"
 }
 
 /// Drops the parts of Pod specs that no invariant reads.

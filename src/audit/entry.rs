@@ -220,7 +220,8 @@ impl ObjectRef {
             (kind.plural(), kind.group()) == (&self.resource, &self.api_group)
                 && kind.versions().iter().any(|version| version.ends_with(&self.api_version))
         };
-        Kind::MODELLED.iter().find(is_it).copied().unwrap_or_else(|| {
+        // The policy that the audit asks for leaves these kinds out.
+        Kind::MODELLED.iter().filter(|kind| !kind.is_on_demand()).find(is_it).copied().unwrap_or_else(|| {
             let endings = [("ies", "y"), ("sses", "ss"), ("s", "")];
             let singular =
                 endings.iter().find_map(|(many, one)| Some(self.resource.strip_suffix(many)?.to_owned() + one));

@@ -136,8 +136,9 @@ impl Tracker {
             let event = if seen.returned.is_null() { &seen.sent } else { &seen.returned };
             let fact = attribution::emitted(component, event).filter(|_| seen.entry.is_accepted())?;
             let Fact::Event { actor, object, .. } = fact else { return None };
-            self.facts.extend(object.kind.is_work().then_some(fact));
-            return object.kind.is_work().then_some(Action::new(actor, What::Wake, Some(object)));
+            let is_followed = object.kind.is_work() && !object.kind.is_on_demand();
+            self.facts.extend(is_followed.then_some(fact));
+            return is_followed.then_some(Action::new(actor, What::Wake, Some(object)));
         }
         if seen.sent["dryRun"].is_array() {
             return None;

@@ -50,7 +50,7 @@ pub struct BehavioursArgs {
   reconsim releases
   reconsim releases kueue")]
 pub struct ReleasesArgs {
-    /// apiserver, controller-manager, kueue, jobset or mpi-operator
+    /// apiserver, controller-manager, kueue, jobset, mpi-operator or lws
     component: Option<Component>,
     #[arg(long, value_enum, default_value_t)]
     format: Listing,

@@ -105,6 +105,13 @@ pub fn delay(pod: &Pod, lifecycle: Lifecycle) -> Option<Duration> {
     match wait(pod)? {
         PodWait::Binding => Some(Duration::ZERO),
         PodWait::Start => time(startup, lifecycle.startup),
+        // A real kubelet restarts the containers of such a Pod, so it ends only if a step makes it.
+        PodWait::Finish
+            if pod.spec.restart_policy == "Always"
+                && pod.meta.controller_key().is_some_and(|owner| owner.kind.is_serving()) =>
+        {
+            None
+        }
         PodWait::Finish => time(runtime, lifecycle.runtime),
         PodWait::Termination => time(termination, lifecycle.termination),
     }

@@ -29,6 +29,8 @@ pub fn of_request(
         },
         Component::JobSet => "jobset",
         Component::MpiOperator => "mpijob",
+        Component::Lws if plural == "pods" || plural == "statefulsets" && verb == "create" => "pod",
+        Component::Lws => "leaderworkerset",
         _ => match plural {
             "workloads" => of_workload_request([verb, subresource], sent, stored.and_then(Object::to)),
             "clusterqueues" => "clusterqueue",

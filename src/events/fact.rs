@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Actor, Installation, Note};
 use crate::{
-    api::{Key, Object, Str, Word},
-    apiserver::{Error, Request},
+    api::{Key, Object, Str, Typed, Word},
+    apiserver::{Body, Error, Part, Request},
     releases::Component,
 };
 
@@ -63,6 +63,23 @@ pub struct Exchange {
     /// It was carried out, but the client got an error.
     pub reply_lost: bool,
     pub workings: Option<Workings>,
+}
+
+impl Exchange {
+    /// The write with which the API server itself charges a ResourceQuota for another request.
+    pub fn charging(before: Option<Object>, after: Object) -> Self {
+        let (key, body) = (after.key(), Body::Update { sent: after.clone(), meant: None });
+        Self {
+            actor: Actor { component: Component::ApiServer, controller: "resourcequota" },
+            request: Request { key, part: Part::Status, body },
+            key,
+            before,
+            after: Some(after),
+            outcome: Effect::Stored,
+            reply_lost: false,
+            workings: None,
+        }
+    }
 }
 
 /// What went on inside the sender and the API server, which only the model knows.

@@ -9,6 +9,7 @@ pub mod attribution;
 mod cluster;
 mod evidence;
 mod fact;
+mod owned;
 mod place;
 mod testimony;
 
@@ -19,6 +20,7 @@ pub use self::{
     cluster::{Cluster, Installation},
     evidence::{Evidence, Handled, Insight, Scheduled},
     fact::{Effect, Exchange, Fact, Next, Stale, State, Workings},
+    owned::pods_below,
     place::{Place, Qualified, Role},
     testimony::{Note, ReportedMemory, Topic},
 };

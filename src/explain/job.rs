@@ -1,6 +1,6 @@
 //! The causes that lie with a job itself, before it reaches a queue or after it has left one.
 
-use super::{Cause, queue::Queues};
+use super::{Cause, outside, queue::Queues};
 use crate::{
     api::{Key, Kind, Namespace, Object, Pod, PodSpec, QUEUE_NAME, Str, Typed, Workload},
     apiserver::{Read, Store},
@@ -115,6 +115,6 @@ fn without_pods(cluster: &Cluster, job: &Object, members: &[&Object]) -> Cause {
     } else if specs.iter().any(is_refused) {
         Cause::RequestsNotAllowed { namespace }
     } else {
-        Cause::NoPods
+        outside::reported(store, members).or_else(|| outside::namespace_quota(store, members)).unwrap_or(Cause::NoPods)
     }
 }

@@ -23,20 +23,26 @@ pub use self::{
     traits::{Traits, traits},
 };
 use crate::{
-    api::{Key, Kind, Object, POD_GROUP_NAME, Typed},
+    api::{Key, Kind, Object, POD_GROUP_NAME, QUEUE_NAME, SUSPENDING_PARENT, Typed},
     apiserver::{Index, Read, Store},
     events::Cluster,
     releases::Component,
 };
 
 /// Owner references can form a cycle, and no modelled chain is as long as this.
-const MOST_OWNERS: usize = 4;
+const MOST_OWNERS: usize = 6;
 
 /// The job that an object is part of: its topmost owner that is work, or for a Pod group the key of its Workload.
+/// A Pod that Kueue gates for a serving kind waits by itself or with its group, and so is no part of that owner.
 pub fn job_of(store: &Store, object: &Object) -> Key {
     let owner = |object: &&Object| {
         let (meta, reference) = (object.meta(), object.meta().controller()?);
-        store.find(reference.key(meta.namespace)).filter(|it| it.kind().is_work() && it.meta().uid == reference.uid)
+        let is_apart = || {
+            object.kind() == Kind::Pod
+                && (meta.labels.contains(QUEUE_NAME) || meta.annotations.contains(SUSPENDING_PARENT))
+        };
+        let is_whole = |kind: Kind| kind.is_work() && !(kind.is_serving() && is_apart());
+        store.find(reference.key(meta.namespace)).filter(|it| is_whole(it.kind()) && it.meta().uid == reference.uid)
     };
     let top = std::iter::successors(Some(object), owner).take(MOST_OWNERS).last().unwrap_or(object);
     let meta = top.meta();
@@ -55,7 +61,11 @@ pub fn shows_start(cluster: &Cluster, object: &Object) -> bool {
             workload.is_admitted() || workload.is_finished()
         }
         Object::Workload(workload) => cluster.state(Component::ControllerManager).is_none() && workload.is_admitted(),
-        _ => object.as_job().is_some_and(|job| job.reports_active() || object.has_ended()),
+        _ => object.as_job().is_some_and(|job| {
+            // A Deployment's old ReplicaSets ask for nothing too, and say nothing of its start.
+            let is_idle = || object.meta().controller().is_none() && (job.pods_wanted() == 0 || job.is_foreign());
+            job.reports_active() || object.has_ended() || object.kind().is_serving() && is_idle()
+        }),
     }
 }
 

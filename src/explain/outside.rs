@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::Cause;
 use crate::{
-    api::{Kind, Object, Other, Pod, PodSpec, Quantity, ResourceList, Str, Typed},
+    api::{Kind, Object, Other, Pod, Quantity, ResourceQuota, Str, Typed},
     apiserver::{Read, Store},
+    judge::arithmetic,
 };
 
 /// Pods that cannot be placed or started. A job that does not wait for all its Pods runs with any one of them.
@@ -38,32 +39,17 @@ pub fn reported(store: &Store, members: &[&Object]) -> Option<Cause> {
     failures.max_by_key(|(order, _)| *order).map(|(_, cause)| cause)
 }
 
-/// A ResourceQuota that has no room for one Pod of the job. One with scopes may not apply, and is passed over.
+/// A ResourceQuota that has no room for one Pod of the job.
 pub fn namespace_quota(store: &Store, members: &[&Object]) -> Option<Cause> {
     let templates = Vec::from_iter(members.iter().filter_map(|it| it.as_job()).flat_map(|job| job.templates()));
-    let is_scoped = |spec: &Value| spec["scopes"][0].is_string() || spec["scopeSelector"].is_object();
-    let quotas = others(store, "ResourceQuota", members.first()?.meta().namespace);
-    quotas.filter(|quota| !quota.spec.fields.get("spec").is_some_and(is_scoped)).find_map(|quota| {
-        let list = |name| serde_json::from_value::<ResourceList>(quota.status.rest.get(name)?.clone()).ok();
-        let (hard, used) = (list("hard")?, list("used")?);
+    let namespace = members.first()?.meta().namespace;
+    store.list::<ResourceQuota>().filter(|quota| quota.meta.namespace == namespace).find_map(|quota| {
+        let pods = || templates.iter().map(|it| &*it.spec).filter(|pod| arithmetic::is_in_scope(quota, pod));
+        let used = |resource: &str| quota.status.used.get(resource).copied().unwrap_or_default();
         let lacks = |(resource, hard): &(Str, &Quantity)| {
-            let left = hard.nanos() - used.get(resource).map_or(0, |it| it.nanos());
-            templates.iter().map(|it| charge(&it.spec, resource)).any(|asked| asked > left.max(0))
+            pods().any(|pod| arithmetic::pod_charge(pod, resource) > (hard.nanos() - used(resource).nanos()).max(0))
         };
-        let (resource, &hard) = hard.iter().find(lacks)?;
-        let used = used.get(&resource).copied().unwrap_or_default();
-        Some(Cause::NamespaceQuota { quota: quota.key(), resource, hard, used })
+        let (resource, &hard) = quota.status.hard.iter().find(lacks)?;
+        Some(Cause::NamespaceQuota { quota: quota.key(), resource, hard, used: used(&resource) })
     })
-}
-
-/// The least that a Pod counts for under a name such as `requests.cpu`, in billionths.
-fn charge(pod: &PodSpec, name: &str) -> i128 {
-    if ["pods", "count/pods"].contains(&name) {
-        return Quantity::of("pods", 1).nanos();
-    }
-    let amounts = pod.containers.iter().map(|it| &it.resources).filter_map(|own| match name.strip_prefix("limits.") {
-        Some(resource) => own.limits.get(resource),
-        None => [&own.requests, &own.limits].into_iter().find_map(|it| it.get(name.trim_start_matches("requests."))),
-    });
-    amounts.fold(0, |sum, amount| sum.saturating_add(amount.nanos()))
 }

@@ -31,7 +31,15 @@ impl<'a> Jobs<'a> {
         for object in Kind::MODELLED.iter().filter(|kind| kind.is_work()).flat_map(|kind| store.all(*kind)) {
             members.entry(job_of(store, object)).or_default().push(object);
         }
-        members.retain(|job, members| job.kind != Kind::Pod || members.iter().any(|it| is_batch(it)));
+        members.retain(|job, members| match job.kind {
+            Kind::Pod => members.iter().any(|it| is_batch(it)),
+            // Its Pods speak for it, if it has any.
+            kind if kind.is_serving() => {
+                members.iter().any(|it| it.meta().labels.contains(QUEUE_NAME))
+                    && !members.iter().any(|it| shows_running(it, false))
+            }
+            _ => true,
+        });
         Self { cluster, members, queues: Queues::new(cluster) }
     }
 
@@ -91,10 +99,7 @@ fn refined(store: &Store, cause: Cause, members: &[&Object]) -> Cause {
     let failed = pods.rfind(|pod| pod.status.phase == Phase::Failed);
     match cause {
         Cause::NotResumed if evicted.is_some() => Cause::NotReleased,
-        Cause::NoPods => outside::reported(store, members)
-            .or_else(|| outside::namespace_quota(store, members))
-            .or(failed.map(|pod| Cause::PodFailed(pod.key())))
-            .unwrap_or(cause),
+        Cause::NoPods => failed.map_or(cause, |pod| Cause::PodFailed(pod.key())),
         Cause::NoWorkload | Cause::NotResumed => outside::reported(store, members).unwrap_or(cause),
         cause => cause,
     }

@@ -5,6 +5,7 @@ pub use super::quota::{
         check_names, flavor_names, group_of, is_candidate, is_stopped, is_strict, least_count, local_queues, may_suit,
         suits,
     },
+    namespace::{is_in_scope, pod_charge},
     requests::readings,
     tree::Tree,
     usage::{QuotaAmount, QuotaSlot, accumulate, charges, is_charged, needed_count, queue_of},

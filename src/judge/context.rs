@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Duration};
 
 use super::{
     evidence::{self, Check},
-    finding::PendingViolation,
+    finding::{ADMITTED_WORK_RUNS, FITTING_WORK_IS_ADMITTED, PendingViolation},
     history::History,
     jobs::family,
     progress::timers::TimeLimit,
@@ -125,9 +125,17 @@ impl<'a> CheckContext<'a> {
     }
 
     /// Reports work that `debtor` owes, and adds what blocks it. Nothing is owed by a component that is not running,
-    /// nor by one that needs the webhook of such a component.
+    /// nor by one that needs the webhook of such a component. Children and Workloads are not owed while a ResourceQuota
+    /// has no room for them.
     pub fn owed(&self, debtor: Component, invariant: &'static str, rule: &str, object: Key, message: String) {
-        let refusal = self.past.refusals.latest(family::root(self.store, object));
+        let root = family::root(self.store, object);
+        if [ADMITTED_WORK_RUNS, FITTING_WORK_IS_ADMITTED].contains(&invariant)
+            && self.past.refusals.awaits_quota(root)
+            && !rule.starts_with("admitted but")
+        {
+            return;
+        }
+        let refusal = self.past.refusals.latest(root);
         let is_down = |component| self.cluster.state(component).is_some() && !self.runs(component);
         let lacks_webhook = refusal.is_some_and(|it| it.error.reason == Reason::WebhookDown);
         if !self.runs(debtor) || lacks_webhook && Component::VERSIONED.into_iter().any(is_down) {

@@ -41,6 +41,7 @@ const WHOLLY: &[(&str, &[Evidence])] = &[
     (BOUNDED_EVICTIONS, &[Workloads]),
     (OWN_WRITES_ACCEPTED, &[]),
     (UNMANAGED_WORK_IS_UNTOUCHED, &[Objects, Configuration]),
+    (RESOURCE_QUOTA_RESPECTED, &[Objects, Pods, Past]),
     (PODS_COUNTED_ONCE, &[Objects, Pods]),
     (FINISHED_IS_TRUE_AND_FINAL, &[Objects, Pods]),
     (POLICIES_ARE_OBEYED, &[Objects, Pods]),

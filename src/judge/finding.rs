@@ -18,6 +18,7 @@ macro_rules! invariants {
 
 invariants! {
     QUOTA_RESPECTED "quota-respected",
+    RESOURCE_QUOTA_RESPECTED "resource-quota-respected",
     ADMISSION_IS_VALID "admission-is-valid",
     CAPACITY_RESPECTED "capacity-respected",
     TOPOLOGY_RESPECTED "topology-respected",

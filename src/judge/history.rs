@@ -3,7 +3,7 @@
 use super::{
     context::Knowledge,
     jobs::{family, tally::JobTallies, template::Requested},
-    quota::usage,
+    quota::{namespace, usage},
     topology::{
         occupancy,
         site::{Leaf, Site},
@@ -28,6 +28,8 @@ pub struct History {
     outside_conditions: Shared<Lookup<Str, Vec<Str>>>,
     /// The Workloads whose domains have changed under their present admission, by UID.
     pub moved: Shared<Lookup<Str, ()>>,
+    /// The ResourceQuotas whose scope a Pod has left since they were last written.
+    pub left_quotas: Shared<Lookup<Key, ()>>,
 }
 
 /// What has happened since the cluster was last settled, and so may not have reached every controller.
@@ -100,11 +102,15 @@ impl History {
         if exchange.after.is_none() {
             Refusals::forget(&mut self.refusals, exchange.key);
         }
+        if !cluster.store.table(Kind::ResourceQuota).is_empty() {
+            self.left_quotas.remove(&exchange.key);
+            namespace::left_by(&cluster.store, exchange).for_each(|quota| _ = self.left_quotas.insert(quota, ()));
+        }
         match exchange.key.kind {
             Kind::Workload => self.enter_workload(cluster, exchange),
             kind if kind.is_work() => self.enter_job(cluster, exchange),
             Kind::Node if exchange.before.is_some() => _ = self.recent.touched_nodes.insert(exchange.key.name, ()),
-            Kind::Node | Kind::Other(_) => {}
+            Kind::Node | Kind::ControllerRevision | Kind::Other(_) => {}
             _ => self.enter_rules(exchange),
         }
     }
@@ -255,8 +261,11 @@ impl History {
 
 /// Whether a write may change who can be admitted or preempted. Kueue's own only report on that.
 pub fn is_rule(exchange: &Exchange) -> bool {
-    let is_report = exchange.is_by(Component::Kueue) && exchange.outcome != Effect::Removed;
-    !(exchange.key.kind.is_work() || matches!(exchange.key.kind, Kind::Other(_)) || is_report)
+    let is_report = exchange.is_by(Component::Kueue) && exchange.outcome != Effect::Removed
+        || exchange.key.kind == Kind::ResourceQuota && !exchange.is_by(Component::User);
+    !(exchange.key.kind.is_work()
+        || matches!(exchange.key.kind, Kind::ControllerRevision | Kind::Other(_))
+        || is_report)
 }
 
 fn is_relieved(old: &Workload, new: Option<&Workload>) -> bool {

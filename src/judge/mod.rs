@@ -34,7 +34,10 @@ use self::{
         retries::Retries,
         survey, timers,
     },
-    quota::{admission, eviction, order::Order, preemption::Preemptions, reservation, usage::QuotaTotals, validity},
+    quota::{
+        admission, eviction, namespace, order::Order, preemption::Preemptions, reservation, usage::QuotaTotals,
+        validity,
+    },
     topology::{assignment, capacity, fit::VACANCY_LAG, occupancy},
     workers::WorkerJudge,
     writes::{
@@ -320,6 +323,12 @@ impl Judge {
         let is_quiet = cluster.now() - self.rest.0.totals.last_change >= STALL || self.rest.0.retries.is_quiet();
         if is_refused && exchange.is_by_controller() {
             Refusals::enter(&mut self.past.refusals, cluster, exchange);
+            if let Some(error) =
+                exchange.error().filter(|it| self.rest.0.surplus.is_none() && namespace::is_lack_of_room(it))
+            {
+                let (now, actor) = (cluster.clock(cluster.now()), exchange.actor);
+                self.rest.0.surplus = Some(format!("At {now} {actor} had to wait for a ResourceQuota: {error}."));
+            }
         }
         self.with_context(known, |cx, mut parts| {
             match is_refused {
@@ -428,6 +437,7 @@ impl Checkers<'_> {
     /// The safety checks of an accepted write. The history has yet to take it in.
     fn check_write(&mut self, cx: &CheckContext, exchange: &Exchange) {
         lost_update::check(cx, exchange);
+        namespace::check_write(cx, exchange);
         if let Some((old, new)) = exchange.updated::<Workload>()
             && new.is_finished()
             && !old.is_finished()

@@ -4,6 +4,7 @@
 pub fn promise(invariant: &str) -> Option<&'static str> {
     Some(match invariant {
         "quota-respected" => "No Workload reserves more than its ClusterQueue and cohorts have left.",
+        "resource-quota-respected" => "No object is admitted beyond its namespace's ResourceQuotas.",
         "admission-is-valid" => "An admission is one that the Workload and its queues allow.",
         "capacity-respected" => "No topology domain is assigned more than its Nodes have room for.",
         "topology-respected" => "An assignment puts every Pod on a suitable Node, as close together as is required.",

@@ -74,6 +74,9 @@ fn shown(object: &Object, cluster: &Cluster) -> Value {
         Kind::ClusterQueue | Kind::LocalQueue => {
             json!({"conditions": [], "pendingWorkloads": 0, "reservingWorkloads": 0, "admittedWorkloads": 0})
         }
+        kind if kind.is_serving() => {
+            json!({"conditions": [], "replicas": 0, "readyReplicas": 0, "updatedReplicas": 0, "availableReplicas": 0})
+        }
         _ => json!({"conditions": []}),
     };
     json_patch::merge(&mut filled, &json);

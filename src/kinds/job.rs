@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde_json::json;
 
-use super::{AnyJob, Described, Description, Outcomes, Recipe};
+use super::{AnyJob, Described, Description, Outcomes, Queueing, Recipe};
 use crate::{
     api::{Digester, Job, Kind, Object, PodTemplate, Stamp, Str},
     releases::Component,
@@ -14,7 +14,8 @@ impl Described for Job {
     const DESCRIPTION: Description = Description {
         kind: Kind::Job,
         operator: Component::ControllerManager,
-        framework: "batch/job",
+        framework: Some("batch/job"),
+        queueing: Queueing::Whole,
         outcomes: Some(Outcomes { succeeded: "Complete", failed: "Failed", contradicting: &[] }),
         children: &[Kind::Pod],
         unmodelled: &[("JobSpec", "scheduling", "gang scheduling")],

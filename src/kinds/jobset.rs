@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde_json::{Value, json};
 
-use super::{AnyJob, Described, Description, Outcomes, Recipe};
+use super::{AnyJob, Described, Description, Outcomes, Queueing, Recipe};
 use crate::{
     api::{
         Digester, JOBSET_CONTROLLER, JOBSET_MANAGED_BY_LABEL, JobSet, Kind, Object, PodTemplate, REPLICATED_JOB_NAME,
@@ -17,7 +17,8 @@ impl Described for JobSet {
     const DESCRIPTION: Description = Description {
         kind: Kind::JobSet,
         operator: Component::JobSet,
-        framework: "jobset.x-k8s.io/jobset",
+        framework: Some("jobset.x-k8s.io/jobset"),
+        queueing: Queueing::Whole,
         outcomes: Some(Outcomes { succeeded: "Completed", failed: "Failed", contradicting: &[] }),
         children: &[Kind::Job],
         unmodelled: &[

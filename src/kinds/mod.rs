@@ -4,9 +4,12 @@
 //! that a mistake there cannot hide from the invariants. Nothing here has a default, so a new kind has to answer
 //! every question.
 
+mod deployment;
 mod job;
 mod jobset;
+mod leaderworkerset;
 mod mpijob;
+mod statefulset;
 
 use serde_json::Value;
 
@@ -19,7 +22,7 @@ use crate::{
 /// expands this list, so it fails to compile until a new kind has supplied it.
 macro_rules! with_job_kinds {
     ($then:ident) => {
-        $then! { Job, JobSet, MPIJob }
+        $then! { Job, JobSet, MPIJob, Deployment, ReplicaSet, StatefulSet, LeaderWorkerSet }
     };
 }
 pub(crate) use with_job_kinds;
@@ -29,8 +32,9 @@ pub struct Description {
     pub kind: Kind,
     /// The component that runs it.
     pub operator: Component,
-    /// Its name in Kueue's `integrations.frameworks`.
-    pub framework: &'static str,
+    /// Its name in Kueue's `integrations.frameworks`, if it has an integration.
+    pub framework: Option<&'static str>,
+    pub queueing: Queueing,
     /// The conditions in which it ends well and badly. A kind that never ends has none.
     pub outcomes: Option<Outcomes>,
     /// The kinds of the objects that it controls itself.
@@ -38,6 +42,24 @@ pub struct Description {
     /// Type, field and feature, for each field of its own types that is not modelled.
     pub unmodelled: &'static [(&'static str, &'static str, &'static str)],
     pub recipe: Recipe,
+}
+
+/// What a Workload stands for.
+#[derive(Clone, Copy)]
+pub enum Queueing {
+    /// The whole job, which is suspended while it waits.
+    Whole,
+    /// One Pod, which is gated while it waits.
+    EachPod,
+    /// A group of gated Pods. The function gives the groups that a job asks for.
+    InGroups(fn(&Object) -> Groups),
+}
+
+#[derive(Clone, Copy)]
+pub struct Groups {
+    pub count: i32,
+    /// The Pods in each.
+    pub size: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -146,13 +168,47 @@ pub fn optional() -> impl Iterator<Item = &'static Description> + Clone {
 
 /// Kueue's `integrations.frameworks` for Pods, and for the jobs that these components run.
 pub fn frameworks(components: impl IntoIterator<Item = Component>) -> Vec<&'static str> {
-    let run_by = |component| optional().filter(move |it| it.operator == component).map(|it| it.framework);
-    [crate::api::Job::DESCRIPTION.framework, "pod"].into_iter().chain(components.into_iter().flat_map(run_by)).collect()
+    let run_by = |component| optional().filter(move |it| it.operator == component).filter_map(|it| it.framework);
+    crate::api::Job::DESCRIPTION
+        .framework
+        .into_iter()
+        .chain(["pod"])
+        .chain(components.into_iter().flat_map(run_by))
+        .collect()
+}
+
+/// A Pod spec as the kinds that keep their Pods running need it.
+fn serving_pod(pod: &Value) -> Value {
+    let mut pod = pod.clone();
+    pod["restartPolicy"] = "Always".into();
+    pod
 }
 
 impl Kind {
     pub fn is_job(self) -> bool {
         describe(self).is_some()
+    }
+
+    /// Whether it is a job that keeps Pods running and never ends, as a Deployment does. Kueue gates those Pods.
+    pub fn is_serving(self) -> bool {
+        describe(self).is_some_and(|description| !matches!(description.queueing, Queueing::Whole))
+    }
+
+    /// Whether it is a job that can be suspended as a whole.
+    pub fn is_batch_job(self) -> bool {
+        self.is_job() && !self.is_serving()
+    }
+
+    /// Whether its controllers, and the watches of it, run only in a scenario that has one.
+    pub fn is_on_demand(self) -> bool {
+        self.is_serving() || matches!(self, Self::ControllerRevision | Self::ResourceQuota)
+    }
+
+    /// This kind, and those of all the objects that its controllers make for one.
+    pub fn with_descendants(self) -> Vec<Self> {
+        let children = describe(self).map_or(&[][..], |description| description.children).iter().copied();
+        let history = (self == Self::StatefulSet).then_some(Self::ControllerRevision);
+        [self].into_iter().chain(history).chain(children.flat_map(Self::with_descendants)).collect()
     }
 
     /// Whether it is a job, a Pod or a Workload, and so not part of the cluster's set-up.

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde_json::{Value, json};
 
-use super::{AnyJob, Described, Description, Outcomes, Recipe};
+use super::{AnyJob, Described, Description, Outcomes, Queueing, Recipe};
 use crate::{
     api::{Digester, Kind, MPI_CONTROLLER, MPI_WORKER, MPIJob, Object, PodTemplate, Stamp, Str, Typed},
     releases::Component,
@@ -14,7 +14,8 @@ impl Described for MPIJob {
     const DESCRIPTION: Description = Description {
         kind: Kind::MPIJob,
         operator: Component::MpiOperator,
-        framework: "kubeflow.org/mpijob",
+        framework: Some("kubeflow.org/mpijob"),
+        queueing: Queueing::Whole,
         outcomes: Some(Outcomes { succeeded: "Succeeded", failed: "Failed", contradicting: &["Running"] }),
         children: &[Kind::Pod, Kind::Job],
         unmodelled: &[],

@@ -56,6 +56,7 @@ const KEYS: &[(&str, &str)] = &[
     ("kueue.x-k8s.io/safe-to-forcefully-delete", "recovery from failed nodes"),
     ("provreq.kueue.x-k8s.io/", PROVISIONING),
     ("alpha.jobset.sigs.k8s.io/exclusive-topology", "exclusive placement"),
+    ("leaderworkerset.sigs.k8s.io/exclusive-topology", "exclusive placement"),
 ];
 
 /// The keys that users set for Kueue or for the model, and the one place where each is read, if there is only one.
@@ -93,7 +94,6 @@ const KINDS: &[(&[&str], &str)] = &[
     (&["MultiKueueConfig", "MultiKueueCluster", "ClusterProfile"], MULTI_KUEUE),
     (&["ProvisioningRequestConfig", "ProvisioningRequest"], PROVISIONING),
     (&["ResourceClaim", "ResourceClaimTemplate", "DeviceClass", "ResourceSlice"], DRA),
-    (&["ResourceQuota"], "a namespace's ResourceQuota"),
     (&["PodGroup", "Workload"], GANG),
     (&["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"], "mutating admission policies"),
     (&["FlowSchema", "PriorityLevelConfiguration"], "API priority and fairness"),
@@ -103,8 +103,7 @@ const KINDS: &[(&[&str], &str)] = &[
 const POLICY_ENGINES: [&str; 3] = ["kyverno.io", "gatekeeper.sh", "kubewarden.io"];
 
 /// Kinds whose controllers would run batch work, besides any whose name ends in `Job`.
-const BATCH_KINDS: [&str; 6] =
-    ["RayCluster", "RayService", "LeaderWorkerSet", "AppWrapper", "SparkApplication", "Workflow"];
+const BATCH_KINDS: [&str; 5] = ["RayCluster", "RayService", "AppWrapper", "SparkApplication", "Workflow"];
 
 fn not_modelled(feature: &str) -> String {
     let limit = if feature == TAS { " for this release of Kueue" } else { "" };
@@ -205,7 +204,7 @@ fn has_field(object: &Other, test: &dyn Fn(&str, &Value) -> bool) -> bool {
     object.spec.kind != "CustomResourceDefinition" && object.spec.fields.iter().any(|(_, it)| mentions(it, test))
 }
 
-/// Whether its controller would create Pods, as a Deployment's does.
+/// Whether its controller would create Pods, as a DaemonSet's does.
 pub fn runs_pods(object: &Other) -> bool {
     has_field(object, &|name, _| name == "containers")
 }

@@ -15,7 +15,7 @@ use crate::{
 
 /// The type and field of each amount that is surely not meant to be left out.
 const AMOUNTS: [(&str, &str); 3] =
-    [("ResourceQuota", "nominalQuota"), ("WorkloadPriorityClass", "value"), ("PriorityClass", "value")];
+    [("KueueResourceQuota", "nominalQuota"), ("WorkloadPriorityClass", "value"), ("PriorityClass", "value")];
 
 /// The types within a PodSpec that bear on quota, admission or a Job's course. The others concern a kubelet.
 const READ_IN_PODS: [&str; 9] = [

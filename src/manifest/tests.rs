@@ -234,7 +234,6 @@ fn what_is_not_modelled_is_named() {
         (JOB.replace("parallelism: 3", "managedBy: kueue.x-k8s.io/multikueue"), "MultiKueue"),
         (JOB.replace("restartPolicy: Never", "resourceClaims: [{name: gpu}]"), "dynamic resource allocation"),
         (object(kueue, "ResourceFlavor", "spec: {topologyName: racks}"), "topology-aware scheduling"),
-        (object("v1", "ResourceQuota", "spec: {}"), "ResourceQuota"),
         (object("ray.io/v1", "RayJob", "metadata: {labels: {kueue.x-k8s.io/queue-name: q}}"), "gets no Workload"),
         (object("kubeflow.org/v1", "MPIJob", "spec: {}"), "MPIJob (kubeflow.org/v1) is not modelled"),
         (object("batch.volcano.sh/v1alpha1", "Job", "spec: {}"), "nothing runs for it"),

@@ -41,12 +41,19 @@ pub struct Cluster<'a> {
     behaviours: Vec<(&'static Behaviour, bool)>,
     pub programs: BTreeMap<Component, Arc<Program>>,
     pub warnings: Vec<Warning>,
+    /// It has a controller from the library, which may create objects of any kind.
+    is_extended: bool,
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(scenario: &'a Scenario, settings: &'a Settings, name: Str) -> Result<Self, InputError> {
+    pub fn new(
+        scenario: &'a Scenario,
+        settings: &'a Settings,
+        name: Str,
+        is_extended: bool,
+    ) -> Result<Self, InputError> {
         let (members, behaviours, programs, warnings) = Default::default();
-        let mut cluster = Self { scenario, settings, name, members, behaviours, programs, warnings };
+        let mut cluster = Self { scenario, settings, name, members, behaviours, programs, warnings, is_extended };
         cluster.list_members()?;
         cluster.list_behaviours()?;
         for (component, member) in cluster.members.clone() {
@@ -207,6 +214,10 @@ impl<'a> Cluster<'a> {
         let release = self.release(component, version, configured, is_overridden)?;
         let served = kinds::optional().filter(|it| self.members.contains_key(&it.operator));
         let mut in_use = Vec::from_iter(served.map(|it| it.kind));
+        let is_needed = |kind: &&Kind| {
+            !kind.is_custom() && (self.scenario.kinds.contains(kind) || self.is_extended && kind.is_on_demand())
+        };
+        in_use.extend(Kind::MODELLED.iter().filter(is_needed));
         in_use.extend(
             (component == Component::Kueue && has_queued_pods(self.scenario, config.as_ref())).then_some(Kind::Pod),
         );

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     api::{
         Condition, Job, Key, Kind, Meta, Namespace, Object, Other, OtherSpec, OwnerReference, QUEUE_NAME, Resource,
-        Stamp, Str, Time, Typed, Workload, digest, text, wire,
+        SET_ASIDE, Stamp, Str, Time, Typed, Workload, digest, text, wire,
     },
     apiserver::{Read, system_priority_classes},
     input::{Warning, Weight},
@@ -44,7 +44,7 @@ fn newest(object: &Object) -> Stamp {
 
 /// Stores the objects, oldest first, with no admission. Call it before any component has started.
 ///
-/// A namespace that the dump leaves out is made up, and so is an owner of an unmodelled kind, without which the
+/// A namespace that the dump leaves out is made up, and so is an owner of an unmodelled or a serving kind, without which the
 /// garbage collector would take its Jobs and Pods.
 pub fn restore(world: &mut World, documents: &[Document]) {
     let now = world.now();
@@ -101,13 +101,43 @@ pub fn stand_in(key: Key, priority: i32) -> Option<Object> {
     wire::decode(object).ok()
 }
 
-/// The namespace of an object, and its owners of unmodelled kinds.
+/// Whether a dump may leave out an owner of this kind. One that runs nothing then stands in for it.
+fn is_implied(kind: Kind) -> bool {
+    matches!(kind, Kind::Other(_)) || kind.is_serving()
+}
+
+/// Sets aside each object of a serving kind that has had children of a kind that the dump lacks, since its controller
+/// would create them again. Most dumps have no ReplicaSets and no ControllerRevisions.
+pub fn set_aside(documents: &mut [Document], warnings: &mut Vec<Warning>) {
+    if !documents.iter().any(|it| it.object.kind().is_serving()) {
+        return;
+    }
+    let kinds = FxHashSet::from_iter(documents.iter().map(|it| it.object.kind()));
+    for Document { object, file, line, .. } in documents.iter_mut().filter(|it| it.object.kind().is_serving()) {
+        let lacking = object.kind().with_descendants().into_iter().find(|kind| !kinds.contains(kind));
+        let has_run = object.as_job().is_some_and(|job| job.reports_active()) || object.kind() == Kind::StatefulSet;
+        let Some(lacking) = lacking.filter(|_| has_run) else { continue };
+        object.meta_mut().annotations.insert(SET_ASIDE, "true");
+        if object.meta().labels.contains(QUEUE_NAME) {
+            let message = format!("{} is left as it is, since the state has no {}", object.key(), lacking.plural());
+            warnings.push(Warning::new(file, Some(*line), message).leaving_gap(object.kind().name()));
+        }
+    }
+}
+
+/// The namespace of an object, and those of its owners that a dump may leave out.
 fn implied(object: &Object) -> impl Iterator<Item = Object> {
     let (meta, namespace) = (object.meta(), object.meta().namespace);
     let home = (!namespace.is_empty()).then(|| self::namespace(namespace));
-    let foreign = meta.owner_references.iter().filter(move |it| matches!(it.key(namespace).kind, Kind::Other(_)));
+    let foreign = meta.owner_references.iter().filter(move |it| is_implied(it.key(namespace).kind));
     home.into_iter().chain(foreign.map(move |owner| {
-        let meta = Meta { name: owner.name, namespace, uid: owner.uid, ..Meta::default() };
+        let mut meta = Meta { name: owner.name, namespace, uid: owner.uid, ..Meta::default() };
+        let empty = json!({"apiVersion": owner.api_version, "kind": owner.kind, "spec": {"replicas": 0}});
+        if let Some(mut set) = wire::decode(empty).ok().filter(|it| it.kind().is_serving()) {
+            meta.annotations.insert(SET_ASIDE, "true");
+            *set.meta_mut() = meta;
+            return set;
+        }
         let spec = OtherSpec { api_version: owner.api_version, kind: owner.kind, ..OtherSpec::default() };
         Other::new(Resource { meta, spec: spec.into(), status: Default::default() }).into()
     }))
@@ -134,8 +164,15 @@ pub fn review(documents: &[Document], warnings: &mut Vec<Warning>) {
                 format!("{} is of a {kind}, which is not modelled: nothing starts, stops or ends it", object.key());
             warnings.push(Warning::new(file, Some(*line), message).leaving_gap(kind.as_str()));
         }
+        let is_missing = |key: &Key| key.kind.is_serving() && !uids.contains_key(key);
+        if let Some(owner) = meta.controller_key().filter(|it| is_missing(it) && meta.labels.contains(QUEUE_NAME))
+            && said.insert((object.kind(), owner.kind.name()))
+        {
+            let message = format!("{} is of {owner}, which is not in the state, so nothing replaces it", object.key());
+            warnings.push(Warning::new(file, Some(*line), message));
+        }
         let mut keys = meta.owner_references.iter().map(|owner| owner.key(meta.namespace));
-        let is_orphan = keys.any(|key| !matches!(key.kind, Kind::Other(_)) && !uids.contains_key(&key));
+        let is_orphan = keys.any(|key| !is_implied(key.kind) && !uids.contains_key(&key));
         let is_running = object.to::<Job>().is_some_and(|job| job.status.active > 0);
         let gaps = [
             (meta.uid.is_empty(), "has no UID, so it is not from a cluster and gets no defaults; Apply it instead"),

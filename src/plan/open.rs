@@ -1,12 +1,17 @@
 //! Loads a scenario with the manifests that it names.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
 
 use super::{
     dump,
-    script::{Compiler, Line},
+    script::{self, Compiler, Line},
 };
 use crate::{
+    api::Kind,
     controllers::{
         kubelet::{self, Lifecycle},
         policy,
@@ -33,6 +38,8 @@ pub struct Scenario {
     pub rules: Vec<UserInvariant>,
     pub has_policies: bool,
     pub has_topologies: bool,
+    /// The kinds in use among those that are [on demand](Kind::is_on_demand).
+    pub kinds: BTreeSet<Kind>,
     /// Those about `state`. Each step has its own.
     pub warnings: Vec<Warning>,
     /// It was saved in a witness, which nobody edits and which must go on opening, so its mistakes are only gaps.
@@ -56,10 +63,13 @@ impl Scenario {
     }
 
     /// A scenario that names no file, and starts from these objects. Nobody typed them, so they have no mistakes.
-    pub fn of_state(source: Source, state: Vec<Document>) -> Result<Arc<Self>, InputError> {
+    /// `later` are the objects that may be submitted to it.
+    pub fn of_state(source: Source, mut state: Vec<Document>, later: &[Document]) -> Result<Arc<Self>, InputError> {
         let has_policies = state.iter().any(|document| policy::concerns(&document.object));
         let scenario = Self::compile(source, &Files::Held(BTreeMap::new()))?;
-        Ok(Arc::new(Self { state, has_policies, is_in_witness: true, ..scenario }))
+        dump::set_aside(&mut state, &mut Vec::new());
+        let kinds = state.iter().chain(later).flat_map(|document| script::on_demand(&document.object)).collect();
+        Ok(Arc::new(Self { state, has_policies, kinds, is_in_witness: true, ..scenario }))
     }
 
     fn compile(source: Source, files: &Files) -> Result<Self, InputError> {
@@ -76,9 +86,10 @@ impl Scenario {
             let at = source.text.find(&format!("{name:?}")).unwrap_or_default();
             state.extend(compiler.documents(name, &source.text[at..])?);
         }
+        dump::set_aside(&mut state, &mut compiler.warnings);
         dump::review(&state, &mut compiler.warnings);
         let lines = compiler.lines(&file.steps, &source.steps())?;
-        let Compiler { read: files, warnings, has_policies, has_topologies, .. } = compiler;
+        let Compiler { read: files, warnings, has_policies, has_topologies, kinds, .. } = compiler;
         let rules =
             file.invariants.iter().map(|rule| UserInvariant::compile(rule, &source)).collect::<Result<_, _>>()?;
         let time = |text: &Option<String>, default| match text {
@@ -102,6 +113,7 @@ impl Scenario {
             rules,
             has_policies,
             has_topologies,
+            kinds,
             warnings,
             is_in_witness: false,
             as_written: None,

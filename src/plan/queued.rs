@@ -19,7 +19,7 @@ pub fn queues_its_pods(object: &Object) -> bool {
 
 fn labels_a_pod(op: &Op) -> bool {
     let Op::Ask(Ask::Change(target, _, body), _) = op else { return false };
-    target.kind() == Kind::Pod
+    (target.kind() == Kind::Pod || target.kind().is_serving())
         && match body {
             Body::MergePatch(patch) => patch["metadata"]["labels"][QUEUE_NAME].is_string(),
             Body::JsonPatch(patch) => patch.to_string().contains("queue-name"),
@@ -36,6 +36,7 @@ pub fn has_queued_pods(scenario: &Scenario, config: Option<&Value>) -> bool {
         || objects().any(|it| it.kind() == Kind::LocalQueue && it.meta().name == "default");
     let is_queued = |object: &Object| match object {
         Object::Pod(pod) => pod.meta.labels.contains(QUEUE_NAME) || needs_no_label && pod.meta.controller().is_none(),
+        set if set.kind().is_serving() && (needs_no_label || set.meta().labels.contains(QUEUE_NAME)) => true,
         job => queues_its_pods(job),
     };
     objects().any(is_queued) || lines.iter().any(|line| labels_a_pod(&line.op))

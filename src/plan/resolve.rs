@@ -73,8 +73,9 @@ impl Plan {
     ) -> Result<Arc<Self>, InputError> {
         let scenario = &scenario.edited(settings)?;
         let names = [""].into_iter().chain(scenario.file.workers.keys().map(String::as_str));
-        let mut clusters: Vec<_> =
-            names.map(|it| Cluster::new(scenario, settings, it.into())).collect::<Result<_, _>>()?;
+        let mut clusters: Vec<_> = names
+            .map(|it| Cluster::new(scenario, settings, it.into(), extensions.program.is_some()))
+            .collect::<Result<_, _>>()?;
         let (cluster, programs) = (&clusters[0], |it: &Cluster| it.programs.values().cloned().collect());
         let mut plan = Self {
             scenario: scenario.clone(),

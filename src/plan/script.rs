@@ -1,6 +1,12 @@
 //! Steps, checked and ready to run: manifests read, patches parsed, names resolved.
 
-use std::{borrow::Cow, collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{
     field::FieldTest,
@@ -85,6 +91,12 @@ impl Op {
     }
 }
 
+/// The kinds that are [on demand](Kind::is_on_demand) and that an object needs.
+pub fn on_demand(object: &Object) -> Vec<Kind> {
+    let kind = Some(object.kind()).filter(|kind| kind.is_on_demand());
+    kind.into_iter().flat_map(Kind::with_descendants).filter(|kind| kind.is_on_demand()).collect()
+}
+
 /// These steps and all that are inside them.
 pub fn nested(lines: &[Line]) -> Vec<&Line> {
     let with_inner = |line| match line {
@@ -113,6 +125,7 @@ pub struct Compiler<'a> {
     pub has_state: bool,
     pub has_policies: bool,
     pub has_topologies: bool,
+    pub kinds: BTreeSet<Kind>,
     pub workers: Vec<Str>,
     /// That of the `In` step being read.
     cluster: Str,
@@ -135,7 +148,7 @@ pub fn check(Document { object, file, line, .. }: &Document) -> Result<bool, Inp
 impl<'a> Compiler<'a> {
     pub fn new(source: &'a Source, files: &'a Files) -> Self {
         let (read, warnings, made, has_state, has_policies, has_topologies, applied, holds) = Default::default();
-        let (workers, cluster) = Default::default();
+        let (workers, cluster, kinds) = Default::default();
         let redactor = Redactor::sparing(&source.text);
         Self {
             source,
@@ -148,6 +161,7 @@ impl<'a> Compiler<'a> {
             has_topologies,
             workers,
             cluster,
+            kinds,
             applied,
             holds,
             redactor,
@@ -247,6 +261,7 @@ impl<'a> Compiler<'a> {
         for document in &documents {
             self.has_policies |= check(document)?;
             self.has_topologies |= document.object.kind() == Kind::Topology;
+            self.kinds.extend(on_demand(&document.object));
         }
         self.made.note(&documents);
         Ok(documents)

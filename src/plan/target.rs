@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use crate::{
     api::{COMPLETION_INDEX, Key, Kind, Object, Phase, Pod, Stamp, Str, Typed},
     apiserver::{Index, Read, Store},
-    events::{Action, Place, Qualified, Role, What},
+    events::{Action, Place, Qualified, Role, What, pods_below},
     input::suggestion,
     releases::Component,
 };
@@ -99,8 +99,9 @@ impl Target {
     pub fn pods(self, store: &Store) -> Vec<&Pod> {
         let Some(owner) = self.owner(store) else { return Vec::new() };
         let mut pods = Vec::from_iter(store.find(owner).and_then(Pod::cast));
-        let jobs = store.indexed(Kind::Job, Index::Owner(owner)).map(Typed::key);
-        pods.extend(jobs.chain([owner]).flat_map(|owner| store.select::<Pod>(Index::Owner(owner))));
+        if owner.kind != Kind::Pod {
+            pods.extend(pods_below(store, owner));
+        }
         if owner.kind == Kind::Workload {
             pods.extend(store.select::<Pod>(Index::PodGroup(owner.namespace, owner.name)));
         }

@@ -20,15 +20,17 @@ pub enum Component {
     Kubelet,
     /// Controllers and webhooks added through the library.
     Custom,
+    /// The LeaderWorkerSet operator. Saved schedules follow from the order, so a new component comes last.
+    Lws,
 }
 
 const KUBERNETES_MINORS: std::ops::RangeInclusive<u16> = 25..=37;
 
 impl Component {
-    pub const COUNT: usize = Self::Custom as usize + 1;
+    pub const COUNT: usize = Self::Lws as usize + 1;
     /// The components that a scenario lists, each at a release.
-    pub const VERSIONED: [Self; 5] =
-        [Self::ApiServer, Self::ControllerManager, Self::Kueue, Self::JobSet, Self::MpiOperator];
+    pub const VERSIONED: [Self; 6] =
+        [Self::ApiServer, Self::ControllerManager, Self::Kueue, Self::JobSet, Self::MpiOperator, Self::Lws];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -38,6 +40,7 @@ impl Component {
             Self::JobSet => "jobset",
             Self::Kueue => "kueue",
             Self::MpiOperator => "mpi-operator",
+            Self::Lws => "lws",
             Self::Kubelet => "kubelet",
             Self::Custom => "custom",
         }
@@ -49,6 +52,7 @@ impl Component {
             Self::Kueue => (8, &[4, 5, 6, 9, 10, 10, 8, 8, 9, 8, 11, 7, 0]),
             Self::JobSet => (2, &[3, 2, 0, 2, 0, 3, 2, 1, 1, 1, 0, 0]),
             Self::MpiOperator => (4, &[0, 0, 0, 0, 2]),
+            Self::Lws => (9, &[0]),
             _ => (0, &[]),
         }
     }

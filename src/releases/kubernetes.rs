@@ -1,5 +1,14 @@
 //! Kubernetes: the API server's and the controller manager's behaviours, and the gates they share.
 
+use super::{Release, release::covers};
+
+impl Release {
+    /// Whether this controller manager replaces and numbers a StatefulSet's Pods as the model does.
+    pub fn has_modelled_stateful_sets(&self) -> bool {
+        covers("1.31..", self.version)
+    }
+}
+
 behaviours! {
     /// Behaviours of kube-apiserver.
     enum Api in table 0 for ApiServer {
@@ -45,6 +54,9 @@ behaviours! {
             "FailIndex is an unsupported action of a podFailurePolicy, and not one that a gate drops.",
         SuccessCriteriaChecked(not "job-success-criteria-unchecked", "..1.30", "", "")
             "Status validation has no rules for SuccessCriteriaMet.",
+
+        QuotaFollowsScopeChange(not "quota-ignores-scope-change", "..1.33", "kubernetes#130060", "")
+            "An update that gives a Pod a deadline is not checked against the ResourceQuotas whose scope it then enters.",
     }
 }
 
@@ -100,6 +112,11 @@ behaviours! {
             "A failed finalizer removal among the Pods of a finished or deleted Job is not retried.",
         CollectorChecksVersion(not "collector-ignores-version", "..1.34", "kubernetes#132632", "")
             "The garbage collector's delete has no resourceVersion precondition, so it races with a change of owners.",
+
+        QuotaRecountsOnScopeChange(not "quota-recount-misses-scope-change", "..1.33", "kubernetes#130060", "")
+            "A Pod that gets a deadline stays charged to the ResourceQuotas whose scope it has left, until their next resync.",
+        QuotaWritesOffStuckPods(not "quota-counts-stuck-pods", "..1.8", "kubernetes#46542", "")
+            "A deleted Pod that never stops is charged to its ResourceQuotas for ever, and not only for its grace period.",
     }
 }
 

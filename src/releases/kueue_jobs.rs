@@ -1,5 +1,14 @@
 //! Behaviours of Kueue's job reconcilers and of its job and Pod webhooks.
 
+use super::{Release, release::covers};
+
+impl Release {
+    /// Whether all that sets this release's integrations of the serving kinds apart has a row here, or a feature gate.
+    pub fn has_modelled_serving(&self) -> bool {
+        covers("0.19.2..", self.version)
+    }
+}
+
 behaviours! {
     /// Behaviours of Kueue's job reconcilers and of its job and Pod webhooks.
     enum KueueJobs in table 4 for Kueue {
@@ -200,5 +209,25 @@ behaviours! {
             "A stop sends no delete for a Pod that its status write did not find.",
         RestoreNeedsSameRoles("restore-needs-same-roles", "0.17.8..0.18, 0.18.4..", "kueue#13104", "")
             "A stop restores nothing in an MPIJob that has gained or lost a role since its Workload was made.",
+
+        // Deployments, StatefulSets and LeaderWorkerSets.
+        PodIntegrationImplied("pod-integration-implied", "0.15..", "kueue#6736", "")
+            "Listing the integration of a serving kind turns on the one for Pods, but only for that kind's Pods.",
+        ResumedStatefulSetResized(not "statefulset-keeps-old-count", "..0.18.8, 0.19.0..0.19.4", "kueue#15279", "serving/statefulset-scales-0.19.2")
+            "A StatefulSet that is scaled to zero and then to another size gets back a Workload of its old size.",
+        EmptyGroupKeepsWorkload(not "empty-group-keeps-quota", "..0.18.10, 0.19.0..0.19.6", "kueue#14578", "")
+            "A group with no Pods is taken for gone although its owner lives, so its Workload keeps its quota when evicted.",
+        OnlyGatedPodsRelabelled(not "statefulset-relabels-ungated-pods", "..0.18.11, 0.19.0..0.19.7", "kueue#16270", "")
+            "A StatefulSet's new queue name is written to its ungated Pods too, which Kueue's own webhook refuses.",
+        RolloutAwaitsAdmission(not "rollout-ungates-old-pods", "..0.18.11, 0.19.0..0.19.7", "kueue#16329", "")
+            "During a rolling update, Pods of the old revision are ungated whether or not their Workload is admitted.",
+        PercentSurgeRead(not "percent-surge-read-as-zero", "..0.18.11, 0.19.0..0.19.7", "kueue#14405", "")
+            "A LeaderWorkerSet's `maxSurge` in percent is read as none, so its surge groups get no Workloads.",
+        StatefulSetTopologyValidated("statefulset-topology-validated", "0.18.10..0.19, 0.19.6..", "kueue#15857, kueue#16039", "")
+            "The StatefulSet webhook checks the topology annotations of the template.",
+        ParentRemovesBothGates("parent-removes-both-gates", "0.20..", "kueue#13316", "")
+            "A StatefulSet's or LeaderWorkerSet's reconciler that ungates a Pod removes its topology gate in the same patch.",
+        StatefulSetLabelsOwnPods("statefulset-labels-own-pods", "0.20..", "", "")
+            "The StatefulSet reconciler puts Pods into their group, a second later, and ungates those of a deleted set.",
     }
 }

@@ -60,6 +60,12 @@ routine_writes! {
     // The controller manager patches only to remove a finalizer or an owner reference, or to adopt a Pod.
     ControllerManager "patch", Always, "..";
     ControllerManager "delete", Over, "..";
+    // After a conflict the same status is written to a newer copy, which may have it already.
+    ControllerManager "update status" ReplicaSet, Always, "..";
+    ControllerManager "update status" StatefulSet, Always, "..";
+    // The leaders' StatefulSet is applied on every reconcile.
+    Lws "patch" StatefulSet, Always, "..";
+    Lws "delete" Pod, Over, "..";
     // Cleaning up after the finish ends with a write of the status.
     MpiOperator "update status" MPIJob, Over, "..";
 }

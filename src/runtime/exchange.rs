@@ -103,7 +103,7 @@ impl World {
         if chain.stalled.get() && !has_waited {
             return Err(Stalled);
         }
-        let (webhook_calls, rewrites) = (chain.calls.get(), chain.rewrites.take());
+        let (webhook_calls, rewrites, charged) = (chain.calls.get(), chain.rewrites.take(), chain.charged.take());
         let (key, outcome) = match &decision {
             Ok(Decision::Keep(_)) if request.is_write() => (request.key, Effect::Empty),
             Ok(Decision::Keep(_)) => (request.key, Effect::Read),
@@ -136,6 +136,11 @@ impl World {
                 workings: Some(Workings { task, rewrites, webhook_calls, throttled, stale }),
             })),
         );
+        for quota in charged.into_iter().map(Object::from) {
+            let before = self.store_at(site).find(quota.key()).cloned();
+            let after = self.commit(site, Decision::Store(quota));
+            self.report(site, Fact::Exchange(Box::new(Exchange::charging(before, after))));
+        }
         Ok(if reply_lost { Err(injected()) } else { reply })
     }
 

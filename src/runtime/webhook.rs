@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use super::{Site, View, World};
 use crate::{
-    api::{Kind, Object, OfKind, Str, Typed},
+    api::{Kind, Object, OfKind, ResourceQuota, Str, Typed},
     apiserver::{Admission, Attempt, Error, Part, Reason, Review, Stage},
     events::State,
     releases::{Component, Release},
@@ -121,11 +121,13 @@ pub struct Chain<'a> {
     /// A webhook of a paused process was called, so the real request would have waited.
     pub stalled: Cell<bool>,
     pub rewrites: RefCell<Vec<(Str, Object, Object)>>,
+    pub charged: RefCell<Vec<ResourceQuota>>,
 }
 
 impl<'a> Chain<'a> {
     pub fn new(world: &'a World, site: Site, is_down: bool) -> Self {
-        Self { world, site, is_down, calls: Cell::new(0), stalled: Cell::new(false), rewrites: RefCell::default() }
+        let (calls, stalled, rewrites, charged) = Default::default();
+        Self { world, site, is_down, calls, stalled, rewrites, charged }
     }
 
     /// A rule that returns [`Reason::WebhookDown`] has crashed its connection, as a Go panic with no recovery does.
@@ -151,6 +153,10 @@ impl Admission for Chain<'_> {
     fn check_policies(&self, attempt: &Attempt) -> Result<(), Error> {
         let mut plugins = self.world.components(self.site).filter_map(|process| process.program.0.policies);
         plugins.try_for_each(|plugin| plugin(self.world, self.site, attempt))
+    }
+
+    fn charge(&self, quota: ResourceQuota) {
+        self.charged.borrow_mut().push(quota);
     }
 
     fn run(&self, stage: Stage, review: &mut Review) -> Result<(), Error> {

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::stand_ins;
 use crate::{
     api::{
-        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, Condition, Key, Kind, LimitRange, LocalQueue, Namespace,
-        Object, Pod, QUEUE_NAME, Quantity, ResourceFlavor, ResourceQuota, Str, Typed, Workload,
+        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, Condition, Key, Kind, KueueResourceQuota, LimitRange,
+        LocalQueue, Namespace, Object, Pod, QUEUE_NAME, Quantity, ResourceFlavor, Str, Typed, Workload,
     },
     apiserver::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Read, Request},
     events::Cluster,
@@ -206,7 +206,7 @@ impl Proposer<'_> {
         self.on_queue(queue, format!("clusterqueue/{queue} covers {resource}"), move |queue| {
             let Some(group) = queue.spec.resource_groups.first_mut() else { return };
             group.covered_resources.push(resource);
-            let quota = ResourceQuota { name: resource, ..ResourceQuota::default() };
+            let quota = KueueResourceQuota { name: resource, ..KueueResourceQuota::default() };
             group.flavors.iter_mut().for_each(|flavor| flavor.resources.push(quota.clone()));
         })
     }

@@ -59,7 +59,7 @@ impl Dump {
         state.sort_by_key(|it| (it.object.key(), Reverse(it.object.meta().resource_version)));
         state.dedup_by_key(|it| it.object.key());
         let kinds = BTreeSet::from_iter(state.iter().map(|it| it.object.kind()));
-        if kinds.iter().all(|kind| matches!(kind, Kind::Other(_))) {
+        if kinds.iter().all(|kind| matches!(kind, Kind::Other(_)) || kind.is_on_demand()) {
             return Err(InputError::new(&files[0].path, None, "there is no job, Pod, Workload or queue in it"));
         }
         review(&mut state, &mut warnings);
@@ -91,8 +91,10 @@ impl Dump {
         let unseen = (!holders.is_empty()).then(|| "some Workloads that hold quota are not in the dump".to_owned());
         add(&mut state, holders);
         let owners = detach(&mut state, &kinds);
-        let plan =
-            Plan::new(&Scenario::of_state(Source::new(&files[0].path, &stack.scenario("dump")), state)?, settings)?;
+        let plan = Plan::new(
+            &Scenario::of_state(Source::new(&files[0].path, &stack.scenario("dump")), state, &submitted)?,
+            settings,
+        )?;
 
         let gaps =
             warnings.iter().chain(&plan.warnings).filter(|it| it.weight.name().is_some_and(|it| it != "Configuration"));
@@ -111,6 +113,7 @@ fn review(state: &mut Vec<Document>, warnings: &mut Vec<Warning>) {
     warnings.extend(unread.map(|it| gap(&it, "is left out, since the model cannot read it")));
     let written = state
         .iter()
+        .filter(|it| !it.object.kind().is_serving() || it.object.meta().labels.contains(crate::api::QUEUE_NAME))
         .find(|it| !redact::is_exported(it) && (it.object.kind().is_work() || it.object.kind().is_custom()));
     warnings.extend(
         written.map(|it| gap(it, "has no UID, so it is not from a cluster and gets no defaults; try --submit")),

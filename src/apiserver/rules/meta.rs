@@ -31,7 +31,7 @@ fn validate_name(kind: Kind, meta: &Meta, errors: &mut FieldErrors) {
         return errors.required("metadata.name", "name or generateName is required");
     }
     let rule = match kind {
-        Kind::Namespace => syntax::dns_label,
+        Kind::Namespace | Kind::StatefulSet => syntax::dns_label,
         // Some kinds, such as roles, take almost any name.
         Kind::Other(_) => return,
         _ => syntax::dns_subdomain,

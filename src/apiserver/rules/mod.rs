@@ -1,5 +1,6 @@
 //! What the API server itself knows about each built-in kind: defaults, admission plugins, strategy and validation.
 
+mod apps;
 mod classes;
 mod indexes;
 mod job;
@@ -13,13 +14,14 @@ mod node;
 mod pod;
 mod pod_defaults;
 mod pod_spec;
-mod resources;
+mod resource_quota;
+pub(super) mod resources;
 pub mod syntax;
 mod value;
 
-pub use self::{classes::system_priority_classes, resources::pod_totals};
+pub use self::{apps::validate_int_or_percent, classes::system_priority_classes, resources::pod_totals, value::Json};
 use super::{Error, FieldErrors, Part, Read, Review, Server};
-use crate::api::{Key, Kind, Object, Typed};
+use crate::api::{Deployment, Key, Kind, Object, ReplicaSet, ResourceQuota, StatefulSet, Typed};
 
 /// The most text that a ConfigMap may hold.
 pub const LARGEST_CONFIG_MAP: usize = 1 << 20;
@@ -39,6 +41,9 @@ pub fn default(server: &Server, object: &mut Object) {
         Object::PriorityClass(class) => classes::default_priority_class(class),
         Object::LimitRange(range) => limit_range::default(range),
         Object::Node(node) => node::default(node),
+        Object::Deployment(it) => apps::default(&mut it.spec, apps::default_deployment),
+        Object::ReplicaSet(it) => apps::default(&mut it.spec, apps::default_replica_set),
+        Object::StatefulSet(it) => apps::default(&mut it.spec, apps::default_stateful_set),
         _ => {}
     }
 }
@@ -71,6 +76,10 @@ pub fn prepare(server: &Server, review: &mut Review) {
             namespace.meta.labels.insert("kubernetes.io/metadata.name", name);
         }
         (old, Object::Job(job), Part::Main) => job::prepare(server.release, old.and_then(Typed::cast), job),
+        // A Deployment's annotations are copied to its ReplicaSet, so they count as part of its spec.
+        (Some(Object::Deployment(old)), Object::Deployment(new), Part::Main) => {
+            new.meta.generation += i64::from(old.spec == new.spec && old.meta.annotations != new.meta.annotations);
+        }
         (old, Object::Pod(pod), part) => pod::prepare(server, part, old.and_then(Typed::cast), pod),
         _ => {}
     }
@@ -94,6 +103,18 @@ pub fn validate(server: &Server, review: &Review, errors: &mut FieldErrors) {
             if data.filter_map(|(_, text)| text.as_str()).map(str::len).sum::<usize>() > LARGEST_CONFIG_MAP {
                 value::too_long("[]", LARGEST_CONFIG_MAP, errors);
             }
+        }
+        (Object::Deployment(it), _, Part::Main) => {
+            apps::validate_deployment(old.and_then(Deployment::cast).map(|old| &*old.spec), &it.spec, errors);
+        }
+        (Object::ReplicaSet(it), _, Part::Main) => {
+            apps::validate_replica_set(old.and_then(ReplicaSet::cast).map(|old| &*old.spec), &it.spec, errors);
+        }
+        (Object::StatefulSet(it), _, Part::Main) => {
+            apps::validate_stateful_set(old.and_then(StatefulSet::cast).map(|old| &*old.spec), &it.spec, errors);
+        }
+        (Object::ResourceQuota(it), _, Part::Main) => {
+            resource_quota::validate(old.and_then(ResourceQuota::cast).map(|old| &*old.spec), &it.spec, errors);
         }
         (Object::Node(node), _, _) => node::validate(node, errors),
         (Object::PriorityClass(class), _, _) => {

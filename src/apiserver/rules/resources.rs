@@ -8,7 +8,7 @@ use crate::{
     apiserver::FieldErrors,
 };
 
-fn is_extended(name: &str) -> bool {
+pub fn is_extended(name: &str) -> bool {
     name.contains('/') && !name.contains("kubernetes.io/")
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::{Client, parse};
-use crate::{manifest, releases::Component};
+use crate::{api::LWS_NAME, manifest, releases::Component};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -21,6 +21,8 @@ const AS_RECONSIM: &str = "fieldManager=reconsim&force=true&fieldValidation=Igno
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkout {
     component: Component,
+    /// The API group of its own kinds.
+    group: String,
     components: PathBuf,
 }
 
@@ -67,16 +69,16 @@ async fn apply(client: &Client, path: &str, manifest: String) -> Result<hyper::b
 
 impl Checkout {
     pub fn open(component: Component, root: &Path) -> Result<Self, String> {
-        let checkout = Self { component, components: root.join("config/components") };
-        let is_own =
-            |file: &PathBuf| file.file_name().is_some_and(|it| it.to_string_lossy().starts_with(component.name()));
+        let (name, folder) = match component {
+            Component::Lws => ("leaderworkerset", "config"),
+            _ => (component.name(), "config/components"),
+        };
+        let checkout = Self { component, group: format!("{name}.x-k8s.io"), components: root.join(folder) };
+        let is_own = |file: &PathBuf| file.file_name().is_some_and(|it| it.to_string_lossy().starts_with(name));
         if checkout.crd_files().iter().any(is_own) {
             return Ok(checkout);
         }
-        Err(format!(
-            "{} is not a checkout of {component}: its CRDs are not in config/components/crd/bases",
-            root.display()
-        ))
+        Err(format!("{} is not a checkout of {component}: its CRDs are not in {folder}/crd/bases", root.display()))
     }
 
     /// The `Configuration` that its manifests deploy.
@@ -132,12 +134,16 @@ impl Checkout {
     ) -> Result<(), String> {
         let is_wanted = |webhook: &Value| {
             let (group, resource) = (&webhook["rules"][0]["apiGroups"][0], &webhook["rules"][0]["resources"][0]);
-            *group == format!("{}.x-k8s.io", self.component) || others.iter().any(|other| resource == other)
+            *group == self.group || others.iter().any(|other| resource == other)
         };
         for mut configuration in documents(&self.components.join("webhook/manifests.yaml"))? {
             let all = configuration["webhooks"].as_array().cloned().unwrap_or_default();
             let redirect = |mut webhook: Value| {
                 webhook["clientConfig"] = hook(&webhook);
+                // Its kustomization adds this.
+                if self.component == Component::Lws && webhook["rules"][0]["resources"][0] == "pods" {
+                    webhook["objectSelector"] = json!({"matchExpressions": [{"key": LWS_NAME, "operator": "Exists"}]});
+                }
                 webhook
             };
             configuration["webhooks"] = all.into_iter().filter(is_wanted).map(redirect).collect();

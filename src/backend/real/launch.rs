@@ -18,12 +18,16 @@ const ETCD_PEER: &str = "unix://etcd-peer:0";
 const CERTIFICATE: [&str; 2] = ["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"];
 
 /// The settings of the controller manager that a scenario can give, in lower case, with their flags.
-const MANAGER_FLAGS: [(&str, &str); 5] = [
+const MANAGER_FLAGS: [(&str, &str); 9] = [
     ("clientconnection.qps", "kube-api-qps"),
     ("clientconnection.burst", "kube-api-burst"),
     ("jobcontroller.concurrentjobsyncs", "concurrent-job-syncs"),
     ("garbagecollectorcontroller.concurrentgcsyncs", "concurrent-gc-syncs"),
     ("ttlafterfinishedcontroller.concurrentttlsyncs", "concurrent-ttl-after-finished-syncs"),
+    ("deploymentcontroller.concurrentdeploymentsyncs", "concurrent-deployment-syncs"),
+    ("replicasetcontroller.concurrentrssyncs", "concurrent-replicaset-syncs"),
+    ("statefulsetcontroller.concurrentstatefulsetsyncs", "concurrent-statefulset-syncs"),
+    ("resourcequotacontroller.concurrentresourcequotasyncs", "concurrent-resource-quota-syncs"),
 ];
 
 /// Kubernetes' programs serve everything on the first.
@@ -95,10 +99,13 @@ pub fn api_server(member: &Member, ports: &Ports, audit_log: Option<&Path>) -> V
 }
 
 pub fn controller_manager(member: &Member, ports: &Ports) -> Vec<String> {
+    let on_demand = ["deployment", "replicaset", "statefulset", "resourcequota"];
+    let needed = on_demand.into_iter().filter(|name| member.controllers.contains(name));
+    let controllers = Vec::from_iter(["job", "garbagecollector", "ttl-after-finished"].into_iter().chain(needed));
     let own = [
         "--kubeconfig=controller-manager.kubeconfig",
         "--leader-elect=false",
-        "--controllers=job,garbagecollector,ttl-after-finished",
+        &format!("--controllers={}", controllers.join(",")),
         "--authorization-always-allow-paths=/metrics",
         "--kube-api-content-type=application/json",
     ];
@@ -155,7 +162,12 @@ pub fn operator(
     });
     json_patch::merge(&mut configuration, &confinement);
     let frameworks = configuration["integrations"]["frameworks"].as_array().into_iter().flatten();
-    let resources = frameworks.filter_map(|it| Some(format!("{}s", it.as_str()?.rsplit('/').next()?))).collect();
+    let mut resources =
+        Vec::from_iter(frameworks.filter_map(|it| Some(format!("{}s", it.as_str()?.rsplit('/').next()?))));
+    // The integration of a serving kind brings the one for Pods with it, and lws has webhooks for its own Pods.
+    if member.controllers.contains(&"pod") && !resources.iter().any(|it| it == "pods") {
+        resources.push("pods".into());
+    }
     let files = [format!("--config={name}.yaml"), format!("--kubeconfig={name}.kubeconfig")];
     // Releases that serve their metrics without TLS do so on this port.
     let metrics_scheme = if shipped["metrics"]["bindAddress"] == ":8080" { "http" } else { "https" };
@@ -175,7 +187,14 @@ mod tests {
     fn a_scenario_configures_kueue_but_cannot_take_it_off_loopback() {
         let config = json!({"health": {"healthProbeBindAddress": ":80"}, "pprofBindAddress": ":81", "clientConnection": {"qps": 5}});
         let gates = [("VisibilityOnDemand".to_owned(), true)].into();
-        let member = Member { component: Component::Kueue, binary: "kueue".into(), checkout: None, gates, config };
+        let member = Member {
+            component: Component::Kueue,
+            binary: "kueue".into(),
+            checkout: None,
+            gates,
+            config,
+            controllers: Vec::new(),
+        };
         let (shipped, ports) = (json!({"clientConnection": {"qps": 300, "burst": 500}}), Ports::free().unwrap());
         let Operator { arguments, configuration, resources, .. } = operator(&member, &shipped, &ports, &[], "");
         assert_eq!(configuration["clientConnection"], json!({"qps": 5, "burst": 500}));

@@ -2,19 +2,22 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{checkout::Checkout, programs::Programs};
 use crate::{
     api::{Kind, KueueConfig, Typed},
     input::InputError,
-    kinds, manifest,
+    kinds::{self, Description},
+    manifest,
     plan::{
         Plan,
         script::{Ask, Op},
     },
     play,
-    releases::{Component, Release},
+    releases::Component,
+    runtime::Program,
     scenario::settings,
 };
 
@@ -41,6 +44,8 @@ pub struct Member {
     pub gates: BTreeMap<String, bool>,
     /// The scenario's `config`, or null.
     pub config: Value,
+    /// The names of the controllers that the model runs in it.
+    pub controllers: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug)]
@@ -60,11 +65,11 @@ fn queues_pods(plan: &Plan) -> bool {
 
 impl Member {
     /// `upgrade` is the version as an `Upgrade` step writes it.
-    fn new(plan: &Plan, release: &Release, upgrade: Option<&String>, programs: &Programs) -> Result<Self, String> {
-        let component = release.component;
+    fn new(plan: &Plan, model: &Program, upgrade: Option<&String>, programs: &Programs) -> Result<Self, String> {
+        let (release, component) = (&model.release, model.release.component);
         let build = (component, upgrade.cloned());
         let binary = programs.binary(&build)?;
-        let is_operator = matches!(component, Component::Kueue | Component::JobSet);
+        let is_operator = matches!(component, Component::Kueue | Component::JobSet | Component::Lws);
         let checkout = is_operator.then(|| Checkout::open(component, &programs.checkout(&build)?)).transpose()?;
         let written = plan.scenario.file.cluster.get(component.name()).cloned().unwrap_or_default();
         let config = manifest::read_value(&written.config.unwrap_or_default(), &plan.scenario.source.path, 1);
@@ -83,9 +88,13 @@ impl Member {
         });
         if component == Component::Kueue && config["integrations"]["frameworks"].is_null() && queues_pods(plan) {
             let components = plan.programs.iter().map(|program| program.release.component);
-            config["integrations"]["frameworks"] = kinds::frameworks(components).into();
+            let is_queued =
+                |it: &&Description| it.kind.is_serving() && model.config::<KueueConfig>().integrates(it.kind);
+            let serving = kinds::ALL.iter().filter(is_queued).filter_map(|it| it.framework);
+            config["integrations"]["frameworks"] =
+                kinds::frameworks(components).into_iter().chain(serving).unique().collect();
         }
-        Ok(Self { component, binary, checkout, gates, config })
+        Ok(Self { component, binary, checkout, gates, config, controllers: model.controller_names().collect() })
     }
 }
 
@@ -99,15 +108,14 @@ impl Layout {
             members: BTreeMap::new(),
             upgrades: BTreeMap::new(),
         };
-        let releases = plan.programs.iter().map(|program| &program.release);
-        for release in releases.filter(|release| Component::VERSIONED.contains(&release.component)) {
-            layout.members.insert(release.component, Member::new(plan, release, None, programs).map_err(failure)?);
+        for model in plan.programs.iter().filter(|it| Component::VERSIONED.contains(&it.release.component)) {
+            layout.members.insert(model.release.component, Member::new(plan, model, None, programs).map_err(failure)?);
         }
         for (index, program) in &plan.upgrades {
             let (line, release) = (&plan.lines[*index], &program.release);
             let Op::Upgrade(component, version) = &line.op else { continue };
             let member =
-                Member::new(plan, release, Some(version), programs).map_err(|why| plan.error(line.number, why))?;
+                Member::new(plan, program, Some(version), programs).map_err(|why| plan.error(line.number, why))?;
             layout.upgrades.insert((*component, release.version.to_string()), member);
         }
         Ok(layout)

@@ -48,6 +48,7 @@ fn flag_name((component, version): &Build) -> String {
 fn repository(component: Component) -> &'static str {
     match component {
         Component::JobSet => "https://github.com/kubernetes-sigs/jobset",
+        Component::Lws => "https://github.com/kubernetes-sigs/lws",
         _ => "https://github.com/kubernetes-sigs/kueue",
     }
 }

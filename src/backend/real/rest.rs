@@ -79,7 +79,8 @@ impl Rest {
         }
         let streak = self.streaks.remove(&sender).filter(|streak| now < streak.retried_by);
         let (first, count) = streak.map_or((now, 0), |streak| (streak.first, streak.count));
-        let is_manager = exchange.actor.component == Component::ControllerManager;
+        let is_manager = exchange.actor.component == Component::ControllerManager
+            && !["deployment", "replicaset", "statefulset"].contains(&exchange.actor.controller);
         let base = if is_manager { self.manager_backoff } else { OPERATOR_BACKOFF };
         let backoff = base.saturating_mul(2u32.saturating_pow(count)).min(LONGEST_BACKOFF).max(now - first);
         let (retried_by, is_standing) = (now + backoff + QUIET, now - first >= STANDING);

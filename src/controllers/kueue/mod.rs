@@ -40,7 +40,7 @@ pub fn program(
     admission::install(&mut program);
     core::install(&mut program);
     scheduler::install(&mut program);
-    jobs::install(&mut program);
+    jobs::install(&mut program, kinds);
     // Their watch of every Pod would slow a run that can have no assignments.
     if kinds.contains(&Kind::Topology) && program.release.has(KueueGate::TopologyAwareScheduling) {
         tas::install(&mut program);

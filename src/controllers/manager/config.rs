@@ -12,15 +12,29 @@ pub struct Config {
     pub job_workers: usize,
     pub collector_workers: usize,
     pub ttl_workers: usize,
+    /// In the order of [`ON_DEMAND_WORKERS`].
+    pub on_demand_workers: [usize; 4],
 }
 
-const DEFAULT: Config = Config { qps: 20.0, burst: 30, job_workers: 5, collector_workers: 20, ttl_workers: 5 };
+const DEFAULT: Config =
+    Config { qps: 20.0, burst: 30, job_workers: 5, collector_workers: 20, ttl_workers: 5, on_demand_workers: [5; 4] };
+const ON_DEMAND_WORKERS: [&str; 4] = [
+    "deploymentcontroller.concurrentdeploymentsyncs",
+    "replicasetcontroller.concurrentrssyncs",
+    "statefulsetcontroller.concurrentstatefulsetsyncs",
+    "resourcequotacontroller.concurrentresourcequotasyncs",
+];
 const SETTINGS: &str = "clientConnection.qps, clientConnection.burst, jobController.concurrentJobSyncs, \
     garbageCollectorController.concurrentGCSyncs and ttlAfterFinishedController.concurrentTTLSyncs";
 
 /// The blocks, in lower case, of the controllers that touch Jobs and their Pods. Each other controller has one too.
-const BEARING: [&str; 4] =
-    ["jobcontroller", "garbagecollectorcontroller", "ttlafterfinishedcontroller", "podgccontroller"];
+const BEARING: [&str; 5] = [
+    "resourcequotacontroller",
+    "jobcontroller",
+    "garbagecollectorcontroller",
+    "ttlafterfinishedcontroller",
+    "podgccontroller",
+];
 /// Those that concern the process and not its decisions.
 const OPERATIONAL: [&str; 5] = ["leaderelection", "debugging", "port", "address", "clientconnection.kubeconfig"];
 
@@ -56,6 +70,10 @@ impl Config {
             "garbagecollectorcontroller.concurrentgcsyncs" => self.collector_workers = count()? as usize,
             "ttlafterfinishedcontroller.concurrentttlsyncs" => self.ttl_workers = count()? as usize,
             other => {
+                if let Some(at) = ON_DEMAND_WORKERS.iter().position(|name| *name == other) {
+                    self.on_demand_workers[at] = count()? as usize;
+                    return Ok(());
+                }
                 let may_matter = BEARING.iter().any(|block| other.starts_with(block)) || !other.contains("controller.");
                 let is_operational = OPERATIONAL.iter().any(|block| other.starts_with(block));
                 let weight = if may_matter && !is_operational { Weight::Gap(path.into()) } else { Weight::Plain };

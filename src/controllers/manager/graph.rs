@@ -17,8 +17,13 @@ fn kinds() -> impl Iterator<Item = Kind> {
     Kind::MODELLED.iter().copied().chain([Kind::Other(Str::EMPTY)])
 }
 
-pub fn watch(builder: Builder) {
-    kinds().fold(builder, |builder, kind| builder.watch_kind(kind, matters, process_graph_changes));
+/// The kinds that a cluster can come to have, given the optional ones that are in use.
+pub fn kinds_with(in_use: &[Kind]) -> impl Iterator<Item = Kind> {
+    kinds().filter(|kind| !kind.is_on_demand() || in_use.contains(kind))
+}
+
+pub fn watch(builder: Builder, in_use: &[Kind]) {
+    kinds_with(in_use).fold(builder, |builder, kind| builder.watch_kind(kind, matters, process_graph_changes));
 }
 
 /// Whether an object is being deleted, and waits for the collector under this finalizer.

@@ -8,6 +8,7 @@ use super::{
     Dice, Offerings,
     jobs::{self, Submitted},
     queues::CHECK,
+    serving,
     site::{self, NODE_FAILURES, OTHER_PODS},
 };
 use crate::{hunt::case::CaseStep, releases::Component, scenario::format::Exit};
@@ -41,6 +42,7 @@ fn on_job(dice: &mut Dice, action: &str, job: &Submitted) -> Vec<CaseStep> {
     let activate = |is_active: bool| CaseStep::Patch(job.workload.clone(), json!({"spec": {"active": is_active}}));
     let recipe = job.kind.map(|description| &description.recipe);
     match action {
+        _ if job.kind.is_some_and(|it| it.kind.is_serving()) && dice.chance(0.6) => serving::interfere(dice, job),
         SUSPEND => Vec::from_iter(recipe.and_then(|it| it.suspend).map(|suspend| patch(suspend(dice.chance(0.6))))),
         RESIZE => Vec::from_iter(recipe.and_then(|it| it.resize).map(|resize| patch(resize(dice.number(1, 5))))),
         DEACTIVATE => there_and_back(dice, activate(false), activate(true)),
@@ -106,6 +108,9 @@ pub fn script(
     let mut actions = ACTIONS.to_vec();
     // An upgrade names a release, which would undo the difference between two that are being compared.
     actions.retain(|action| dice.has(action, 0.3) && (*action != UPGRADE || dice.kueues.len() == 1));
+    if !serving::frameworks(dice).is_empty() {
+        actions.push(RESIZE);
+    }
     if !offerings.nodes.is_empty() && dice.has(NODE_FAILURES, 0.6) {
         // A Node that is not ready counts as failed only once its Pods have ended.
         actions.extend([NODE_FAILURES, NODE_FAILURES, FINISH]);

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{Job, POD_GROUP_NAME, QUEUE_NAME, Quantity},
-    kinds::{self, Described, Description},
+    kinds::{self, Described, Description, Queueing},
 };
 
 pub const POD_GROUPS: &str = "Pod groups";
@@ -99,7 +99,11 @@ fn pod_group(name: &str, pods: i64, pod: &Value) -> Vec<Value> {
 pub fn submit(dice: &mut Dice, name: &str, offerings: &Offerings) -> Submitted {
     let destination = dice.pick(&offerings.destinations);
     let (pod, pods) = (pod_spec(dice, &destination, offerings), dice.pick(&[1, 1, 2, 2, 3, 3, 4]));
-    let (kind, mut objects) = match kinds::optional().find(|it| dice.uses(it.kind.name(), 0.2)) {
+    let (kind, mut objects) = match kinds::ALL
+        .iter()
+        .filter(|it| it.kind.is_custom() || it.kind.is_serving())
+        .find(|it| dice.uses(it.kind.name(), 0.2))
+    {
         Some(kind) => (Some(kind), vec![job(dice, kind, name, pods, &pod)]),
         None if dice.uses(POD_GROUPS, 0.25) => (None, pod_group(name, pods, &pod)),
         None => (Some(&Job::DESCRIPTION), vec![batch_job(dice, name, pods, &pod)]),
@@ -123,6 +127,10 @@ pub fn submit(dice: &mut Dice, name: &str, offerings: &Offerings) -> Submitted {
     }
     let text = |pointer| objects[0].pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let target = format!("{}/{place}{}", text("/kind").to_lowercase(), text("/metadata/name"));
-    let workload = if kind.is_none() { format!("workload/{place}{name}") } else { format!("workload-of:{target}") };
+    let workload = match kind.map(|description| description.queueing) {
+        None => format!("workload/{place}{name}"),
+        Some(Queueing::EachPod) => format!("workload-of:pod/{place}{name}-*"),
+        Some(_) => format!("workload-of:{target}"),
+    };
     Submitted { kind, objects, pods, target, workload }
 }

@@ -4,10 +4,12 @@ mod actions;
 mod fixed;
 mod jobs;
 mod queues;
+mod serving;
 mod site;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use rand::{RngExt, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -122,13 +124,15 @@ impl<'a> Generator<'a> {
 
     pub fn case(&self, number: u64, rng: &mut ChaCha8Rng) -> HuntCase {
         let dice = &mut Dice { rng, features: BTreeMap::new(), kueues: &self.kueues };
-        // Going by the number lets `--shard 3/5` hunt on sites alone.
+        // Going by the number lets `--shard 2/5` hunt on sites alone.
         let has_site = number % 5 == 2 && self.fixed.is_none() && dice.supports(can_have_site);
         dice.features.insert(site::SITE, has_site);
+        let has_serving = number % 10 == 4 && self.fixed.is_none() && dice.supports(Release::has_modelled_serving);
         // Half of the cases are only about quota, since preemption loops need many jobs and nothing else.
         if dice.chance(0.5) {
             dice.features.extend(jobs::features().chain(actions::FEATURES).map(|feature| (feature, false)));
         }
+        serving::choose(dice, has_serving);
         if has_site || self.fixed.is_some_and(Fixed::has_topology) {
             dice.features.insert(jobs::ELASTIC, false);
         }
@@ -136,6 +140,7 @@ impl<'a> Generator<'a> {
             Some(fixed) => fixed.setup(dice),
             None => queues::setup(dice),
         };
+        steps.extend(serving::resource_quota(dice, &offerings));
         steps.push(CaseStep::Settle);
         steps.extend(actions::script(dice, &offerings, &self.versions, &steps));
         let mut versions = self.versions.clone();
@@ -156,8 +161,10 @@ impl<'a> Generator<'a> {
 
     fn config(&self, dice: &mut Dice, versions: &BTreeMap<Component, String>) -> Value {
         let mut config = self.fixed.map_or_else(|| queues::config(dice), |fixed| fixed.config.clone());
-        if dice.has(jobs::POD_GROUPS, 0.0) {
-            config["integrations"] = json!({"frameworks": kinds::frameworks(versions.keys().copied())});
+        let serving = serving::frameworks(dice);
+        if dice.has(jobs::POD_GROUPS, 0.0) || !serving.is_empty() {
+            let frameworks = kinds::frameworks(versions.keys().copied()).into_iter().chain(serving);
+            config["integrations"] = json!({"frameworks": Vec::from_iter(frameworks.unique())});
         }
         config
     }

@@ -17,8 +17,8 @@ pub const MANAGED: &str = "kueue.x-k8s.io/managed";
 const QUOTA_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/elastic-job"];
 pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
 const PREBUILT: &str = "kueue.x-k8s.io/prebuilt-workload-name";
-/// Owner references can form a cycle, and no modelled chain is longer than a Pod, its Job and that Job's owner.
-pub const MAX_DEPTH: usize = 3;
+/// Owner references can form a cycle, and no modelled chain is longer than that from a worker to its LeaderWorkerSet.
+pub const MAX_DEPTH: usize = 5;
 
 pub struct Family<'a> {
     pub job: &'a Object,
@@ -97,7 +97,9 @@ pub fn operator(kind: Kind) -> Component {
 pub fn is_managed(cx: &CheckContext, job: &Object) -> bool {
     let (meta, Some(config)) = (job.meta(), cx.kueue()) else { return false };
     let is_child = meta.controller_key().is_some_and(|owner| {
-        owner.kind.is_job() || config.integrations.other_owners.iter().any(|it| *it == owner.kind.name())
+        let is_queued_alone = job.kind() == Kind::Pod && owner.kind.is_serving();
+        owner.kind.is_job() && !is_queued_alone
+            || config.integrations.other_owners.iter().any(|it| *it == owner.kind.name())
     });
     let is_queued = match job {
         Object::Pod(_) => meta.labels.value(MANAGED) == "true",

@@ -6,6 +6,7 @@ pub mod description;
 pub mod family;
 pub mod finality;
 pub mod finalizers;
+pub mod groups;
 pub mod identity;
 pub mod indexes;
 pub mod operators;

@@ -85,6 +85,7 @@ impl Changes {
             Kind::ClusterQueue if is_status => self.marks.push(ChangeMark::ClusterQueue(key.name)),
             Kind::LocalQueue if is_status => self.marks.push(ChangeMark::LocalQueue(key)),
             Kind::Cohort if is_status => {}
+            Kind::ResourceQuota | Kind::ControllerRevision => {}
             _ if queue_name(old).zip(queue_name(new)).is_some_and(|(old, new)| old != new) => self.mark_everything(),
             kind if kind.is_work() || matches!(kind, Kind::Other(_)) => self.enter_work(store, old, new),
             _ => self.mark_everything(),
@@ -131,6 +132,9 @@ impl Changes {
         }
         let mut scope = SurveyScope { has_freed_room, ..SurveyScope::default() };
         std::mem::take(&mut *self.marks).into_iter().for_each(|mark| scope.add(store, mark));
+        if !store.table(Kind::ResourceQuota).is_empty() {
+            scope.objects.extend(store.all(Kind::ResourceQuota).into_iter().map(Typed::key));
+        }
         Some(scope)
     }
 

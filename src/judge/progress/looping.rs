@@ -12,6 +12,7 @@ use crate::{
         evidence,
         finding::{PendingViolation, SETTLES, abridge, gist},
         jobs::family,
+        quota::namespace,
         writes::waste,
     },
 };
@@ -30,6 +31,7 @@ const BATCHING: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(7 * 24 * 3_600);
 /// Offences from this rank up can drive a loop. The others may only follow from one.
 const DRIVES_A_LOOP: u8 = 3;
+const IS_REFUSED: u8 = DRIVES_A_LOOP + 1;
 /// Bounds the memory of a long run. No loop has anywhere near this many states.
 const MOST_STATES: usize = 1 << 16;
 
@@ -52,6 +54,8 @@ struct LoopWatch {
     has_settled: bool,
     /// There has been a moment at which only retries were pending.
     has_waited: bool,
+    /// A ResourceQuota has refused a controller.
+    has_lacked_room: bool,
     turn: Option<Turn>,
     /// Once the loop is judged, the time of the last timer that can still lead out of it.
     judged_until: Option<Time>,
@@ -106,10 +110,12 @@ impl LoopDetector {
         if let Some(turn) = watch.turn.as_mut().filter(|_| exchange.error().is_some_and(|error| error.is_conflict())) {
             turn.unmet.retain(|finding| finding.is_refused);
         }
-        // Nothing is demanded of a controller that waits for the webhook of a stopped component.
-        if exchange.is_by_controller() && exchange.error().is_none_or(|error| error.reason != Reason::WebhookDown) {
+        watch.has_lacked_room |= exchange.error().is_some_and(namespace::is_lack_of_room);
+        // Nothing is demanded of a controller that waits for the webhook of a stopped component, or for a ResourceQuota.
+        let is_waiting = |error: &_| namespace::is_lack_of_room(error) || error.reason == Reason::WebhookDown;
+        if exchange.is_by_controller() && !exchange.error().is_some_and(is_waiting) {
             let rank = match exchange.error() {
-                Some(error) if !error.is_conflict() => 4,
+                Some(error) if !error.is_conflict() => IS_REFUSED,
                 // A queue's status is written after any write to its Workloads, so it is never what drives a loop.
                 None if !exchange.key.kind.is_queue() => DRIVES_A_LOOP,
                 _ => 2,
@@ -194,6 +200,8 @@ impl LoopWatch {
         // A run that passes through settled states does settle, and has been judged in them.
         if !self.has_settled {
             let gravest = offences.values().map(|(rank, _)| *rank).max().unwrap_or(0).min(DRIVES_A_LOOP);
+            // A cycle of timeouts is no worse for never settling while a create waits for room.
+            let gravest = if self.has_waited && self.has_lacked_room { IS_REFUSED } else { gravest };
             let offences = offences.into_values().filter(|(rank, _)| *rank >= gravest).map(|(_, finding)| finding);
             cx.findings.borrow_mut().extend(unmet.into_iter().filter(|_| is_whole).chain(offences));
         }

@@ -10,12 +10,12 @@ use crate::{
         jobs::{
             convergence, description,
             family::{self, Family},
-            finalizers, operators, running, template,
+            finalizers, groups, operators, running, template,
         },
-        quota::{admission, eviction, ledger, pending, reclaim, usage},
+        quota::{admission, eviction, ledger, namespace, pending, reclaim, usage},
         topology::{failures, pods},
     },
-    kinds,
+    kinds::{self, Queueing},
     releases::Component,
 };
 
@@ -45,6 +45,9 @@ pub fn check(cx: &CheckContext, scope: &SurveyScope) {
     };
     kinds::job_kinds().flat_map(objects).for_each(|job| check_job(cx, job));
     objects(Kind::Pod).into_iter().for_each(|pod| check_pod(cx, pod));
+    if !cx.store.table(Kind::ResourceQuota).is_empty() {
+        cx.store.list().for_each(|quota| namespace::check_status(cx, quota));
+    }
     if cx.kueue().is_none() {
         return;
     }
@@ -75,21 +78,27 @@ fn check_job(cx: &CheckContext, job: &Object) {
         return timers::check_finished(cx, job);
     }
     let family = Family::of(cx, job);
-    if family.is_managed {
-        pending::check_job(cx, &family);
-        running::check_admitted(cx, &family);
-        admission::check_job(cx, &family);
-        template::check_job(cx, &family);
-        description::check_job(cx, &family);
-        reclaim::check_job(cx, &family);
-        convergence::check_readiness(cx, &family);
-        timers::check_deactivated(cx, &family);
+    match kinds::describe(job.kind()).filter(|_| family.is_managed).map(|description| description.queueing) {
+        Some(Queueing::Whole) => check_queued_whole(cx, &family),
+        Some(Queueing::InGroups(groups)) if !family::is_foreign(job) => groups::check_job(cx, &family, groups(job)),
+        _ => {}
     }
     if !family::is_foreign(job) && cx.runs(family::operator(job.kind())) {
         operators::of(job).into_iter().for_each(|job| job.check_children(cx, &family));
         convergence::check_job(cx, &family);
         timers::check_deadline(cx, job);
     }
+}
+
+fn check_queued_whole(cx: &CheckContext, family: &Family) {
+    pending::check_job(cx, family);
+    running::check_admitted(cx, family);
+    admission::check_job(cx, family);
+    template::check_job(cx, family);
+    description::check_job(cx, family);
+    reclaim::check_job(cx, family);
+    convergence::check_readiness(cx, family);
+    timers::check_deactivated(cx, family);
 }
 
 fn check_pod(cx: &CheckContext, object: &Object) {

@@ -25,7 +25,8 @@ pub fn check_start(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &O
         family::workloads(cx.store, job).any(|workload| workload.is_admitted())
             || [Some(job.key()), family::group_key(job.meta())].iter().flatten().any(|key| recent.contains(key))
     };
-    let is_orphan = new.meta().controller().is_some() && family::owner(cx.store, new.meta()).is_none();
+    let is_orphan =
+        cx.store.find(family::root(cx.store, new.key())).is_some_and(|top| top.meta().controller().is_some());
     // The Workload of a group, or a prebuilt one, can be older than what it starts.
     let is_own = || {
         family::group_key(new.meta()).is_none() && !family::is_prebuilt(new.meta()) && new.meta().controller().is_none()
@@ -43,7 +44,11 @@ pub fn check_release(cx: &CheckContext, exchange: &Exchange, old: &Workload, new
         return;
     }
     let is_busy = |job: &&Object| {
-        family::reports_active(job) && !job.has_ended() && !cx.past.recent.activated.contains(&job.key())
+        // The Pods of a serving kind are members too, and its own status only follows them.
+        family::reports_active(job)
+            && !job.kind().is_serving()
+            && !job.has_ended()
+            && !cx.past.recent.activated.contains(&job.key())
     };
     if let Some(job) = family::members(cx.store, new).find(is_busy) {
         let message = format!(

@@ -6,6 +6,7 @@ pub mod eviction;
 pub mod fit;
 pub mod holdings;
 pub mod ledger;
+pub mod namespace;
 pub mod order;
 pub mod pending;
 pub mod preemption;

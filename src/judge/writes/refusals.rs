@@ -6,11 +6,11 @@ use std::{
 };
 
 use crate::{
-    api::{Key, Lookup, Shared, Time},
-    apiserver::{Error, Part, Read, Reason},
+    api::{Key, Lookup, Shared, Time, Typed},
+    apiserver::{Body, Error, Part, Read, Reason},
     events::Cluster,
     events::{Actor, Effect, Exchange},
-    judge::{finding::abridge, jobs::family},
+    judge::{finding::abridge, jobs::family, quota::namespace},
 };
 
 #[derive(Clone, Default, Hash)]
@@ -70,6 +70,11 @@ impl Refusals {
         self.0.get(&root)?.iter().max_by_key(|refusal| refusal.is_denial())
     }
 
+    /// Whether something that a job needs is being refused for lack of room in a ResourceQuota.
+    pub fn awaits_quota(&self, root: Key) -> bool {
+        self.0.get(&root).into_iter().flatten().any(|refusal| namespace::is_lack_of_room(&refusal.error))
+    }
+
     /// Whether a write of this very object is being denied.
     pub fn denies(&self, cluster: &Cluster, key: Key) -> bool {
         let mut refusals = self.0.get(&family::root(&cluster.store, key)).into_iter().flatten();
@@ -84,11 +89,14 @@ impl Refusals {
     }
 }
 
+/// An observer does not know what was being reconciled, but sees for which owner something is created.
 fn subject(cluster: &Cluster, exchange: &Exchange) -> Key {
-    family::root(
-        &cluster.store,
-        exchange.task().filter(|task| cluster.store.find(*task).is_some()).unwrap_or(exchange.key),
-    )
+    let owner = || match &exchange.request.body {
+        Body::Create(sent) => sent.meta().controller_key(),
+        _ => None,
+    };
+    let about = exchange.task().or_else(owner).filter(|key| cluster.store.find(*key).is_some());
+    family::root(&cluster.store, about.unwrap_or(exchange.key))
 }
 
 fn sender(exchange: &Exchange) -> (Actor, Key, Part) {
@@ -110,7 +118,7 @@ impl Refusal {
 
     /// Whether validation or a webhook refused the content, or crashed on it.
     pub fn is_denial(&self) -> bool {
-        self.error.is_denial() || self.error.reason == Reason::Internal
+        self.error.is_denial() && !namespace::is_lack_of_room(&self.error) || self.error.reason == Reason::Internal
     }
 
     /// For how long it has recurred with nothing held back.

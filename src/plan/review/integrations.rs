@@ -54,7 +54,7 @@ fn why_ignored(job: &Object, config: &KueueConfig, release: &Release) -> Option<
     let (kind, meta, version) = (job.kind(), job.meta(), release.version);
     if !(kind.is_job() || kind == Kind::Pod) || meta.controller().is_some() {
         None
-    } else if meta.labels.contains(QUEUE_NAME) {
+    } else if meta.labels.contains(QUEUE_NAME) && kind != Kind::ReplicaSet {
         (!config.integrates(kind)).then(|| {
             format!("has a queue label, but Kueue {version} runs without that integration and leaves it alone")
         })

@@ -6,6 +6,7 @@ mod pod_security;
 mod policies;
 mod replicas;
 mod rules;
+mod serving;
 mod steps;
 mod topology;
 
@@ -23,6 +24,7 @@ pub fn all(plan: &Plan) -> Vec<Warning> {
         nodes::review(plan),
         topology::review(plan),
         replicas::review(plan),
+        serving::review(plan),
     ]
     .concat()
 }

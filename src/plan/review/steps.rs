@@ -84,7 +84,11 @@ fn never_exists(plan: &Plan, target: Target) -> Option<(Weight, String)> {
         match (key.kind, kind) {
             // A Workload's name has its job's kind in front, and a Pod group's is in a label.
             (_, Kind::Workload) => true,
-            (own, Kind::Pod | Kind::Job) if own.is_job() && own != kind => target.may_name(Key { kind, ..start }),
+            (own, _)
+                if own.is_job() && own != kind && (own.with_descendants().contains(&kind) || kind == Kind::Job) =>
+            {
+                target.may_name(Key { kind, ..start })
+            }
             (own, Kind::Other(name)) if own.is_job() && own.is_custom() => CREATED.contains(&name.as_str()),
             _ if meta.name.is_empty() => target.may_name(start),
             _ => target.names(key),

@@ -107,7 +107,7 @@ fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
 /// How a step names an object whose own name a controller makes up.
 fn target(object: &Object) -> String {
     let meta = object.meta();
-    match meta.controller_key().filter(|owner| owner.kind.is_work()) {
+    match meta.controller_key().filter(|owner| owner.kind.is_work() && !owner.kind.is_serving()) {
         Some(owner) if object.kind() == Kind::Workload => format!("workload-of:{owner}"),
         Some(_) if !meta.generate_name.is_empty() => format!("{}*", Key { name: meta.generate_name, ..object.key() }),
         _ => object.key().to_string(),
@@ -130,7 +130,9 @@ impl Incident {
                         self.pending.insert(exchange.key, cluster.now());
                     }
                     let object = exchange.after.as_ref().or(exchange.before.as_ref());
-                    let job = object.filter(|it| it.meta().controller_key().is_some_and(|owner| owner.kind.is_work()));
+                    let job = object.filter(|it| {
+                        it.meta().controller_key().is_some_and(|owner| owner.kind.is_work() && !owner.kind.is_serving())
+                    });
                     let about = job.map_or(exchange.key, |it| explain::job_of(&cluster.store, it));
                     if let (Body::Create(_), Some(UserStep::Written(_))) = (&exchange.request.body, &step) {
                         self.opening

@@ -25,7 +25,12 @@ pub struct Opening {
 
 /// Whether a user made it. A log has only the Nodes that were written to, which would be too few.
 fn is_replayed(object: &Object) -> bool {
-    let is_child = object.meta().owner_references.iter().any(|it| it.key(Str::EMPTY).kind.is_work());
+    let is_child = object
+        .meta()
+        .owner_references
+        .iter()
+        .map(|it| it.key(Str::EMPTY).kind)
+        .any(|kind| kind.is_work() && !kind.is_serving());
     let is_batch = object.kind() != Kind::Pod || object.meta().labels.contains(QUEUE_NAME);
     !is_child && is_batch && !object.has_ended() && !matches!(object.kind(), Kind::Node | Kind::Other(_))
 }

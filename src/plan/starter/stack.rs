@@ -39,9 +39,12 @@ impl Stack {
         let has_own_pods = objects().any(|it| {
             it.kind() == Kind::Pod
                 && is_queued(it)
-                && it.meta().controller_key().is_none_or(|owner| !owner.kind.is_job())
+                && it.meta().controller_key().is_none_or(|owner| !owner.kind.is_batch_job())
         });
-        let frameworks = kinds::frameworks(stack.components.iter().copied());
+        let mut frameworks = kinds::frameworks(stack.components.iter().copied());
+        let is_built_in = |it: &&kinds::Description| it.kind.is_serving() && !it.kind.is_custom();
+        let has_any = |it: &&kinds::Description| objects().any(|object| object.kind() == it.kind && is_queued(object));
+        frameworks.extend(kinds::ALL.iter().filter(is_built_in).filter(has_any).filter_map(|it| it.framework));
         stack.configuration =
             configuration.or(has_own_pods.then(|| json!({"integrations": {"frameworks": frameworks}})));
         stack
@@ -73,14 +76,8 @@ impl Stack {
         let encoded = || wire::encode(object, "");
         let images = match object {
             Object::Pod(pod) => Vec::from_iter(pod.spec.containers.iter().map(|it| it.image.to_string())),
-            _ if object.kind().name() == "Deployment" => {
-                let containers = encoded()["spec"]["template"]["spec"]["containers"].take();
-                containers
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|it| Some(it["image"].as_str()?.into()))
-                    .collect()
+            Object::Deployment(it) => {
+                Vec::from_iter(it.spec.template.spec.containers.iter().map(|it| it.image.to_string()))
             }
             _ if object.kind().name() == "Node" && !self.stated.contains_key(&Component::ApiServer) => Vec::from_iter(
                 encoded()["status"]["nodeInfo"]["kubeletVersion"].as_str().map(|it| format!("apiserver:{it}")),

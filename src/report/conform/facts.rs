@@ -2,7 +2,10 @@
 //!
 //! The test of the recordings compiles this file too, so it imports nothing of the crate.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use regex::Regex;
 use serde_json::{Value, json};
@@ -78,6 +81,10 @@ impl Sheet {
             "Workload" => sheet.workload(spec, status),
             "ClusterQueue" => sheet.cluster_queue(status),
             "LocalQueue" => sheet.queue(status),
+            "Deployment" | "StatefulSet" | "LeaderWorkerSet" => sheet.replicas(spec, status),
+            "ResourceQuota" => {
+                sheet.put("used", Value::from_iter(fields(&status["used"]).map(|(name, it)| (name, number(it)))))
+            }
             _ if spec["replicatedJobs"].is_array() => sheet.replicated_jobs(spec, status),
             _ if spec["mpiReplicaSpecs"].is_object() => sheet.replica_specs(spec),
             _ => return None,
@@ -122,6 +129,11 @@ impl Sheet {
         for name in ["startTime", "completionTime"] {
             self.put(name, is_set(&status[name]).then_some("set"));
         }
+    }
+
+    fn replicas(&mut self, spec: &Value, status: &Value) {
+        self.put("wanted", or(&spec["replicas"], json!(1)));
+        self.counts(status, &["replicas", "readyReplicas", "updatedReplicas", "availableReplicas", "currentReplicas"]);
     }
 
     fn replicated_jobs(&mut self, spec: &Value, status: &Value) {
@@ -178,12 +190,25 @@ impl Sheet {
     }
 }
 
+/// A name without its hashes and random letters, for the kinds and owners that have those.
+fn steady_name(kind: &str, name: &str) -> String {
+    static HASHED: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
+        let patterns = [
+            ("ReplicaSet", "^(.+)-[4-9b-df]{6,10}$"),
+            ("Pod", "^(.+)-[4-9b-df]{6,10}-[a-z0-9]{5}$"),
+            ("Workload", "^((?:statefulset|leaderworkerset)-.+)-[0-9a-f]{5}$"),
+        ];
+        patterns.map(|(kind, pattern)| (kind, Regex::new(pattern).expect("the pattern is well formed")))
+    });
+    HASHED.iter().find(|(own, _)| *own == kind).map_or(name.into(), |(_, pattern)| pattern.replace(name, "$1").into())
+}
+
 /// Pods go by their owner, and so does a Workload that has one.
 fn subject(object: &Value) -> String {
     let meta = &object["metadata"];
     let named = |kind: &Value, name: &Value| match text(&meta["namespace"]) {
-        "" | "default" => format!("{}/{}", text(kind).to_lowercase(), text(name)),
-        namespace => format!("{}/{namespace}/{}", text(kind).to_lowercase(), text(name)),
+        "" | "default" => format!("{}/{}", text(kind).to_lowercase(), steady_name(text(kind), text(name))),
+        namespace => format!("{}/{namespace}/{}", text(kind).to_lowercase(), steady_name(text(kind), text(name))),
     };
     let own = named(&object["kind"], &meta["name"]);
     let owner = items(&meta["ownerReferences"]).find(|it| it["controller"] == true);

@@ -15,9 +15,8 @@ fn a_kind_that_could_change_the_answer_is_a_gap() {
     let hook = "webhooks: [{name: h, rules: [{resources: [pods]}]}]";
     for (api_version, kind, rest) in [
         ("ray.io/v1", "RayCluster", ""),
-        ("apps/v1", "Deployment", labelled),
+        ("apps/v1", "DaemonSet", labelled),
         ("batch/v1", "CronJob", ""),
-        ("v1", "ResourceQuota", ""),
         ("kyverno.io/v1", "ClusterPolicy", ""),
         ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", hook),
     ] {
@@ -34,7 +33,7 @@ fn what_has_no_bearing_still_passes() {
             "PodDisruptionBudget",
             "spec: {selector: {matchLabels: {kueue.x-k8s.io/queue-name: main}}}",
         ),
-        object("apps/v1", "Deployment", PODS),
+        object("apps/v1", "DaemonSet", PODS),
         object(
             "admissionregistration.k8s.io/v1",
             "MutatingWebhookConfiguration",
@@ -59,9 +58,39 @@ fn a_topology_is_a_gap_only_before_the_releases_that_have_it_modelled() {
 }
 
 #[test]
-fn a_deployment_matters_once_kueue_would_queue_its_pods_by_default() {
+fn a_daemon_set_matters_once_kueue_would_queue_its_pods_by_default() {
     let default = format!("{{{KUEUE}, kind: LocalQueue, metadata: {{name: default}}, spec: {{clusterQueue: main}}}}");
-    assert_gap(&running("", &(create(&default) + &object("apps/v1", "Deployment", PODS))), "Deployment");
+    assert_gap(&running("", &(create(&default) + &object("apps/v1", "DaemonSet", PODS))), "DaemonSet");
+}
+
+/// A scenario in which Kueue queues an object of one of the kinds of `apps/v1`, with these further fields.
+fn serving(kind: &str, fields: &str) -> String {
+    let manifest = format!(
+        "{{apiVersion: apps/v1, kind: {kind}, metadata: {{name: x, labels: {{kueue.x-k8s.io/queue-name: main}}}}, \
+         spec: {{selector: {{matchLabels: {{a: b}}}}, {fields} \
+         template: {{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: c, image: i}}]}}}}}}}}"
+    );
+    let config = r#""0.19", config: "integrations: {frameworks: [batch/job, pod, deployment, statefulset]}""#;
+    running("", &create(&manifest)).replace(r#""0.19""#, config)
+}
+
+#[test]
+fn a_serving_kind_is_a_gap_only_before_the_releases_that_have_it_modelled() {
+    for kind in ["Deployment", "StatefulSet"] {
+        let scenario = serving(kind, "");
+        run(&scenario).exits(0);
+        run(&scenario.replace(r#""0.19""#, r#""0.20.0""#)).exits(0);
+        assert_gap(&scenario.replace(r#""0.19""#, r#""0.19.1""#), kind);
+    }
+    assert_gap(&serving("StatefulSet", "").replace(r#""1.34""#, r#""1.30""#), "StatefulSet");
+}
+
+#[test]
+fn a_resource_quota_is_a_gap_only_if_it_limits_what_is_not_counted() {
+    let quota = object("v1", "ResourceQuota", "spec: {hard: {requests.storage: 1Gi}}");
+    run(&running("", &quota)).exits(0);
+    let claim = object("v1", "PersistentVolumeClaim", "spec: {accessModes: [ReadWriteOnce]}");
+    assert_gap(&running("", &(quota + &claim)), "ResourceQuota");
 }
 
 #[test]

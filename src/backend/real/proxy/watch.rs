@@ -12,13 +12,13 @@ use hyper::{
     header::ACCEPT,
 };
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Answer, Lane, Proxy, Resource, Signal, header, route::has_parameter, status};
+use super::{Answer, Lane, Proxy, Resource, Signal, decode, header, route::has_parameter, status};
 use crate::{
-    api::{Kind, Typed},
+    api::{Key, Kind, Typed},
     backend::real::client::{explain, parse},
-    events::{Action, Actor, Fault, What},
+    events::{Action, Actor, Exchange, Fault, What},
     releases::Component,
 };
 
@@ -107,6 +107,9 @@ impl Proxy {
         let key = watch.resource.key(&metadata.namespace, &metadata.name);
         let version = metadata.resource_version.parse().unwrap_or_default();
         self.mirror.catch_up(key, version).await;
+        if key.kind == Kind::ResourceQuota && r#type == "MODIFIED" {
+            self.report_charge(key, version, line).await;
+        }
         match self.mirror.get(key).map(|stored| stored.meta().resource_version.0) {
             None if !watch.is_modelled() => return Some(None),
             Some(stored) if stored < version && watch.is_modelled() => {
@@ -115,6 +118,16 @@ impl Proxy {
             _ => {}
         }
         self.pass(watch.lane, Action::new(watch.actor, What::Deliver, Some(key)), || None).await.ok()
+    }
+
+    /// The API server charges a ResourceQuota itself, past the proxy, so only a watch shows that write.
+    async fn report_charge(&self, key: Key, version: u64, line: &[u8]) -> Option<()> {
+        let _turn = self.mirror.turn(key).await;
+        let before = self.mirror.get(key).filter(|stored| stored.meta().resource_version.0 < version)?;
+        let after = decode(parse::<Value>(line).ok()?["object"].take()).ok()?;
+        let exchange = Exchange::charging(Some(before), after.clone());
+        self.mirror.put_and(key, Some(after), || self.signal(Signal::Exchanged(Box::new(exchange))));
+        Some(())
     }
 }
 

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use crate::{
     api::{
-        AdmissionCheckRule, ClusterQueue, ClusterQueueSpec, Cohort, FairSharing, FlavorQuotas, Quantity,
-        ResourceFlavor, ResourceGroup, ResourceQuota, Str, Toleration,
+        AdmissionCheckRule, ClusterQueue, ClusterQueueSpec, Cohort, FairSharing, FlavorQuotas, KueueResourceQuota,
+        Quantity, ResourceFlavor, ResourceGroup, Str, Toleration,
     },
     apiserver::{FieldErrors, syntax},
     releases::{KueueApi, KueueGate, Release},
@@ -180,7 +180,7 @@ impl QuotaOwner<'_> {
     fn validate_flavor_quotas(
         &self,
         path: impl Display,
-        quota: &ResourceQuota,
+        quota: &KueueResourceQuota,
         covered: Str,
         errors: &mut FieldErrors,
     ) {

@@ -4,7 +4,7 @@
 
 use super::{NodeId, QuotaLedger};
 use crate::{
-    api::{FlavorQuotas, ResourceGroup, ResourceQuota, Str, text},
+    api::{FlavorQuotas, KueueResourceQuota, ResourceGroup, Str, text},
     controllers::kueue::workload::{Amount, FlavorResource, Usage, quantity},
 };
 
@@ -33,6 +33,10 @@ impl DepartedNode {
 }
 
 fn flavor_quotas(FlavorResource { flavor, resource }: FlavorResource, amount: Amount) -> FlavorQuotas {
-    let quota = ResourceQuota { name: resource, nominal_quota: quantity(resource, amount), ..ResourceQuota::default() };
+    let quota = KueueResourceQuota {
+        name: resource,
+        nominal_quota: quantity(resource, amount),
+        ..KueueResourceQuota::default()
+    };
     FlavorQuotas { name: flavor, resources: vec![quota].into(), ..FlavorQuotas::default() }
 }

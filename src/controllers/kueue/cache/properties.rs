@@ -8,7 +8,7 @@ use super::{
     tree::{NodeSpec, QuotaTree},
 };
 use crate::{
-    api::{FlavorQuotas, Quantity, ResourceGroup, ResourceQuota, Str, text},
+    api::{FlavorQuotas, KueueResourceQuota, Quantity, ResourceGroup, Str, text},
     controllers::kueue::workload::{Amount, FlavorResource, Usage},
 };
 
@@ -48,7 +48,7 @@ impl Forest {
         let (FlavorResource { flavor, resource }, idle) = (gpus(), Usage::default());
         let quantity = |amount: Amount| Quantity::of(&resource, amount as i64);
         let groups = Vec::from_iter(self.0.iter().map(|node| {
-            let quota = ResourceQuota {
+            let quota = KueueResourceQuota {
                 name: resource,
                 nominal_quota: quantity(node.nominal),
                 borrowing_limit: node.borrowing_limit.map(quantity),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    api::{FairSharing, Lookup, Quantity, ResourceGroup, ResourceQuota, Str},
+    api::{FairSharing, KueueResourceQuota, Lookup, Quantity, ResourceGroup, Str},
     controllers::kueue::workload::{Amount, FlavorResource, Usage, accumulate},
 };
 
@@ -87,7 +87,7 @@ fn cell_for(cells: &mut Vec<QuotaCell>, fr: FlavorResource) -> &mut QuotaCell {
 }
 
 /// Each quota that a spec lists.
-pub fn quotas(groups: &[ResourceGroup]) -> impl Iterator<Item = (FlavorResource, &ResourceQuota)> {
+pub fn quotas(groups: &[ResourceGroup]) -> impl Iterator<Item = (FlavorResource, &KueueResourceQuota)> {
     let flavors = groups.iter().flat_map(|group| &group.flavors);
     flavors.flat_map(|flavor| {
         flavor.resources.iter().map(|it| (FlavorResource { flavor: flavor.name, resource: it.name }, it))

@@ -2,8 +2,8 @@
 
 use crate::{
     api::{
-        ClusterQueueSpec, Condition, FairSharingStatus, FlavorQuotas, FlavorUsage, Kind, KueueConfig, List,
-        QueueStatus, ResourceQuota, ResourceUsage, Str, Typed,
+        ClusterQueueSpec, Condition, FairSharingStatus, FlavorQuotas, FlavorUsage, Kind, KueueConfig,
+        KueueResourceQuota, List, QueueStatus, ResourceUsage, Str, Typed,
     },
     apiserver::Error,
     controllers::kueue::{
@@ -38,7 +38,7 @@ impl QueueStatusUpdate<'_> {
 
     fn get_usage(&self, usage: &Usage) -> List<FlavorUsage> {
         let Some((spec, _)) = self.usage else { return List::default() };
-        let resource = |flavor, quota: &ResourceQuota| {
+        let resource = |flavor, quota: &KueueResourceQuota| {
             let (name, used) = (quota.name, usage.get(FlavorResource { flavor, resource: quota.name }));
             let beyond =
                 if spec.cohort_name.is_empty() { 0 } else { used - i128::from(quota.nominal_quota.amount(&name)) };

@@ -28,7 +28,7 @@ const DONE: MaybeDone = Ok(Some(Next::Done));
 pub fn install(program: &mut Program) {
     let checks_owners = checks_owners(&program.release);
     let builder = workload_events::watch(leader_aware(program, "workload", Kind::Workload, reconcile));
-    let owners = kinds::job_kinds().chain([Kind::Pod]).filter(|_| checks_owners);
+    let owners = kinds::job_kinds().filter(|kind| kind.is_batch_job()).chain([Kind::Pod]).filter(|_| checks_owners);
     owners.fold(builder, |builder, kind| builder.reads_metadata(kind));
     controller(program, workload_events::BACKOFF_TIMERS, Kind::Workload, workload_events::end_backoff)
         .on_standby(Standby::Works);

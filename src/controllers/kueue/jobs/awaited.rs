@@ -57,11 +57,11 @@ impl Awaited {
     }
 }
 
-/// `parallelize.Until`: every Pod is tried, and the first error is returned.
-pub async fn parallelize_until<E>(cx: &Ctx, pods: &[Pod], work: impl AsyncFn(&Pod) -> Result<(), E>) -> Result<(), E> {
+/// `parallelize.Until`: every item is tried, and the first error is returned.
+pub async fn parallelize_until<T, E>(cx: &Ctx, items: &[T], work: impl AsyncFn(&T) -> Result<(), E>) -> Result<(), E> {
     let mut outcome = Ok(());
-    for batch in pods.chunks(max_parallelism(cx.release())) {
-        let results = cx.all(batch.iter().map(|pod| work(pod))).await;
+    for batch in items.chunks(max_parallelism(cx.release())) {
+        let results = cx.all(batch.iter().map(|item| work(item))).await;
         outcome = outcome.and(results.into_iter().collect());
     }
     outcome

@@ -21,14 +21,19 @@ pub const LONGEST_LABEL_VALUE: usize = 63;
 
 /// Each slice of an elastic job has a name of its own, from the job's generation.
 pub fn new_workload_name(kind: Kind, job: &Meta, release: &Release) -> Str {
-    let mut seed = format!("{}\n{}\n{}\n{}", kind.name(), kind.group(), job.name, job.uid);
-    if marks::is_elastic(job, release) {
-        seed = format!("{seed}\n{}", job.generation);
+    workload_name(kind, &job.name, job.uid, marks::is_elastic(job, release).then_some(job.generation), release)
+}
+
+/// `GenerateWorkloadNameWithExtra`.
+pub fn workload_name(kind: Kind, name: &str, uid: Str, generation: Option<i64>, release: &Release) -> Str {
+    let mut seed = format!("{}\n{}\n{name}\n{uid}", kind.name(), kind.group());
+    if let Some(generation) = generation {
+        seed = format!("{seed}\n{generation}");
     }
     let hash = sha1_smol::Sha1::from(seed).digest().to_string();
     let longest =
         if release.has(KueueGate::ShortWorkloadNames) { LONGEST_LABEL_VALUE } else { LONGEST_NAME } - 1 - HASH_LENGTH;
-    text!("{:.longest$}-{hash:.HASH_LENGTH$}", format!("{}-{}", kind.name().to_lowercase(), job.name))
+    text!("{:.longest$}-{hash:.HASH_LENGTH$}", format!("{}-{name}", kind.name().to_lowercase()))
 }
 
 /// `NewWorkload`, with no owner and no priority yet.
@@ -121,15 +126,26 @@ fn sanitize_containers(containers: &List<Container>) -> Option<List<Container>> 
 }
 
 pub fn prepare_workload_priority(cx: &Ctx, job: &impl ComposableJob, spec: &mut WorkloadSpec) -> Result<(), Error> {
+    prepare_priority(cx, job.key(), job.meta(), job.priority_class(), spec)
+}
+
+/// `own_class` is the PriorityClass that the job names apart from those of its templates.
+pub fn prepare_priority(
+    cx: &Ctx,
+    job: Key,
+    meta: &Meta,
+    own_class: Option<Str>,
+    spec: &mut WorkloadSpec,
+) -> Result<(), Error> {
     let missing = |kind, name| Error::not_found(Key::cluster(kind, name));
-    let label = marks::workload_priority_class_name(job.meta());
+    let label = marks::workload_priority_class_name(meta);
     let mut pod_classes = spec.pod_sets.iter().map(|pod_set| pod_set.template.spec.priority_class_name);
-    let pod_class = job.priority_class().or_else(|| pod_classes.find(|name| !name.is_empty())).unwrap_or_default();
+    let pod_class = own_class.or_else(|| pod_classes.find(|name| !name.is_empty())).unwrap_or_default();
     let class = if !label.is_empty() {
         let class = cx.named::<WorkloadPriorityClass>(label);
         if class.is_none() && cx.has(KueueJobs::MissingPriorityClassEvent) {
             let message = format_args!("WorkloadPriorityClass {label:?} not found");
-            cx.event(job.key(), "WorkloadPriorityClassNotFound", message);
+            cx.event(job, "WorkloadPriorityClassNotFound", message);
         }
         class
             .map(|class| Some((class.key(), class.spec.value)))

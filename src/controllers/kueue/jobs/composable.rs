@@ -7,7 +7,7 @@ use super::{
     podset::PodSetInfo,
 };
 use crate::{
-    api::{Condition, Key, Meta, PodSet, ReclaimablePods, Str, Workload},
+    api::{Condition, JOB_UID, Key, Meta, PodSet, ReclaimablePods, Str, Workload},
     apiserver::{Error, Index, Part},
     controllers::kueue::manager::NIL_DEREFERENCE,
     releases::KueueJobs,
@@ -146,6 +146,7 @@ impl<J: GenericJob> ComposableJob for SingleObjectJob<J> {
         let name = build::new_workload_name(J::KIND, self.meta(), cx.release());
         let mut workload = build::new_workload(cx, name, self.meta(), self.pod_sets(cx)?);
         build::set_controller_reference(&mut workload, self.0.controller_reference(J::API_VERSION));
+        self.0.labelled_uid(cx).into_iter().for_each(|uid| workload.meta.labels.insert(JOB_UID, uid));
         Ok(workload)
     }
 

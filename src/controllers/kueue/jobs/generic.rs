@@ -79,6 +79,11 @@ pub trait GenericJob: OfKind {
         None
     }
 
+    /// What its Workload's `job-uid` label names, if that is not the job itself.
+    fn labelled_uid(&self, _cx: &Ctx) -> Option<Str> {
+        None
+    }
+
     /// `stopJob`: one patch suspends and restores. Afterwards `self` is the server's last reply.
     async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {
         if self.suspended() {

@@ -1,6 +1,6 @@
 //! The fields that are newer than the Go types a Kueue release was built with, and so are lost when it decodes.
 
-use super::generic::GenericJob;
+use super::Integration;
 use crate::{
     api::{Object, PodSpec, Shared, Workload},
     kinds::with_job_kinds,
@@ -19,8 +19,8 @@ pub fn forget(release: &Release, object: &mut Object) {
     macro_rules! forget_in {
         ($($kind:ident),*) => {
             match object {
-                $(Object::$kind(job) => job.forget_unknown_fields(release),)*
-                Object::Pod(pod) => pod.forget_unknown_fields(release),
+                $(Object::$kind(job) => job.forget(release),)*
+                Object::Pod(pod) => pod.forget(release),
                 Object::Workload(workload) => forget_in_workload(workload, release),
                 _ => {}
             }

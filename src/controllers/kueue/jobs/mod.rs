@@ -1,7 +1,7 @@
 //! The job reconciler, the job webhooks and the integrations that they serve.
 //!
 //! A kind of job implements [`GenericJob`], and one reconciler does the rest. A Pod group, which is many objects,
-//! implements the wider `ComposableJob` instead.
+//! implements the wider `ComposableJob` instead. The kinds that cannot be suspended are in `serving`.
 
 mod admitted;
 mod awaited;
@@ -22,6 +22,7 @@ mod priority;
 mod progress;
 mod reconciler;
 mod scope;
+mod serving;
 mod status;
 mod timeouts;
 mod topology_request;
@@ -34,17 +35,40 @@ pub use self::{
     webhook::rules::check_admission_gates,
 };
 use crate::{
-    api::{Job, Kind, KueueConfig, Typed, Workload},
+    api::{Job, Kind, KueueConfig, OfKind, Typed, Workload},
     apiserver::{Index, Read},
     kinds::with_job_kinds,
-    releases::KueueJobs,
+    releases::{KueueJobs, Release},
     runtime::{Cache, Local, Program, WatchEvent},
 };
 
-pub fn install(program: &mut Program) {
+/// What Kueue adds for one kind of job.
+trait Integration: OfKind {
+    fn install(program: &mut Program);
+
+    /// Drops the fields that the Go types in this release of Kueue lack, from a job that it writes.
+    fn forget(&mut self, _release: &Release) {}
+}
+
+impl<J: GenericJob> Integration for J {
+    fn install(program: &mut Program) {
+        integrate::<J>(program);
+    }
+
+    fn forget(&mut self, release: &Release) {
+        self.forget_unknown_fields(release);
+    }
+}
+
+/// `kinds` are the optional kinds that the cluster has.
+pub fn install(program: &mut Program, kinds: &[Kind]) {
     program.forget = Some(known_fields::forget);
     macro_rules! integrate_each {
-        ($($kind:ident),*) => { $(integrate::<crate::api::$kind>(program);)* };
+        ($($kind:ident),*) => {$(
+            if !Kind::$kind.is_on_demand() || kinds.contains(&Kind::$kind) && program.config::<KueueConfig>().integrates(Kind::$kind) {
+                <crate::api::$kind as Integration>::install(program);
+            }
+        )*};
     }
     with_job_kinds!(integrate_each);
     pod::install(program);

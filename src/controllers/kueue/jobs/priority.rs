@@ -2,7 +2,7 @@
 
 use super::{build, composable::ComposableJob, marks};
 use crate::{
-    api::{Kind, Meta, PriorityClassRef, Str, Typed, Workload},
+    api::{Key, Kind, Meta, PriorityClassRef, Str, Typed, Workload},
     apiserver::Error,
     releases::KueueJobs,
     runtime::Ctx,
@@ -43,11 +43,22 @@ pub async fn update_workload_priorities(
     job: &impl ComposableJob,
     workloads: &mut [Workload],
 ) -> Result<(), Error> {
-    let label = marks::workload_priority_class_name(job.meta());
+    update_priorities(cx, job.key(), job.meta(), job.priority_class(), workloads).await
+}
+
+/// The same for a job that is given by its parts.
+pub async fn update_priorities(
+    cx: &Ctx,
+    job: Key,
+    meta: &Meta,
+    own_class: Option<Str>,
+    workloads: &mut [Workload],
+) -> Result<(), Error> {
+    let label = marks::workload_priority_class_name(meta);
     let is_behind = |workload: &&Workload| priority_class_name(workload) != label && follows_label(cx, workload);
     let behind = workloads.iter().find(is_behind).filter(|_| cx.has(KueueJobs::PriorityMutableRunning));
     let Some(mut wanted) = behind.map(|workload| workload.spec.clone()) else { return Ok(()) };
-    build::prepare_workload_priority(cx, job, &mut wanted)
+    build::prepare_priority(cx, job, meta, own_class, &mut wanted)
         .map_err(|error| error.context("prepare workload priority"))?;
     for workload in workloads.iter_mut().filter(|workload| follows_label(cx, workload)) {
         if (&workload.spec.priority_class_ref, workload.spec.priority) == (&wanted.priority_class_ref, wanted.priority)
@@ -63,7 +74,7 @@ pub async fn update_workload_priorities(
         workload.spec.priority = wanted.priority;
         *workload = cx.update(workload).await.map_err(|error| error.context("updating existing workload"))?;
         let path = workload.key().path();
-        cx.event(job.key(), "UpdatedWorkload", format_args!("Updated workload priority class: {path}"));
+        cx.event(job, "UpdatedWorkload", format_args!("Updated workload priority class: {path}"));
     }
     Ok(())
 }

@@ -166,21 +166,30 @@ async fn evict(
 ) -> Result<Next, Error> {
     stop_job(cx, job, Some(workload), StopReason::Evicted(eviction.reason), eviction.message.as_str()).await?;
     if workload.is_reserved() && !job.is_active(cx) {
-        let is_single_pod = workload.meta.controller_key().is_some_and(|owner| owner.kind == Kind::Pod);
-        let requeues = match eviction.reason.as_str() {
-            _ if is_single_pod && cx.has(KueueGate::SkipReassignmentForPodOwnedWorkloads) => false,
-            "AdmissionCheck" => !cx.has(KueueCore::CheckEvictionBacksOff),
-            reason => reason == "Preempted" || reason == "NodeFailures",
-        };
-        let writer = StatusWriter::of(cx);
-        writer.set(workload, "Requeued", requeues, eviction.reason, eviction.message);
-        let reason = UnadmittedReason::PendingEvaluation.with_fallback("Pending", cx.release());
-        writer.unset_quota_reservation_with_condition(workload, reason, eviction.message);
-        patch_admission_status(cx, workload, Lock::Version)
-            .await
-            .map_err(|error| error.context("clearing admission"))?;
+        clear_admission_after_eviction(cx, workload, eviction).await?;
     }
     handle_workload_after_deactivated_policy(cx, job, workload, eviction).await
+}
+
+pub async fn clear_admission_after_eviction(
+    cx: &Ctx,
+    workload: &mut Workload,
+    eviction: &Condition,
+) -> Result<(), Error> {
+    let is_single_pod = workload.meta.controller_key().is_some_and(|owner| owner.kind == Kind::Pod);
+    let requeues = match eviction.reason.as_str() {
+        _ if is_single_pod && cx.has(KueueGate::SkipReassignmentForPodOwnedWorkloads) => false,
+        "AdmissionCheck" => !cx.has(KueueCore::CheckEvictionBacksOff),
+        reason => reason == "Preempted" || reason == "NodeFailures",
+    };
+    let writer = StatusWriter::of(cx);
+    writer.set(workload, "Requeued", requeues, eviction.reason, eviction.message);
+    let reason = UnadmittedReason::PendingEvaluation.with_fallback("Pending", cx.release());
+    writer.unset_quota_reservation_with_condition(workload, reason, eviction.message);
+    patch_admission_status(cx, workload, Lock::Version)
+        .await
+        .map(drop)
+        .map_err(|error| error.context("clearing admission"))
 }
 
 async fn handle_workload_after_deactivated_policy(

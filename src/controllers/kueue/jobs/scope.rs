@@ -5,7 +5,7 @@ use crate::{
     api::{Kind, KueueConfig, Meta, Namespace, Object, OwnerReference, Str, Typed, Workload},
     apiserver::{Error, Index, Read},
     releases::{KueueGate, KueueJobs},
-    runtime::View,
+    runtime::{Cache, View},
 };
 
 /// The name of the LocalQueue and of the WorkloadPriorityClass that a job gets when it names none.
@@ -67,7 +67,7 @@ pub fn management(view: &View, kind: Kind, meta: &Meta) -> Management {
     }
 }
 
-pub fn workload_should_be_suspended(view: &View, meta: &Meta) -> Result<bool, Error> {
+pub fn workload_should_be_suspended(view: &Cache, meta: &Meta) -> Result<bool, Error> {
     let manages_all = || {
         view.config::<KueueConfig>().manage_jobs_without_queue_name && namespace_matches_selector(view, meta.namespace)
     };
@@ -75,7 +75,7 @@ pub fn workload_should_be_suspended(view: &View, meta: &Meta) -> Result<bool, Er
 }
 
 /// Whether the webhooks leave a job or a Pod to its ancestor.
-pub fn is_child(view: &View, meta: &Meta) -> Result<bool, Error> {
+pub fn is_child(view: &Cache, meta: &Meta) -> Result<bool, Error> {
     if view.has(KueueJobs::TopmostAncestor) {
         Ok(find_ancestor_job_managed_by_kueue(view, meta)?.is_some())
     } else {
@@ -84,14 +84,14 @@ pub fn is_child(view: &View, meta: &Meta) -> Result<bool, Error> {
 }
 
 /// Whether the namespace is in the cache and `managedJobsNamespaceSelector` matches it.
-pub fn namespace_matches_selector(view: &View, name: Str) -> bool {
+pub fn namespace_matches_selector(view: &Cache, name: Str) -> bool {
     view.config::<KueueConfig>().managed_jobs_namespace_selector.is_none()
         || view
             .named::<Namespace>(name)
             .is_some_and(|namespace| view.config::<KueueConfig>().selects_namespace(&namespace.meta.labels))
 }
 
-pub fn has_queue(view: &View, meta: &Meta) -> bool {
+pub fn has_queue(view: &Cache, meta: &Meta) -> bool {
     !marks::queue_name_for_object(meta, view.release()).is_empty()
 }
 
@@ -99,11 +99,11 @@ pub fn default_local_queue_exist(view: &View, namespace: Str) -> bool {
     local_queue_exists(view, namespace, DEFAULT.into())
 }
 
-pub fn is_owner_managed_by_kueue_for_object(view: &View, meta: &Meta) -> bool {
+pub fn is_owner_managed_by_kueue_for_object(view: &Cache, meta: &Meta) -> bool {
     meta.controller().is_some_and(|owner| is_integrated(view, owner))
 }
 
-fn is_integrated(view: &View, owner: &OwnerReference) -> bool {
+fn is_integrated(view: &Cache, owner: &OwnerReference) -> bool {
     match Kind::of(&owner.api_version, owner.kind) {
         Kind::Other(name) => view.config::<KueueConfig>().integrations.other_owners.contains(&name),
         Kind::Pod if !view.has(KueueJobs::TopmostAncestor) => false,
@@ -112,14 +112,16 @@ fn is_integrated(view: &View, owner: &OwnerReference) -> bool {
 }
 
 /// A kind that Kueue could manage, enabled or not, or the ReplicaSet between a Deployment and its Pods.
-fn is_known_owner(view: &View, owner: &OwnerReference) -> bool {
+fn is_known_owner(view: &Cache, owner: &OwnerReference) -> bool {
     is_integrated(view, owner)
         || matches!(Kind::of(&owner.api_version, owner.kind), kind if kind.is_job() || kind == Kind::Pod)
-        || (owner.kind == "ReplicaSet" && owner.api_version == "apps/v1")
 }
 
 /// Older releases take any owner of an integrated kind.
-fn find_ancestor_job_managed_by_kueue<'a>(view: &'a View, meta: &'a Meta) -> Result<Option<&'a Object>, AncestorError> {
+fn find_ancestor_job_managed_by_kueue<'a>(
+    view: &'a Cache,
+    meta: &'a Meta,
+) -> Result<Option<&'a Object>, AncestorError> {
     let fetch = |owner: &OwnerReference| {
         let key = owner.key(meta.namespace);
         let missing = || Error::local(format!("workload owner not found\n{}", Error::not_found(key)));

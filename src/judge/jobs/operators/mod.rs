@@ -3,6 +3,7 @@
 mod job;
 mod jobset;
 mod mpijob;
+mod serving;
 
 use super::{
     convergence::Lag,

@@ -18,28 +18,25 @@ use crate::{
     controllers::ConfigWarnings,
     input::Weight,
     kinds,
-    releases::{KueueApi, KueueCore, KueueGate, Release},
+    releases::{KueueApi, KueueCore, KueueGate, KueueJobs, Release},
 };
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// Each built-in integration, and the name of its kind.
 fn frameworks() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let described = kinds::ALL.iter().map(|it| (it.framework, it.kind.name()));
-    described.chain(OTHER_FRAMEWORKS.into_iter().filter(|(name, _)| kinds::ALL.iter().all(|it| it.framework != *name)))
+    let described = kinds::ALL.iter().filter_map(|it| Some((it.framework?, it.kind.name())));
+    described.chain(OTHER_FRAMEWORKS)
 }
 
-const OTHER_FRAMEWORKS: [(&str, &str); 16] = [
+const OTHER_FRAMEWORKS: [(&str, &str); 13] = [
     ("pod", "Pod"),
-    ("deployment", "Deployment"),
-    ("statefulset", "StatefulSet"),
     ("kubeflow.org/jaxjob", "JAXJob"),
     ("kubeflow.org/mxjob", "MXJob"),
     ("kubeflow.org/paddlejob", "PaddleJob"),
     ("kubeflow.org/pytorchjob", "PyTorchJob"),
     ("kubeflow.org/tfjob", "TFJob"),
     ("kubeflow.org/xgboostjob", "XGBoostJob"),
-    ("leaderworkerset.x-k8s.io/leaderworkerset", "LeaderWorkerSet"),
     ("ray.io/raycluster", "RayCluster"),
     ("ray.io/rayjob", "RayJob"),
     ("ray.io/rayservice", "RayService"),
@@ -249,8 +246,19 @@ impl Resolver<'_> {
             }
         }
         if written.frameworks.is_empty() {
-            let is_shipped = |kind: &Kind| *kind != Kind::Pod || self.release.has(KueueApi::PodsQueuedByDefault);
+            let queues_pods = jobs.contains(&Kind::Pod) && self.release.has(KueueApi::PodsQueuedByDefault);
+            let is_shipped = |kind: &Kind| match kind.is_on_demand() || *kind == Kind::Pod {
+                true => queues_pods && frameworks().any(|(_, name)| name == kind.name()),
+                false => true,
+            };
             resolved.frameworks = [Kind::Job].into_iter().chain(jobs.iter().copied().filter(is_shipped)).collect();
+        }
+        if !resolved.frameworks.contains(&Kind::Pod)
+            && resolved.frameworks.iter().any(|kind| kind.is_serving())
+            && self.release.has(KueueJobs::PodIntegrationImplied)
+        {
+            resolved.frameworks.push(Kind::Pod);
+            resolved.pods_need_parent = true;
         }
         for (at, name) in written.external_frameworks.iter().enumerate() {
             match name.splitn(3, '.').collect::<Vec<_>>()[..] {

@@ -14,8 +14,8 @@ use super::{
         reconciler,
         scope::{self, Management},
     },
-    ADMISSION_GATE, GROUP_POD_INDEX, IS_GROUP_WORKLOAD, SERVING, get_pod_group_name, group_total_count,
-    is_group_workload, is_managed, is_unretriable_pod,
+    ADMISSION_GATE, FAST_ADMISSION, GROUP_POD_INDEX, IS_GROUP_WORKLOAD, SERVING, get_pod_group_name, group_total_count,
+    is_group_workload, is_skipped, is_unretriable_pod,
     members::{GroupMembers, construct_group_pod_sets, is_pod_runnable_or_succeeded, split_off_excess},
     role::get_role_hash,
     single::{construct_pod_set, remove_pod_finalizers},
@@ -29,8 +29,6 @@ use crate::{
     releases::{KueueApi, KueueGate, KueueJobs},
     runtime::{Ctx, Next},
 };
-
-const FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
 
 const WAITING_FOR_REPLACEMENT: &str = "WaitingForReplacementPods";
 
@@ -62,10 +60,9 @@ impl PodGroup {
         let pods = cached_members(cx, key);
         let Some(first) = pods.first().cloned() else {
             let is_foreign = |it: &Workload| Self::is_foreign(cx, it) && it.meta.controller().is_some();
-            reconciler::finalize_workloads(cx, cx.load(key).filter(|it| !is_foreign(it))).await?;
-            return Ok(Next::Done);
+            return Self::reconcile_empty(cx, cx.load(key).filter(|it| !is_foreign(it))).await.map(|()| Next::Done);
         };
-        if !is_managed(&first) {
+        if is_skipped(cx, &first) {
             return Ok(Next::Done);
         }
         let is_torn_down = || pods.iter().all(|pod| pod.meta.is_deleting()) && cx.load::<Workload>(key).is_none();
@@ -79,6 +76,24 @@ impl PodGroup {
             Management::Unknown(error) => return Err(error.into()),
         }
         reconciler::manage(cx, &mut Self { key, first, pods, needs_replacement: false, is_up_to_date }).await
+    }
+
+    /// A group with no Pods has ended, unless it has an owner that can create them again.
+    async fn reconcile_empty(cx: &Ctx, workload: Option<Workload>) -> Result<(), Error> {
+        let has_live_owner = |workload: &Workload| {
+            let mut owners = workload.meta.owner_references.iter().map(|it| (it.key(workload.meta.namespace), it.uid));
+            let is_live = |key, uid| cx.find(key).is_some_and(|it| it.meta().uid == uid && !it.meta().is_deleting());
+            !workload.meta.is_deleting() && owners.any(|(key, uid)| key.kind.is_serving() && is_live(key, uid))
+        };
+        match workload {
+            Some(mut workload) if cx.has(KueueJobs::EmptyGroupKeepsWorkload) && has_live_owner(&workload) => {
+                match workload.status.conditions.find_true("Evicted").filter(|_| workload.is_reserved()).cloned() {
+                    Some(eviction) => reconciler::clear_admission_after_eviction(cx, &mut workload, &eviction).await,
+                    None => Ok(()),
+                }
+            }
+            ended => reconciler::finalize_workloads(cx, ended).await,
+        }
     }
 
     fn is_foreign(cx: &Ctx, workload: &Workload) -> bool {

@@ -7,6 +7,7 @@ mod single;
 mod webhook;
 
 use self::group::PodGroup;
+pub use self::role::{ROLE_HASH, spec_shape};
 use super::{
     super::manager::controller,
     awaited::Awaited,
@@ -15,20 +16,23 @@ use super::{
     reconciler,
 };
 use crate::{
-    api::{Key, Kind, KueueConfig, POD_GROUP_NAME, Pod, Str, TOPOLOGY_GATE, Typed, Workload},
+    api::{Key, Kind, KueueConfig, POD_GROUP_NAME, Pod, SUSPENDING_PARENT, Str, TOPOLOGY_GATE, Typed, Workload},
     apiserver::Error,
     releases::{KueueGate, KueueJobs, Release},
     runtime::{Cache, Ctx, Local, Next, Program, WatchEvent},
 };
 
 /// Both the label that marks a Pod as Kueue's, and Kueue's finalizer on it.
-const MANAGED: &str = "kueue.x-k8s.io/managed";
-const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
-const GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
+pub const MANAGED: &str = "kueue.x-k8s.io/managed";
+pub const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
+pub const GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
 const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
-const SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
+pub const SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
 const GROUP_POD_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
-const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
+pub const FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
+/// Names the label that holds the Pod's index in its group.
+pub const INDEX_LABEL_NAME: &str = "kueue.x-k8s.io/pod-group-pod-index-label";
+pub const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
 
 pub fn install(program: &mut Program) {
     if !program.config::<KueueConfig>().integrates(Kind::Pod) {
@@ -47,6 +51,12 @@ pub fn install(program: &mut Program) {
 
 fn is_managed(pod: &Pod) -> bool {
     is_true(&pod.meta.labels, MANAGED)
+}
+
+/// `Skip`.
+fn is_skipped(cx: &Ctx, pod: &Pod) -> bool {
+    !is_managed(pod)
+        || cx.config::<KueueConfig>().integrations.pods_need_parent && !pod.meta.annotations.contains(SUSPENDING_PARENT)
 }
 
 fn get_pod_group_name(pod: &Pod, release: &Release) -> Option<Str> {
@@ -115,7 +125,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         Some(pod) if get_pod_group_name(&pod, cx.release()).is_some() => {
             Err(Error::local("event handler error: got a single pod reconcile request for a pod group"))
         }
-        Some(pod) if !is_managed(&pod) => Ok(Next::Done),
+        Some(pod) if is_skipped(&cx, &pod) => Ok(Next::Done),
         pod => reconciler::reconcile_generic_job(&cx, key, pod).await,
     }
 }

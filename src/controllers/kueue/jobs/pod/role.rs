@@ -44,9 +44,13 @@ pub fn get_role_hash(pod: &Pod, release: &Release) -> Str {
     pod.meta.annotations.get(ROLE_HASH).copied().unwrap_or_else(|| generate_role_hash(&pod.spec, release))
 }
 
-pub fn generate_role_hash(spec: &PodSpec, release: &Release) -> Str {
+pub fn spec_shape(spec: &PodSpec, release: &Release) -> Value {
+    serde_json::json!(shape(spec, release))
+}
+
+fn shape<'a>(spec: &'a PodSpec, release: &Release) -> SpecShape<'a> {
     let own_resources = spec.resources.as_ref().filter(|_| release.has(KueueJobs::RoleHashCoversPodResources));
-    let shape = SpecShape {
+    SpecShape {
         affinity: spec.affinity.as_deref(),
         containers: containers(&spec.containers),
         init_containers: containers(&spec.init_containers),
@@ -58,8 +62,11 @@ pub fn generate_role_hash(spec: &PodSpec, release: &Release) -> Str {
         runtime_class_name: unless_empty(&spec.runtime_class_name),
         tolerations: unless_empty(&*spec.tolerations),
         topology_spread_constraints: spec.rest.get("topologySpreadConstraints"),
-    };
-    let json = serde_json::to_string(&shape).expect("the shape has only text for keys");
+    }
+}
+
+pub fn generate_role_hash(spec: &PodSpec, release: &Release) -> Str {
+    let json = serde_json::to_string(&shape(spec, release)).expect("the shape has only text for keys");
     let sum = Sha256::digest(format!(r#"{{"spec":{json}}}"#));
     text!("{:08x}", u32::from_be_bytes([sum[0], sum[1], sum[2], sum[3]]))
 }

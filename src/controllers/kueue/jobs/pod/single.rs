@@ -14,7 +14,10 @@ use super::{
     ADMISSION_GATE, GROUP_POD_INDEX, MANAGED, SERVING, TOPOLOGY_GATE, webhook,
 };
 use crate::{
-    api::{Condition, Phase, Pod, PodSet, PodTemplate, Resource, Shared, Str, TopologyRequest, Typed, text},
+    api::{
+        Condition, Phase, Pod, PodSet, PodTemplate, ReplicaSet, Resource, SUSPENDING_PARENT, Shared, Str,
+        TopologyRequest, Typed, text,
+    },
     apiserver::{DeleteOptions, Error, FieldErrors, Lock, Part},
     releases::{KueueGate, KueueJobs, Release},
     runtime::{Ctx, View},
@@ -77,6 +80,13 @@ impl GenericJob for Pod {
     }
 
     fn restore_pod_sets_info(&mut self, _: &[PodSetInfo], _: &Release) {}
+
+    fn labelled_uid(&self, cx: &Ctx) -> Option<Str> {
+        let is_labelled =
+            cx.has(KueueGate::DeploymentJobUIDLabel) && self.meta.annotations.value(SUSPENDING_PARENT) == "deployment";
+        let set: ReplicaSet = cx.load(self.meta.controller_key().filter(|_| is_labelled)?)?;
+        set.meta.controller().map(|deployment| deployment.uid)
+    }
 
     /// Says why on the Pod, then deletes it. A gated Pod is spared unless its Workload is being deleted.
     async fn stop(&mut self, cx: &Ctx, stop: &StopOrder) -> Result<(), Error> {

@@ -11,20 +11,16 @@ use super::{
             topology::TemplateRules,
         },
     },
-    ADMISSION_GATE, GROUP_POD_INDEX, GROUP_TOTAL_COUNT, MANAGED, RETRIABLE_IN_GROUP, TOPOLOGY_GATE, get_pod_group_name,
-    group_total_count, is_unretriable_pod,
+    ADMISSION_GATE, GROUP_POD_INDEX, GROUP_TOTAL_COUNT, INDEX_LABEL_NAME, MANAGED, RETRIABLE_IN_GROUP, TOPOLOGY_GATE,
+    get_pod_group_name, group_total_count, is_unretriable_pod,
     role::{ROLE_HASH, get_role_hash},
 };
 use crate::{
-    api::{KueueConfig, Namespace, POD_GROUP_NAME, Pod, QUEUE_NAME},
+    api::{KueueConfig, Namespace, POD_GROUP_NAME, Pod, QUEUE_NAME, SUSPENDING_PARENT},
     apiserver::{Error, FieldErrors, Read},
     releases::{KueueGate, KueueJobs, Release},
     runtime::View,
 };
-
-const SUSPENDING_PARENT: &str = "kueue.x-k8s.io/pod-suspending-parent";
-/// Names the label that holds the Pod's index in its group.
-const INDEX_LABEL_NAME: &str = "kueue.x-k8s.io/pod-group-pod-index-label";
 
 /// `PodWebhook.Default`.
 pub fn default(view: &View, pod: &mut Pod) -> Result<(), Error> {

@@ -42,22 +42,25 @@ pub fn install<J: GenericJob>(program: &mut Program, default: fn(&View, &mut J) 
 
 /// `BaseWebhook.Default`.
 pub fn default<J: GenericJob>(view: &View, job: &mut J) -> Result<(), Error> {
-    let is_selected = || {
-        !view.has(KueueJobs::DefaultQueueRespectsSelector)
-            || scope::namespace_matches_selector(view, job.meta().namespace)
-    };
-    if default_local_queue_applies(view, job.meta())
-        && !scope::is_owner_managed_by_kueue_for_object(view, job.meta())
-        && is_selected()
-    {
-        job.meta_mut().labels.insert(QUEUE_NAME, DEFAULT);
-    }
-    apply_default_workload_priority_class(view, job.meta_mut());
+    apply_default_labels(view, job.meta_mut());
     if scope::workload_should_be_suspended(view, job.meta())? {
         job.suspend();
     }
     job.apply_own_defaults(view.release());
     Ok(())
+}
+
+/// Gives a job the default queue and the default priority class, where they apply.
+pub fn apply_default_labels(view: &View, job: &mut Meta) {
+    let is_selected =
+        || !view.has(KueueJobs::DefaultQueueRespectsSelector) || scope::namespace_matches_selector(view, job.namespace);
+    if default_local_queue_applies(view, job)
+        && !scope::is_owner_managed_by_kueue_for_object(view, job)
+        && is_selected()
+    {
+        job.labels.insert(QUEUE_NAME, DEFAULT);
+    }
+    apply_default_workload_priority_class(view, job);
 }
 
 /// [`default`] in a webhook that was set up without the configuration, and with nil for the queue manager.
