@@ -92,6 +92,8 @@ macro_rules! with_kinds {
             16 Node(NodeSpec, NodeStatus, conditions) "nodes" "" Cluster &["v1"],
             17 Topology(TopologySpec, Opaque) "topologies" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,
             4 ResourceFlavor(ResourceFlavorSpec, Opaque) "resourceflavors" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            24 ProvisioningRequestConfig(ProvisioningRequestConfigSpec, Opaque)
+                "provisioningrequestconfigs" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             5 AdmissionCheck(AdmissionCheckSpec, AdmissionCheckStatus, conditions)
                 "admissionchecks" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             6 WorkloadPriorityClass(WorkloadPrioritySpec, Opaque)
@@ -111,6 +113,8 @@ macro_rules! with_kinds {
             11 MPIJob(MPIJobSpec, MPIJobStatus, conditions) "mpijobs" "kubeflow.org" Namespaced &["kubeflow.org/v2beta1"],
             12 Job(JobSpec, JobStatus, conditions) "jobs" "batch" Namespaced &["batch/v1"],
             13 Workload(WorkloadSpec, WorkloadStatus, conditions) "workloads" "kueue.x-k8s.io" Namespaced KUEUE_VERSIONS,
+            25 ProvisioningRequest(ProvisioningRequestSpec, ProvisioningRequestStatus, conditions) "provisioningrequests"
+                "autoscaling.x-k8s.io" Namespaced &["autoscaling.x-k8s.io/v1", "autoscaling.x-k8s.io/v1beta1"],
             14 Pod(PodSpec, PodStatus, conditions) "pods" "" Namespaced &["v1"],
         }
     };

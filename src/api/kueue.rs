@@ -1,6 +1,6 @@
 //! Kueue's quota objects, in the shape of v1beta2.
 
-use super::{Conditions, LabelSelector, Labels, List, Quantity, Str, Taint, Toleration};
+use super::{Conditions, LabelSelector, Labels, List, Quantity, ResourceList, Stamp, Str, Taint, Toleration};
 
 /// The label that names a job's LocalQueue.
 pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
@@ -40,6 +40,11 @@ record! {
         admission_checks_strategy: AdmissionChecksStrategy,
         stop_policy: Str,
         fair_sharing: Option<FairSharing>,
+        admission_scope: Option<AdmissionScope>,
+    }
+
+    pub struct AdmissionScope {
+        admission_mode: Str,
     }
 
     pub struct ResourceGroup {
@@ -123,13 +128,22 @@ record! {
         total: Quantity,
     }
 
-    pub struct FairSharingStatus {} always {
+    pub struct FairSharingStatus {
+        /// Only of a LocalQueue.
+        admission_fair_sharing_status: Option<UsageSample>,
+    } always {
         weighted_share: i64,
+    }
+
+    pub struct UsageSample {} always {
+        consumed_resources: ResourceList,
+        last_update: Stamp,
     }
 
     pub struct LocalQueueSpec {
         cluster_queue: Str,
         stop_policy: Str,
+        fair_sharing: Option<FairSharing>,
     }
 
     pub struct CohortSpec {
@@ -144,9 +158,35 @@ record! {
 
     pub struct AdmissionCheckSpec {
         controller_name: Str,
+        parameters: Option<CheckParameters>,
+    }
+
+    pub struct CheckParameters {
+        api_group: Str,
+        kind: Str,
+        name: Str,
     }
 
     pub struct AdmissionCheckStatus {
         conditions: Conditions,
+    }
+}
+
+impl ClusterQueueSpec {
+    /// Whether it asks for admission fair sharing, which takes effect only where Kueue is configured for it.
+    pub fn admits_by_usage(&self) -> bool {
+        self.admission_scope.as_ref().is_some_and(|scope| scope.admission_mode == "UsageBasedAdmissionFairSharing")
+    }
+}
+
+impl LocalQueueSpec {
+    pub fn weight(&self) -> f64 {
+        self.fair_sharing.as_ref().and_then(|sharing| sharing.weight).map_or(1.0, Quantity::as_double)
+    }
+}
+
+impl QueueStatus {
+    pub fn usage_sample(&self) -> Option<&UsageSample> {
+        self.fair_sharing.as_ref()?.admission_fair_sharing_status.as_ref()
     }
 }

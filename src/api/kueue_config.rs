@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, LabelSelector, Labels, ResourceList, Str};
+use super::{Kind, LabelSelector, Labels, Map, ResourceList, Str};
 
 /// What Kueue's controllers run with. A feature that is off, by its field or by its gate, is absent or empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct KueueConfig {
     pub wait_for_pods_ready: Option<WaitForPodsReady>,
     /// `fairSharing.preemptionStrategies`, in order. Empty exactly when fair sharing is off.
     pub preemption_strategies: Vec<PreemptionStrategy>,
+    #[serde(default)]
+    pub admission_fair_sharing: Option<AdmissionFairSharing>,
     pub integrations: Integrations,
     pub resources: ResourceRules,
     pub retention: Retention,
@@ -43,6 +45,15 @@ pub struct WaitForPodsReady {
     pub backoff_limit_count: Option<i32>,
     pub backoff_base: Duration,
     pub backoff_max: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AdmissionFairSharing {
+    /// Zero keeps no history.
+    pub half_life: Duration,
+    pub sampling_interval: Duration,
+    /// A resource that is not listed weighs 1.
+    pub resource_weights: Map<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

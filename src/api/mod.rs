@@ -25,6 +25,7 @@ mod older;
 mod other;
 mod pattern;
 mod pod;
+mod provisioning;
 mod quantity;
 mod readiness;
 mod resource_quota;
@@ -58,6 +59,7 @@ pub use self::{
     older::{FieldSet, NewerField},
     pattern::go_regex,
     pod::*,
+    provisioning::*,
     quantity::*,
     readiness::*,
     resource_quota::*,

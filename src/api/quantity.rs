@@ -46,6 +46,11 @@ impl Quantity {
         Self { nanos: i128::from(amount) * scale, format: if binary { Format::BinarySI } else { Format::DecimalSI } }
     }
 
+    /// The inverse of [`Quantity::nanos`], shown with a decimal suffix.
+    pub fn from_nanos(nanos: i128) -> Self {
+        Self { nanos: nanos.clamp(-MAX, MAX), format: Format::DecimalSI }
+    }
+
     /// The inverse of [`Quantity::of`], rounded up.
     pub fn amount(self, resource: &str) -> i64 {
         if resource == "cpu" { self.milli() } else { self.in_units_of(NANO) }

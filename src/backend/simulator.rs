@@ -95,6 +95,9 @@ impl Backend for Sim {
 
     fn next(&mut self) -> Option<Offer> {
         let (pending, action) = self.peek()?;
+        if pending.is_later && self.world().agenda().all(|it| self.world().is_routine(it)) {
+            return None;
+        }
         let was_held = pending.was_held;
         Some(Offer { lane: pending.lane, at: pending.at, action, was_held, can_wait: !was_held })
     }
@@ -124,7 +127,7 @@ impl Backend for Sim {
     }
 
     fn is_idle(&self) -> bool {
-        self.world().agenda().all(|pending| pending.lane == Lane::User)
+        self.world().agenda().all(|pending| pending.lane == Lane::User || self.world().is_routine(pending))
     }
 
     fn wake_user(&mut self, after: Duration) -> Time {

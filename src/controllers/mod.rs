@@ -1,5 +1,6 @@
 //! The modelled programs. No process knows another's code: they meet only in the API server.
 
+pub mod autoscaler;
 mod job;
 mod jobset;
 pub mod kubelet;
@@ -41,7 +42,7 @@ pub fn configured_gates(component: Component, config: Option<&Value>) -> Result<
 }
 
 /// Builds what a release of a component runs, from its `config`. `kinds` are the optional kinds that the cluster has:
-/// kinds of job besides Job, Topology, and those that are [on demand](Kind::is_on_demand).
+/// kinds of job besides Job, Topology, ProvisioningRequest, and those that are [on demand](Kind::is_on_demand).
 pub fn program(
     release: Release,
     config: Option<&Value>,

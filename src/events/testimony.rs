@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Key, Str, Word},
+    api::{Key, Quantity, Str, Word},
     releases::Component,
 };
 
@@ -33,6 +33,8 @@ pub enum ReportedMemory {
     Capacity { cohort: Str, flavor: Str, resource: Str, amount: i64 },
     /// A Workload waits in a ClusterQueue, in its heap or parked.
     Pending { queue: Str, workload: Key, is_parked: bool },
+    /// A part of the usage of the LocalQueue that was asked about: its history, or its entry penalties.
+    LocalUsage { resource: Str, amount: Quantity, is_penalty: bool },
     /// The process waits for something to happen to an object before it acts on it again.
     Awaiting {
         object: Key,
@@ -53,4 +55,6 @@ pub enum Topic {
         workload: Key,
     },
     Awaited,
+    /// What admission fair sharing holds against this LocalQueue. `All` leaves it out.
+    LocalUsage(Key),
 }

@@ -78,6 +78,12 @@ pub enum Cause {
     QueueStopped(Key),
     /// Each check that is not ready, with its state.
     OpenChecks(Vec<(Str, Str)>),
+    /// Its one open check waits for the autoscaler, which last said this of the request.
+    AwaitsProvisioning {
+        request: Key,
+        attempt: i32,
+        said: Str,
+    },
     /// It would not fit in an empty cluster.
     TooLarge {
         queue: Str,
@@ -90,6 +96,8 @@ pub enum Cause {
     BehindHead {
         queue: Str,
         head: Key,
+        /// The head's LocalQueue, if that goes first because it has used less.
+        lighter: Option<Key>,
     },
     /// `waitForPodsReady.blockAdmission` holds everything up for this job.
     AwaitsReadiness(Key),
@@ -182,6 +190,7 @@ impl Cause {
             Self::NotRunning(_) => "component-down",
             Self::QueueStopped(_) => "queue-stopped",
             Self::OpenChecks(_) => "open-checks",
+            Self::AwaitsProvisioning { .. } => "awaits-provisioning",
             Self::TooLarge { .. } => "too-large",
             Self::NoQuota { .. } => "no-quota",
             Self::BehindHead { .. } => "behind-head",
@@ -309,6 +318,13 @@ impl fmt::Display for Cause {
                 let checks = checks.iter().map(|(name, state)| format!("admissioncheck/{name} is {state}"));
                 write!(f, "{}", checks.format(", and "))
             }
+            Self::AwaitsProvisioning { request, attempt, said } => {
+                write!(f, "it has quota, and waits for the autoscaler to provision {request}")?;
+                if *attempt > 1 {
+                    write!(f, ", its attempt number {attempt}")?;
+                }
+                if said.is_empty() { Ok(()) } else { write!(f, ": {said}") }
+            }
             Self::TooLarge { queue, shortages } => {
                 let each = |it: &Shortage| {
                     format!(
@@ -326,8 +342,9 @@ impl fmt::Display for Cause {
             Self::NoQuota { queue, shortages } => {
                 write!(f, "it waits for quota in clusterqueue/{queue}: it needs {}", shortages.iter().format("; or "))
             }
-            Self::BehindHead { queue, head } => {
-                write!(f, "it would fit, but waits behind {head} in clusterqueue/{queue}, which is StrictFIFO")
+            Self::BehindHead { queue, head, lighter } => {
+                write!(f, "it would fit, but waits behind {head} in clusterqueue/{queue}, which is StrictFIFO")?;
+                lighter.map_or(Ok(()), |local| write!(f, " and admits first from {local}, whose usage is lower"))
             }
             Self::AwaitsReadiness(job) => {
                 write!(f, "waitForPodsReady blocks admission until the Pods of {job} are ready")

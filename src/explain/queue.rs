@@ -79,7 +79,7 @@ impl<'a> Queues<'a> {
             return Cause::Deactivated;
         }
         if !open.is_empty() && (workload.is_reserved() || open.iter().any(|(_, state)| *state != "Pending")) {
-            return Cause::OpenChecks(open);
+            return self.provisioning(workload, &open).unwrap_or(Cause::OpenChecks(open));
         }
         let requeue_at = workload.status.requeue_state.as_ref().and_then(|it| it.requeue_at);
         let backoff = requeue_at.filter(|at| at.time() > self.cluster.now()).map(Cause::Backoff);
@@ -88,6 +88,28 @@ impl<'a> Queues<'a> {
             Ok(()) if self.cluster.is_running(Component::Kueue) => Cause::NotAdmitted(said(workload)),
             Ok(()) => Cause::NotRunning(Component::Kueue),
         }
+    }
+
+    fn provisioning(&self, workload: &Workload, open: &[(Str, Str)]) -> Option<Cause> {
+        let &[(check, state)] = open else { return None };
+        let request = arithmetic::newest_request(self.store, workload, check).filter(|_| state == "Pending")?;
+        let conditions = &request.status.conditions;
+        let is_open = conditions.iter().all(|condition| !condition.is_true() || condition.r#type == "Accepted");
+        is_open.then(|| Cause::AwaitsProvisioning {
+            request: request.key(),
+            attempt: request.attempt().unwrap_or(1),
+            said: conditions.find("Provisioned").map(|condition| condition.message).unwrap_or_default(),
+        })
+    }
+
+    /// A LocalQueue's usage as its last sample shows it, or zero where usage does not count.
+    fn usage(&self, queue: &ClusterQueue, local: &LocalQueue) -> f64 {
+        let config = self.config().and_then(|config| config.admission_fair_sharing.as_ref());
+        let consumed = local.status.usage_sample().into_iter().flat_map(|sample| sample.consumed_resources.iter());
+        let consumed = consumed.map(|(resource, amount)| (resource, *amount));
+        config
+            .filter(|_| queue.spec.admits_by_usage())
+            .map_or(0.0, |it| arithmetic::weighted_usage(it, local, consumed))
     }
 
     fn config(&self) -> Option<&'a KueueConfig> {
@@ -114,7 +136,11 @@ impl<'a> Queues<'a> {
         refuse(self.shortages(name, &needs, false).map(|shortages| Cause::NoQuota { queue: name, shortages }))?;
         refuse(self.lack_of_room(workload, queue, false))?;
         let head = self.head(queue).filter(|head| head.key() != workload.key());
-        refuse(head.map(|head| Cause::BehindHead { queue: name, head: owner(self.store, head) }))?;
+        refuse(head.map(|head| {
+            let theirs = self.store.get::<LocalQueue>(head.meta.namespace, head.spec.queue_name);
+            let lighter = theirs.filter(|theirs| self.usage(queue, theirs) < self.usage(queue, local)).map(Typed::key);
+            Cause::BehindHead { queue: name, head: owner(self.store, head), lighter }
+        }))?;
         let blocks = self.config().and_then(|it| it.wait_for_pods_ready).is_some_and(|it| it.block_admission);
         refuse(self.unready.filter(|_| blocks).map(Cause::AwaitsReadiness))
     }
@@ -216,15 +242,18 @@ impl<'a> Queues<'a> {
 
     /// The Workload that a StrictFIFO queue has to admit first.
     fn head(&mut self, queue: &ClusterQueue) -> Option<&'a Workload> {
-        let store = self.store;
-        *self.heads.entry(queue.meta.name).or_insert_with(|| {
-            let locals = arithmetic::local_queues(store, queue)
-                .filter(|it| arithmetic::is_strict(queue) && !arithmetic::is_stopped(it.spec.stop_policy));
-            let all =
-                locals.flat_map(|it| store.select::<Workload>(Index::LocalQueue(it.meta.namespace, it.meta.name)));
-            all.filter(|it| arithmetic::is_candidate(it))
-                .min_by_key(|it| (Reverse(it.priority()), it.meta.creation_timestamp, it.meta.uid))
-        })
+        if let Some(known) = self.heads.get(&queue.meta.name) {
+            return *known;
+        }
+        let locals = arithmetic::local_queues(self.store, queue)
+            .filter(|it| arithmetic::is_strict(queue) && !arithmetic::is_stopped(it.spec.stop_policy));
+        let place = |it: &Workload| (Reverse(it.priority()), it.meta.creation_timestamp, it.meta.uid);
+        let firsts = locals.filter_map(|local| {
+            let own = self.store.select::<Workload>(Index::LocalQueue(local.meta.namespace, local.meta.name));
+            Some((self.usage(queue, local), own.filter(|it| arithmetic::is_candidate(it)).min_by_key(|it| place(it))?))
+        });
+        let first = firsts.min_by(|a, b| a.0.abs().total_cmp(&b.0.abs()).then(place(a.1).cmp(&place(b.1))));
+        *self.heads.entry(queue.meta.name).or_insert(first.map(|(_, head)| head))
     }
 }
 
@@ -246,8 +275,12 @@ fn route<'a>(cluster: &'a Cluster, tree: &Tree, Key { namespace, name, .. }: Key
         }
     }
     for check in arithmetic::check_names(found) {
-        let status = &stored::<AdmissionCheck>(store, namespace, check, named_by)?.status;
-        refuse((!status.conditions.is_true("Active")).then_some(Cause::InactiveCheck { queue, check }))?;
+        let found = stored::<AdmissionCheck>(store, namespace, check, named_by)?;
+        let conditions = &found.status.conditions;
+        let config =
+            found.provisioning_config().filter(|it| conditions.is_false("Active") && store.find(*it).is_none());
+        refuse(config.map(|config| Cause::missing(store, config, Some(found.key()))))?;
+        refuse((!conditions.is_true("Active")).then_some(Cause::InactiveCheck { queue, check }))?;
     }
     refuse(tree.root(queue).is_none().then_some(Cause::CohortCycle { queue }))?;
     let selects =

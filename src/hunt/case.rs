@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     api::wire,
+    controllers::autoscaler::ProvisioningOutcome,
     input::InputError,
     plan::{Plan, Scenario},
     releases::Component,
@@ -38,6 +39,8 @@ pub struct HuntCase {
     pub gates: BTreeMap<String, bool>,
     /// How long Pods run, in seconds, if not for ever.
     pub runtime: Option<u32>,
+    /// The delay in seconds and the outcomes of an autoscaler, if there is one.
+    pub autoscaler: Option<(u32, Vec<ProvisioningOutcome>)>,
     /// Kueue's objects are written in v1beta1, for a release that has nothing newer.
     pub is_v1beta1: bool,
     pub steps: Vec<CaseStep>,
@@ -139,6 +142,9 @@ impl HuntCase {
         text.extend(self.versions.keys().map(|component| self.member(*component, settings)));
         text += "    },\n";
         text.extend(self.runtime.map(|seconds| format!("    pods: (runtime: \"{seconds}s\"),\n")));
+        if let Some((seconds, outcomes)) = &self.autoscaler {
+            text += &format!("    autoscaler: (delay: \"{seconds}s\", outcomes: {outcomes:?}),\n");
+        }
         for (field, wanted) in [("with", true), ("without", false)] {
             let names =
                 Vec::from_iter(settings.behaviours.iter().filter(|(_, on)| **on == wanted).map(|(name, _)| name));

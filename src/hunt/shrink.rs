@@ -203,6 +203,7 @@ impl Shrinker<'_> {
 
     fn simplify_cluster(&mut self) -> bool {
         let mut any = self.attempt(|case| case.runtime = None);
+        any |= self.attempt(|case| case.autoscaler = None);
         // A gate, too, may be on by default on one side of a comparison.
         any |= matches!(self.quarry, Quarry::Violations) && self.attempt(|case| case.gates.clear());
         for (operator, kind) in kinds::optional().map(|it| (it.operator, it.kind.name())) {

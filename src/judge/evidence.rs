@@ -25,6 +25,8 @@ checks! {
     MEMORY_AGREES LEDGER_AGREES "Kueue's memory" [Rest, Memory],
     STRICT_ORDER QUEUE_ORDER "the order of admission under StrictFIFO" [Decisions],
     NOMINAL_VICTIMS QUEUE_ORDER "that a victim's queue was borrowing" [Rest, Decisions],
+    USAGE_ORDER QUEUE_ORDER "the order of LocalQueues by usage" [Decisions, Memory],
+    USAGE_SAMPLES LEDGER_AGREES "the decay of a LocalQueue's usage" [Rest, Decisions],
     LOST_UPDATES NO_LOST_UPDATE "" [Sending],
     FIRST_REFUSAL OWN_WRITES_ACCEPTED "a refusal that does not recur" [Reads],
     EMPTY_WRITES NO_EMPTY_WRITES "" [Sending],
@@ -38,6 +40,7 @@ checks! {
 
 /// What an invariant needs for any of its checks. One that is not listed needs [`Objects`].
 const WHOLLY: &[(&str, &[Evidence])] = &[
+    (PROVISIONING_AGREES, &[Rest, Past]),
     (BOUNDED_EVICTIONS, &[Workloads]),
     (OWN_WRITES_ACCEPTED, &[]),
     (UNMANAGED_WORK_IS_UNTOUCHED, &[Objects, Configuration]),
@@ -57,7 +60,7 @@ const WHOLLY: &[(&str, &[Evidence])] = &[
     (TEMPLATE_FOLLOWS_ADMISSION, &[Rest]),
 ];
 
-fn whole(invariant: &'static str) -> Check {
+pub fn whole(invariant: &'static str) -> Check {
     let needs = WHOLLY.iter().find(|(own, _)| *own == invariant).map_or(&[Objects][..], |(_, needs)| needs);
     Check { invariant, part: "", needs }
 }

@@ -24,6 +24,7 @@ invariants! {
     TOPOLOGY_RESPECTED "topology-respected",
     PODS_FOLLOW_ASSIGNMENT "pods-follow-assignment",
     FAILED_NODES_ARE_REPLACED "failed-nodes-are-replaced",
+    PROVISIONING_AGREES "provisioning-agrees",
     RUNS_ONLY_WHEN_ADMITTED "runs-only-when-admitted",
     TEMPLATE_FOLLOWS_ADMISSION "template-follows-admission",
     WORKLOAD_FOLLOWS_JOB "workload-follows-job",

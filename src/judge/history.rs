@@ -57,6 +57,8 @@ pub struct Recent {
     pub respecified: Lookup<Key, ()>,
     /// Nodes that were edited or removed, or that got a Pod which Kueue did not place.
     pub touched_nodes: Lookup<Str, ()>,
+    /// Workloads with a ProvisioningRequest that another than Kueue has removed, or taken a condition back from.
+    pub retracted: Lookup<Key, ()>,
 }
 
 impl Recent {
@@ -110,6 +112,7 @@ impl History {
             Kind::Workload => self.enter_workload(cluster, exchange),
             kind if kind.is_work() => self.enter_job(cluster, exchange),
             Kind::Node if exchange.before.is_some() => _ = self.recent.touched_nodes.insert(exchange.key.name, ()),
+            Kind::ProvisioningRequest => self.enter_request(exchange),
             Kind::Node | Kind::ControllerRevision | Kind::Other(_) => {}
             _ => self.enter_rules(exchange),
         }
@@ -239,6 +242,15 @@ impl History {
         }
     }
 
+    fn enter_request(&mut self, exchange: &Exchange) {
+        let Some(old) = exchange.before.as_ref().filter(|_| !exchange.is_by(Component::Kueue)) else { return };
+        let new = exchange.after.as_ref().and_then(Object::conditions);
+        let mut held = old.conditions().into_iter().flatten().filter(|condition| condition.is_true());
+        if new.is_none_or(|new| held.any(|condition| !new.is_true(&condition.r#type))) {
+            old.meta().controller_key().into_iter().for_each(|owner| _ = self.recent.retracted.insert(owner, ()));
+        }
+    }
+
     fn enter_rules(&mut self, exchange: &Exchange) {
         if !is_rule(exchange) {
             return;
@@ -264,7 +276,7 @@ pub fn is_rule(exchange: &Exchange) -> bool {
     let is_report = exchange.is_by(Component::Kueue) && exchange.outcome != Effect::Removed
         || exchange.key.kind == Kind::ResourceQuota && !exchange.is_by(Component::User);
     !(exchange.key.kind.is_work()
-        || matches!(exchange.key.kind, Kind::ControllerRevision | Kind::Other(_))
+        || matches!(exchange.key.kind, Kind::ControllerRevision | Kind::ProvisioningRequest | Kind::Other(_))
         || is_report)
 }
 

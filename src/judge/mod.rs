@@ -35,8 +35,8 @@ use self::{
         survey, timers,
     },
     quota::{
-        admission, eviction, namespace, order::Order, preemption::Preemptions, reservation, usage::QuotaTotals,
-        validity,
+        admission, eviction, fair_usage::Samples, namespace, order::Order, preemption::Preemptions, provisioning,
+        reservation, usage::QuotaTotals, validity,
     },
     topology::{assignment, capacity, fit::VACANCY_LAG, occupancy},
     workers::WorkerJudge,
@@ -68,6 +68,7 @@ const LONGEST_LAG: Duration = Duration::from_secs(5);
 pub struct Judge {
     past: History,
     order: Order,
+    samples: Samples,
     empty_writes: EmptyWrites,
     preemptions: Preemptions,
     /// One for each worker cluster, in their order.
@@ -148,7 +149,7 @@ impl Judge {
             && place.is_home()
             && actor.component != Component::Kubelet
         {
-            self.with_context(known, |cx, parts| parts.loops.recur(cx, (actor, key, What::Timer)));
+            self.with_context(known, |cx, parts| parts.loops.timer(cx, actor, key));
         }
         if !cluster.workers.is_empty() {
             self.observe_workers(event, known);
@@ -213,6 +214,7 @@ impl Judge {
     fn disturb(&mut self) {
         self.rest.0.loops.reset();
         self.preemptions.reset();
+        self.samples.disturb();
     }
 
     fn take_in(&mut self, known: Knowledge, fact: &Fact) {
@@ -290,6 +292,7 @@ impl Judge {
         self.with_context(known, |cx, parts| {
             parts.order.check_note(cx, note);
             match note {
+                Note::Assumed { .. } => parts.samples.disturb(),
                 Note::Head { workload, .. } => parts.loops.recur(cx, workload),
                 Note::Victim { victim, preemptor } => parts.preemptions.choose(victim, preemptor),
                 Note::Crash { component, about, function } => {
@@ -390,6 +393,7 @@ impl Judge {
         if known.cluster.is_running(Component::ApiServer) && !Component::VERSIONED.into_iter().any(is_frozen) {
             self.past.settle();
             self.order.settle();
+            self.samples.settle(known.cluster);
         }
         self.survey(known);
     }
@@ -412,9 +416,9 @@ impl Judge {
     }
 
     fn with_context<R>(&mut self, known: Knowledge, check: impl FnOnce(&CheckContext, Checkers) -> R) -> R {
-        let Self { past, order, empty_writes, preemptions, rest: Unhashed(rest), .. } = self;
+        let Self { past, order, samples, empty_writes, preemptions, rest: Unhashed(rest), .. } = self;
         let cx = CheckContext::new(known, past, &rest.totals);
-        let result = check(&cx, Checkers { order, empty_writes, preemptions, loops: &mut rest.loops });
+        let result = check(&cx, Checkers { order, samples, empty_writes, preemptions, loops: &mut rest.loops });
         let findings = cx.findings.into_inner();
         self.record(known.cluster, findings);
         result
@@ -428,6 +432,7 @@ impl Judge {
 /// The checkers that have a memory of their own.
 struct Checkers<'a> {
     order: &'a mut Order,
+    samples: &'a mut Samples,
     empty_writes: &'a mut EmptyWrites,
     preemptions: &'a mut Preemptions,
     loops: &'a mut LoopDetector,
@@ -438,6 +443,7 @@ impl Checkers<'_> {
     fn check_write(&mut self, cx: &CheckContext, exchange: &Exchange) {
         lost_update::check(cx, exchange);
         namespace::check_write(cx, exchange);
+        self.samples.check(cx, exchange);
         if let Some((old, new)) = exchange.updated::<Workload>()
             && new.is_finished()
             && !old.is_finished()
@@ -484,6 +490,7 @@ impl Checkers<'_> {
                 admission::check_release(cx, exchange, old, new);
                 eviction::check_cause(cx, exchange, old, new);
                 timers::check_backoff(cx, exchange, old, new);
+                provisioning::check_verdicts(cx, exchange, old, new);
                 self.order.enter(new);
                 if let Some(preemptor) = self.preemptions.check(cx, old, new) {
                     self.order.check_victim(cx, exchange, new, preemptor);

@@ -10,6 +10,9 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
         "topology-respected" => "An assignment puts every Pod on a suitable Node, as close together as is required.",
         "pods-follow-assignment" => "Each Pod is sent to a domain in which its Workload has a place for it.",
         "failed-nodes-are-replaced" => "A Workload that has lost a Node gets another, or is evicted.",
+        "provisioning-agrees" => {
+            "A provisioning check passes, retries or rejects only as its ProvisioningRequest allows."
+        }
         "runs-only-when-admitted" => "A job runs only the Pods that its Workload has been admitted for.",
         "template-follows-admission" => {
             "A job's Pods have the user's template with just what the current admission adds."

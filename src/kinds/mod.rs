@@ -218,7 +218,9 @@ impl Kind {
 
     /// The component whose CRD serves it.
     pub fn served_by(self) -> Option<Component> {
-        self.is_custom().then(|| describe(self).map_or(Component::Kueue, |description| description.operator))
+        // The autoscaler, whose CRD this is, is no component.
+        let has_operator = self.is_custom() && self != Self::ProvisioningRequest;
+        has_operator.then(|| describe(self).map_or(Component::Kueue, |description| description.operator))
     }
 }
 

@@ -12,9 +12,7 @@ use crate::{
 const TAS: &str = "topology-aware scheduling";
 const DRA: &str = "dynamic resource allocation";
 const MULTI_KUEUE: &str = "MultiKueue";
-const PROVISIONING: &str = "provisioning requests";
 const CONCURRENT: &str = "concurrent admission";
-const ADMISSION_FAIRNESS: &str = "admission fair sharing";
 const GANG: &str = "gang scheduling";
 
 /// Type, field and feature.
@@ -29,8 +27,6 @@ const FIELDS: &[(&str, &str, &str)] = &[
     ("WorkloadStatus", "unhealthyNodes", TAS),
     ("WorkloadStatus", "clusterName", MULTI_KUEUE),
     ("WorkloadStatus", "nominatedClusterNames", MULTI_KUEUE),
-    ("ClusterQueueSpec", "admissionScope", ADMISSION_FAIRNESS),
-    ("LocalQueueSpec", "fairSharing", ADMISSION_FAIRNESS),
     ("ClusterQueueSpec", "concurrentAdmissionPolicy", CONCURRENT),
     ("WorkloadSpec", "preemptionGates", "preemption gates"),
     ("PodSpec", "resourceClaims", DRA),
@@ -54,7 +50,6 @@ const KEYS: &[(&str, &str)] = &[
     ("kueue.x-k8s.io/concurrent-admission", CONCURRENT),
     ("kueue.x-k8s.io/workload-allowed-resource-flavors", CONCURRENT),
     ("kueue.x-k8s.io/safe-to-forcefully-delete", "recovery from failed nodes"),
-    ("provreq.kueue.x-k8s.io/", PROVISIONING),
     ("alpha.jobset.sigs.k8s.io/exclusive-topology", "exclusive placement"),
     ("leaderworkerset.sigs.k8s.io/exclusive-topology", "exclusive placement"),
 ];
@@ -92,7 +87,6 @@ const WRITTEN_KEYS: &str = "managed podset workload job-uid job-owner-gvk job-ow
 /// Kinds that the model stores unread although they bear on batch workloads, and the feature.
 const KINDS: &[(&[&str], &str)] = &[
     (&["MultiKueueConfig", "MultiKueueCluster", "ClusterProfile"], MULTI_KUEUE),
-    (&["ProvisioningRequestConfig", "ProvisioningRequest"], PROVISIONING),
     (&["ResourceClaim", "ResourceClaimTemplate", "DeviceClass", "ResourceSlice"], DRA),
     (&["PodGroup", "Workload"], GANG),
     (&["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"], "mutating admission policies"),
@@ -130,9 +124,7 @@ pub fn is_unset(value: &Value) -> bool {
 pub fn of_field(type_name: &str, field: &str, value: &Value) -> Option<String> {
     let feature = match (field, value.as_str()) {
         ("managedBy" | "controllerName", Some("kueue.x-k8s.io/multikueue")) => MULTI_KUEUE,
-        ("controllerName", Some("kueue.x-k8s.io/provisioning-request")) => PROVISIONING,
         ("restartStrategy", Some("InPlaceRestart")) => "in-place restarts",
-        ("admissionScope", _) if value["admissionMode"] == "NoAdmissionFairSharing" => return None,
         _ if is_unset(value) => return None,
         _ => {
             let of_jobs = kinds::ALL.iter().flat_map(|it| it.unmodelled);

@@ -222,6 +222,8 @@ impl<'a> Cluster<'a> {
             (component == Component::Kueue && has_queued_pods(self.scenario, config.as_ref())).then_some(Kind::Pod),
         );
         in_use.extend((component == Component::Kueue && self.scenario.has_topologies).then_some(Kind::Topology));
+        let has_provisioning = component == Component::Kueue && self.scenario.has_provisioning;
+        in_use.extend(has_provisioning.then_some(Kind::ProvisioningRequest));
         let mut warnings = Vec::new();
         let mut program = controllers::program(release, config.as_ref(), &in_use, &mut warnings).map_err(refusal)?;
         warnings.into_iter().for_each(|(weight, message)| self.remark(component.name(), weight, message));

@@ -90,6 +90,9 @@ pub fn stand_in(key: Key, priority: i32) -> Option<Object> {
         Kind::PriorityClass | Kind::WorkloadPriorityClass => json!({"value": priority}),
         Kind::RuntimeClass => json!({"handler": "runc"}),
         Kind::ResourceFlavor => json!({}),
+        Kind::ProvisioningRequestConfig => {
+            json!({"spec": {"provisioningClassName": "check-capacity.autoscaling.x-k8s.io"}})
+        }
         Kind::AdmissionCheck => json!({"spec": {"controllerName": "example.com/check"}, "status": {"conditions": [
             Condition::new("Active", true, "Active", "The check is active", Time::START.stamp()),
         ]}}),

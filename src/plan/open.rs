@@ -7,12 +7,13 @@ use std::{
 };
 
 use super::{
-    dump,
+    dump, review,
     script::{self, Compiler, Line},
 };
 use crate::{
     api::Kind,
     controllers::{
+        autoscaler::Autoscaler,
         kubelet::{self, Lifecycle},
         policy,
     },
@@ -40,6 +41,9 @@ pub struct Scenario {
     pub has_topologies: bool,
     /// The kinds in use among those that are [on demand](Kind::is_on_demand).
     pub kinds: BTreeSet<Kind>,
+    /// An AdmissionCheck is for the provisioning controller.
+    pub has_provisioning: bool,
+    pub autoscaler: Option<Autoscaler>,
     /// Those about `state`. Each step has its own.
     pub warnings: Vec<Warning>,
     /// It was saved in a witness, which nobody edits and which must go on opening, so its mistakes are only gaps.
@@ -89,7 +93,7 @@ impl Scenario {
         dump::set_aside(&mut state, &mut compiler.warnings);
         dump::review(&state, &mut compiler.warnings);
         let lines = compiler.lines(&file.steps, &source.steps())?;
-        let Compiler { read: files, warnings, has_policies, has_topologies, kinds, .. } = compiler;
+        let Compiler { read: files, warnings, has_policies, has_topologies, has_provisioning, kinds, .. } = compiler;
         let rules =
             file.invariants.iter().map(|rule| UserInvariant::compile(rule, &source)).collect::<Result<_, _>>()?;
         let time = |text: &Option<String>, default| match text {
@@ -103,6 +107,14 @@ impl Scenario {
             termination: time(&pods.termination, default.termination)?,
             placement: pods.placement,
         };
+        let autoscaler = match &file.autoscaler {
+            Some(it) => {
+                time(&Some(it.delay.clone()), None)?.map(|delay| Autoscaler { delay, outcomes: it.outcomes[..].into() })
+            }
+            None => None,
+        };
+        // A dump that lacks the configurations would have the controller turn off checks that are really active.
+        let has_provisioning = has_provisioning && review::unconfigured_check(&state).is_none();
         Ok(Self {
             source,
             file,
@@ -114,6 +126,8 @@ impl Scenario {
             has_policies,
             has_topologies,
             kinds,
+            has_provisioning,
+            autoscaler,
             warnings,
             is_in_witness: false,
             as_written: None,

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Str, Typed},
-    controllers::{kubelet, runner},
+    controllers::{autoscaler, kubelet, runner},
     input::{InputError, Warning, refuse_mistakes, suggestion},
     judge::{self, Violation, rules::UserInvariant},
     manifest::{self, Document},
@@ -123,6 +123,7 @@ impl Plan {
     fn stand_in(&self, cluster: Str) -> Arc<Program> {
         let mut stand_in = kubelet::program(self.scenario.lifecycle);
         self.need_runners.contains(&cluster).then(|| runner::add(&mut stand_in, self.runner()));
+        self.scenario.autoscaler.iter().for_each(|it| autoscaler::add(&mut stand_in, it));
         Arc::new(stand_in)
     }
 

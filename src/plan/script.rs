@@ -14,7 +14,7 @@ use super::{
     target::{Pattern, Target},
 };
 use crate::{
-    api::{Key, Kind, Lookup, Object, Str, Typed},
+    api::{AdmissionCheck, Key, Kind, Lookup, Object, Str, Typed},
     apiserver::{Body, DeleteOptions, Part},
     controllers::{kubelet, policy},
     events::{Fault, Qualified},
@@ -126,6 +126,7 @@ pub struct Compiler<'a> {
     pub has_policies: bool,
     pub has_topologies: bool,
     pub kinds: BTreeSet<Kind>,
+    pub has_provisioning: bool,
     pub workers: Vec<Str>,
     /// That of the `In` step being read.
     cluster: Str,
@@ -159,6 +160,7 @@ impl<'a> Compiler<'a> {
             has_state,
             has_policies,
             has_topologies,
+            has_provisioning: false,
             workers,
             cluster,
             kinds,
@@ -262,6 +264,7 @@ impl<'a> Compiler<'a> {
             self.has_policies |= check(document)?;
             self.has_topologies |= document.object.kind() == Kind::Topology;
             self.kinds.extend(on_demand(&document.object));
+            self.has_provisioning |= document.object.to().is_some_and(AdmissionCheck::is_provisioning);
         }
         self.made.note(&documents);
         Ok(documents)

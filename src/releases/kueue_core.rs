@@ -1,5 +1,22 @@
 //! Behaviours of Kueue's API, queues, cache and scheduler.
 
+use super::{Release, release::covers};
+
+/// The releases whose differences in the provisioning controller are all in the table.
+const PROVISIONING_ACCOUNTED_FOR: &str = "0.12..";
+/// The same for admission fair sharing.
+const FAIR_ADMISSION_ACCOUNTED_FOR: &str = "0.17..";
+
+impl Release {
+    pub fn has_modelled_provisioning(&self) -> bool {
+        covers(PROVISIONING_ACCOUNTED_FOR, self.version)
+    }
+
+    pub fn has_modelled_fair_admission(&self) -> bool {
+        covers(FAIR_ADMISSION_ACCOUNTED_FOR, self.version)
+    }
+}
+
 behaviours! {
     /// Behaviours of Kueue's API, queues, cache and scheduler.
     enum KueueCore in table 3 for Kueue {
@@ -283,5 +300,47 @@ behaviours! {
             "A victim gets the Event `EvictedDueToPreempted` as well as `Preempted`.",
         PreemptorEvent("preemptor-event", "0.17..", "kueue#9120", "kueue/preempt-and-resume-0.19.2")
             "A preemptor gets the Event `PreemptedWorkload`.",
+
+        // The provisioning controller.
+        ProvisioningWriteLocked(not "provisioning-write-unlocked", "..0.12.6, 0.13.0", "kueue#6283", "")
+            "A provisioning check's state is written with no resource version, so a late `Retry` evicts a second time.",
+        ProvisioningRetriesCounted(not "provisioning-retry-count-stuck", "..0.12.6, 0.13.0", "kueue#6322", "")
+            "Each failed ProvisioningRequest sets the count of requeues to 1, so no third request is ever made.",
+        OlderConsumeAnnotationsDropped(not "older-consume-annotations", "..0.14", "kueue#6381", "")
+            "Pods name their ProvisioningRequest under the prefix `cluster-autoscaler.kubernetes.io` as well.",
+        CheckUpdatesAnnounced("check-updates-announced", "0.14.8..0.15, 0.15.3..", "kueue#8394", "provisioning/provisioned-0.19.2")
+            "The provisioning controller emits the Event `AdmissionCheckUpdated`.",
+        FinishedRequestsDeleted("finished-requests-deleted", "0.17.7..0.18, 0.18.3..", "kueue#12522", "provisioning/provisioned-0.19.2")
+            "A finished Workload's ProvisioningRequests are deleted, and a new one is numbered by the check's `retryCount`.",
+        CreateErrorCleared(not "provisioning-error-outlives-cause", "..0.18.5, 0.19.0", "kueue#13785", "")
+            "A failure to create a ProvisioningRequest, even because it exists already, stays in the check's message.",
+        EmptyPodSetsNotProvisioned(not "provisioning-asks-for-no-pods", "..0.18.5, 0.19.0", "kueue#13975", "")
+            "A pod set with no Pods goes into the ProvisioningRequest, which is then refused.",
+        CheckGenerationObserved(not "provisioning-check-generation-stale", "..0.18.7, 0.19.0..0.19.3", "kueue#14931", "")
+            "The `Active` condition of a provisioning check is written only when its status changes.",
+        LongRequestNamesMatched(not "long-request-name-loop", "..0.18.9, 0.19.0..0.19.5", "kueue#14916", "")
+            "A ProvisioningRequest whose name had to be cut short is not recognised, and is deleted and made again without end.",
+
+        // Admission fair sharing.
+        PenaltiesSettle(not "entry-penalty-never-settles", "..0.17.1", "kueue#10156", "")
+            "An entry penalty is never folded into the consumed usage, so it never decays.",
+        SamplingIgnoresStaleStatus(not "stale-status-samples-early", "..0.17.7, 0.18.0..0.18.3", "kueue#12671", "")
+            "A LocalQueue whose cached status has no sample yet is sampled, however recent the last sample was.",
+        UsageRestoredFromStatus(not "restart-forgets-usage", "..0.17.7, 0.18.0..0.18.3", "kueue#12891", "")
+            "A LocalQueue's consumed usage starts from what it holds now, and a sample can overwrite a settled penalty.",
+        MissingLocalQueueWeighsOne(not "deleted-local-queue-stops-scheduler", "..0.17.8, 0.18.0..0.18.4", "kueue#13214", "")
+            "Every cycle fails and loses its heads while a Workload holds quota by usage and its LocalQueue is gone.",
+        ZeroWeightQueueLast(not "idle-zero-weight-queue-first", "..0.18.5, 0.19.0", "kueue#13481", "")
+            "A LocalQueue of weight zero that has used nothing goes before all others.",
+        UsageKeptInBillionths(not "small-usage-truncated", "..0.18.5, 0.19.0", "kueue#13621", "")
+            "Usage is rounded down to thousandths at each step, so under a long half-life that of CPU stays zero.",
+        PenaltySettlesAfterChecks(not "penalty-kept-after-checks", "..0.18.5, 0.19.0", "kueue#12786", "")
+            "The entry penalty of a Workload that had to pass admission checks is never settled.",
+        PenaltyOnlyByUsage(not "penalty-in-any-queue", "..0.18.5, 0.19.0", "kueue#13844", "")
+            "A reservation costs an entry penalty even in a ClusterQueue that does not admit by usage, or in a second pass.",
+        PenaltiesKeptByWorkload(not "penalty-outlives-workload", "..0.18.6, 0.19.0..0.19.2", "kueue#14153", "")
+            "An entry penalty stays when its Workload goes before it is admitted, and each reservation adds another.",
+        VictimQueuesToldByNamespace(not "victim-usage-ignores-namespace", "..0.18.7, 0.19.0..0.19.3", "kueue#14547", "")
+            "Victims in LocalQueues of one name and different namespaces are not ordered by usage.",
     }
 }

@@ -25,6 +25,8 @@ pub enum Occasion {
     Over,
     /// From the scheduler, once after each write that changed the object.
     OnceByScheduler,
+    /// A provisioning check of the Workload asks for a retry, rejects it, or could not make its request.
+    FailedProvisioning,
 }
 
 macro_rules! routine_writes {
@@ -48,6 +50,8 @@ routine_writes! {
     Kueue "update status" Cohort, Always, "0.11..";
     // The scheduler compares with its own copy, which can lack its last write.
     Kueue "patch status" Workload, OnceByScheduler, "..";
+    // The verdict on a failed request is written again in each reconcile, until the eviction.
+    Kueue "patch status" Workload, FailedProvisioning, "..";
     // The last call of a stop is repeated for as long as the Workload is evicted.
     Kueue "patch" Job, Suspended, "..";
     Kueue "patch status" Pod, Always, "..";

@@ -12,12 +12,14 @@ pub struct Inside<'a>(pub &'a World, pub Site);
 
 impl Insight for Inside<'_> {
     fn agenda(&self) -> Box<dyn Iterator<Item = Scheduled> + '_> {
-        Box::new(self.0.agenda.iter().filter(|pending| pending.lane != Lane::User).map(|pending| Scheduled {
-            at: pending.at,
-            component: pending.lane.component(),
-            key: self.0.action(pending).key,
-            is_later: pending.is_later,
-        }))
+        Box::new(self.0.agenda.iter().filter(|pending| pending.lane != Lane::User && !self.0.is_routine(pending)).map(
+            |pending| Scheduled {
+                at: pending.at,
+                component: pending.lane.component(),
+                key: self.0.action(pending).key,
+                is_later: pending.is_later,
+            },
+        ))
     }
 
     fn is_only_retrying(&self) -> bool {

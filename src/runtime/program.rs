@@ -45,6 +45,7 @@ pub struct Controller {
     pub has_priority_queue: bool,
     pub awaits_handlers: bool,
     pub standby: Standby,
+    pub has_routine_timers: bool,
     pub reconcile: Box<dyn Fn(Ctx, Key) -> Work + Send + Sync>,
 }
 
@@ -114,6 +115,7 @@ impl Program {
             has_priority_queue: false,
             awaits_handlers: true,
             standby: Standby::Idles,
+            has_routine_timers: false,
             reconcile: Box::new(move |cx, key| Box::pin(reconcile(cx, key))),
         });
         Builder { index: self.controllers.len() - 1, program: self }
@@ -177,6 +179,12 @@ impl Builder<'_> {
 
     pub fn on_standby(self, standby: Standby) -> Self {
         self.program.controllers[self.index].standby = standby;
+        self
+    }
+
+    /// Its timers for later come round for ever, so they alone keep no run going.
+    pub fn has_routine_timers(self) -> Self {
+        self.program.controllers[self.index].has_routine_timers = true;
         self
     }
 

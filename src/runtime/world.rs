@@ -102,6 +102,13 @@ impl World {
         self.agenda.iter()
     }
 
+    /// Whether it is one of the timers that come round for ever.
+    pub fn is_routine(&self, pending: &Pending) -> bool {
+        let Lane::Timer(pid, controller, _) = pending.lane else { return false };
+        let has_such = |process: &Process| process.program.0.controllers[usize::from(controller)].has_routine_timers;
+        pending.is_later && !pending.was_held && self.process(pid).is_some_and(has_such)
+    }
+
     /// Holds back the next action, and its lane, for at most this long.
     pub fn hold(&mut self, limit: Duration) {
         self.agenda.hold(limit);

@@ -9,7 +9,11 @@ use super::{
     budget::Budget,
     load::{Class, Client, Trace},
 };
-use crate::{apiserver::Propagation, controllers::placement::Placement, events::Fault};
+use crate::{
+    apiserver::Propagation,
+    controllers::{autoscaler::ProvisioningOutcome, placement::Placement},
+    events::Fault,
+};
 
 /// The newest version of the format. A file that names none is version 1.
 pub const FORMAT: u32 = 1;
@@ -50,6 +54,7 @@ pub struct File {
     pub workers: BTreeMap<String, BTreeMap<String, Member>>,
     #[serde(default)]
     pub pods: Pods,
+    pub autoscaler: Option<AutoscalerAnswers>,
     #[serde(default)]
     pub with: Vec<String>,
     #[serde(default)]
@@ -98,6 +103,15 @@ pub struct Pods {
     pub runtime: Option<String>,
     #[serde(default)]
     pub placement: Placement,
+}
+
+/// How ProvisioningRequests are answered, where no step does it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AutoscalerAnswers {
+    pub delay: String,
+    #[serde(default)]
+    pub outcomes: Vec<ProvisioningOutcome>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

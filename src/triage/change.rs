@@ -8,7 +8,8 @@ use super::stand_ins;
 use crate::{
     api::{
         ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, Condition, Key, Kind, KueueResourceQuota, LimitRange,
-        LocalQueue, Namespace, Object, Pod, QUEUE_NAME, Quantity, ResourceFlavor, Str, Typed, Workload,
+        LocalQueue, Namespace, Object, Pod, ProvisioningRequest, QUEUE_NAME, Quantity, ResourceFlavor, Str, Typed,
+        Workload,
     },
     apiserver::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Read, Request},
     events::Cluster,
@@ -86,6 +87,7 @@ impl Proposer<'_> {
             })],
             Cause::QueueStopped(queue) => vec![self.restart(queue)],
             Cause::OpenChecks(ref checks) => vec![self.pass(checks)],
+            Cause::AwaitsProvisioning { request, .. } => vec![self.provision(request)],
             Cause::TooLarge { queue, ref shortages } => vec![shortages.first().and_then(|it| self.raise(queue, it))],
             Cause::NoQuota { queue, ref shortages } => {
                 vec![
@@ -93,7 +95,7 @@ impl Proposer<'_> {
                     shortages.first().and_then(|it| self.raise(queue, it)),
                 ]
             }
-            Cause::BehindHead { queue, head } => vec![
+            Cause::BehindHead { queue, head, .. } => vec![
                 self.end(&[head], "is deleted"),
                 self.on_queue(queue, format!("clusterqueue/{queue} is BestEffortFIFO"), |queue| {
                     queue.spec.queueing_strategy = "BestEffortFIFO".into();
@@ -244,6 +246,14 @@ impl Proposer<'_> {
         self.on_workload(&words, Part::Status, |workload| {
             workload.status.admission_checks.iter_mut().for_each(|check| check.state = "Ready".into());
         })
+    }
+
+    fn provision(&self, key: Key) -> Option<Change> {
+        let (request, now) = (self.cluster.store.find(key)?.to::<ProvisioningRequest>()?, self.cluster.now().stamp());
+        let answer = edit(request, Part::Status, move |request| {
+            request.status.conditions.set(Condition::new("Provisioned", true, "Provisioned", "", now));
+        });
+        change(format!("the autoscaler provisions {key}"), [answer])
     }
 
     /// Other waiting jobs may take what is added, so later rounds add more than is lacking.

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::omissions::Contents;
-use crate::api::{ClusterQueue, Str, Workload};
+use crate::api::{ClusterQueue, LocalQueue, Str, Workload};
 
 /// The cluster's own timeout is not known, so the model must not evict for one.
 const NO_TIMEOUT: &str = "87600h";
+/// Nor is its half-life. Under a long one, the order of LocalQueues stays as the dump has it.
+const LONG_HALF_LIFE: &str = "168h";
 
 /// The fields that differ from the defaults, in the form that every release reads.
 pub fn inferred(contents: &Contents) -> Value {
@@ -18,6 +20,9 @@ pub fn inferred(contents: &Contents) -> Value {
         json!({"waitForPodsReady": {"enable": true, "timeout": NO_TIMEOUT, "blockAdmission": blocks}});
     if contents.all::<ClusterQueue>().any(|it| it.status.fair_sharing.is_some()) {
         configuration["fairSharing"] = json!({"enable": true});
+    }
+    if contents.all::<LocalQueue>().any(|it| it.status.usage_sample().is_some()) {
+        configuration["admissionFairSharing"] = json!({"usageHalfLifeTime": LONG_HALF_LIFE});
     }
     if workloads.clone().any(|it| it.spec.queue_name.is_empty() && it.meta.controller().is_some()) {
         configuration["manageJobsWithoutQueueName"] = true.into();

@@ -10,7 +10,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::{Client, parse};
-use crate::{api::LWS_NAME, manifest, releases::Component};
+use crate::{
+    api::{Kind, LWS_NAME},
+    manifest,
+    releases::Component,
+};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -67,6 +71,29 @@ async fn apply(client: &Client, path: &str, manifest: String) -> Result<hyper::b
     reply.ok_or_else(|| format!("the API server does not serve {path}"))
 }
 
+/// Kueue starts its provisioning controller only where the autoscaler's kind is served, and has no CRD for it. This
+/// one checks what the model does.
+fn provisioning_crd() -> String {
+    let kind = Kind::ProvisioningRequest;
+    let open =
+        |properties| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
+    let pod_sets = json!({"type": "array", "items": open(json!({"count": {"type": "integer", "minimum": 1}}))});
+    let schema = json!({"openAPIV3Schema": open(json!({"spec": open(json!({"podSets": pod_sets}))}))});
+    let version = |name: &str| json!({"name": name, "served": true, "storage": name == "v1", "subresources": {"status": {}}, "schema": schema});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": kind.qualify(kind.plural())},
+        "spec": {
+            "group": kind.group(),
+            "scope": "Namespaced",
+            "names": {"kind": kind.name(), "plural": kind.plural()},
+            "versions": [version("v1"), version("v1beta1")],
+        },
+    });
+    crd.to_string()
+}
+
 impl Checkout {
     pub fn open(component: Component, root: &Path) -> Result<Self, String> {
         let (name, folder) = match component {
@@ -121,6 +148,11 @@ impl Checkout {
             }
             let stored = apply(client, &format!("{CRDS}/{plural}.{group}"), manifest).await;
             definitions.push(parse::<Crd>(&stored.map_err(|why| format!("{}: {why}", file.display()))?)?.spec);
+        }
+        if self.component == Component::Kueue {
+            let kind = Kind::ProvisioningRequest;
+            let stored = apply(client, &format!("{CRDS}/{}", kind.qualify(kind.plural())), provisioning_crd()).await?;
+            definitions.push(parse::<Crd>(&stored)?.spec);
         }
         Ok(definitions)
     }

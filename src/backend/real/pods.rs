@@ -1,4 +1,4 @@
-//! Plays the model's stand-ins for kube-scheduler, the kubelet and the jobs of bare Workloads, on the wall clock.
+//! Plays the stand-ins for kube-scheduler, the kubelet, the autoscaler and the jobs of bare Workloads, on the wall clock.
 
 use std::{
     collections::BTreeMap,
@@ -10,9 +10,10 @@ use tokio::{runtime::Handle, task::JoinHandle};
 
 use super::{clock::now, proxy::Proxy};
 use crate::{
-    api::{Key, Kind, NO_NODE, Object, Pod, Str, Typed, Workload},
+    api::{Key, Kind, NO_NODE, Object, Pod, Str, Typed},
     apiserver::{Body, DeleteOptions, Edit, Lock, Part, Reason, Request},
     controllers::{
+        autoscaler::{self, Autoscaler},
         kubelet::{self, Lifecycle, PodWait},
         placement::Binder,
         runner::Runner,
@@ -32,9 +33,22 @@ struct Task {
     handle: JoinHandle<()>,
 }
 
+/// The stand-ins that write the status of another kind than Pod.
+#[derive(Clone)]
+struct Others {
+    runner: Runner,
+    autoscaler: Option<Autoscaler>,
+}
+
+impl Others {
+    fn answer_to(&self, object: Option<&Object>) -> Option<(Str, &'static str)> {
+        self.autoscaler.as_ref()?.stage(object?.to())
+    }
+}
+
 pub struct StandIns {
     lifecycle: Lifecycle,
-    runner: Runner,
+    others: Others,
     binder: Binder,
     /// How many Nodes there are.
     nodes: usize,
@@ -51,7 +65,7 @@ fn edit<T: Typed>(basis: &T, part: Part, lock: Lock, change: impl Fn(&mut T) + S
 }
 
 /// The requests that end an object's wait. `node` is for a Pod that is to be bound.
-fn requests(runner: Runner, object: &Object, node: Str) -> Vec<Request> {
+fn requests(Others { runner, autoscaler }: &Others, object: &Object, node: Str) -> Vec<Request> {
     let stamp = now().stamp();
     match (object, kubelet::stage(object.to())) {
         (Object::Pod(pod), Some((_, PodWait::Binding))) => {
@@ -67,6 +81,9 @@ fn requests(runner: Runner, object: &Object, node: Str) -> Vec<Request> {
         (Object::Workload(workload), _) => {
             vec![edit(workload, Part::Status, Lock::None, runner.change(workload, stamp))]
         }
+        (Object::ProvisioningRequest(request), _) => Vec::from_iter(
+            autoscaler.iter().map(|it| edit(request, Part::Status, Lock::None, it.change(request, stamp))),
+        ),
         _ => Vec::new(),
     }
 }
@@ -75,19 +92,24 @@ fn is_unbound(object: &Object) -> bool {
     matches!(kubelet::stage(object.to()), Some((_, PodWait::Binding)))
 }
 
-fn has_same_wait(runner: Runner, old: Option<&Object>, new: Option<&Object>) -> bool {
+fn has_same_wait(others: &Others, old: Option<&Object>, new: Option<&Object>) -> bool {
     kubelet::stage(old.and_then(Object::to)) == kubelet::stage(new.and_then(Object::to))
-        && runner.stage(old.and_then(Object::to)) == runner.stage(new.and_then(Object::to))
+        && others.runner.stage(old.and_then(Object::to)) == others.runner.stage(new.and_then(Object::to))
+        && others.answer_to(old) == others.answer_to(new)
 }
 
-async fn end_wait(runner: Runner, proxy: Arc<Proxy>, waiting: Object, node: Str, due: Instant) {
+async fn end_wait(others: Others, proxy: Arc<Proxy>, waiting: Object, node: Str, due: Instant) {
     tokio::time::sleep_until(due.into()).await;
-    let Some(object) = proxy.mirror.get(waiting.key()).filter(|it| has_same_wait(runner, Some(it), Some(&waiting)))
+    let Some(object) = proxy.mirror.get(waiting.key()).filter(|it| has_same_wait(&others, Some(it), Some(&waiting)))
     else {
         return;
     };
-    let controller = if object.to::<Workload>().is_some() { "workloads" } else { "pods" };
-    for request in requests(runner, &object, node) {
+    let controller = match object.kind() {
+        Kind::Workload => "workloads",
+        Kind::ProvisioningRequest => autoscaler::CONTROLLER,
+        _ => "pods",
+    };
+    for request in requests(&others, &object, node) {
         let send =
             || proxy.clone().submit(Actor { component: Component::Kubelet, controller }, request.clone(), None, true);
         while let Err(error) = send().await {
@@ -103,7 +125,7 @@ impl StandIns {
     pub fn new(plan: &Plan, proxy: Arc<Proxy>, runtime: Handle) -> Self {
         Self {
             lifecycle: plan.scenario.lifecycle,
-            runner: plan.runner(),
+            others: Others { runner: plan.runner(), autoscaler: plan.scenario.autoscaler.clone() },
             binder: Binder::default(),
             nodes: 0,
             proxy,
@@ -123,7 +145,7 @@ impl StandIns {
             }
             _ => Vec::new(),
         };
-        if !has_same_wait(self.runner, before.as_ref(), after.as_ref()) {
+        if !has_same_wait(&self.others, before.as_ref(), after.as_ref()) {
             self.begin_wait(*key, after.clone());
         }
         // The mirror may be ahead, and then the write that ended the wait is still to be noticed.
@@ -140,13 +162,18 @@ impl StandIns {
         let delay = match &object {
             Some(pod) if is_unbound(pod) && node.is_none() => None,
             Some(Object::Pod(pod)) => kubelet::delay(pod, self.lifecycle),
-            Some(Object::Workload(workload)) => self.runner.delay(workload),
-            _ => None,
+            Some(Object::Workload(workload)) => self.others.runner.delay(workload),
+            other => self.others.answer_to(other.as_ref()).and(self.others.autoscaler.as_ref()).map(|it| it.delay),
         };
         if let Some((due, object)) = delay.and_then(|delay| Instant::now().checked_add(delay)).zip(object) {
             let is_work = object.meta().is_deleting();
-            let handle =
-                self.runtime.spawn(end_wait(self.runner, self.proxy.clone(), object, node.unwrap_or_default(), due));
+            let handle = self.runtime.spawn(end_wait(
+                self.others.clone(),
+                self.proxy.clone(),
+                object,
+                node.unwrap_or_default(),
+                due,
+            ));
             self.waits.insert(key, Task { due, is_work, handle });
         }
     }

@@ -14,7 +14,7 @@ use crate::{
 
 /// What the invariants may compare with stored objects.
 pub fn beliefs(view: &View, topic: Topic) -> Vec<ReportedMemory> {
-    let SharedState { quota, queues, evictions, .. } = SharedState::of(view);
+    let SharedState { quota, queues, evictions, usages, .. } = SharedState::of(view);
     let pending = |(queue, workload, is_parked)| {
         quota.reserving_workload(workload).is_none().then_some(ReportedMemory::Pending { queue, workload, is_parked })
     };
@@ -28,6 +28,18 @@ pub fn beliefs(view: &View, topic: Topic) -> Vec<ReportedMemory> {
         Topic::Waiting { queue, workload } => Vec::from_iter(
             queues.is_parked(queue, workload).and_then(|is_parked| pending((queue, workload, is_parked))),
         ),
+        Topic::LocalUsage(queue) => {
+            let parts =
+                usages.get(queue).into_iter().flat_map(|it| [(&it.consumed, false), (&it.pending_penalty, true)]);
+            let each = parts.flat_map(|(amounts, is_penalty)| {
+                amounts.iter().map(move |(resource, &amount)| ReportedMemory::LocalUsage {
+                    resource,
+                    amount,
+                    is_penalty,
+                })
+            });
+            each.collect()
+        }
         Topic::Awaited => awaited.collect(),
         Topic::All => {
             let usages = quota.queues().flat_map(|(queue, _)| usage(quota, queue));

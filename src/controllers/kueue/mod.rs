@@ -4,9 +4,11 @@ mod admission;
 mod beliefs;
 mod cache;
 mod core;
+mod fair_admission;
 mod jobs;
 mod manager;
 mod pace;
+mod provisioning;
 mod queue;
 mod scheduler;
 mod state;
@@ -44,6 +46,9 @@ pub fn program(
     // Their watch of every Pod would slow a run that can have no assignments.
     if kinds.contains(&Kind::Topology) && program.release.has(KueueGate::TopologyAwareScheduling) {
         tas::install(&mut program);
+    }
+    if kinds.contains(&Kind::ProvisioningRequest) && program.release.has(KueueGate::ProvisioningACC) {
+        provisioning::install(&mut program);
     }
     Ok(program)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use super::{cache::QuotaCache, pace::SchedulerLoop, queue::QueueManager};
+use super::{cache::QuotaCache, fair_admission::AfsUsageLedger, pace::SchedulerLoop, queue::QueueManager};
 use crate::{
     api::{Key, Kind, Str, Typed, Workload},
     runtime::{Ctx, Local, Logged, View},
@@ -13,6 +13,7 @@ pub struct SharedState {
     pub quota: QuotaCache,
     pub queues: QueueManager,
     pub pace: SchedulerLoop,
+    pub usages: AfsUsageLedger,
     /// `preemptionExpectations`: the UID of each Workload whose eviction the scheduler has sent.
     pub evictions: BTreeMap<Key, Str>,
     /// The Workloads that are gone, and that a standby has kept in its cache and queues.

@@ -11,7 +11,10 @@ use super::{
     site,
 };
 use crate::{
-    api::{ClusterQueue, Kind, LocalQueue, Node, Object, Quantity, ResourceFlavor, Str, Topology, Typed, wire},
+    api::{
+        AdmissionCheck, ClusterQueue, Kind, LocalQueue, Node, Object, Quantity, ResourceFlavor, Str, Topology, Typed,
+        wire,
+    },
     hunt::case::CaseStep,
     manifest::Document,
 };
@@ -21,7 +24,9 @@ const UNITS_IN_A_QUOTA: i64 = 5;
 
 pub struct Fixed {
     objects: Arc<[Value]>,
+    /// The AdmissionChecks whose controller the steps play.
     checks: Vec<String>,
+    pub(super) has_provisioning: bool,
     offerings: Offerings,
     pub(super) config: Value,
 }
@@ -134,7 +139,10 @@ impl Fixed {
         kept.sort_by_key(|it| it.kind());
         let objects = first.into_iter().chain(kept.into_iter().map(manifest)).chain(last).collect();
         let config = all().find_map(crate::manifest::kueue_configuration).unwrap_or_else(|| json!({}));
-        Ok(Self { objects, checks: names(Kind::AdmissionCheck), offerings, config })
+        let checks = all().filter_map(|it| it.to::<AdmissionCheck>());
+        let (provisioning, checks): (Vec<_>, Vec<_>) = checks.partition(|check| check.is_provisioning());
+        let checks = checks.iter().map(|check| check.meta.name.to_string()).collect();
+        Ok(Self { objects, checks, has_provisioning: !provisioning.is_empty(), offerings, config })
     }
 
     pub(super) fn has_topology(&self) -> bool {

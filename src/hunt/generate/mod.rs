@@ -1,6 +1,7 @@
 //! Generates valid scenarios. Each draws on a random subset of the features, so that none crowds out the others.
 
 mod actions;
+mod admission;
 mod fixed;
 mod jobs;
 mod queues;
@@ -128,12 +129,13 @@ impl<'a> Generator<'a> {
         let has_site = number % 5 == 2 && self.fixed.is_none() && dice.supports(can_have_site);
         dice.features.insert(site::SITE, has_site);
         let has_serving = number % 10 == 4 && self.fixed.is_none() && dice.supports(Release::has_modelled_serving);
+        admission::choose(dice, number, self.fixed);
         // Half of the cases are only about quota, since preemption loops need many jobs and nothing else.
         if dice.chance(0.5) {
             dice.features.extend(jobs::features().chain(actions::FEATURES).map(|feature| (feature, false)));
         }
         serving::choose(dice, has_serving);
-        if has_site || self.fixed.is_some_and(Fixed::has_topology) {
+        if has_site || dice.has(admission::PROVISIONING, 0.0) || self.fixed.is_some_and(Fixed::has_topology) {
             dice.features.insert(jobs::ELASTIC, false);
         }
         let (mut steps, offerings) = match self.fixed {
@@ -154,6 +156,7 @@ impl<'a> Generator<'a> {
             versions,
             gates: BTreeMap::from_iter(needs_gate.then(|| ("ElasticJobsViaWorkloadSlices".into(), true))),
             runtime: dice.has(actions::RUNTIME, 0.3).then(|| dice.number(2, 12) as u32),
+            autoscaler: admission::autoscaler(dice),
             is_v1beta1: !dice.supports(|release| release.has(KueueApi::V1Beta2Served)),
             steps,
         }

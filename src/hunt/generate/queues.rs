@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Dice, JobDestination, Offerings, has_cohort_objects, object, site};
+use super::{Dice, JobDestination, Offerings, admission, has_cohort_objects, object, site};
 use crate::{hunt::case::CaseStep, releases::KueueApi};
 
 pub const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
@@ -28,6 +28,7 @@ pub fn config(dice: &mut Dice) -> Value {
     if let Some(sections) = config.as_object_mut().filter(|_| is_older) {
         sections.values_mut().for_each(|section| section["enable"] = true.into());
     }
+    admission::configure(dice, &mut config);
     config
 }
 
@@ -168,6 +169,11 @@ pub fn setup(dice: &mut Dice) -> (Vec<CaseStep>, Offerings) {
             name,
             resources,
         });
+    }
+    admission::share_by_usage(dice, &mut objects, &mut offerings);
+    if dice.has(admission::PROVISIONING, 0.0) {
+        objects.splice(..0, admission::provisioning_check(dice));
+        return (vec![CaseStep::Create(objects)], offerings);
     }
     offerings.has_check = dice.has(CHECKS, 0.12);
     objects.extend(

@@ -87,7 +87,9 @@ impl Changes {
             Kind::Cohort if is_status => {}
             Kind::ResourceQuota | Kind::ControllerRevision => {}
             _ if queue_name(old).zip(queue_name(new)).is_some_and(|(old, new)| old != new) => self.mark_everything(),
-            kind if kind.is_work() || matches!(kind, Kind::Other(_)) => self.enter_work(store, old, new),
+            kind if kind.is_work() || matches!(kind, Kind::ProvisioningRequest | Kind::Other(_)) => {
+                self.enter_work(store, old, new)
+            }
             _ => self.mark_everything(),
         }
         self.bound(store);

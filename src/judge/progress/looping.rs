@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, hash::Hash, mem::discriminant, time::Duration};
 
 use super::{changes::SurveyScope, survey};
 use crate::{
-    api::{Key, Lookup, Object, Shared, Time, Workload, digest},
+    api::{Key, Kind, Lookup, Object, Shared, Time, Workload, digest},
     apiserver::{Read, Reason},
-    events::{Actor, Effect, Exchange, Insight, Next},
+    events::{Actor, Effect, Exchange, Insight, Next, What},
     judge::{
         context::CheckContext,
         evidence,
@@ -32,6 +32,8 @@ const PATIENCE: Duration = Duration::from_secs(7 * 24 * 3_600);
 /// Offences from this rank up can drive a loop. The others may only follow from one.
 const DRIVES_A_LOOP: u8 = 3;
 const IS_REFUSED: u8 = DRIVES_A_LOOP + 1;
+/// More timers, writes and requeues than one sample of a LocalQueue's usage brings.
+const VISITS_OF_A_SAMPLE: u8 = 16;
 /// Bounds the memory of a long run. No loop has anywhere near this many states.
 const MOST_STATES: usize = 1 << 16;
 
@@ -40,6 +42,8 @@ const MOST_STATES: usize = 1 << 16;
 pub struct LoopDetector {
     visits: u32,
     watch: Option<Shared<LoopWatch>>,
+    /// The visits that each LocalQueue has been spared since the cluster was last at rest.
+    sampled: Lookup<Key, u8>,
 }
 
 #[derive(Clone, Default)]
@@ -83,6 +87,7 @@ impl LoopDetector {
     }
 
     pub fn settle(&mut self) {
+        self.end_samples();
         if let Some(watch) = self.watch.as_mut().filter(|watch| !watch.has_settled) {
             watch.has_settled = true;
         }
@@ -90,14 +95,45 @@ impl LoopDetector {
 
     /// Takes in a moment at which only retries are pending.
     pub fn wait(&mut self) {
+        self.end_samples();
         if let Some(watch) = self.watch.as_mut().filter(|watch| !watch.has_waited) {
             watch.has_waited = true;
+        }
+    }
+
+    fn end_samples(&mut self) {
+        if !self.sampled.is_empty() {
+            self.sampled = Lookup::default();
+        }
+    }
+
+    /// Usage is sampled for ever, beside whatever else goes on. That is a loop only if it leaves no rest.
+    fn is_sampling(&mut self, cx: &CheckContext, key: Key) -> bool {
+        if key.kind != Kind::LocalQueue || cx.kueue().is_none_or(|config| config.admission_fair_sharing.is_none()) {
+            return false;
+        }
+        let visits = self.sampled.entry(key).or_default();
+        *visits = visits.saturating_add(1);
+        *visits <= VISITS_OF_A_SAMPLE
+    }
+
+    pub fn timer(&mut self, cx: &CheckContext, actor: Actor, key: Key) {
+        if !self.is_sampling(cx, key) {
+            self.recur(cx, (actor, key, What::Timer));
         }
     }
 
     pub fn write(&mut self, cx: &CheckContext, exchange: &Exchange) {
         if exchange.updated().is_some_and(|(old, new)| is_irreversible(cx, old, new)) {
             return self.reset();
+        }
+        let keeps_outline = |(old, new)| super::outline::outline(old) == super::outline::outline(new);
+        if exchange.key.kind == Kind::LocalQueue
+            && exchange.error().is_none()
+            && self.is_sampling(cx, exchange.key)
+            && exchange.before.as_ref().zip(exchange.after.as_ref()).is_some_and(keeps_outline)
+        {
+            return;
         }
         let Some(watch) = self.watching(cx) else { return };
         if exchange.changed_store() {
@@ -130,6 +166,9 @@ impl LoopDetector {
 
     /// Takes in a reconcile that asked to be run again. A loop may have no request in it at all.
     pub fn requeue(&mut self, cx: &CheckContext, actor: Actor, key: Key, next: Option<Next>) {
+        if next.is_some() && self.is_sampling(cx, key) {
+            return;
+        }
         let Some(watch) = self.watching(cx) else { return };
         if matches!(next, Some(Next::Soon(delay) | Next::After(delay)) if delay < Duration::from_micros(1)) {
             watch.accuse(family::root(cx.store, key), 1, |since| {

@@ -12,7 +12,7 @@ use crate::{
             family::{self, Family},
             finalizers, groups, operators, running, template,
         },
-        quota::{admission, eviction, ledger, namespace, pending, reclaim, usage},
+        quota::{admission, eviction, fair_usage, ledger, namespace, pending, provisioning, reclaim, usage},
         topology::{failures, pods},
     },
     kinds::{self, Queueing},
@@ -61,9 +61,11 @@ pub fn check(cx: &CheckContext, scope: &SurveyScope) {
     for queue in queues {
         finalizers::check_queue(cx, queue);
         convergence::check_queue(cx, queue);
+        fair_usage::check_penalties(cx, queue);
     }
     if scope.is_everything {
         finalizers::check_quota_objects(cx);
+        provisioning::check_admission_checks(cx);
     }
 }
 
@@ -114,6 +116,7 @@ fn check_pod(cx: &CheckContext, object: &Object) {
 
 fn check_workload(cx: &CheckContext, workload: &Workload) {
     finalizers::check_workload(cx, workload);
+    provisioning::check_workload(cx, workload);
     if workload.is_finished() {
         return timers::check_finished_workload(cx, workload);
     }

@@ -47,7 +47,7 @@ fn report(cx: &CheckContext, rule: &str, object: Key, message: String) {
 fn check_beliefs(cx: &CheckContext, beliefs: &[ReportedMemory]) {
     for belief in beliefs {
         match *belief {
-            ReportedMemory::Usage { .. } => {}
+            ReportedMemory::Usage { .. } | ReportedMemory::LocalUsage { .. } => {}
             ReportedMemory::Capacity { cohort, flavor, resource, amount } => {
                 check_capacity(cx, cohort, QuotaSlot { flavor, resource }, amount.into());
             }

@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod backlog;
 pub mod eviction;
+pub mod fair_usage;
 pub mod fit;
 pub mod holdings;
 pub mod ledger;
@@ -10,6 +11,7 @@ pub mod namespace;
 pub mod order;
 pub mod pending;
 pub mod preemption;
+pub mod provisioning;
 pub mod reclaim;
 pub mod requests;
 pub mod reservation;

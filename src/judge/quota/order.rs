@@ -1,8 +1,8 @@
-//! `queue-order`: StrictFIFO admits nothing out of turn, and every victim is one that the policy permits.
+//! `queue-order`: StrictFIFO and fair admission admit nothing out of turn, and every victim is one that the policy permits.
 
 use std::cmp::Reverse;
 
-use super::{fit, usage};
+use super::{fair_usage, fit, usage};
 use crate::{
     api::{BorrowWithinCohort, ClusterQueue, Key, LocalQueue, Lookup, Shared, Stamp, Str, Typed, Workload},
     apiserver::{Index, Read},
@@ -17,14 +17,20 @@ pub struct Order {
     assumed: Shared<Lookup<Key, ()>>,
     /// This cycle's heads that were taken out of turn, each with a Workload ahead of it.
     out_of_turn: Vec<(Key, Key)>,
+    /// The same for those that were taken before a Workload of a LocalQueue that has used less.
+    out_of_share: Vec<(Key, Key)>,
 }
 
 impl Order {
     pub fn check_note(&mut self, cx: &CheckContext, note: Note) {
         match note {
-            Note::Heads => self.out_of_turn.clear(),
+            Note::Heads => {
+                self.out_of_turn.clear();
+                self.out_of_share.clear();
+            }
             Note::Head { workload, queue } => {
                 self.out_of_turn.extend(self.overtaken(cx, workload, queue).map(|ahead| (workload, ahead)));
+                self.out_of_share.extend(fair_usage::overtaken(cx, workload, queue).map(|ahead| (workload, ahead)));
             }
             Note::Refill { after } => drop(self.assumed.insert(after, ())),
             Note::Assumed { workload } => {
@@ -36,6 +42,14 @@ impl Order {
                         cx.now()
                     );
                     cx.flag(QUEUE_ORDER, "admitted out of turn", workload, message);
+                }
+                if let Some((_, ahead)) = self.out_of_share.iter().find(|(head, _)| *head == workload) {
+                    let message = format!(
+                        "At {} the scheduler admitted {workload}, although {ahead} was in the same heap and its \
+                         LocalQueue has the lower usage for its weight.",
+                        cx.now()
+                    );
+                    cx.flag(QUEUE_ORDER, "admitted before a LocalQueue with less usage", workload, message);
                 }
             }
             _ => {}
@@ -72,7 +86,9 @@ impl Order {
                 && !self.assumed.contains(&other.key())
         };
         let locals = cx.store.select::<LocalQueue>(Index::ClusterQueue(queue.meta.name));
-        locals.filter(|local| fit::feeds(cx.store, local, queue)).find_map(|local| {
+        let is_rival =
+            |local: &LocalQueue| !fair_usage::applies(cx, queue) || local.key() == usage::local_queue_of(head);
+        locals.filter(|local| is_rival(local) && fit::feeds(cx.store, local, queue)).find_map(|local| {
             let front = cx.totals.backlog(local.key()).active.iter().take_while(|it| (it.0, it.1) < place);
             front.filter_map(|it| known(local.meta.namespace, it.2)).find(is_overtaken).map(Typed::key)
         })

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{
     backlog::QueuePlace,
-    eviction,
+    eviction, fair_usage,
     fit::{self, Demand},
     order,
     room::{QuotaPool, WayIn},
@@ -104,9 +104,22 @@ pub fn is_eligible(cx: &CheckContext, workload: &Workload, queue: &ClusterQueue)
 }
 
 /// Whichever of several tied Workloads is the head of a StrictFIFO queue must fit, even one that is not surely eligible.
+/// Where usage comes first, the head of any LocalQueue may be that of the queue.
 fn check_heads(cx: &CheckContext, pool: &QuotaPool, queue: &ClusterQueue) {
-    let locals = || fit::local_queues(cx.store, queue);
-    let active = |local| stored(cx, local, &cx.totals.backlog(Typed::key(local)).active);
+    let locals = Vec::from_iter(fit::local_queues(cx.store, queue));
+    let rivals = locals.chunks(if fair_usage::applies(cx, queue) { 1 } else { locals.len().max(1) });
+    let heads = Vec::from_iter(rivals.flat_map(|locals| possible_heads(cx, queue, locals)));
+    if heads.iter().all(|head| !fit::is_requeued(head) || pool.way_in(queue, head).is_some()) {
+        for head in heads.into_iter().filter(|head| is_eligible(cx, head, queue)) {
+            pool.way_in(queue, head).into_iter().for_each(|way| report(cx, head, queue.meta.name, way));
+        }
+    }
+}
+
+/// The Workloads that may be the first of these LocalQueues, by priority and age.
+fn possible_heads<'a>(cx: &CheckContext<'a>, queue: &ClusterQueue, locals: &[&LocalQueue]) -> Vec<&'a Workload> {
+    let locals = || locals.iter().copied();
+    let active = |local: &LocalQueue| stored(cx, local, &cx.totals.backlog(local.key()).active);
     // No Workload sorts before its creation, so the search of a LocalQueue ends with the first that sorts by it.
     let mut front = None;
     for local in locals().filter(|local| fit::feeds(cx.store, local, queue)) {
@@ -118,15 +131,10 @@ fn check_heads(cx: &CheckContext, pool: &QuotaPool, queue: &ClusterQueue) {
             }
         }
     }
-    let Some(front) = front else { return };
+    let Some(front) = front else { return Vec::new() };
     let is_early = |it: &&Workload| (Reverse(cx.totals.priority(it)), it.meta.creation_timestamp) <= front;
     let can_lead = |it: &&Workload| (Reverse(cx.totals.priority(it)), order::queue_times(cx, it).0) <= front;
-    let heads = || locals().flat_map(|local| active(local).take_while(is_early)).filter(can_lead);
-    if heads().all(|head| !fit::is_requeued(head) || pool.way_in(queue, head).is_some()) {
-        for head in heads().filter(|head| is_eligible(cx, head, queue)) {
-            pool.way_in(queue, head).into_iter().for_each(|way| report(cx, head, queue.meta.name, way));
-        }
-    }
+    locals().flat_map(|local| active(local).take_while(is_early)).filter(can_lead).collect()
 }
 
 fn report(cx: &CheckContext, workload: &Workload, queue: Str, (way, demand): (WayIn, Demand)) {

@@ -1,5 +1,6 @@
 //! Each invariant against a store that is fed by hand: what makes it fire, and each transient that must not.
 
+mod admission;
 mod churn;
 mod fit;
 mod jobs;

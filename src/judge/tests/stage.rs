@@ -409,6 +409,7 @@ fn is_about(belief: &ReportedMemory, topic: Topic) -> bool {
         ReportedMemory::Pending { queue, workload, .. } => topic == Topic::Waiting { queue, workload },
         ReportedMemory::Awaiting { .. } => topic == Topic::Awaited,
         ReportedMemory::Capacity { .. } => false,
+        ReportedMemory::LocalUsage { .. } => matches!(topic, Topic::LocalUsage(_)),
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{
         evidence,
         finding::{NO_EMPTY_WRITES, OWN_WRITES_ACCEPTED, gist},
         jobs::family,
+        quota::provisioning,
     },
     releases::Occasion,
 };
@@ -69,6 +70,9 @@ impl EmptyWrites {
                     Occasion::Always => true,
                     Occasion::Suspended => family::is_suspended(object),
                     Occasion::Over => object.has_ended() || object.meta().is_deleting(),
+                    Occasion::FailedProvisioning => {
+                        object.to().is_some_and(|it| provisioning::has_failed_check(cx, it))
+                    }
                     Occasion::OnceByScheduler => {
                         exchange.actor.controller == "scheduler" && self.0.insert(exchange.key, ()).is_none()
                     }

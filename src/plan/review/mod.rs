@@ -1,16 +1,18 @@
 //! Finds, before a run, the parts of a plan that would test nothing or that the model would leave out.
 
+mod fair_admission;
 mod integrations;
 mod nodes;
 mod pod_security;
 mod policies;
+mod provisioning;
 mod replicas;
 mod rules;
 mod serving;
 mod steps;
 mod topology;
 
-pub use self::topology::close_topology_gaps;
+pub use self::{provisioning::unconfigured_check, topology::close_topology_gaps};
 use super::Plan;
 use crate::input::Warning;
 
@@ -25,6 +27,8 @@ pub fn all(plan: &Plan) -> Vec<Warning> {
         topology::review(plan),
         replicas::review(plan),
         serving::review(plan),
+        provisioning::review(plan),
+        fair_admission::review(plan),
     ]
     .concat()
 }

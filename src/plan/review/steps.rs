@@ -84,6 +84,8 @@ fn never_exists(plan: &Plan, target: Target) -> Option<(Weight, String)> {
         match (key.kind, kind) {
             // A Workload's name has its job's kind in front, and a Pod group's is in a label.
             (_, Kind::Workload) => true,
+            (Kind::AdmissionCheck, Kind::ProvisioningRequest) => plan.scenario.has_provisioning,
+            (Kind::AdmissionCheck, Kind::Other(name)) => plan.scenario.has_provisioning && name == "podtemplate",
             (own, _)
                 if own.is_job() && own != kind && (own.with_descendants().contains(&kind) || kind == Kind::Job) =>
             {

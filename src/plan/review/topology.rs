@@ -44,7 +44,7 @@ pub fn review(plan: &Plan) -> Vec<Warning> {
     warnings
 }
 
-const ELASTIC_JOB: &str = "kueue.x-k8s.io/elastic-job";
+pub(super) const ELASTIC_JOB: &str = "kueue.x-k8s.io/elastic-job";
 
 fn names_topology(object: &Object) -> bool {
     matches!(object, Object::ResourceFlavor(flavor) if flavor.spec.topology_name.is_some())

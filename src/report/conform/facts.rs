@@ -85,6 +85,9 @@ impl Sheet {
             "ResourceQuota" => {
                 sheet.put("used", Value::from_iter(fields(&status["used"]).map(|(name, it)| (name, number(it)))))
             }
+            "ProvisioningRequest" => {
+                sheet.put("counts", Value::from_iter(items(&spec["podSets"]).map(|it| it["count"].clone())));
+            }
             _ if spec["replicatedJobs"].is_array() => sheet.replicated_jobs(spec, status),
             _ if spec["mpiReplicaSpecs"].is_object() => sheet.replica_specs(spec),
             _ => return None,
@@ -217,6 +220,10 @@ fn subject(object: &Value) -> String {
         ("Pod", None) if is_set(&meta["generateName"]) => "pods-of:orphans".into(),
         ("Pod", None) => format!("pods-of:{own}"),
         ("Workload", Some(owner)) => format!("workload-of:{owner}"),
+        // Its name begins with its Workload's, which ends in a hash.
+        ("ProvisioningRequest", _) => {
+            Regex::new("-[0-9a-f]{5}-").expect("the pattern is well formed").replace(&own, "-").into_owned()
+        }
         _ => own,
     }
 }

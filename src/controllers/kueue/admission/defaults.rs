@@ -3,7 +3,8 @@
 use crate::{
     api::{
         AdmissionCheck, AdmissionCheckRule, ClusterQueue, Cohort, FairSharing, FlavorQuotas, List, LocalQueue,
-        Quantity, Resource, ResourceFlavor, ResourceGroup, Rest, Shared, Str, Topology, Workload,
+        ProvisioningRequestConfig, Quantity, Resource, ResourceFlavor, ResourceGroup, Rest, Shared, Str, Topology,
+        Workload,
     },
     releases::{KueueApi, KueueCore, Release},
 };
@@ -83,7 +84,7 @@ pub fn workload(release: &Release, workload: &mut Workload) {
 
 pub fn cluster_queue(release: &Release, queue: &mut ClusterQueue) {
     edit(queue, |spec| {
-        prune(&mut spec.rest, &["admissionScope", "concurrentAdmissionPolicy"]);
+        prune(&mut spec.rest, &["concurrentAdmissionPolicy"]);
         prune(&mut spec.preemption.rest, &[]);
         prune(&mut spec.flavor_fungibility.rest, &[]);
         prune_groups(&mut spec.resource_groups);
@@ -108,7 +109,8 @@ pub fn cluster_queue(release: &Release, queue: &mut ClusterQueue) {
 
 pub fn local_queue(_: &Release, queue: &mut LocalQueue) {
     edit(queue, |spec| {
-        prune(&mut spec.rest, &["fairSharing"]);
+        prune(&mut spec.rest, &[]);
+        weight(&mut spec.fair_sharing);
         fill(&mut spec.stop_policy, "None");
     });
 }
@@ -133,11 +135,21 @@ pub fn topology(_: &Release, topology: &mut Topology) {
 pub fn admission_check(release: &Release, check: &mut AdmissionCheck) {
     const DELAY: &str = "retryDelayMinutes";
     edit(check, |spec| {
-        prune(&mut spec.rest, &["parameters", DELAY]);
+        prune(&mut spec.rest, &[DELAY]);
         if release.has(KueueCore::V1Beta2Storage) {
             spec.rest.remove(DELAY);
         } else if !spec.rest.contains(DELAY) {
             spec.rest.insert(DELAY, 15);
         }
+    });
+}
+
+pub fn provisioning_config(_: &Release, config: &mut ProvisioningRequestConfig) {
+    edit(config, |spec| {
+        prune(&mut spec.rest, &[]);
+        let retry = &mut spec.retry_strategy;
+        prune(&mut retry.rest, &[]);
+        (retry.backoff_limit_count, retry.backoff_base_seconds, retry.backoff_max_seconds) =
+            (Some(retry.limit()), Some(retry.base_seconds()), Some(retry.max_seconds()));
     });
 }

@@ -2,6 +2,7 @@
 
 mod config;
 mod defaults;
+mod provisioning_schema;
 mod queue_schema;
 mod queue_webhooks;
 mod schema;
@@ -34,6 +35,8 @@ pub fn install(program: &mut Program) {
     crd(program, defaults::flavor, queue_schema::flavor);
     crd(program, defaults::topology, queue_schema::topology);
     crd(program, defaults::admission_check, queue_schema::admission_check);
+    crd(program, defaults::provisioning_config, provisioning_schema::config);
+    crd(program, |_, _| (), provisioning_schema::request);
 
     program.webhook(Webhook::new("mworkload.kb.io", Stage::Mutate, workload_webhook::default).create_only());
     program

@@ -191,9 +191,10 @@ pub fn admission_check(schema: &mut Schema, old: Option<&AdmissionCheck>, new: &
     let (path, controller) = ("spec.controllerName", new.spec.controller_name);
     schema.required(path, !controller.is_empty());
     schema.rule(path, "string", old.is_none_or(|old| old.spec.controller_name == controller), "field is immutable");
-    if let Some(parameters) = new.spec.rest.get("parameters") {
-        for field in ["apiGroup", "kind", "name"] {
-            schema.required(format_args!("spec.parameters.{field}"), parameters.get(field).is_some());
+    if let Some(parameters) = &new.spec.parameters {
+        for (field, value) in [("apiGroup", parameters.api_group), ("kind", parameters.kind), ("name", parameters.name)]
+        {
+            schema.required(format_args!("spec.parameters.{field}"), !value.is_empty());
         }
     }
     schema.conditions(&new.status.conditions);

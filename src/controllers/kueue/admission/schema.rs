@@ -29,6 +29,11 @@ impl<'a> Schema<'a> {
         Self { release, errors: FieldErrors::default(), broken_rules: Vec::new(), is_malformed: false }
     }
 
+    /// Ends the checks of a CRD that has no CEL, and so none that was skipped.
+    pub fn has_no_rules(&mut self) {
+        self.is_malformed = false;
+    }
+
     pub fn finish(mut self, key: Key) -> Result<(), Error> {
         if self.is_malformed {
             let why = "some validation rules were not checked because the object was invalid; \

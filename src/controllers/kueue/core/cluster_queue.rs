@@ -91,7 +91,8 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         }
     }
     let updated = state::effect(&cx, |state, local| updated_status(state, local, &queue));
-    update_status_if_changed(&cx, &queue, &updated.ok_or_else(|| Error::local("clusterQueue doesn't exist"))?).await
+    let updated = updated.ok_or_else(|| Error::local("clusterQueue doesn't exist"))?;
+    conclude(update_status_if_changed(&cx, &queue, &updated).await)
 }
 
 /// `updateCqStatusIfChanged`.

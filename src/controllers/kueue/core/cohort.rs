@@ -8,7 +8,7 @@ use crate::{
     api::{ClusterQueue, Cohort, CohortSpec, Key, Kind, Shared, Str, Typed},
     apiserver::Error,
     controllers::kueue::{
-        manager::{CLUSTER_QUEUE_CONTROLLER, leader_aware},
+        manager::{CLUSTER_QUEUE_CONTROLLER, conclude, leader_aware},
         state::{self, SharedState},
     },
     releases::{KueueCore, KueueGate, Release},
@@ -65,5 +65,5 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     }
     let mut updated = cohort.clone();
     updated.status.fair_sharing = share;
-    update_status_if_changed(&cx, &cohort, &updated).await
+    conclude(update_status_if_changed(&cx, &cohort, &updated).await)
 }

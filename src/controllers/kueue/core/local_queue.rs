@@ -3,13 +3,14 @@
 use super::queue_status::{QueueStatusUpdate, update_status_if_changed};
 use crate::{
     api::{
-        ClusterQueue, ClusterQueueSpec, Condition, Key, Kind, List, LocalQueue, LocalQueueFlavorStatus, ResourceGroup,
-        Typed,
+        ClusterQueue, ClusterQueueSpec, Condition, Key, Kind, KueueConfig, List, LocalQueue, LocalQueueFlavorStatus,
+        ResourceGroup, Typed,
     },
     apiserver::{Error, Index, Read},
     controllers::kueue::{
         cache::{UsageTotals, is_stopped},
-        manager::{LOCAL_QUEUE_CONTROLLER, leader_aware},
+        fair_admission,
+        manager::{LOCAL_QUEUE_CONTROLLER, conclude, leader_aware},
         state::{self, SharedState},
     },
     releases::{KueueCore, KueueGate},
@@ -18,6 +19,7 @@ use crate::{
 
 pub fn install(program: &mut Program) {
     leader_aware(program, LOCAL_QUEUE_CONTROLLER, Kind::LocalQueue, reconcile)
+        .has_routine_timers()
         .watch(|local, event| state::change(local, |state, local| on_event(state, local, event)))
         .watch_if(changes_conditions, on_cluster_queue);
 }
@@ -32,6 +34,10 @@ fn on_event(state: &mut SharedState, local: &mut Local, event: WatchEvent<LocalQ
             state.queues.add_local_queue(local, queue);
         }
     }
+    if event.after().is_none() {
+        state.usages.delete(key);
+    }
+    fair_admission::reorder(state, local, key);
     local.enqueue_request(key);
 }
 
@@ -51,8 +57,15 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let Some(queue) = cx.load::<LocalQueue>(key) else { return Ok(Next::Done) };
     let target = cx.named::<ClusterQueue>(queue.spec.cluster_queue);
     let updated = state::read(&cx, |state, view| updated_status(state, view, &queue, target.as_ref()));
-    update_status_if_changed(&cx, &queue, &updated.ok_or_else(|| Error::local("localQueue doesn't exist or inactive"))?)
-        .await
+    let updated = updated.ok_or_else(|| Error::local("localQueue doesn't exist or inactive"))?;
+    let stored = match update_status_if_changed(&cx, &queue, &updated).await {
+        Ok(stored) => stored,
+        failed => return conclude(failed),
+    };
+    match &cx.config::<KueueConfig>().admission_fair_sharing {
+        Some(config) if stored.status.conditions.is_true("Active") => fair_admission::sample(&cx, config, stored).await,
+        _ => Ok(Next::Done),
+    }
 }
 
 /// `UpdateStatusIfChanged`.

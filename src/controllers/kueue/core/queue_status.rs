@@ -8,12 +8,11 @@ use crate::{
     apiserver::Error,
     controllers::kueue::{
         cache::UsageTotals,
-        manager::conclude,
         state::SharedState,
         workload::{FlavorResource, Usage, quantity},
     },
     releases::KueueCore,
-    runtime::{Cache, Ctx, Next},
+    runtime::{Cache, Ctx},
 };
 
 /// What the statuses of ClusterQueues and LocalQueues have in common.
@@ -65,10 +64,11 @@ pub fn weighted_share(state: &mut SharedState, cache: &Cache, kind: Kind, name: 
     })
 }
 
-/// Ends a queue's reconcile. Older releases compare a pointer with a value to look for a change, and so always write.
-pub async fn update_status_if_changed<T: Typed + PartialEq>(cx: &Ctx, old: &T, new: &T) -> Result<Next, Error> {
+/// Returns the queue as it is then stored. Older releases compare a pointer with a value to look for a change, and so
+/// always write.
+pub async fn update_status_if_changed<T: Typed + PartialEq>(cx: &Ctx, old: &T, new: &T) -> Result<T, Error> {
     if cx.has(KueueCore::UnchangedQueueStatusSkipped) && old == new {
-        return Ok(Next::Done);
+        return Ok(old.clone());
     }
-    conclude(cx.update_status(new).await)
+    cx.update_status(new).await
 }

@@ -5,6 +5,7 @@ use crate::{
     api::{ClusterQueue, Key, Kind, LimitRange, LocalQueue, RuntimeClass, Typed, Workload},
     apiserver::{Error, Index, Read},
     controllers::kueue::{
+        fair_admission,
         state::{self, SharedState},
         watchers::notify_workload_update,
         workload::{LifecycleStatus, adjust_resources},
@@ -37,7 +38,10 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Wor
         WatchEvent::Added(workload) if workload.is_finished() => {}
         WatchEvent::Added(workload) if workload.is_reserved() => charge(state, local, workload),
         WatchEvent::Added(workload) => enqueue(state, local, workload),
-        WatchEvent::Updated { old, new } => on_update(state, local, old, new),
+        WatchEvent::Updated { old, new } => {
+            on_update(state, local, old, new);
+            fair_admission::on_workload(state, local, old, new);
+        }
         // That release leaves it to the reconcile. A leader's follows at once, and a standby's drops the key.
         WatchEvent::Deleted(workload)
             if !local.has(KueueCore::StandbyForgetsDeletedWorkloads) && local.is_standby() =>
@@ -55,6 +59,7 @@ fn on_workload(state: &mut SharedState, local: &mut Local, event: WatchEvent<Wor
                 release(state, local, workload);
             }
             state.queues.delete_workload(workload);
+            fair_admission::drop_entry_penalty(state, local, workload);
         }
     }
     if let Some(workload) = event.after() {

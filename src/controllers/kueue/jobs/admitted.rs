@@ -55,7 +55,7 @@ pub fn get_pod_sets_info_from_status(view: &View, workload: &Workload) -> Result
     assignments.zip(&workload.spec.pod_sets).map(info).collect()
 }
 
-fn from_assignment(view: &View, assignment: &PodSetAssignment, pod_set: &PodSet) -> Result<PodSetInfo, Error> {
+pub fn from_assignment(view: &View, assignment: &PodSetAssignment, pod_set: &PodSet) -> Result<PodSetInfo, Error> {
     let mut info = PodSetInfo {
         name: assignment.name,
         count: assignment.count.unwrap_or(pod_set.count),

@@ -5,16 +5,15 @@ use serde_json::Value;
 use super::{composable::ComposableJob, known_fields::known_part, marks};
 use crate::{
     api::{
-        ADMISSION_GATED_BY, Container, JOB_UID, Key, Kind, KueueConfig, Labels, List, Meta, OwnerReference, PodSet,
-        PriorityClass, PriorityClassRef, RESOURCE_IN_USE, Resource, Str, Typed, Workload, WorkloadPriorityClass,
-        WorkloadSpec, text,
+        ADMISSION_GATED_BY, Container, JOB_UID, Key, Kind, KueueConfig, Labels, List, Meta, OwnerReference,
+        PROVISIONING_PARAMETER, PodSet, PriorityClass, PriorityClassRef, RESOURCE_IN_USE, Resource, Str, Typed,
+        Workload, WorkloadPriorityClass, WorkloadSpec, text,
     },
     apiserver::Error,
     releases::{KueueGate, KueueJobs, Release},
     runtime::Ctx,
 };
 
-const PROVISIONING_PREFIX: &str = "provreq.kueue.x-k8s.io/";
 const HASH_LENGTH: usize = 5;
 const LONGEST_NAME: usize = 253;
 pub const LONGEST_LABEL_VALUE: usize = 63;
@@ -39,7 +38,7 @@ pub fn workload_name(kind: Kind, name: &str, uid: Str, generation: Option<i64>, 
 /// `NewWorkload`, with no owner and no priority yet.
 pub fn new_workload(cx: &Ctx, name: Str, job: &Meta, mut pod_sets: Vec<PodSet>) -> Workload {
     pod_sets.iter_mut().for_each(|pod_set| pod_set.template.spec = known_part(&pod_set.template.spec, cx.release()));
-    let is_provisioning = |(key, _): &(Str, &Str)| key.starts_with(PROVISIONING_PREFIX);
+    let is_provisioning = |(key, _): &(Str, &Str)| key.starts_with(PROVISIONING_PARAMETER);
     let annotations = job.annotations.iter().filter(is_provisioning).map(|(key, value)| (key, *value)).collect();
     let mut meta = Meta { name, namespace: job.namespace, annotations, ..Meta::default() };
     meta.labels = copied_labels(cx, job);

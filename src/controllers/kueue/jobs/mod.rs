@@ -31,6 +31,7 @@ mod webhook;
 
 use self::generic::GenericJob;
 pub use self::{
+    admitted::from_assignment,
     awaited::{Awaited, beliefs},
     webhook::rules::check_admission_gates,
 };

@@ -12,7 +12,7 @@ use super::{PendingWorkload, RequeueReason};
 use crate::{
     api::{ClusterQueueSpec, Key, Kind, Lookup, Meta, Namespace, Shared, Stamp, Str, Time, Typed, Workload},
     apiserver::Read,
-    controllers::kueue::workload::UnadmittedReason,
+    controllers::kueue::{fair_admission::UsageRank, workload::UnadmittedReason},
     releases::{KueueCore, KueueGate},
     runtime::Cache,
 };
@@ -40,12 +40,8 @@ impl QueuePosition {
     }
 }
 
-/// A shape and a namespace.
-type ClassId = (u64, Str);
-
-fn group_of(queued: &PendingWorkload) -> ClassId {
-    (queued.shape, queued.workload().meta.namespace)
-}
+/// A shape, a namespace, and the name of a LocalQueue where its usage counts.
+type ClassId = (u64, Str, Str);
 
 #[derive(Clone, Debug, Default, Hash)]
 struct EquivalenceClass {
@@ -84,8 +80,11 @@ pub struct ClusterQueue {
     /// All but the head in flight. One that is in no group is in backoff.
     entries: Lookup<Key, Shared<PendingWorkload>>,
     groups: BTreeMap<ClassId, EquivalenceClass>,
-    /// The first of each group's heap.
-    fronts: BTreeSet<QueuePosition>,
+    /// The first of each group's heap, after the usage of its LocalQueue.
+    fronts: BTreeSet<(UsageRank, QueuePosition)>,
+    /// By the namespace and name of the LocalQueue. `None` unless it admits by usage, which upstream decides once, when
+    /// it first sees the ClusterQueue.
+    usages: Option<BTreeMap<(Str, Str), UsageRank>>,
     /// The groups that have parked Workloads.
     parked_groups: BTreeSet<ClassId>,
     /// Those whose backoff ends with time alone.
@@ -99,6 +98,34 @@ pub struct ClusterQueue {
 }
 
 impl ClusterQueue {
+    pub fn new(admits_by_usage: bool) -> Self {
+        Self { usages: admits_by_usage.then(BTreeMap::new), ..Self::default() }
+    }
+
+    /// Moves the Workloads of a LocalQueue to the place that its usage gives them.
+    pub fn set_usage(&mut self, Key { namespace, name, .. }: Key, usage: UsageRank) {
+        let Some(usages) = &mut self.usages else { return };
+        let old = usages.insert((namespace, name), usage).unwrap_or_default();
+        let own = self.groups.iter().take_while(|_| old != usage).filter(|(id, _)| (id.1, id.2) == (namespace, name));
+        for front in own.filter_map(|(_, group)| group.heap.first()) {
+            self.fronts.remove(&(old, *front));
+            self.fronts.insert((usage, *front));
+        }
+    }
+
+    fn usage_of(&self, (_, namespace, name): ClassId) -> UsageRank {
+        self.usages.as_ref().and_then(|usages| usages.get(&(namespace, name))).copied().unwrap_or_default()
+    }
+
+    fn group_of(&self, queued: &PendingWorkload) -> ClassId {
+        let workload = queued.workload();
+        (
+            queued.shape,
+            workload.meta.namespace,
+            if self.usages.is_some() { workload.spec.queue_name } else { Str::EMPTY },
+        )
+    }
+
     pub fn pending_total(&self) -> usize {
         self.entries.len() + usize::from(self.in_flight.is_some())
     }
@@ -113,9 +140,12 @@ impl ClusterQueue {
     }
 
     pub fn head(&self) -> Option<&Shared<PendingWorkload>> {
+        let &(least_usage, first) = self.fronts.first()?;
         let sticky = self.preemptor.filter(|_| !self.is_strict());
         let sticky = sticky.and_then(|(key, _)| self.entries.get(&key)).filter(|queued| self.is_in_heap(queued));
-        sticky.or_else(|| self.entries.get(&self.fronts.first()?.key()))
+        // Usage is compared before anything else, so a preemptor keeps its place only among its equals in that.
+        let sticky = sticky.filter(|queued| self.usage_of(self.group_of(queued)) <= least_usage);
+        sticky.or_else(|| self.entries.get(&first.key()))
     }
 
     pub fn is_preemptor(&self, queued: &PendingWorkload) -> bool {
@@ -250,7 +280,7 @@ impl ClusterQueue {
 
     fn handle_inadmissible_hash(&mut self, shape: u64, reason: UnadmittedReason) {
         self.parked_shapes.insert(shape, reason);
-        let alike = self.groups.range((shape, Str::EMPTY)..).take_while(|(id, _)| id.0 == shape);
+        let alike = self.groups.range((shape, Str::EMPTY, Str::EMPTY)..).take_while(|(id, _)| id.0 == shape);
         for id in Vec::from_iter(alike.filter(|(_, group)| !group.heap.is_empty()).map(|(id, _)| *id)) {
             self.regroup(id, |group| pour(&mut group.heap, &mut group.parked));
         }
@@ -261,18 +291,18 @@ impl ClusterQueue {
     }
 
     fn is_in_heap(&self, queued: &PendingWorkload) -> bool {
-        self.groups.get(&group_of(queued)).is_some_and(|group| group.heap.contains(&QueuePosition::of(queued)))
+        self.groups.get(&self.group_of(queued)).is_some_and(|group| group.heap.contains(&QueuePosition::of(queued)))
     }
 
     fn push_to_heap(&mut self, queued: Shared<PendingWorkload>) {
-        self.regroup(group_of(&queued), |group| group.heap.insert(QueuePosition::of(&queued)));
+        self.regroup(self.group_of(&queued), |group| group.heap.insert(QueuePosition::of(&queued)));
         self.entries.insert(queued.key(), queued);
     }
 
     fn insert_inadmissible(&mut self, queued: Shared<PendingWorkload>, now: Time) {
         let (workload, rank) = (queued.workload(), QueuePosition::of(&queued));
         if !is_backing_off(workload, now) {
-            self.regroup(group_of(&queued), |group| group.parked.insert(rank));
+            self.regroup(self.group_of(&queued), |group| group.parked.insert(rank));
         } else if workload.held_back_by().is_none() {
             self.timed.extend(workload.requeue_at().map(|at| (at, rank)));
         }
@@ -282,7 +312,7 @@ impl ClusterQueue {
     fn take(&mut self, key: Key) -> Option<Shared<PendingWorkload>> {
         let queued = self.entries.remove(&key)?;
         let rank = QueuePosition::of(&queued);
-        self.regroup(group_of(&queued), |group| group.heap.remove(&rank) || group.parked.remove(&rank));
+        self.regroup(self.group_of(&queued), |group| group.heap.remove(&rank) || group.parked.remove(&rank));
         if let Some(at) = queued.workload().requeue_at() {
             self.timed.remove(&(at, rank));
         }
@@ -296,8 +326,9 @@ impl ClusterQueue {
         change(group);
         let (front, has_parked) = (group.heap.first().copied(), !group.parked.is_empty());
         if front != old_front {
-            old_front.inspect(|old| _ = self.fronts.remove(old));
-            self.fronts.extend(front);
+            let usage = self.usage_of(id);
+            old_front.inspect(|old| _ = self.fronts.remove(&(usage, *old)));
+            self.fronts.extend(front.map(|front| (usage, front)));
         }
         if has_parked && !had_parked {
             self.parked_groups.insert(id);

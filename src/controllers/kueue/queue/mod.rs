@@ -7,7 +7,10 @@ use std::collections::BTreeSet;
 
 use self::{cluster_queue::ClusterQueue, second_pass::SecondPassQueue};
 pub use self::{cluster_queue::selects, second_pass::SECOND_PASS_TIMERS};
-use super::workload::{Info, UnadmittedReason, adjust_resources, validate_resources};
+use super::{
+    fair_admission::{self, UsageRank},
+    workload::{Info, UnadmittedReason, adjust_resources, validate_resources},
+};
 use crate::{
     api::{self, ClusterQueueSpec, Key, Kind, Lookup, Namespace, Shared, Str, Typed, Unhashed, Workload, text},
     apiserver::{Index, Read},
@@ -91,6 +94,7 @@ struct LocalQueue {
     cluster_queue: Str,
     /// Its pending Workloads, but for a head in flight.
     items: Lookup<Key, Shared<PendingWorkload>>,
+    usage: UsageRank,
 }
 
 /// A Workload that has been popped for a scheduling cycle.
@@ -186,11 +190,24 @@ impl QueueManager {
     }
 
     pub fn add_cluster_queue(&mut self, cache: &Cache, queue: &api::ClusterQueue) {
-        self.cluster_queues.insert(queue.meta.name, Shared::default());
+        self.cluster_queues
+            .insert(queue.meta.name, ClusterQueue::new(fair_admission::admits_by_usage(cache, &queue.spec)).into());
         self.update_cluster_queue(queue);
         for local_queue in cache.select::<api::LocalQueue>(Index::ClusterQueue(queue.meta.name)) {
+            if let Some(usage) = self.local_queues.get(&local_queue.key()).map(|local| local.usage) {
+                self.set_usage(local_queue.key(), usage);
+            }
             self.adopt_items(local_queue.key());
         }
+    }
+
+    pub fn set_usage(&mut self, local_queue: Key, usage: UsageRank) {
+        let Some(local) = self.local_queues.get_mut(&local_queue) else { return };
+        if local.usage != usage {
+            local.usage = usage;
+        }
+        let name = local.cluster_queue;
+        self.edit(name, |queue| queue.set_usage(local_queue, usage));
     }
 
     pub fn update_cluster_queue(&mut self, queue: &api::ClusterQueue) {
@@ -211,7 +228,10 @@ impl QueueManager {
                 items.insert(workload.key(), PendingWorkload::new(cache, info).into());
             }
         }
-        self.local_queues.insert(queue.key(), LocalQueue { cluster_queue: queue.spec.cluster_queue, items }.into());
+        self.local_queues.insert(
+            queue.key(),
+            LocalQueue { cluster_queue: queue.spec.cluster_queue, items, usage: UsageRank::default() }.into(),
+        );
         self.adopt_items(queue.key());
     }
 

@@ -2,9 +2,10 @@
 
 use super::entry::{EntryAction, ProcessedEntry, Victim};
 use crate::{
-    api::{Admission, ClusterQueueSpec, Key, Str, Typed, Workload, text},
+    api::{Admission, ClusterQueueSpec, Key, ResourceList, Str, Typed, Workload, text},
     apiserver::{Error, Lock},
     controllers::kueue::{
+        fair_admission,
         manager::max_parallelism,
         queue::{Head, RequeueReason},
         state::{self, SharedState},
@@ -26,6 +27,7 @@ struct Assumption {
     reserved: Workload,
     replaces: Option<Workload>,
     warning: Str,
+    entry_penalty: Option<ResourceList>,
 }
 
 /// Carries out an entry's action. Returns what is left to do with it when the cycle ends, and whether it wrote.
@@ -96,16 +98,17 @@ fn assume_workload(
         if head.second_pass == 0 {
             local.note(Note::Assumed { workload: head.pending.key() });
         }
+        let entry_penalty = fair_admission::push_entry_penalty(state, local, head, queue);
         local.spawn(
             head.pending.key(),
-            Assumption { head: head.clone(), reserved, replaces: replaces.clone(), warning },
+            Assumption { head: head.clone(), reserved, replaces: replaces.clone(), warning, entry_penalty },
             write_admission,
         );
     }
     is_assumed
 }
 
-async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces, warning }: Assumption) {
+async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces, warning, entry_penalty }: Assumption) {
     let key = reserved.key();
     if let Err(error) = patch_admission_status(&cx, &reserved, Lock::Uid).await {
         state::effect(&cx, |state, local| {
@@ -117,6 +120,9 @@ async fn write_admission(cx: Ctx, Assumption { head, reserved, replaces, warning
             }
             if local.has(KueueCore::RollbackNotifiesQueues) {
                 notify_workload_update(state, local, &reserved);
+            }
+            if let Some(penalty) = &entry_penalty {
+                fair_admission::roll_back_entry_penalty(state, local, &reserved, penalty);
             }
         });
         if !error.is_not_found() {

@@ -4,12 +4,18 @@ use std::cell::Cell;
 
 use crate::{
     api::{ClusterQueueSpec, Key, KueueConfig, Str},
+    apiserver::Read,
     controllers::kueue::{
         cache::{CachedQueue, NodeId, QuotaCache, QuotaLedger, ReservingWorkload},
         tas::TasSnapshot,
         workload::Info,
     },
+    controllers::kueue::{
+        fair_admission::{self, AfsUsageLedger},
+        queue::local_queue_of,
+    },
     releases::{KueueCore, Release, Switch},
+    runtime::Cache,
 };
 
 pub struct CacheSnapshot<'a> {
@@ -18,6 +24,9 @@ pub struct CacheSnapshot<'a> {
     pub tas: TasSnapshot,
     pub release: &'a Release,
     pub config: &'a KueueConfig,
+    pub usages: &'a AfsUsageLedger,
+    /// The informers, from which the weights of LocalQueues are read.
+    pub cache: Cache<'a>,
     /// The UIDs of the Workloads that [`CacheSnapshot::simulate_workload_removal`] has taken out.
     pub removed: Vec<Str>,
     /// The head for which upstream's search for victims has panicked, and the function in which it did.
@@ -103,4 +112,14 @@ impl<'a> CacheSnapshot<'a> {
         targets.iter().for_each(|target| self.ledger.add_usage(place(target), &target.reserving.usage));
         answer
     }
+}
+
+/// Whether an older release fails to take the snapshot, for want of a LocalQueue's weight. The heads are then lost.
+pub fn misses_local_queue(quota: &QuotaCache, cache: &Cache) -> bool {
+    if cache.has(KueueCore::MissingLocalQueueWeighsOne) || fair_admission::config(cache).is_none() {
+        return false;
+    }
+    let by_usage = quota.queues().filter(|(_, queue)| queue.is_active && queue.spec.admits_by_usage());
+    let mut holders = by_usage.flat_map(|(_, queue)| queue.reserving_workloads.iter());
+    holders.any(|holder| cache.find(local_queue_of(holder.workload())).is_none())
 }

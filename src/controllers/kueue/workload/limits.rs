@@ -50,6 +50,13 @@ fn defaulted(cache: &Cache, resources: &Requirements, range: &LimitRangeItem) ->
     (adjusted != *resources).then_some(adjusted)
 }
 
+pub fn use_limits_as_missing_requests_in_pod(pod: &mut PodSpec) {
+    for container in pod.init_containers.iter_mut().chain(pod.containers.iter_mut()) {
+        let Requirements { requests, limits, .. } = &mut container.resources;
+        fill(requests, limits);
+    }
+}
+
 fn adjust_pod(cache: &Cache, summary: &LimitRangeSummary, pod: &mut Shared<PodSpec>) {
     if !pod.runtime_class_name.is_empty()
         && pod.overhead.is_empty()

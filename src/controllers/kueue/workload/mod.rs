@@ -13,7 +13,7 @@ pub use self::{
     checks::{CheckRules, matching_checks, rejection_messages, retry_message},
     conditions::{LifecycleStatus, StatusWriter, deactivated},
     info::{Amount, FlavorResource, Info, PodSetResources, Usage, clamp, quantity},
-    limits::{adjust_resources, validate_resources},
+    limits::{adjust_resources, use_limits_as_missing_requests_in_pod, validate_resources},
     requests::{accumulate, per_pod_requests, pod_requests, to_int64},
     topology::NODE_FAILURES,
     unadmitted::UnadmittedReason,

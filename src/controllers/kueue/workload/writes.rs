@@ -3,10 +3,10 @@
 use super::{StatusWriter, deactivated};
 use crate::{
     api::{
-        Admission, AdmissionCheckState, EvictionCount, List, PodSetAssignment, Quantity, RESOURCE_IN_USE, Str, Typed,
-        Workload, WorkloadStatus, text,
+        Admission, AdmissionCheck, AdmissionCheckState, EvictionCount, List, PodSetAssignment, Quantity,
+        RESOURCE_IN_USE, Str, Typed, Workload, WorkloadStatus, text,
     },
-    apiserver::{DeleteOptions, Error, Lock, Part},
+    apiserver::{DeleteOptions, Error, Lock, Part, Read},
     releases::{KueueCore, KueueGate, Release},
     runtime::Ctx,
 };
@@ -21,6 +21,8 @@ struct AppliedFields {
     finished: bool,
     pods_ready: bool,
     canonical_quantities: bool,
+    /// The provisioning controller applies every check whole, and so comes to own their counts as well.
+    removes_retry_counts: bool,
 }
 
 impl AppliedFields {
@@ -30,6 +32,7 @@ impl AppliedFields {
             finished: release.has(KueueCore::FinishedByAdmissionManager),
             pods_ready: release.has(KueueCore::AdmissionWriteCarriesPodsReady),
             canonical_quantities: release.has(KueueCore::QuantitiesCanonical),
+            removes_retry_counts: true,
         }
     }
 
@@ -59,7 +62,7 @@ impl AppliedFields {
         stored.unhealthy_nodes = sent.unhealthy_nodes.clone();
         for check in sent.admission_checks.iter().filter(|_| self.checks) {
             match stored.admission_checks.iter_mut().find(|it| it.name == check.name) {
-                Some(old) => apply_check(check, old),
+                Some(old) => apply_check(check, old, self.removes_retry_counts),
                 None => stored.admission_checks.push(check.clone()),
             }
         }
@@ -96,9 +99,10 @@ pub async fn update_status(cx: &Ctx, mut workload: Workload) -> Result<Workload,
 }
 
 /// A check's controller owns its updates and its delay, so they stay when the apply leaves them out.
-fn apply_check(sent: &AdmissionCheckState, stored: &mut AdmissionCheckState) {
+fn apply_check(sent: &AdmissionCheckState, stored: &mut AdmissionCheckState, removes_retry_count: bool) {
     let old = std::mem::replace(stored, sent.clone());
     stored.requeue_after_seconds = sent.requeue_after_seconds.or(old.requeue_after_seconds);
+    stored.retry_count = sent.retry_count.or(old.retry_count.filter(|_| !removes_retry_count));
     if sent.pod_set_updates.is_empty() {
         stored.pod_set_updates = old.pod_set_updates;
     }
@@ -108,8 +112,17 @@ fn apply_check(sent: &AdmissionCheckState, stored: &mut AdmissionCheckState) {
 /// apply and `Lock::Uid` its loose one, which overwrites whatever the copy has not seen.
 pub async fn patch_admission_status(cx: &Ctx, workload: &Workload, lock: Lock) -> Result<Workload, Error> {
     let (carried, sent) = (AppliedFields::by(cx.release()), workload.clone());
-    let lock = if cx.has(KueueGate::WorkloadRequestUseMergePatch) { Lock::Version } else { lock };
+    let is_merge = cx.has(KueueGate::WorkloadRequestUseMergePatch);
+    let is_provisioned = !is_merge && has_provisioning_check(cx, workload);
+    let lock = if is_merge { Lock::Version } else { lock };
+    let carried = AppliedFields { removes_retry_counts: !is_provisioned, ..carried };
     cx.edit(Part::Status, workload, lock, move |stored| carried.apply(&sent.status, stored)).await
+}
+
+fn has_provisioning_check(cx: &Ctx, workload: &Workload) -> bool {
+    let checks = &workload.status.admission_checks;
+    !checks.is_empty()
+        && cx.read(|view| checks.iter().any(|it| view.named(it.name).is_some_and(AdmissionCheck::is_provisioning)))
 }
 
 /// Why a Workload is evicted.

@@ -11,8 +11,8 @@ use serde_json::Value;
 use self::written::{Configuration, QuotaCheck, ResourceTransformationStrategy, Timestamp};
 use crate::{
     api::{
-        Integrations, Kind, KueueConfig, LabelSelector, Labels, PreemptionStrategy, Requirement, ResourceRules,
-        Retention, Str, Transformation, WaitForPodsReady, seconds, wire,
+        AdmissionFairSharing, Integrations, Kind, KueueConfig, LabelSelector, Labels, PreemptionStrategy, Requirement,
+        ResourceRules, Retention, Str, Transformation, WaitForPodsReady, seconds, wire,
     },
     apiserver::{FieldErrors, syntax},
     controllers::ConfigWarnings,
@@ -22,6 +22,7 @@ use crate::{
 };
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+const USAGE_SAMPLING_INTERVAL: Duration = Duration::from_secs(5 * 60);
 
 /// Each built-in integration, and the name of its kind.
 fn frameworks() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -65,6 +66,7 @@ pub fn configure(
         manage_jobs_without_queue_name: written.manage_jobs_without_queue_name,
         wait_for_pods_ready: resolver.pods_ready(),
         preemption_strategies: resolver.fair_sharing(),
+        admission_fair_sharing: resolver.admission_fair_sharing(),
         integrations: resolver.integrations(jobs, managed_jobs_namespace_selector.is_some()),
         managed_jobs_namespace_selector,
         resources: resolver.resources(),
@@ -386,6 +388,34 @@ impl Resolver<'_> {
         }
     }
 
+    fn admission_fair_sharing(&mut self) -> Option<AdmissionFairSharing> {
+        const FIELD: &str = "admissionFairSharing";
+        let written = self.written.admission_fair_sharing.as_ref()?;
+        for (resource, weight) in written.resource_weights.iter().filter(|(_, weight)| **weight < 0.0) {
+            let (path, why) =
+                (format_args!("{FIELD}.resourceWeights[{resource}]"), "must be greater than or equal to 0");
+            self.errors.invalid(path, weight, why);
+        }
+        if !self.reads(self.release.has(KueueGate::AdmissionFairSharing), FIELD, true) {
+            return None;
+        }
+        if !self.release.has_modelled_fair_admission() {
+            let why =
+                format!("{FIELD} asks for admission fair sharing, which is not modelled for this release of Kueue");
+            self.warnings.push((Weight::Gap(FIELD.into()), why));
+        }
+        if self.release.has(KueueGate::FairSharingRefill) {
+            let why = format!("{FIELD} is not modelled together with the feature gate FairSharingRefill");
+            self.warnings.push((Weight::Gap("FairSharingRefill".into()), why));
+        }
+        let interval = written.usage_sampling_interval.as_ref().map(|it| it.0).filter(|it| !it.is_zero());
+        Some(AdmissionFairSharing {
+            half_life: written.usage_half_life_time.as_ref().map_or(Duration::ZERO, |it| it.0),
+            sampling_interval: interval.unwrap_or(USAGE_SAMPLING_INTERVAL),
+            resource_weights: written.resource_weights.clone(),
+        })
+    }
+
     fn check_gate_conflicts(&mut self) {
         for gate in [KueueGate::WorkloadLevelWaitForPodsReady, KueueGate::WaitForPodsReadyUnscheduledTimeout] {
             if self.release.has(gate) && self.release.has(KueueGate::DisableWaitForPodsReady) {
@@ -398,7 +428,6 @@ impl Resolver<'_> {
     fn note_unmodelled(&mut self) {
         let features = [
             (self.written.multi_kueue.is_some(), "multiKueue", "MultiKueue"),
-            (self.written.admission_fair_sharing.is_some(), "admissionFairSharing", "admission fair sharing"),
             (
                 !self.written.resources.device_class_mappings.is_empty(),
                 "resources.deviceClassMappings",

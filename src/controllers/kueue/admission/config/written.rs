@@ -44,7 +44,13 @@ strict! {
         object_retention_policies: RetentionPolicies,
         feature_gates: Map<bool>,
         multi_kueue: Option<IgnoredAny>,
-        admission_fair_sharing: Option<IgnoredAny>,
+        admission_fair_sharing: Option<AdmissionFairSharing>,
+    }
+
+    struct AdmissionFairSharing {
+        usage_half_life_time: Option<GoDuration>,
+        usage_sampling_interval: Option<GoDuration>,
+        resource_weights: Map<f64>,
     }
 
     struct PodsReady {

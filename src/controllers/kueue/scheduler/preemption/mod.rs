@@ -4,13 +4,17 @@ mod classic;
 mod fair;
 mod flat;
 
-use std::time::Duration;
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use itertools::Either;
 
 use super::snapshot::{Applicant, CacheSnapshot, PreemptionTarget};
 use crate::{
-    api::Str,
+    api::{Key, Str},
     controllers::kueue::{
         cache::{NodeId, QuotaLedger, ReservingWorkload},
+        fair_admission::{self, UsageRank},
+        queue::local_queue_of,
         tas::{Occupancy, PodSetRequest},
         workload::{FlavorResource, Usage},
     },
@@ -129,13 +133,35 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
         let queue = self.snapshot.queue(node).filter(|_| allows_any(policy));
         let reserving_workloads = queue.into_iter().flat_map(move |queue| queue.reserving_workloads.up_to(ceiling));
         let removed = self.snapshot.removed.clone();
-        reserving_workloads
+        let candidates = reserving_workloads
             .filter(move |it| {
                 is_allowed(it)
                     && !removed.contains(&it.workload().meta.uid)
                     && needs.iter().any(|fr| it.usage.find(*fr).is_some())
             })
-            .map(move |reserving| PreemptionTarget { reserving, node, reason })
+            .map(move |reserving| PreemptionTarget { reserving, node, reason });
+        match queue.filter(|queue| fair_admission::admits_by_usage(&self.snapshot.cache, &queue.spec)) {
+            Some(_) => Either::Left(self.by_local_queue_usage(candidates.collect()).into_iter()),
+            None => Either::Right(candidates),
+        }
+    }
+
+    /// Puts the candidates of the LocalQueue that has used the most first, whatever their priority.
+    fn by_local_queue_usage(&self, mut candidates: Vec<PreemptionTarget<'a>>) -> Vec<PreemptionTarget<'a>> {
+        let CacheSnapshot { usages, cache, .. } = &*self.snapshot;
+        let identity = |queue: Key| match cache.has(KueueCore::VictimQueuesToldByNamespace) {
+            true => queue,
+            false => Key { namespace: Str::EMPTY, ..queue },
+        };
+        let mut ranks = BTreeMap::<Key, UsageRank>::new();
+        for queue in candidates.iter().map(|it| local_queue_of(it.reserving.workload())) {
+            let rank = usages.rank(cache, queue);
+            ranks.entry(identity(queue)).and_modify(|most| *most = rank.max(*most)).or_insert(rank);
+        }
+        candidates.sort_by_key(|PreemptionTarget { reserving, .. }| {
+            (reserving.rank.is_unevicted, Reverse(ranks[&identity(local_queue_of(reserving.workload()))]))
+        });
+        candidates
     }
 
     fn candidates_ordering(&self, target: &PreemptionTarget) -> impl Ord + use<> {
