@@ -63,7 +63,7 @@ fn a_hunt_on_queues_that_are_not_fully_modelled_passes_only_with_a_waiver() {
     let queues = std::fs::read_to_string(crate::repo("scenarios/findings/one-cpu.yaml")).unwrap();
     let queues = queues.replace(
         "namespaceSelector: {}",
-        "namespaceSelector: {}\n  admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}",
+        "namespaceSelector: {}\n  concurrentAdmissionPolicy: {migration: {mode: TryPreferredFlavors}}",
     );
     let (place, hunt) =
         (folder(&[("q.yaml", &queues)]), ["hunt", "--config", "q.yaml", "--runs", "1", "--schedules", "0"]);

@@ -92,6 +92,21 @@ fn a_blocked_head_an_open_check_and_a_deactivation_are_named() {
 }
 
 #[test]
+fn a_job_waits_for_the_autoscaler_or_for_the_configuration_of_its_check() {
+    let parameters = json!({"apiGroup": "kueue.x-k8s.io", "kind": "ProvisioningRequestConfig", "name": "nodes"});
+    let spec = json!({"controllerName": "kueue.x-k8s.io/provisioning-request", "parameters": parameters});
+    let mut objects = vec![kueue("AdmissionCheck", "nodes", json!({"spec": spec}))];
+    objects.extend(queues("main", json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "nodes"}]}})));
+    objects.push(job("a", "main", 2));
+    let unconfigured = summary(&dump(&created(objects.clone())));
+    assert!(unconfigured[0].starts_with("job/a missing-object"), "{unconfigured:?}");
+    objects.insert(0, kueue("ProvisioningRequestConfig", "nodes", json!({"spec": {"provisioningClassName": "a.io"}})));
+    let asking = summary(&dump(&created(objects)));
+    let expected = "job/a awaits-provisioning; starts if the autoscaler provisions provisioningrequest/job-a-";
+    assert!(asking[0].starts_with(expected), "{asking:?}");
+}
+
+#[test]
 fn a_remedy_goes_on_to_the_cause_behind_the_first() {
     let objects = queues("main", json!({})).into_iter().chain([job("running", "main", 4), job("typo", "mian", 1)]);
     assert_eq!(

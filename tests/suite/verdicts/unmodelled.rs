@@ -95,20 +95,28 @@ fn a_resource_quota_is_a_gap_only_if_it_limits_what_is_not_counted() {
 
 #[test]
 fn a_field_or_key_is_a_gap_in_a_manifest_and_in_each_sort_of_patch() {
+    const CONCURRENT: &str = "concurrentAdmissionPolicy";
     let key = "kueue.x-k8s.io/workload-allowed-resource-flavors";
     let cases = [
         (job("b", 1).replace("restartPolicy", "activeDeadlineSeconds: 1, restartPolicy"), "activeDeadlineSeconds"),
         (job("b", 1).replace("template:", "quantumMode: on, template:"), "quantumMode"),
         (job("b", 1).replace("labels: {", "labels: {kueue.x-k8s.io/urgency: high, "), "kueue.x-k8s.io/urgency"),
-        (patch("Patch", "localqueue/main", r#"{"spec": {"fairSharing": {"weight": 2}}}"#), "fairSharing"),
+        (
+            patch(
+                "Patch",
+                "clusterqueue/main",
+                r#"{"spec": {"concurrentAdmissionPolicy": {"migration": {"mode": "a"}}}}"#,
+            ),
+            CONCURRENT,
+        ),
         (patch("Patch", "job/a", &format!(r#"{{"metadata": {{"annotations": {{"{key}": "spot"}}}}}}"#)), key),
         (
             patch(
                 "JsonPatch",
-                "localqueue/main",
-                r#"[{"op": "add", "path": "/spec/fairSharing", "value": {"weight": 2}}]"#,
+                "clusterqueue/main",
+                r#"[{"op": "add", "path": "/spec/concurrentAdmissionPolicy", "value": {"migration": {"mode": "a"}}}]"#,
             ),
-            "fairSharing",
+            CONCURRENT,
         ),
         (patch("PatchStatus", "workload-of:job/a", r#"{"status": {"clusterName": "far"}}"#), "clusterName"),
     ];
@@ -133,7 +141,6 @@ fn pod_security_is_a_gap_only_where_it_might_refuse_a_pod() {
 fn a_gate_or_setting_that_the_model_does_not_read_is_a_gap() {
     for (version, fields, name) in [
         (r#""0.19""#, r#"gates: {"ConcurrentAdmission": true}"#, "ConcurrentAdmission"),
-        (r#""0.19""#, r#"config: "admissionFairSharing: {usageHalfLifeTime: 1h}""#, "admissionFairSharing"),
         (r#""1.34""#, r#"config: "watchCache: false""#, "config"),
     ] {
         assert_gap(&running("", "").replacen(version, &format!("{version}, {fields}"), 1), name);
@@ -204,4 +211,36 @@ fn pods_with_a_queue_label_are_queued_where_the_shipped_configuration_has_that()
     on_text("run", &scenario(0), &["--set", "kueue=0.16"]).exits(0);
     let older = on_text("run", &scenario(1), &["--set", "kueue=0.15"]).exits(0).json();
     assert!(text(&older["warnings"][0]).contains("runs without that integration"), "{}", older["warnings"]);
+}
+
+fn by_usage() -> String {
+    let scope = r#"{"spec": {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}}"#;
+    queued("", &(queues("") + &patch("Patch", "clusterqueue/main", scope) + "Settle," + &job("a", 1)))
+}
+
+#[test]
+fn admission_fair_sharing_is_a_gap_only_on_older_releases_and_with_refill() {
+    let on = |kueue: &str| {
+        let config = r#"config: "admissionFairSharing: {usageHalfLifeTime: 1h}""#;
+        by_usage().replacen(r#""0.19""#, &format!("{kueue}, {config}"), 1)
+    };
+    run(&on(r#""0.17""#)).exits(0);
+    assert_gap(&on(r#""0.16""#), "admissionFairSharing");
+    assert_gap(&on(r#""0.20", gates: {"FairSharingRefill": true}"#), "FairSharingRefill");
+    let unconfigured = run(&by_usage()).exits(0).json();
+    assert!(items(&unconfigured["warnings"]).any(|it| text(it).contains("has no admissionFairSharing")));
+}
+
+#[test]
+fn provisioning_is_a_gap_on_older_releases_and_on_a_flavor_with_a_topology() {
+    let queues = std::fs::read_to_string(crate::repo("scenarios/bugs/queues/provisioned.yaml")).unwrap();
+    let scenario = queued("", &(create(&queues) + &job("a", 1)));
+    run(&scenario).exits(0);
+    let older = run(&scenario.replacen(r#""0.19""#, r#""0.11""#, 1)).json();
+    assert!(gaps(&older).contains(&"controllerName"), "{older}");
+    let placed = format!(
+        "{{{KUEUE}, kind: Topology, metadata: {{name: site}}, spec: {{levels: [{{nodeLabel: rack}}]}}}}\n---\n{}",
+        queues.replacen("{name: default}", "{name: default}\nspec: {topologyName: site, nodeLabels: {a: b}}", 1)
+    );
+    assert!(gaps(&run(&queued("", &create(&placed))).exits(3).json()).contains(&"delayedTopologyRequest"));
 }
