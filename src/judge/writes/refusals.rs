@@ -92,7 +92,8 @@ impl Refusals {
 /// An observer does not know what was being reconciled, but sees for which owner something is created.
 fn subject(cluster: &Cluster, exchange: &Exchange) -> Key {
     let owner = || match &exchange.request.body {
-        Body::Create(sent) => sent.meta().controller_key(),
+        // A client may give the namespace only in the path.
+        Body::Create(sent) => sent.meta().controller().map(|owner| owner.key(exchange.request.key.namespace)),
         _ => None,
     };
     let about = exchange.task().or_else(owner).filter(|key| cluster.store.find(*key).is_some());
