@@ -96,6 +96,9 @@ macro_rules! with_kinds {
                 "provisioningrequestconfigs" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             5 AdmissionCheck(AdmissionCheckSpec, AdmissionCheckStatus, conditions)
                 "admissionchecks" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            28 MultiKueueConfig(MultiKueueConfigSpec, Opaque) "multikueueconfigs" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
+            29 MultiKueueCluster(MultiKueueClusterSpec, MultiKueueClusterStatus, conditions)
+                "multikueueclusters" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             6 WorkloadPriorityClass(WorkloadPrioritySpec, Opaque)
                 "workloadpriorityclasses" "kueue.x-k8s.io" Cluster KUEUE_VERSIONS,
             7 Cohort(CohortSpec, CohortStatus) "cohorts" "kueue.x-k8s.io" Cluster GRADUATED_VERSIONS,

@@ -20,6 +20,8 @@ pub struct KueueConfig {
     pub integrations: Integrations,
     pub resources: ResourceRules,
     pub retention: Retention,
+    #[serde(default)]
+    pub multi_kueue: MultiKueueOptions,
     /// `controller.groupKindConcurrency`. Read it through [`KueueConfig::workers`].
     pub concurrency: Vec<(Kind, usize)>,
     /// `clientConnection.qps`. Negative for no limit.
@@ -103,6 +105,26 @@ pub struct Transformation {
 pub struct Retention {
     pub after_finished: Option<Duration>,
     pub after_deactivated_by_kueue: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MultiKueueOptions {
+    /// Zero for no garbage collection.
+    pub gc_interval: Duration,
+    pub origin: Str,
+    pub worker_lost_timeout: Duration,
+    pub dispatcher: Dispatcher,
+}
+
+/// Who nominates the workers that a Workload is offered to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dispatcher {
+    #[default]
+    AllAtOnce,
+    Incremental {
+        step_size: usize,
+    },
+    External,
 }
 
 impl KueueConfig {

@@ -19,6 +19,7 @@ mod kueue_config;
 mod lws;
 mod meta;
 mod mpi;
+mod multikueue;
 mod node;
 mod object;
 mod older;
@@ -54,6 +55,7 @@ pub use self::{
     lws::*,
     meta::*,
     mpi::*,
+    multikueue::*,
     node::*,
     object::*,
     older::{FieldSet, NewerField},

@@ -46,6 +46,11 @@ pub fn upgrade(kind: Kind, object: &mut Value) {
         take(object, part, new);
         rename(object, part, old, new);
     }
+    if kind == Kind::MultiKueueCluster
+        && let Some(config) = take(object, "spec", "kubeConfig")
+    {
+        object["spec"]["clusterSource"] = json!({"kubeConfig": config});
+    }
     for (pointer, old) in STOP_SEARCH {
         replace(object, pointer, old, "MayStopSearch");
     }
@@ -63,6 +68,11 @@ pub fn upgrade(kind: Kind, object: &mut Value) {
 }
 
 pub fn downgrade(kind: Kind, object: &mut Value) {
+    if kind == Kind::MultiKueueCluster
+        && let Some(source) = take(object, "spec", "clusterSource")
+    {
+        object["spec"]["kubeConfig"] = source["kubeConfig"].clone();
+    }
     for (part, old, new) in renamed(kind, object) {
         rename(object, part, new, old);
     }

@@ -1,8 +1,8 @@
 //! Kueue's Workload, in the shape of v1beta2.
 
 use super::{
-    Conditions, Labels, List, PRIORITY_BOOST, PodTemplate, ResourceList, Shared, Stamp, Str, Toleration,
-    TopologyAssignment, TopologyRequest, UnhealthyNode, Workload,
+    Conditions, Labels, List, PRIORITY_BOOST, PodTemplate, PreemptionGate, PreemptionGateState, ResourceList, Shared,
+    Stamp, Str, Toleration, TopologyAssignment, TopologyRequest, UnhealthyNode, Workload,
 };
 
 record! {
@@ -13,6 +13,7 @@ record! {
         priority: Option<i32>,
         active: Option<bool>,
         maximum_execution_time_seconds: Option<i32>,
+        preemption_gates: List<PreemptionGate>,
     }
 
     pub struct PodSet {
@@ -41,6 +42,9 @@ record! {
         accumulated_past_execution_time_seconds: Option<i32>,
         scheduling_stats: SchedulingStats,
         unhealthy_nodes: List<UnhealthyNode>,
+        nominated_cluster_names: List<Str>,
+        cluster_name: Option<Str>,
+        preemption_gates: List<PreemptionGateState>,
     }
 
     pub struct Admission {

@@ -12,6 +12,7 @@ pub mod placement;
 pub mod policy;
 pub mod runner;
 
+pub use kueue::multikueue::install as install_multikueue;
 use serde_json::Value;
 
 use crate::{

@@ -37,7 +37,9 @@ pub fn of_request(
             "localqueues" => "localqueue",
             "cohorts" => "cohort",
             "resourceflavors" => "resourceflavor",
+            "admissionchecks" if subresource == "status" => "",
             "admissionchecks" => "admissioncheck",
+            "multikueueclusters" => "multikueue-cluster",
             plural => reconciler(|kind| kind.is_job() && kind.plural() == plural),
         },
     };

@@ -66,7 +66,6 @@ impl Cluster {
     }
 
     /// Whether the manager's requests to this worker get an answer.
-    #[expect(dead_code, reason = "no controller reaches into a worker yet")]
     pub fn is_reachable(&self) -> bool {
         !self.is_cut_off && self.is_running(Component::ApiServer)
     }

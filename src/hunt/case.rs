@@ -29,6 +29,11 @@ pub enum CaseStep {
     WaitSeconds(u32),
     Settle,
     Upgrade(Component, String),
+    Failover(Component),
+    /// Objects in a worker cluster.
+    CreateIn(&'static str, Vec<Value>),
+    /// Whether the manager can reach this worker from now on.
+    Connect(&'static str, bool),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,6 +122,12 @@ impl HuntCase {
             CaseStep::FinishPods(owner, count, exit) => format!("FinishPods({owner:?}, {count}, {exit:?})"),
             CaseStep::WaitSeconds(seconds) => format!("Wait(\"{seconds}s\")"),
             CaseStep::Settle => "Settle".into(),
+            CaseStep::Failover(component) => format!("Failover(\"{component}\")"),
+            CaseStep::CreateIn(worker, objects) => {
+                format!("In({worker:?}, [Create({})])", self.manifest(objects, is_for_people))
+            }
+            CaseStep::Connect(worker, true) => format!("Reconnect({worker:?})"),
+            CaseStep::Connect(worker, false) => format!("Disconnect({worker:?})"),
             CaseStep::Upgrade(component, version) => format!("Upgrade(\"{component}\", {version:?})"),
         }
     }
@@ -130,7 +141,8 @@ impl HuntCase {
         let has_config = component == Component::Kueue && nodes(&self.config) > 1;
         let config =
             if has_config { format!(", config: {}", raw_string(&self.config.to_string())) } else { String::new() };
-        format!("        \"{component}\": (version: {:?}{gates}{config}),\n", self.versions[&component])
+        let replicas = if self.steps.contains(&CaseStep::Failover(component)) { ", replicas: 2" } else { "" };
+        format!("        \"{component}\": (version: {:?}{gates}{config}{replicas}),\n", self.versions[&component])
     }
 
     /// The gates, behaviours and fields of the settings go into the text, so that the file stands alone. A title
@@ -141,6 +153,12 @@ impl HuntCase {
             format!("Scenario(\n    format: 1,\n    name: {name:?},\n    about: {about:?},\n    cluster: {{\n");
         text.extend(self.versions.keys().map(|component| self.member(*component, settings)));
         text += "    },\n";
+        let workers = self.steps.iter().filter_map(|step| match step {
+            CaseStep::CreateIn(worker, _) => Some(format!("{worker:?}: {{}}")),
+            _ => None,
+        });
+        let workers = Vec::from_iter(workers).join(", ");
+        text.extend((!workers.is_empty()).then(|| format!("    workers: {{{workers}}},\n")));
         text.extend(self.runtime.map(|seconds| format!("    pods: (runtime: \"{seconds}s\"),\n")));
         if let Some((seconds, outcomes)) = &self.autoscaler {
             text += &format!("    autoscaler: (delay: \"{seconds}s\", outcomes: {outcomes:?}),\n");

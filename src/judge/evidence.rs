@@ -58,6 +58,9 @@ const WHOLLY: &[(&str, &[Evidence])] = &[
     (FINALIZERS_DRAIN, &[Rest]),
     (STATUS_CONVERGES, &[Rest]),
     (TEMPLATE_FOLLOWS_ADMISSION, &[Rest]),
+    (RUNS_IN_ONE_CLUSTER, &[Rest]),
+    (QUOTA_AGREES_ACROSS_CLUSTERS, &[Rest]),
+    (NOTHING_REMOTE_IS_LEFT, &[Rest]),
 ];
 
 pub fn whole(invariant: &'static str) -> Check {

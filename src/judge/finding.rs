@@ -49,6 +49,9 @@ invariants! {
     SETTLES "settles",
     NO_CRASHES "no-crashes",
     BOUNDED_EVICTIONS "bounded-evictions",
+    RUNS_IN_ONE_CLUSTER "runs-in-one-cluster",
+    QUOTA_AGREES_ACROSS_CLUSTERS "quota-agrees-across-clusters",
+    NOTHING_REMOTE_IS_LEFT "nothing-remote-is-left",
 }
 
 /// How many objects are listed for one signature.

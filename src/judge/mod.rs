@@ -10,6 +10,7 @@ mod evidence;
 mod finding;
 mod history;
 mod jobs;
+mod multikueue;
 mod progress;
 mod promise;
 mod quota;
@@ -27,6 +28,7 @@ use self::{
     finding::{NO_CRASHES, PendingViolation, ViolationList},
     history::History,
     jobs::{counting, description, family, finality, identity, operators, surplus, unmanaged},
+    multikueue::Dispatches,
     progress::{
         changes::{Changes, SurveyScope},
         limits::PendingLimits,
@@ -73,6 +75,7 @@ pub struct Judge {
     preemptions: Preemptions,
     /// One for each worker cluster, in their order.
     workers: Vec<WorkerJudge>,
+    dispatches: Dispatches,
     rest: Unhashed<Bookkeeping>,
 }
 
@@ -166,6 +169,9 @@ impl Judge {
         if self.rest.0.repose != Repose::Busy {
             self.settle(known);
             self.check_limits(cluster);
+            if self.rest.0.repose == Repose::Whole && !cluster.workers.is_empty() {
+                self.across_clusters(known, |cx, dispatches| dispatches.survey(cx, false));
+            }
             let limit = self.rest.0.limits.earliest().zip(known.agenda());
             self.rest.0.will_oversleep = limit.is_some_and(|(limit, insight)| limit.has_no_alarm(insight));
         }
@@ -179,6 +185,9 @@ impl Judge {
         }
         self.finish_workers(known);
         let is_idle = known.agenda().is_some_and(|insight| insight.agenda().next().is_none());
+        if cluster.is_settled() && !cluster.workers.is_empty() {
+            self.across_clusters(known, |cx, dispatches| dispatches.survey(cx, is_idle));
+        }
         while let Some(limit) = self.rest.0.limits.take_earliest(|_| is_idle) {
             self.record(cluster, vec![limit.never_comes(cluster)]);
         }
@@ -366,9 +375,16 @@ impl Judge {
             rest.loops.settle();
             return Repose::Whole;
         }
-        let insight = known.insight.filter(|_| !rest.retries.is_empty());
+        let is_alone = self.workers.is_empty() && known.cluster.name.is_empty();
+        let insight = known.insight.filter(|_| !rest.retries.is_empty() || !is_alone);
         if !insight.is_some_and(Insight::is_only_retrying) || !evidence::BESIDE_RETRIES.is_possible(rest.evidence) {
             return Repose::Busy;
+        }
+        // A worker owes its work whatever the manager retries, but the manager's may depend on a worker's.
+        if !self.workers.iter().all(WorkerJudge::is_at_rest) {
+            return Repose::Busy;
+        } else if rest.retries.is_empty() {
+            return Repose::Whole;
         }
         rest.loops.wait();
         match rest.retries.wait() {

@@ -47,6 +47,11 @@ pub fn promise(invariant: &str) -> Option<&'static str> {
         "settles" => "Controllers stop writing once nothing changes.",
         "no-crashes" => "No process dies of a panic.",
         "bounded-evictions" => "Preemption comes to an end.",
+        "runs-in-one-cluster" => "A job runs in at most one of the workers that its manager can reach, and only once.",
+        "quota-agrees-across-clusters" => {
+            "Quota that the manager reserves is offered to the workers, and held in just one."
+        }
+        "nothing-remote-is-left" => "A worker keeps no Workload or job that the manager has given up.",
         _ => return None,
     })
 }

@@ -1,9 +1,10 @@
 //! Has each worker cluster judged as a cluster in its own right.
 
 use super::{
-    Judge,
-    context::Knowledge,
+    Judge, Repose,
+    context::{CheckContext, Knowledge},
     finding::{PendingViolation, Violation},
+    multikueue::Dispatches,
 };
 use crate::{
     api::Unhashed,
@@ -18,6 +19,10 @@ pub(super) struct WorkerJudge {
 }
 
 impl WorkerJudge {
+    pub fn is_at_rest(&self) -> bool {
+        self.judge.rest.0.repose == Repose::Whole
+    }
+
     pub fn is_looping(&self) -> bool {
         self.judge.is_looping()
     }
@@ -28,6 +33,7 @@ impl Judge {
         let fresh = || WorkerJudge { judge: Self::new(known.evidence), told: Unhashed(0) };
         self.workers.resize_with(known.cluster.workers.len(), fresh);
         self.in_workers(known, |judge, worker, insight| judge.observe(&event.seen_in(worker.name), worker, insight));
+        self.across_clusters(known, |cx, dispatches| dispatches.observe(cx, event));
         // The manager's outline has nothing of the workers, so it may repeat while they move on.
         let is_news = |fact: &Fact| match fact {
             Fact::Exchange(exchange) => exchange.changed_store(),
@@ -41,6 +47,13 @@ impl Judge {
 
     pub(super) fn finish_workers(&mut self, known: Knowledge) {
         self.in_workers(known, |judge, worker, insight| judge.finish(worker, insight));
+    }
+
+    pub(super) fn across_clusters(&mut self, known: Knowledge, check: impl FnOnce(&CheckContext, &mut Dispatches)) {
+        let cx = CheckContext::new(known, &self.past, &self.rest.0.totals);
+        check(&cx, &mut self.dispatches);
+        let findings = cx.findings.into_inner();
+        self.record(known.cluster, findings);
     }
 
     fn in_workers(&mut self, known: Knowledge, work: impl Fn(&mut Self, &Cluster, Option<&dyn Insight>)) {

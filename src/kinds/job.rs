@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde_json::json;
 
-use super::{AnyJob, Described, Description, Outcomes, Queueing, Recipe};
+use super::{AnyJob, Described, Description, ManagedBy, Outcomes, Queueing, Recipe};
 use crate::{
     api::{Digester, Job, Kind, Object, PodTemplate, Stamp, Str},
     releases::Component,
@@ -50,6 +50,14 @@ impl AnyJob for Job {
 
     fn suspension(&self) -> Option<bool> {
         Some(self.spec.is_suspended())
+    }
+
+    fn managed_by(&mut self) -> Option<ManagedBy<'_>> {
+        Some(ManagedBy {
+            field: &mut self.spec.managed_by,
+            path: "spec.managedBy",
+            own: crate::api::BUILT_IN_JOB_CONTROLLER,
+        })
     }
 
     fn is_foreign(&self) -> bool {

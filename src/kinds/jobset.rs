@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde_json::{Value, json};
 
-use super::{AnyJob, Described, Description, Outcomes, Queueing, Recipe};
+use super::{AnyJob, Described, Description, ManagedBy, Outcomes, Queueing, Recipe};
 use crate::{
     api::{
         Digester, JOBSET_CONTROLLER, JOBSET_MANAGED_BY_LABEL, JobSet, Kind, Object, PodTemplate, REPLICATED_JOB_NAME,
@@ -73,6 +73,10 @@ impl AnyJob for JobSet {
 
     fn suspension(&self) -> Option<bool> {
         Some(self.is_suspended())
+    }
+
+    fn managed_by(&mut self) -> Option<ManagedBy<'_>> {
+        Some(ManagedBy { field: &mut self.spec.managed_by, path: "spec.managedBy", own: JOBSET_CONTROLLER })
     }
 
     fn is_foreign(&self) -> bool {

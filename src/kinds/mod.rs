@@ -108,6 +108,11 @@ pub trait AnyJob {
     /// Whether it is left to some other controller than its operator.
     fn is_foreign(&self) -> bool;
 
+    /// The field by which MultiKueue takes it from its operator. `None` for a kind that MultiKueue is not modelled for.
+    fn managed_by(&mut self) -> Option<ManagedBy<'_>> {
+        None
+    }
+
     /// Whether its own status shows active Pods.
     fn reports_active(&self) -> bool;
 
@@ -124,6 +129,13 @@ pub trait AnyJob {
     fn hash_progress(&self, state: &mut Digester);
 }
 
+pub struct ManagedBy<'a> {
+    pub field: &'a mut Option<Str>,
+    pub path: &'static str,
+    /// The name that means the kind's own controller.
+    pub own: &'static str,
+}
+
 macro_rules! register {
     ($($kind:ident),*) => {
         pub const ALL: &[Description] = &[$(crate::api::$kind::DESCRIPTION),*];
@@ -133,6 +145,14 @@ macro_rules! register {
             match kind {
                 $(Kind::$kind => Some(&crate::api::$kind::DESCRIPTION),)*
                 _ => None,
+            }
+        }
+
+        /// Whether MultiKueue can hand a job of this kind to a worker.
+        pub fn is_dispatchable(kind: Kind) -> bool {
+            match kind {
+                $(Kind::$kind => crate::api::$kind::default().managed_by().is_some(),)*
+                _ => false,
             }
         }
 

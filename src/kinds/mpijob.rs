@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde_json::{Value, json};
 
-use super::{AnyJob, Described, Description, Outcomes, Queueing, Recipe};
+use super::{AnyJob, Described, Description, ManagedBy, Outcomes, Queueing, Recipe};
 use crate::{
     api::{Digester, Kind, MPI_CONTROLLER, MPI_WORKER, MPIJob, Object, PodTemplate, Stamp, Str, Typed},
     releases::Component,
@@ -65,6 +65,14 @@ impl AnyJob for MPIJob {
 
     fn suspension(&self) -> Option<bool> {
         Some(self.is_suspended())
+    }
+
+    fn managed_by(&mut self) -> Option<ManagedBy<'_>> {
+        Some(ManagedBy {
+            field: &mut self.spec.run_policy.managed_by,
+            path: "spec.runPolicy.managedBy",
+            own: MPI_CONTROLLER,
+        })
     }
 
     fn is_foreign(&self) -> bool {

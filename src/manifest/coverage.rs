@@ -12,6 +12,7 @@ use crate::{
 const TAS: &str = "topology-aware scheduling";
 const DRA: &str = "dynamic resource allocation";
 const MULTI_KUEUE: &str = "MultiKueue";
+const CLUSTER_PROFILES: &str = "cluster profiles";
 const CONCURRENT: &str = "concurrent admission";
 const GANG: &str = "gang scheduling";
 
@@ -28,7 +29,8 @@ const FIELDS: &[(&str, &str, &str)] = &[
     ("WorkloadStatus", "clusterName", MULTI_KUEUE),
     ("WorkloadStatus", "nominatedClusterNames", MULTI_KUEUE),
     ("ClusterQueueSpec", "concurrentAdmissionPolicy", CONCURRENT),
-    ("WorkloadSpec", "preemptionGates", "preemption gates"),
+    ("WorkloadSpec", "preemptionGates", MULTI_KUEUE),
+    ("ClusterSource", "clusterProfileRef", CLUSTER_PROFILES),
     ("PodSpec", "resourceClaims", DRA),
     ("PodSpec", "schedulingGroup", GANG),
     ("PodSpec", "workloadRef", GANG),
@@ -86,7 +88,7 @@ const WRITTEN_KEYS: &str = "managed podset workload job-uid job-owner-gvk job-ow
 
 /// Kinds that the model stores unread although they bear on batch workloads, and the feature.
 const KINDS: &[(&[&str], &str)] = &[
-    (&["MultiKueueConfig", "MultiKueueCluster", "ClusterProfile"], MULTI_KUEUE),
+    (&["ClusterProfile"], CLUSTER_PROFILES),
     (&["ResourceClaim", "ResourceClaimTemplate", "DeviceClass", "ResourceSlice"], DRA),
     (&["PodGroup", "Workload"], GANG),
     (&["MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"], "mutating admission policies"),
@@ -100,13 +102,22 @@ const POLICY_ENGINES: [&str; 3] = ["kyverno.io", "gatekeeper.sh", "kubewarden.io
 const BATCH_KINDS: [&str; 5] = ["RayCluster", "RayService", "AppWrapper", "SparkApplication", "Workflow"];
 
 fn not_modelled(feature: &str) -> String {
-    let limit = if feature == TAS { " for this release of Kueue" } else { "" };
+    let limit = match feature {
+        TAS => " for this release of Kueue",
+        MULTI_KUEUE => " in a dump or before Kueue 0.19",
+        _ => "",
+    };
     format!("asks for {feature}, which is not modelled{limit}")
 }
 
 /// Whether a warning says that of topology-aware scheduling. Only a plan knows if its release has that modelled.
 pub fn concerns_topology(warning: &Warning) -> bool {
     warning.message.contains(&not_modelled(TAS))
+}
+
+/// The same for MultiKueue.
+pub fn concerns_multikueue(warning: &Warning) -> bool {
+    warning.message.contains(&not_modelled(MULTI_KUEUE))
 }
 
 /// Whether a value asks for nothing.

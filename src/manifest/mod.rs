@@ -28,7 +28,7 @@ use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 pub use self::{
-    coverage::{concerns_topology, is_unset, mentions, runs_pods},
+    coverage::{concerns_multikueue, concerns_topology, is_unset, mentions, runs_pods},
     edit::FieldEdit,
     export::resubmit,
     patch::{DEEPEST, check_patch},

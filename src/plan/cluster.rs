@@ -230,6 +230,12 @@ impl<'a> Cluster<'a> {
         if component == Component::ApiServer && (self.scenario.has_policies || !self.settings.policies.is_empty()) {
             controllers::policy::install(&mut program);
         }
+        let is_manager = component == Component::Kueue && self.name.is_empty();
+        let has_workers = !self.scenario.file.workers.is_empty();
+        if is_manager && (has_workers || program.release.has_modelled_multikueue()) && self.scenario.runs_multikueue() {
+            let workers = Vec::from_iter(self.scenario.file.workers.keys().map(|name| Str::from(name.as_str())));
+            controllers::install_multikueue(&mut program, &workers);
+        }
         program.election = self.election(component, config.as_ref())?;
         let program = Arc::new(program);
         self.programs.insert(component, program.clone());

@@ -8,6 +8,7 @@ pub mod dump;
 mod edit;
 pub mod field;
 pub mod generate;
+mod multikueue;
 mod open;
 mod queued;
 mod resolve;

@@ -114,6 +114,7 @@ impl Plan {
         plan.warnings.append(&mut remarks);
         plan.warnings.extend(super::review::all(&plan));
         super::review::close_topology_gaps(&mut plan);
+        super::multikueue::review(&mut plan);
         if !scenario.is_in_witness {
             refuse_mistakes(&plan.warnings, &scenario.file.waive)?;
         }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{Key, Kind, List, Str, Time, Typed},
     apiserver::Request,
-    events::{Action, Actor, Cluster, Event, Fault, Place, What},
+    events::{Action, Actor, Cluster, Event, Fault, Place, Qualified, What},
     input::InputError,
     judge::Violation,
     plan::{
@@ -252,9 +252,10 @@ impl<Lane: Copy + Eq> User<Lane> {
             }
             Op::Wait(wait) => time = *wait,
             Op::Snapshot(name) if self.keeps_snapshots => {
-                let objects =
-                    cluster.store.objects().map(|object| (object.clone(), cluster.api_version(object.kind())));
-                self.snapshots.push((name.clone(), objects.collect()));
+                for cluster in [cluster].into_iter().chain(&cluster.workers) {
+                    let objects = cluster.store.objects().map(|it| (it.clone(), cluster.api_version(it.kind())));
+                    self.snapshots.push((Qualified(cluster.name, name).to_string(), objects.collect()));
+                }
             }
             Op::Stop(component) => backend.stop(name, *component),
             Op::Pause(component) => backend.pause(name, *component),

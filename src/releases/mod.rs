@@ -30,6 +30,7 @@ pub use self::{
     jobset::{JobSetBehaviour, JobSetGate},
     kubernetes::{Api, K8sGate, Kcm},
     kueue_api::KueueApi,
+    kueue_clusters::KueueClusters,
     kueue_core::KueueCore,
     kueue_gates::KueueGate,
     kueue_jobs::KueueJobs,
@@ -41,13 +42,14 @@ pub use self::{
     version::{Range, Version},
 };
 
-const BEHAVIOURS: [&[Behaviour]; 8] = [
+const BEHAVIOURS: [&[Behaviour]; 9] = [
     Api::ROWS,
     Kcm::ROWS,
     KueueApi::ROWS,
     KueueCore::ROWS,
     KueueJobs::ROWS,
     KueueTas::ROWS,
+    KueueClusters::ROWS,
     JobSetBehaviour::ROWS,
     MpiBehaviour::ROWS,
 ];

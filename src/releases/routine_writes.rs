@@ -27,6 +27,8 @@ pub enum Occasion {
     OnceByScheduler,
     /// A provisioning check of the Workload asks for a retry, rejects it, or could not make its request.
     FailedProvisioning,
+    /// A worker cluster runs the job, or the Workload's job.
+    Dispatched,
 }
 
 macro_rules! routine_writes {
@@ -52,6 +54,8 @@ routine_writes! {
     Kueue "patch status" Workload, OnceByScheduler, "..";
     // The verdict on a failed request is written again in each reconcile, until the eviction.
     Kueue "patch status" Workload, FailedProvisioning, "..";
+    // MultiKueue copies from the worker whenever it looks.
+    Kueue "patch status", Dispatched, "..";
     // The last call of a stop is repeated for as long as the Workload is evicted.
     Kueue "patch" Job, Suspended, "..";
     Kueue "patch status" Pod, Always, "..";

@@ -3,7 +3,7 @@
 use super::Component;
 
 /// How many enums of switches there are.
-const TABLES: usize = 11;
+const TABLES: usize = 12;
 const WORDS_PER_TABLE: usize = 2;
 /// The size of a release's bit set.
 pub const WORDS: usize = TABLES * WORDS_PER_TABLE;

@@ -11,8 +11,8 @@ use super::{
     trace::{self, Returned, Sent},
 };
 use crate::{
-    api::{Key, Time},
-    events::{Action, Actor, Cluster, Effect, Fact, Step, What},
+    api::{Key, Str, Time},
+    events::{Action, Actor, Cluster, Effect, Fact, Place, Role, Step, What},
     play::{Observation, Watcher},
     scenario::format::is_default,
 };
@@ -69,7 +69,7 @@ pub struct Drafter {
     /// For each step that descends from a mark: the mark it follows from, and its own.
     origins: FxHashMap<u32, (Option<u32>, Option<u32>)>,
     /// The mark of each reconcile under way.
-    open: FxHashMap<(Actor, Key), u32>,
+    open: FxHashMap<(Str, Actor, Key), u32>,
     /// The mark at the start of each delay under way.
     delays: FxHashMap<Action, u32>,
     left_out: u64,
@@ -141,13 +141,13 @@ impl Drafter {
             self.left_out += 1;
             return None;
         }
-        let lane = action.actor.to_string();
+        let lane = action.actor.at(action.place).to_string();
         self.timeline.marks.push(fill(Mark {
             step,
             at: at.as_micros() as f64 / 1e6,
             title: action.to_string()[lane.len()..].trim().into(),
             lane,
-            object: action.key.map(|key| key.to_string()).unwrap_or_default(),
+            object: action.object().map(|key| key.to_string()).unwrap_or_default(),
             job: job.map(Key::to_string).unwrap_or_default(),
             cause,
             ..Mark::default()
@@ -188,11 +188,15 @@ impl Watcher for Drafter {
             let fill = |mark: Mark| Mark { kind: "fault", title: format!("Fault {fault:?}: {}", mark.title), ..mark };
             self.mark(moment, &step.action, origin, fill);
         }
-        for fact in &event.facts {
+        for (cluster, fact) in event.facts.iter().map(Fact::located) {
+            let place = |actor: Actor| match actor == Actor::USER || actor.is_multikueue() {
+                true => Place::visiting(cluster),
+                false => Place { cluster, role: Role::Leader },
+            };
             match fact {
                 Fact::Began { actor, key } => {
                     let mark = self.mark(moment, &step.action, origin, |mark| Mark { kind: "reconcile", ..mark });
-                    self.open.extend(mark.map(|mark| ((*actor, *key), mark)));
+                    self.open.extend(mark.map(|mark| ((cluster, *actor, *key), mark)));
                     origin = mark.or(origin);
                 }
                 Fact::Exchange(it) => {
@@ -200,26 +204,41 @@ impl Watcher for Drafter {
                     let gone = it.before.iter().filter(|_| it.outcome == Effect::Removed).flat_map(diff::of_removed);
                     let fill =
                         |mark| Mark { kind: "request", request: Some(Sent::new(it)), removed: gone.collect(), ..mark };
-                    own = self.mark(moment, &Action::new(it.actor, what, Some(it.key)), origin, fill);
+                    own = self.mark(
+                        moment,
+                        &Action { actor: it.actor, what, key: Some(it.key), place: place(it.actor) },
+                        origin,
+                        fill,
+                    );
                 }
                 Fact::Ended { actor, key, .. } => {
-                    if let Some(mark) = self.open.remove(&(*actor, *key)) {
+                    if let Some(mark) = self.open.remove(&(cluster, *actor, *key)) {
                         self.timeline.marks[mark as usize].returned = Returned::of(fact).map(|it| (it, step.id));
                     }
                 }
                 Fact::Event { actor, .. } => {
                     let mark = origin.map(|mark| &mut self.timeline.marks[mark as usize]);
-                    if let Some(mark) = mark.filter(|mark| mark.kind == "reconcile" && mark.lane == actor.to_string()) {
+                    if let Some(mark) =
+                        mark.filter(|mark| mark.kind == "reconcile" && mark.lane == actor.at(place(*actor)).to_string())
+                    {
                         mark.notes.extend(trace::note(fact));
                     }
                 }
                 Fact::Process(component, _) if step.id > 1 => {
                     let actor = Actor { component: *component, controller: "" };
                     let fill = |mark| Mark { kind: "process", title: trace::note(fact).unwrap_or_default(), ..mark };
-                    self.mark(moment, &Action { actor, key: None, ..step.action }, None, fill);
+                    self.mark(moment, &Action { actor, key: None, place: place(actor), ..step.action }, None, fill);
+                }
+                Fact::Reachable(_) => {
+                    let title = trace::note(&fact.clone().about(cluster)).unwrap_or_default();
+                    self.mark(moment, &Action::new(Actor::USER, What::Step, None), None, |mark| Mark {
+                        kind: "process",
+                        title,
+                        ..mark
+                    });
                 }
                 Fact::Existing(_) | Fact::Installed(_) | Fact::Process(..) | Fact::Note(_) => {}
-                Fact::Remote(..) | Fact::Reachable(_) => {}
+                Fact::Remote(..) => {}
             }
         }
         if origin.or(own).is_some() && self.left_out == 0 {

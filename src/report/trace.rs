@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::Object,
     apiserver::Body,
-    events::{Effect, Exchange, Fact, Fault, Next, Stale, What},
+    events::{Action, Effect, Exchange, Fact, Fault, Next, Stale, What},
     play::{Observation, Watcher},
     scenario::format::is_default,
 };
@@ -160,7 +160,7 @@ impl StaleRead {
 
 impl Returned {
     pub fn of(fact: &Fact) -> Option<Self> {
-        let Fact::Ended { key, result, stale, .. } = fact else { return None };
+        let Fact::Ended { key, result, stale, .. } = fact.located().1 else { return None };
         let result = match result {
             Ok(Next::Done | Next::Keep | Next::Skipped) => "done".into(),
             Ok(Next::Requeue) => "requeue".into(),
@@ -176,6 +176,8 @@ pub fn note(fact: &Fact) -> Option<String> {
     match fact {
         Fact::Event { object, reason, message, .. } => Some(format!("Event {reason} on {object}: {message}")),
         Fact::Process(component, state) => Some(format!("{component} is {state:?}").to_lowercase()),
+        Fact::Reachable(is_up) => Some(if *is_up { "can be reached" } else { "is out of reach" }.into()),
+        Fact::Remote(worker, fact) => note(fact).map(|note| format!("{worker}: {note}")),
         _ => None,
     }
 }
@@ -185,17 +187,21 @@ impl Record {
         let step = &event.step;
         let ((verb, suffix, _), facts) = (step.action.what.words(), &event.facts);
         let is_request = matches!(step.action.what, What::Send(..));
-        let created = facts.iter().find_map(Fact::exchange).filter(|_| is_request).map(|exchange| exchange.key);
+        let exchanges = || facts.iter().filter_map(|fact| fact.located().1.exchange());
+        let created = exchanges().next().filter(|_| is_request).map(|exchange| exchange.key);
         Self {
             step: step.id,
             cause: step.cause.unwrap_or(0),
             at: cluster.elapsed().as_nanos() as f64 / 1e9,
-            actor: step.action.actor.to_string(),
+            actor: step.action.actor.at(step.action.place).to_string(),
             action: format!("{verb}{suffix}"),
-            object: created.or(step.action.key).map(|key| key.to_string()).unwrap_or_default(),
+            object: Action { key: created.or(step.action.key), ..step.action }
+                .object()
+                .map(|key| key.to_string())
+                .unwrap_or_default(),
             held,
             fault: step.fault,
-            requests: facts.iter().filter_map(Fact::exchange).map(Sent::new).collect(),
+            requests: exchanges().map(Sent::new).collect(),
             notes: facts.iter().filter_map(note).collect(),
             returned: facts.iter().find_map(Returned::of),
         }

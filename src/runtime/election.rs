@@ -3,7 +3,12 @@
 use std::time::Duration;
 
 use super::{Arrival, Lane, Next, Program, Site, World, pid::Pid, process::Process};
-use crate::{apiserver::Read, events::State, releases::Component};
+use crate::{
+    api::{Key, Kind},
+    apiserver::Read,
+    events::{Actor, Fact, State},
+    releases::Component,
+};
 
 /// How many processes run a program, of which one leads.
 #[derive(Clone, Copy, Debug)]
@@ -107,11 +112,19 @@ impl World {
         if leader.program.0.works_on_standby() { self.promote(leader.pid) } else { self.relaunch(leader.pid) }
     }
 
+    /// The Event that client-go records when a process has acquired its lease.
+    pub(super) fn announce_leader(&mut self, pid: Pid) {
+        let actor = Actor { component: pid.component, controller: "election" };
+        let object = Key::cluster(Kind::Other("Lease".into()), pid.component.name().into());
+        self.report(pid.site, Fact::Event { actor, object, reason: "LeaderElection", message: "became leader".into() });
+    }
+
     fn promote(&mut self, pid: Pid) {
         let process = self.process_mut(pid);
         process.audience = Audience::Elected;
         let (state, informers) = (process.state, process.informers());
         self.enter_state(pid, state);
+        self.announce_leader(pid);
         informers.into_iter().for_each(|watch| self.list(pid, watch, Arrival::FirstList));
         self.process_mut(pid).audience = Audience::All;
         let mut local = self.local(pid, 0);

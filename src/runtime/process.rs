@@ -111,6 +111,9 @@ impl World {
         if rank == 0 {
             self.report(pid.site, Fact::Installed(program.installation()));
             self.report(pid.site, Fact::Process(pid.component, State::Running));
+            if program.election.replicas > 1 && self.steps() > 0 {
+                self.announce_leader(pid);
+            }
         } else {
             process.stand_by();
         }

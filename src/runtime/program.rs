@@ -247,7 +247,6 @@ impl Builder<'_> {
     }
 
     /// [`Builder::watch_kind`] in a worker cluster. The watch has no cache, and begins with [`Ctx::open_watches`].
-    #[expect(dead_code, reason = "no controller reaches into a worker yet")]
     pub fn watch_remote(
         mut self,
         cluster: Str,

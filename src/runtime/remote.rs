@@ -182,7 +182,6 @@ impl World {
     }
 }
 
-#[expect(dead_code, reason = "no controller reaches into a worker yet")]
 impl Ctx {
     /// The same task with its requests going to a worker cluster. Its cached reads are still of its own cluster.
     pub fn in_cluster(&self, worker: Str) -> Self {

@@ -109,7 +109,7 @@ fn check_reads_every_file_and_runs_none() {
 fn the_built_in_scenarios_work_outside_the_repository() {
     let folder = folder(&[]);
     let run = |args: &[&str]| reconsim_in(folder.path(), args);
-    assert_eq!(items(&json(&["list", "bugs/"])["scenarios"]).count(), 53);
+    assert_eq!(items(&json(&["list", "bugs/"])["scenarios"]).count(), 56);
     run(&["check", "builtin:"]).exits(0);
     run(&["run", "builtin:rules"]).exits(0);
     assert!(run(&["show", "rules/policy"]).exits(0).out.contains("kind: ValidatingAdmissionPolicy"));

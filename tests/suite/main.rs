@@ -1,5 +1,6 @@
 //! Tests of the `reconsim` program, as its users run it. They are one binary, since each binary costs a link.
 
+mod clusters;
 mod commands;
 mod docs;
 mod errors;

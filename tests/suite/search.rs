@@ -52,7 +52,7 @@ fn check(bug: &str, faults: &str, invariants: &[&str]) -> Result<(), String> {
 fn each_known_bug_is_found_replays_and_is_closed_by_its_fix() {
     let table = std::fs::read_to_string(repo("scenarios/bugs/invariants.txt")).unwrap();
     let rows = Vec::from_iter(table.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace())));
-    assert_eq!(rows.len(), 53);
+    assert_eq!(rows.len(), 56);
     let failure = |row: &Vec<_>| check(row[0], row[1], &row[2..]).err().map(|why| format!("{}: {why}", row[0]));
     let failures = Vec::from_iter(rows.iter().filter_map(failure));
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -15,15 +15,15 @@ use std::{
 use super::{
     clock::Clock,
     cluster::{Cluster, POLL},
-    lifecycle::Processes,
-    pods::StandIns,
+    lifecycle::Reconciles,
     proxy::{Gate, Lane, Signal},
     rest::Rest,
+    site::Site,
 };
 use crate::{
     api::{Object, Str, Time},
     apiserver::{Error, Reason, Request},
-    events::{Action, Actor, Evidence, Fact, Fault, Insight, Step, What},
+    events::{Action, Actor, Evidence, Exchange, Fact, Fault, Insight, Place, Qualified, Role, Step, What},
     plan::{Plan, script::Op},
     play::{Backend, Offer},
     releases::{Component, Kcm},
@@ -41,9 +41,19 @@ const REPORT: Action = Action::new(Actor { component: Component::ApiServer, cont
 
 #[expect(clippy::large_enum_variant, reason = "most turns are of the large kind")]
 enum Turn {
-    User { was_held: bool },
-    Gate { gate: Box<Gate>, was_held: bool },
-    Past { action: Action, fact: Option<Fact> },
+    User {
+        was_held: bool,
+    },
+    Gate {
+        gate: Box<Gate>,
+        was_held: bool,
+    },
+    Past {
+        action: Action,
+        fact: Option<Fact>,
+    },
+    /// The end of the time for which a fault has put this worker out of reach.
+    Outage(Str),
 }
 
 impl Turn {
@@ -51,30 +61,39 @@ impl Turn {
         match self {
             Self::User { .. } => Lane::USER,
             Self::Gate { gate, .. } => gate.lane,
-            Self::Past { .. } => Lane::NONE,
+            Self::Past { .. } | Self::Outage(_) => Lane::NONE,
         }
     }
 
-    fn waits_in(&self, component: Component) -> bool {
-        matches!(self, Self::Gate { gate, .. } if gate.action.actor.component == component)
+    fn waits_in(&self, cluster: Str, component: Component) -> bool {
+        let Self::Gate { gate, .. } = self else { return false };
+        gate.action.actor.component == component
+            && gate.action.place.of_actor() == Place { cluster, role: Role::Leader }
     }
 
     fn was_held(&self) -> bool {
         matches!(self, Self::User { was_held: true } | Self::Gate { was_held: true, .. })
     }
 
+    fn exchange(&self) -> Option<&Exchange> {
+        if let Self::Past { fact: Some(fact), .. } = self { fact.located().1.exchange() } else { None }
+    }
+
     fn is_exchange(&self) -> bool {
-        matches!(self, Self::Past { fact: Some(Fact::Exchange(_)), .. })
+        self.exchange().is_some()
     }
 }
 
 /// One run on real binaries.
 pub struct Real<'a> {
-    pub processes: Processes<'a>,
+    /// The scenario's own cluster comes first.
+    sites: Vec<Site<'a>>,
+    /// How long [`Fault::LoseWorker`] lasts.
+    outage: Duration,
     clock: Clock,
     deadline: Instant,
     is_gated: bool,
-    signals: Receiver<Signal>,
+    signals: Receiver<(Str, Signal)>,
     on_offer: Option<Turn>,
     /// With the time at which each came up.
     queue: VecDeque<(Time, Turn)>,
@@ -83,7 +102,6 @@ pub struct Real<'a> {
     user_due: Option<Time>,
     facts: Vec<Fact>,
     steps: u32,
-    stand_ins: StandIns,
     rest: Rest,
     is_settled: bool,
     last_check: Time,
@@ -96,21 +114,20 @@ pub struct Real<'a> {
 }
 
 impl<'a> Real<'a> {
-    pub fn new(cluster: &'a mut Cluster, plan: &Plan, deadline: Instant, least_tail: Duration) -> Self {
+    pub fn new(clusters: &'a mut [Cluster], plan: &Plan, deadline: Instant, least_tail: Duration) -> Self {
         let is_gated = plan.lines.iter().any(|line| matches!(line.op, Op::Hold(..) | Op::Fail(..)));
         let (sender, signals) = mpsc::channel();
-        let stand_ins = StandIns::new(plan, cluster.proxy.clone(), cluster.runtime.handle().clone());
         let mut facts = Vec::new();
-        let processes = Processes::new(cluster, plan, &mut facts);
+        let sites = Vec::from_iter(clusters.iter_mut().map(|cluster| Site::new(cluster, plan, &mut facts)));
         let clock = Clock::start();
-        processes.cluster.proxy.listen(Some(sender), is_gated);
-        facts.extend(processes.cluster.proxy.mirror.objects().into_iter().map(Fact::Existing));
-        let mut releases = plan.programs.iter().map(|program| &program.release);
+        sites.iter().for_each(|site| site.listen(sender.clone(), is_gated, &mut facts));
+        let mut releases = plan.all_programs().map(|program| &program.release);
         let is_slow = releases.any(|it| it.component == Component::ControllerManager && !it.has(Kcm::SeparateBackoffs));
         Self {
             rest: Rest::new(clock.began, Duration::from_secs(if is_slow { 10 } else { 1 })),
             last_check: clock.began,
-            processes,
+            sites,
+            outage: plan.programs.iter().find_map(|it| it.connections).map(|it| it.outage).unwrap_or_default(),
             clock,
             deadline,
             is_gated,
@@ -121,7 +138,6 @@ impl<'a> Real<'a> {
             user_due: None,
             facts,
             steps: 0,
-            stand_ins,
             is_settled: false,
             tail_began: None,
             least_tail,
@@ -130,20 +146,56 @@ impl<'a> Real<'a> {
         }
     }
 
+    /// The reconciles in the scenario's own cluster since the last call.
+    pub fn take_reconciles(&mut self) -> Reconciles {
+        self.sites[0].processes.take_reconciles()
+    }
+
+    fn place_of(&self, cluster: Str) -> usize {
+        self.sites.iter().position(|site| site.name() == cluster).unwrap_or(0)
+    }
+
+    fn are_up(&self, now: Time) -> bool {
+        self.sites.iter().all(|site| site.processes.are_up(now))
+    }
+
+    fn unfinished_work(&self) -> Option<String> {
+        self.sites.iter().find_map(|site| Some(Qualified(site.name(), site.processes.unfinished_work()?).to_string()))
+    }
+
+    /// Queues what has become known of one cluster's processes.
+    fn report(&mut self, cluster: Str, facts: Vec<Fact>) {
+        let (now, turn) = (self.now(), |fact: Fact| Turn::Past { action: REPORT, fact: Some(fact.about(cluster)) });
+        self.queue.extend(facts.into_iter().map(|fact| (now, turn(fact))));
+    }
+
     /// Queues the next signal, if one comes within the limit.
     fn receive(&mut self, limit: Duration) -> bool {
-        let Ok(signal) = self.signals.recv_timeout(limit) else { return false };
-        let now = self.now();
+        let Ok((cluster, signal)) = self.signals.recv_timeout(limit) else { return false };
+        let (now, at) = (self.now(), self.place_of(cluster));
+        if let Signal::Exchanged(exchange) = &signal {
+            let mut facts = Vec::new();
+            self.sites[at].processes.hear(exchange.actor.component, now, &mut facts);
+            self.report(cluster, facts);
+        }
         // Where actions wait at gates, one that has already happened must not be taken for one that can be held.
-        let past = |action, fact| Turn::Past { action: if self.is_gated { REPORT } else { action }, fact };
+        let past = |action, fact: Option<Fact>| Turn::Past {
+            action: if self.is_gated { REPORT } else { action },
+            fact: fact.map(|it| it.about(cluster)),
+        };
         let turn = match signal {
             Signal::Arrived(gate) => Turn::Gate { gate, was_held: false },
             Signal::Delivered(action) => past(action, None),
             Signal::Exchanged(exchange) => {
                 self.rest.enter(&exchange, now);
-                self.stand_ins.notice(&exchange);
+                self.sites[at].stand_ins.notice(&exchange);
                 self.last_request = format!("\"{}\" by {}", exchange.request, exchange.actor);
                 let own = Action::new(exchange.actor, What::send(&exchange.request), Some(exchange.request.target()));
+                let is_visit = exchange.actor.is_multikueue();
+                let own = Action {
+                    place: if is_visit { Place::visiting(cluster) } else { Place { cluster, role: Role::Leader } },
+                    ..own
+                };
                 past(if exchange.actor == Actor::USER { REPORT } else { own }, Some(Fact::Exchange(exchange)))
             }
             Signal::Emitted(fact) => {
@@ -170,7 +222,7 @@ impl<'a> Real<'a> {
         let end = self.now() + limit;
         while !self.queue.iter().any(|(_, turn)| turn.is_exchange()) && self.receive(end - self.now()) {}
         let Some(first) = self.queue.iter().position(|(_, turn)| turn.is_exchange()) else { return };
-        if let (_, Turn::Past { fact: Some(Fact::Exchange(it)), .. }) = &self.queue[first]
+        if let Some(it) = self.queue[first].1.exchange()
             && is_own(&Action::new(it.actor, What::send(&it.request), Some(it.request.target())))
             && let Some((_, Turn::Past { fact, .. })) = self.queue.remove(first)
         {
@@ -184,7 +236,7 @@ impl<'a> Real<'a> {
         if let Some(over) = self.held.iter().position(|(until, _)| *until <= now) {
             return Some(self.held.remove(over).1);
         }
-        let user_due = self.user_due.filter(|due| *due <= now && self.processes.are_up(now));
+        let user_due = self.user_due.filter(|due| *due <= now && self.are_up(now));
         // The user goes first, so that a step can act on one write before the next lands, but sees all earlier writes.
         let position = match user_due {
             Some(due) => self.queue.iter().position(|(at, turn)| *at <= due && (turn.is_exchange() || turn.was_held())),
@@ -197,25 +249,29 @@ impl<'a> Real<'a> {
     }
 
     fn has_traffic(&self) -> bool {
-        let proxy = &self.processes.cluster.proxy;
-        !self.held.is_empty() || proxy.mirror.is_busy() || proxy.has_broken_watch() || self.stand_ins.has_work()
+        !self.held.is_empty() || self.sites.iter().any(Site::has_traffic)
     }
 
     /// Looks after the processes, and notices rest.
     fn check(&mut self) {
         let now = self.now();
         self.last_check = now;
-        if let Err(why) = self.processes.check(now) {
+        let checked = (0..self.sites.len()).try_for_each(|at| {
+            let mut facts = Vec::new();
+            self.sites[at].processes.check(now, &mut facts).map(|()| self.report(self.sites[at].name(), facts))
+        });
+        if let Err(why) = checked {
             self.trouble.get_or_insert(why);
         } else if Instant::now() >= self.deadline {
             self.trouble.get_or_insert("the run had not ended when --time ran out".into());
-        } else if self.has_traffic() || !self.processes.are_up(now) {
+        } else if self.has_traffic() || !self.are_up(now) {
             self.stir();
         } else if self.rest.wants_probe(now) {
-            self.rest.probed(self.processes.unfinished_work().is_none());
+            self.rest.probed(self.unfinished_work().is_none());
         }
         while self.receive(Duration::ZERO) {}
-        if !self.is_settled && self.queue.is_empty() && self.rest.is_reached(now) {
+        let has_caught_up = self.sites.iter().all(|site| site.processes.have_caught_up(now));
+        if !self.is_settled && self.queue.is_empty() && has_caught_up && self.rest.is_reached(now) {
             self.is_settled = true;
             self.queue.push_back((now, Turn::Past { action: REPORT, fact: None }));
         }
@@ -229,11 +285,11 @@ impl<'a> Real<'a> {
         let now = self.now();
         let began = *self.tail_began.insert(self.tail_began.filter(|_| self.held.is_empty()).unwrap_or(now));
         let end = began + TAIL;
-        let is_awaited =
-            now < began + self.least_tail || self.stand_ins.next_due().is_some_and(|due| now + due + TAIL / 4 < end);
+        let is_awaited = now < began + self.least_tail
+            || self.sites.iter().filter_map(|site| site.stand_ins.next_due()).any(|due| now + due + TAIL / 4 < end);
         let is_over = self.is_settled && self.queue.is_empty() && !is_awaited;
         if !is_over && now > end {
-            let (last, work) = (&self.last_request, self.processes.unfinished_work());
+            let (last, work) = (&self.last_request, self.unfinished_work());
             let work = work.map_or(String::new(), |work| format!("{work}, and "));
             let why =
                 format!("the cluster was not at rest {TAIL:?} after the last step; {work}the last request was {last}");
@@ -245,20 +301,41 @@ impl<'a> Real<'a> {
     /// Carries out a change to a process. What that process had at the gates is lost if it is killed.
     fn alter(
         &mut self,
+        cluster: Str,
         killed: Option<Component>,
-        change: impl FnOnce(&mut Processes, &mut Vec<Fact>) -> Result<(), String>,
+        change: impl FnOnce(&mut Site, &mut Vec<Fact>) -> Result<(), String>,
     ) {
-        if let Err(why) = change(&mut self.processes, &mut self.facts) {
+        let (at, mut facts) = (self.place_of(cluster), Vec::new());
+        if let Err(why) = change(&mut self.sites[at], &mut facts) {
             self.trouble.get_or_insert(why);
         }
+        self.facts.extend(facts.into_iter().map(|fact| fact.about(cluster)));
         while self.receive(Duration::ZERO) {}
         if let Some(component) = killed {
-            self.queue.retain(|(_, turn)| !turn.waits_in(component));
-            self.held.retain(|(_, turn)| !turn.waits_in(component));
+            self.queue.retain(|(_, turn)| !turn.waits_in(cluster, component));
+            self.held.retain(|(_, turn)| !turn.waits_in(cluster, component));
             self.rest.forget(component);
         }
         self.rest.change(self.now());
         self.stir();
+    }
+
+    fn set_lost(&mut self, cluster: Str, is_lost: bool) {
+        self.alter(cluster, None, |site, facts| {
+            site.is_lost = is_lost;
+            site.follow_link(facts);
+            Ok(())
+        });
+    }
+
+    fn break_link(&mut self, cluster: Str, fault: Fault) {
+        let was_lost = self.sites[self.place_of(cluster)].is_lost;
+        self.set_lost(cluster, true);
+        match fault {
+            _ if was_lost => {}
+            Fault::LoseWorker => self.held.push((self.now() + self.outage, Turn::Outage(cluster))),
+            _ => self.set_lost(cluster, false),
+        }
     }
 }
 
@@ -287,7 +364,7 @@ impl Backend for Real<'_> {
             self.on_offer = self.due_turn();
             if self.on_offer.is_none() {
                 let (now, ends) = (self.now(), self.held.iter().map(|(until, _)| *until));
-                let first = ends.chain(self.user_due.filter(|_| self.processes.are_up(now))).min();
+                let first = ends.chain(self.user_due.filter(|_| self.are_up(now))).min();
                 self.receive(first.map_or(POLL, |at| (at - now).min(POLL)));
             }
             self.on_offer.take_if(|turn| matches!(turn, Turn::Gate { gate, .. } if gate.is_abandoned()));
@@ -297,16 +374,24 @@ impl Backend for Real<'_> {
             Turn::User { .. } => Action::new(Actor::USER, What::Step, None),
             Turn::Gate { gate, .. } => gate.action,
             Turn::Past { action, .. } => *action,
+            Turn::Outage(_) => REPORT,
         };
         let (was_held, can_wait) = (turn.was_held(), !turn.was_held() && turn.lane() != Lane::NONE);
         Some(Offer { lane: turn.lane(), at: self.now(), action, was_held, can_wait })
     }
 
     fn take(&mut self, action: Action, fault: Option<Fault>) -> Step {
+        let (own, component) = (action.place.of_actor().cluster, action.actor.component);
         match self.on_offer.take() {
-            Some(Turn::Gate { .. }) if fault == Some(Fault::Restart) => {
-                self.restart(Str::EMPTY, action.actor.component)
+            Some(Turn::Gate { .. }) if fault == Some(Fault::Restart) => self.restart(own, component),
+            Some(Turn::Gate { .. }) if fault == Some(Fault::Failover) => {
+                self.alter(own, Some(component), |site, facts| site.processes.fail_over(component, false, facts));
             }
+            Some(Turn::Gate { gate, .. }) if matches!(fault, Some(Fault::Disconnect | Fault::LoseWorker)) => {
+                fault.into_iter().for_each(|fault| self.break_link(action.place.cluster, fault));
+                gate.open(fault);
+            }
+            Some(Turn::Outage(cluster)) => self.set_lost(cluster, false),
             Some(Turn::Gate { gate, .. }) => {
                 gate.open(fault);
                 self.stir();
@@ -370,13 +455,13 @@ impl Backend for Real<'_> {
 
     fn send(
         &mut self,
-        _: Str,
+        cluster: Str,
         actor: Actor,
         request: Request,
         fault: Option<Fault>,
         _: bool,
     ) -> Result<Result<Object, Error>, Stalled> {
-        let cluster = &self.processes.cluster;
+        let cluster = &self.sites[self.place_of(cluster)].processes.cluster;
         let sending = cluster.proxy.clone().submit(actor, request, fault, false);
         let result = cluster.runtime.block_on(async { tokio::time::timeout(USER_TIMEOUT, sending).await });
         self.claim_exchange(|landed| landed.actor == actor, Duration::ZERO);
@@ -400,45 +485,43 @@ impl Backend for Real<'_> {
         })
     }
 
-    fn calls_webhooks(&self, _: Str, request: &Request) -> bool {
-        self.processes.cluster.proxy.webhooks.cover(request)
+    fn calls_webhooks(&self, cluster: Str, request: &Request) -> bool {
+        self.sites[self.place_of(cluster)].proxy().webhooks.cover(request)
     }
 
-    fn start(&mut self, _: Str, program: &Arc<Program>) {
-        self.alter(Some(program.release.component), |processes, facts| processes.upgrade(program, facts));
+    fn start(&mut self, cluster: Str, program: &Arc<Program>) {
+        self.alter(cluster, Some(program.release.component), |site, facts| site.processes.upgrade(program, facts));
     }
 
-    fn restart(&mut self, _: Str, component: Component) {
-        self.alter(Some(component), |processes, facts| processes.start(component, facts));
+    fn restart(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, Some(component), |site, facts| site.processes.start(component, facts));
     }
 
-    fn stop(&mut self, _: Str, component: Component) {
-        self.alter(Some(component), |processes, facts| processes.stop(component, facts));
+    fn stop(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, Some(component), |site, facts| site.processes.stop(component, facts));
     }
 
-    fn pause(&mut self, _: Str, component: Component) {
-        self.alter(None, |processes, facts| processes.pause(component, facts));
+    fn pause(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, None, |site, facts| site.processes.pause(component, facts));
     }
 
-    fn resume(&mut self, _: Str, component: Component) {
-        self.alter(None, |processes, facts| processes.resume(component, facts));
+    fn resume(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, None, |site, facts| site.processes.resume(component, facts));
     }
 
-    fn fail_over(&mut self, _: Str, _: Component) {
-        unreachable!("a layout has no replicas");
+    fn fail_over(&mut self, cluster: Str, component: Component) {
+        self.alter(cluster, Some(component), |site, facts| site.processes.fail_over(component, true, facts));
     }
 
-    fn set_connected(&mut self, _: Str, _: bool) {
-        unreachable!("a layout has no workers");
+    fn set_connected(&mut self, cluster: Str, is_connected: bool) {
+        self.alter(cluster, None, |site, facts| {
+            site.is_cut_off = !is_connected;
+            site.follow_link(facts);
+            Ok(())
+        });
     }
 
     fn inspect<R>(&self, look: impl FnOnce(Option<&dyn Insight>) -> R) -> R {
         look(None)
-    }
-}
-
-impl Drop for Real<'_> {
-    fn drop(&mut self) {
-        self.processes.cluster.proxy.listen(None, false);
     }
 }

@@ -22,7 +22,10 @@ use super::{
     proxy::{OPERATORS_NAMESPACE, Proxy},
     reset::Baseline,
 };
-use crate::releases::Component;
+use crate::{
+    events::{Qualified, Role},
+    releases::Component,
+};
 
 /// How long a program may take to start, on a machine that is very busy.
 pub const START_LIMIT: Duration = Duration::from_secs(180);
@@ -34,6 +37,7 @@ const LISTS_ARE_OVER: Duration = Duration::from_millis(400);
 struct Running {
     process: Process,
     metrics_url: String,
+    health_url: String,
 }
 
 /// Fields are dropped in this order: connections, then processes, then their folder.
@@ -44,8 +48,10 @@ pub struct Cluster {
     baseline: Baseline,
     credentials: Credentials,
     running: BTreeMap<Component, Running>,
+    standbys: BTreeMap<Component, Running>,
     etcd: Process,
     ports: BTreeMap<Component, Ports>,
+    standbys_ports: BTreeMap<Component, Ports>,
     folder: Folder,
 }
 
@@ -65,10 +71,23 @@ impl Cluster {
         let client = Client::new(&credentials, &format!("https://{}", ports[&Component::ApiServer].metrics.address()));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot start threads: {error}"))?;
-        let proxy = runtime.block_on(Proxy::start(&credentials, client));
+        let proxy = runtime.block_on(Proxy::start(layout.cluster, &credentials, client));
         let proxy = proxy.map_err(|error| format!("cannot listen on 127.0.0.1: {error}"))?;
         let (layout, baseline, running) = (layout.clone(), Baseline::default(), BTreeMap::new());
-        let mut cluster = Self { runtime, proxy, layout, baseline, credentials, running, etcd, ports, folder };
+        let (standbys, standbys_ports) = Default::default();
+        let mut cluster = Self {
+            runtime,
+            proxy,
+            layout,
+            baseline,
+            credentials,
+            running,
+            standbys,
+            etcd,
+            ports,
+            standbys_ports,
+            folder,
+        };
         cluster.start(Component::ApiServer)?;
         cluster.await_ready(Component::ApiServer)?;
         cluster.furnish()?;
@@ -111,7 +130,19 @@ impl Cluster {
         self.proxy.webhooks.forget();
         let controllers = Vec::from_iter(layout.members.keys().copied().filter(|it| *it != Component::ApiServer));
         controllers.iter().try_for_each(|component| self.start(*component))?;
-        controllers.iter().try_for_each(|component| self.await_ready(*component))
+        for &component in &controllers {
+            self.await_ready(component)?;
+            if self.start_standby(component)? {
+                self.await_that(component, |cluster| cluster.is_standby_ready(component))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A kubeconfig with which a manager's Kueue reaches this cluster.
+    pub fn invite_manager(&self) -> String {
+        self.proxy.set_connected(true);
+        self.credentials.kubeconfig(&self.proxy.url, &self.proxy.admit((Component::Kueue, Role::Visitor))).to_string()
     }
 
     /// Kills the controllers, so that they remember nothing, and removes whatever a run has stored.
@@ -124,33 +155,87 @@ impl Cluster {
         restored.map_err(|_| "the cluster cannot be emptied".to_owned())?
     }
 
-    /// Returns as soon as the process exists.
+    /// Starts a leader, and returns as soon as the process exists.
     pub fn start(&mut self, component: Component) -> Result<(), String> {
         self.stop(component);
-        let (member, ports) = (&self.layout.members[&component], &self.ports[&component]);
-        let kubeconfig = self.credentials.kubeconfig(&self.proxy.url, &self.proxy.admit(component));
+        if self.layout.members[&component].standby_lease.is_some() {
+            self.end_lease(component)?;
+        }
+        self.proxy.webhooks.serve_from(component, self.ports[&component].webhooks.address());
+        let running = self.spawn(component, Role::Leader, &self.ports[&component])?;
+        self.running.insert(component, running);
+        Ok(())
+    }
+
+    /// In the model a component that is started leads at once.
+    fn end_lease(&self, component: Component) -> Result<(), String> {
+        let shipped = self.layout.members[&component].checkout.as_ref().map(Checkout::configuration).transpose()?;
+        let name = [Some(&self.layout.members[&component].config), shipped.as_ref()].into_iter().flatten();
+        let name = name.filter_map(|it| it["leaderElection"]["resourceName"].as_str()).next();
+        let (namespace, name) = name.map_or(("kube-system", "kube-controller-manager"), |it| (OPERATORS_NAMESPACE, it));
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}");
+        self.runtime.block_on(self.proxy.client.write(Method::DELETE, &path, &json!({})))
+    }
+
+    /// Starts the standby of a component whose leader is ready, if it is to have one. Returns whether it did.
+    pub fn start_standby(&mut self, component: Component) -> Result<bool, String> {
+        if self.layout.members[&component].standby_lease.is_none() {
+            return Ok(false);
+        }
+        let ports = self.standbys_ports.remove(&component).map_or_else(Ports::free, Ok)?;
+        let standby = self.spawn(component, Role::Standby(1), &ports)?;
+        self.standbys_ports.insert(component, ports);
+        self.standbys.insert(component, standby);
+        Ok(true)
+    }
+
+    /// Kills a leader. Its standby serves the webhooks from now on, and is ready once it has been elected.
+    pub fn fail_over(&mut self, component: Component) {
+        let Some((standby, ports)) = self.standbys.remove(&component).zip(self.standbys_ports.remove(&component))
+        else {
+            return;
+        };
+        self.stop(component);
+        self.proxy.promote(component);
+        self.proxy.webhooks.serve_from(component, ports.webhooks.address());
+        self.running.insert(component, standby);
+        self.standbys_ports.extend(self.ports.insert(component, ports).map(|ports| (component, ports)));
+    }
+
+    /// The files that this writes are read only at the start, so two replicas can take turns with them.
+    fn spawn(&self, component: Component, role: Role, ports: &Ports) -> Result<Running, String> {
+        let member = &self.layout.members[&component];
+        let kubeconfig = self.credentials.kubeconfig(&self.proxy.url, &self.proxy.admit((component, role)));
         self.folder.write(&format!("{component}.kubeconfig"), kubeconfig.to_string())?;
         let (arguments, scheme) = match &member.checkout {
-            Some(checkout) => self.prepare_operator(member, checkout)?,
+            Some(checkout) => self.prepare_operator(member, checkout, ports)?,
             None if component == Component::ApiServer => {
                 self.folder.write(launch::AUDIT_POLICY, launch::audit_policy())?;
                 (launch::api_server(member, ports, self.layout.audit_log.as_deref()), "https")
             }
             None => (launch::controller_manager(member, ports), "https"),
         };
-        let process = self.folder.spawn(component.name(), &member.binary, &arguments)?;
-        let metrics_url = format!("{scheme}://{}/metrics", ports.metrics.address());
-        self.running.insert(component, Running { process, metrics_url });
-        Ok(())
+        let name = Qualified(self.layout.cluster, component);
+        let name =
+            if role == Role::Leader { name.to_string() } else { format!("{name} on port {}", ports.metrics.number) };
+        Ok(Running {
+            process: self.folder.spawn(&name, &member.binary, &arguments)?,
+            metrics_url: format!("{scheme}://{}/metrics", ports.metrics.address()),
+            health_url: format!("http://{}/readyz", ports.health.address()),
+        })
     }
 
-    fn prepare_operator(&self, member: &Member, checkout: &Checkout) -> Result<(Vec<String>, &'static str), String> {
+    fn prepare_operator(
+        &self,
+        member: &Member,
+        checkout: &Checkout,
+        ports: &Ports,
+    ) -> Result<(Vec<String>, &'static str), String> {
         let (component, webhooks) = (member.component, &self.proxy.webhooks);
-        let (ports, cluster) = (&self.ports[&component], Vec::from_iter(self.layout.members.keys().copied()));
+        let cluster = Vec::from_iter(self.layout.members.keys().copied());
         let certificates = self.folder.path.join(CERTIFICATE_FOLDERS[0]).display().to_string();
         let operator = launch::operator(member, &checkout.configuration()?, ports, &cluster, &certificates);
         self.folder.write(&format!("{component}.yaml"), operator.configuration.to_string())?;
-        webhooks.serve_from(component, ports.webhooks.address());
         let hook = |webhook: &_| webhooks.redirect(component, webhook);
         self.runtime.block_on(checkout.install_webhooks(&self.proxy.client, hook, &operator.resources))?;
         Ok((operator.arguments, operator.metrics_scheme))
@@ -166,6 +251,7 @@ impl Cluster {
 
     pub fn stop(&mut self, component: Component) {
         self.running.remove(&component);
+        self.standbys.remove(&component);
         self.proxy.dismiss(component);
     }
 
@@ -177,17 +263,19 @@ impl Cluster {
     }
 
     pub fn pause(&self, component: Component) -> Result<(), String> {
+        self.standbys.get(&component).inspect(|standby| standby.process.pause());
         self.process(component).map(Process::pause)
     }
 
     pub fn resume(&self, component: Component) -> Result<(), String> {
+        self.standbys.get(&component).inspect(|standby| standby.process.resume());
         self.process(component).map(Process::resume)
     }
 
     /// Fails if a process has died.
     pub fn check(&mut self) -> Result<(), String> {
         self.etcd.check()?;
-        self.running.values_mut().try_for_each(|running| running.process.check())
+        self.running.values_mut().chain(self.standbys.values_mut()).try_for_each(|running| running.process.check())
     }
 
     pub fn complaint(&self, component: Component, what: &str) -> String {
@@ -209,18 +297,34 @@ impl Cluster {
         let has_listed = || self.proxy.silence(component) >= LISTS_ARE_OVER;
         match (component, self.running.get(&component)) {
             (_, None) => false,
+            _ if self.layout.members[&component].standby_lease.is_some()
+                && !self.metrics(component).is_some_and(|it| it.holds_lease) =>
+            {
+                false
+            }
             (Component::ApiServer, _) => {
                 self.probe("/readyz").and_then(|_| self.probe("/api/v1/namespaces/default")).is_some()
             }
             (Component::ControllerManager, _) => {
                 has_listed() && self.metrics(component).is_some_and(|it| it.has_garbage_collector) && has_listed()
             }
-            (_, Some(running)) => {
-                let started = || running.process.log().matches("Starting workers").count();
-                self.probe(&format!("http://{}/readyz", self.ports[&component].health.address())).is_some()
-                    && self.metrics(component).is_some_and(|it| (1..=started()).contains(&it.controllers))
-            }
+            (_, Some(running)) => self.is_at_work(running, 1),
         }
+    }
+
+    /// Whether an operator answers, and has the workers of each of its controllers running.
+    fn is_at_work(&self, operator: &Running, least_controllers: usize) -> bool {
+        let started = || operator.process.log().matches("Starting workers").count();
+        let controllers = || Some(Metrics::read(&self.probe(&operator.metrics_url)?).controllers);
+        self.probe(&operator.health_url).is_some()
+            && controllers().is_some_and(|it| (least_controllers..=started()).contains(&it))
+    }
+
+    pub fn is_standby_ready(&self, component: Component) -> bool {
+        self.standbys.get(&component).is_some_and(|standby| match component {
+            Component::ControllerManager => self.probe(&standby.metrics_url).is_some(),
+            _ => self.is_at_work(standby, usize::from(component == Component::Kueue)),
+        })
     }
 
     fn await_ready(&mut self, component: Component) -> Result<(), String> {

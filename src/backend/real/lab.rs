@@ -10,6 +10,7 @@ use super::{
     Programs,
     backend::Real,
     cluster::Cluster,
+    kubeconfigs,
     layout::{self, Layout},
     lifecycle::Reconciles,
     programs::Binary,
@@ -27,7 +28,8 @@ const POLICY_LAG: Duration = Duration::from_secs(2);
 
 pub struct Lab {
     programs: Programs,
-    cluster: Option<Cluster>,
+    /// The scenario's own comes first.
+    clusters: Vec<Cluster>,
 }
 
 /// What a run on real binaries came to.
@@ -43,13 +45,13 @@ pub struct RealRun {
 impl Lab {
     /// Starts nothing yet.
     pub fn new(programs: Programs) -> Self {
-        Self { programs, cluster: None }
+        Self { programs, clusters: Vec::new() }
     }
 
     /// Whether a plan can be played with these programs within this time.
     pub fn check(&self, plan: &Plan, time: Duration) -> Result<(), InputError> {
         layout::check_time(plan, time)?;
-        Layout::new(plan, &self.programs).map(drop)
+        Layout::all(plan, &self.programs).map(drop)
     }
 
     /// Plays a plan on an empty cluster with fresh controllers. The run may take `time`, start-up aside, and goes
@@ -62,13 +64,12 @@ impl Lab {
         watcher: &mut impl Watcher,
     ) -> Result<RealRun, InputError> {
         layout::check_time(plan, time)?;
-        let layout = Layout::new(plan, &self.programs)?;
-        let cluster =
-            self.prepare(&layout, plan).map_err(|why| InputError::new(&plan.scenario.source.path, None, why))?;
-        let cluster = self.cluster.insert(cluster);
-        let binaries = cluster.binaries();
+        let layouts = Layout::all(plan, &self.programs)?;
+        self.clusters =
+            self.prepare(&layouts, plan).map_err(|why| InputError::new(&plan.scenario.source.path, None, why))?;
+        let binaries = self.clusters[0].binaries();
         let deadline = Instant::now() + time.min(layout::LONGEST_RUN);
-        let mut run = Run::on(Real::new(cluster, plan, deadline, tail), plan, &Setup::default());
+        let mut run = Run::on(Real::new(&mut self.clusters, plan, deadline, tail), plan, &Setup::default());
         run.keep_snapshots();
         let (mut entries, mut pace, mut in_steps) = (Recorder::default(), Pace::default(), None);
         while let Some(offer) = run.offer().filter(|_| !watcher.has_seen_enough()) {
@@ -77,20 +78,29 @@ impl Lab {
             run.show(&mut entries, offer.was_held);
             run.show(watcher, offer.was_held);
             if run.is_in_tail() && in_steps.is_none() {
-                in_steps = Some(run.backend.processes.take_reconciles());
+                in_steps = Some(run.backend.take_reconciles());
             }
         }
         pace.note(&run);
-        let in_steps = in_steps.unwrap_or_else(|| run.backend.processes.take_reconciles());
-        let reconciles = [in_steps, run.backend.processes.take_reconciles()];
+        let in_steps = in_steps.unwrap_or_else(|| run.backend.take_reconciles());
+        let reconciles = [in_steps, run.backend.take_reconciles()];
         Ok(RealRun { history: entries.finish(run.cluster().began(), run.outcome()), pace, binaries, reconciles })
     }
 
-    fn prepare(&mut self, layout: &Layout, plan: &Plan) -> Result<Cluster, String> {
-        // A cluster that cannot be emptied is replaced.
-        let kept = self.cluster.take().filter(|cluster| cluster.layout.serves(layout));
-        let emptied = kept.and_then(|mut cluster| cluster.reset().is_ok().then_some(cluster));
-        let mut cluster = emptied.map_or_else(|| Cluster::new(layout), Ok)?;
+    fn prepare(&mut self, layouts: &[Layout], plan: &Plan) -> Result<Vec<Cluster>, String> {
+        // A cluster that cannot be emptied is replaced. The manager goes first, and so leaves its workers alone.
+        let mut kept = std::mem::take(&mut self.clusters);
+        kept.retain_mut(|cluster| layouts.iter().any(|it| cluster.layout.serves(it)) && cluster.reset().is_ok());
+        let mut provide = |layout| match kept.iter().position(|cluster| cluster.layout.serves(layout)) {
+            Some(at) => Ok(kept.remove(at)),
+            None => Cluster::new(layout),
+        };
+        let mut clusters: Vec<_> = layouts.iter().map(&mut provide).collect::<Result<_, _>>()?;
+        let ([cluster, workers @ ..], [layout, of_workers @ ..]) = (&mut clusters[..], layouts) else {
+            unreachable!("a plan has a cluster of its own");
+        };
+        workers.iter_mut().zip(of_workers).try_for_each(|(worker, layout)| worker.populate(layout))?;
+        kubeconfigs::install(plan, cluster, workers)?;
         for document in &plan.policies {
             let creation =
                 cluster.proxy.clone().submit(Actor::USER, Request::create(document.object.clone()), None, false);
@@ -105,6 +115,6 @@ impl Lab {
         if let Some(log) = &layout.audit_log {
             std::fs::write(log, "").map_err(|error| format!("cannot write {}: {error}", log.display()))?;
         }
-        Ok(cluster)
+        Ok(clusters)
     }
 }

@@ -18,7 +18,10 @@ const ETCD_PEER: &str = "unix://etcd-peer:0";
 const CERTIFICATE: [&str; 2] = ["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"];
 
 /// The settings of the controller manager that a scenario can give, in lower case, with their flags.
-const MANAGER_FLAGS: [(&str, &str); 9] = [
+const MANAGER_FLAGS: [(&str, &str); 12] = [
+    ("leaderelection.leaseduration", "leader-elect-lease-duration"),
+    ("leaderelection.renewdeadline", "leader-elect-renew-deadline"),
+    ("leaderelection.retryperiod", "leader-elect-retry-period"),
     ("clientconnection.qps", "kube-api-qps"),
     ("clientconnection.burst", "kube-api-burst"),
     ("jobcontroller.concurrentjobsyncs", "concurrent-job-syncs"),
@@ -104,7 +107,7 @@ pub fn controller_manager(member: &Member, ports: &Ports) -> Vec<String> {
     let controllers = Vec::from_iter(["job", "garbagecollector", "ttl-after-finished"].into_iter().chain(needed));
     let own = [
         "--kubeconfig=controller-manager.kubeconfig",
-        "--leader-elect=false",
+        &format!("--leader-elect={}", member.standby_lease.is_some()),
         &format!("--controllers={}", controllers.join(",")),
         "--authorization-always-allow-paths=/metrics",
         "--kube-api-content-type=application/json",
@@ -119,6 +122,7 @@ fn manager_flags(path: &str, value: &Value, flags: &mut Vec<String>) {
         manager_flags(&format!("{path}.{}", name.to_lowercase()), field, flags);
     }
     let own = MANAGER_FLAGS.iter().find(|(setting, _)| path.ends_with(setting));
+    let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     flags.extend(own.map(|(_, flag)| format!("--{flag}={value}")));
 }
 
@@ -151,7 +155,7 @@ pub fn operator(
         json_patch::merge(&mut configuration, &member.config);
     }
     let confinement = json!({
-        "leaderElection": {"leaderElect": false},
+        "leaderElection": {"leaderElect": member.standby_lease.is_some(), "resourceNamespace": OPERATORS_NAMESPACE},
         "health": {"healthProbeBindAddress": ports.health.address(), "readinessEndpointName": null},
         "metrics": {"bindAddress": ports.metrics.address()},
         "pprofBindAddress": null,
@@ -194,6 +198,7 @@ mod tests {
             gates,
             config,
             controllers: Vec::new(),
+            standby_lease: None,
         };
         let (shipped, ports) = (json!({"clientConnection": {"qps": 300, "burst": 500}}), Ports::free().unwrap());
         let Operator { arguments, configuration, resources, .. } = operator(&member, &shipped, &ports, &[], "");

@@ -1,13 +1,13 @@
 //! Which programs a plan needs, with their gates and configuration, and what in a plan cannot be played on them.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{checkout::Checkout, programs::Programs};
+use super::{checkout::Checkout, kubeconfigs, programs::Programs};
 use crate::{
-    api::{Kind, KueueConfig, Typed},
+    api::{Kind, KueueConfig, Str, Typed},
     input::InputError,
     kinds::{self, Description},
     manifest,
@@ -22,11 +22,10 @@ use crate::{
 };
 
 /// Objects of these kinds would make a program call a server that is not part of the cluster.
-const OUTWARD_KINDS: [&str; 6] = [
+const OUTWARD_KINDS: [&str; 5] = [
     "APIService",
     "ClusterProfile",
     "CustomResourceDefinition",
-    "MultiKueueCluster",
     "MutatingWebhookConfiguration",
     "ValidatingWebhookConfiguration",
 ];
@@ -46,10 +45,14 @@ pub struct Member {
     pub config: Value,
     /// The names of the controllers that the model runs in it.
     pub controllers: Vec<&'static str>,
+    /// The length of its leader's lease, if it has a standby.
+    pub standby_lease: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Layout {
+    /// A worker's name, or empty.
+    pub cluster: Str,
     pub etcd: PathBuf,
     pub audit_log: Option<PathBuf>,
     pub members: BTreeMap<Component, Member>,
@@ -58,20 +61,36 @@ pub struct Layout {
 }
 
 /// Whether the model's Kueue manages plain Pods, which it does unasked if the scenario has any for it.
-fn queues_pods(plan: &Plan) -> bool {
-    let mut kueues = plan.programs.iter().filter(|program| program.release.component == Component::Kueue);
+fn queues_pods(programs: &[Arc<Program>]) -> bool {
+    let mut kueues = programs.iter().filter(|program| program.release.component == Component::Kueue);
     kueues.any(|program| program.config::<KueueConfig>().integrates(Kind::Pod))
 }
 
 impl Member {
     /// `upgrade` is the version as an `Upgrade` step writes it.
-    fn new(plan: &Plan, model: &Program, upgrade: Option<&String>, programs: &Programs) -> Result<Self, String> {
-        let (release, component) = (&model.release, model.release.component);
-        let build = (component, upgrade.cloned());
+    fn new(
+        plan: &Plan,
+        cluster: Str,
+        program: &Program,
+        upgrade: Option<&String>,
+        programs: &Programs,
+    ) -> Result<Self, String> {
+        let (release, component, file) = (&program.release, program.release.component, &plan.scenario.file);
+        let managers = file.cluster.get(component.name());
+        let own = file.workers.get(cluster.as_str()).and_then(|members| members.get(component.name()));
+        // A worker has the manager's programs, unless it asks for another release.
+        let other = own.map(|it| &it.version).filter(|version| managers.is_some_and(|it| it.version != **version));
+        let build = (component, upgrade.or(other).cloned());
+        if program.election.replicas > 2 {
+            return Err(format!(
+                "which of several standbys of {component} is elected is up to chance, so it may have only one"
+            ));
+        }
+        let standby_lease = (program.election.replicas > 1).then_some(program.election.lease);
         let binary = programs.binary(&build)?;
         let is_operator = matches!(component, Component::Kueue | Component::JobSet | Component::Lws);
         let checkout = is_operator.then(|| Checkout::open(component, &programs.checkout(&build)?)).transpose()?;
-        let written = plan.scenario.file.cluster.get(component.name()).cloned().unwrap_or_default();
+        let written = own.or(managers).cloned().unwrap_or_default();
         let config = manifest::read_value(&written.config.unwrap_or_default(), &plan.scenario.source.path, 1);
         let mut config = config.map_err(|error| error.to_string())?;
         let configured = config.as_object_mut().and_then(|fields| fields.remove("featureGates"));
@@ -86,36 +105,52 @@ impl Member {
         gates.retain(|name, on| {
             settings::gate(component, name).map_or(true, |gate| release.clone().set_gate(gate, *on).is_ok())
         });
-        if component == Component::Kueue && config["integrations"]["frameworks"].is_null() && queues_pods(plan) {
-            let components = plan.programs.iter().map(|program| program.release.component);
+        if component == Component::Kueue && config["integrations"]["frameworks"].is_null() && queues_pods(plan.programs_in(cluster)) {
+            let components = plan.programs_in(cluster).iter().map(|program| program.release.component);
             let is_queued =
-                |it: &&Description| it.kind.is_serving() && model.config::<KueueConfig>().integrates(it.kind);
+                |it: &&Description| it.kind.is_serving() && program.config::<KueueConfig>().integrates(it.kind);
             let serving = kinds::ALL.iter().filter(is_queued).filter_map(|it| it.framework);
             config["integrations"]["frameworks"] =
                 kinds::frameworks(components).into_iter().chain(serving).unique().collect();
         }
-        Ok(Self { component, binary, checkout, gates, config, controllers: model.controller_names().collect() })
+        Ok(Self { component, binary, checkout, gates, config, controllers: program.controller_names().collect(), standby_lease })
     }
 }
 
 impl Layout {
-    pub fn new(plan: &Plan, programs: &Programs) -> Result<Self, InputError> {
+    /// That of the scenario's own cluster, and then that of each worker.
+    pub fn all(plan: &Plan, programs: &Programs) -> Result<Vec<Self>, InputError> {
         check(plan)?;
+        kubeconfigs::check(plan)?;
+        let clusters = [Str::EMPTY].into_iter().chain(plan.workers.iter().map(|worker| worker.name));
+        clusters.map(|cluster| Self::new(plan, cluster, programs)).collect()
+    }
+
+    fn new(plan: &Plan, cluster: Str, programs: &Programs) -> Result<Self, InputError> {
         let failure = |message| InputError::new(&plan.scenario.source.path, None, message);
         let mut layout = Self {
             etcd: programs.etcd().map_err(failure)?,
-            audit_log: programs.audit_log.clone(),
+            cluster,
+            audit_log: programs.audit_log.clone().filter(|_| cluster.is_empty()),
             members: BTreeMap::new(),
             upgrades: BTreeMap::new(),
         };
-        for model in plan.programs.iter().filter(|it| Component::VERSIONED.contains(&it.release.component)) {
-            layout.members.insert(model.release.component, Member::new(plan, model, None, programs).map_err(failure)?);
+        for program in
+            plan.programs_in(cluster).iter().filter(|it| Component::VERSIONED.contains(&it.release.component))
+        {
+            let member = Member::new(plan, cluster, program, None, programs).map_err(failure)?;
+            layout.members.insert(member.component, member);
         }
-        for (index, program) in &plan.upgrades {
+        // The manager's watches name no resource version. With this gate, an older etcd makes each of them fail.
+        if !cluster.is_empty() && !programs.etcd_reports_progress() {
+            let server = layout.members.get_mut(&Component::ApiServer).expect("a cluster has an API server");
+            server.gates.entry("WatchList".into()).or_insert(false);
+        }
+        for (index, program) in plan.upgrades.iter().filter(|(index, _)| plan.lines[**index].cluster == cluster) {
             let (line, release) = (&plan.lines[*index], &program.release);
             let Op::Upgrade(component, version) = &line.op else { continue };
-            let member =
-                Member::new(plan, program, Some(version), programs).map_err(|why| plan.error(line.number, why))?;
+            let member = Member::new(plan, cluster, program, Some(version), programs)
+                .map_err(|why| plan.error(line.number, why))?;
             layout.upgrades.insert((*component, release.version.to_string()), member);
         }
         Ok(layout)
@@ -125,7 +160,10 @@ impl Layout {
     pub fn serves(&self, other: &Self) -> bool {
         let checkouts = |layout: &Self| Vec::from_iter(layout.members.values().filter_map(|it| it.checkout.clone()));
         let server = |layout: &Self| layout.members.get(&Component::ApiServer).cloned();
-        self.upgrades.is_empty() && server(self) == server(other) && checkouts(self) == checkouts(other)
+        self.cluster == other.cluster
+            && self.upgrades.is_empty()
+            && server(self) == server(other)
+            && checkouts(self) == checkouts(other)
     }
 }
 
@@ -134,6 +172,9 @@ pub fn check_time(plan: &Plan, time: Duration) -> Result<(), InputError> {
     let mut total = Duration::ZERO;
     for line in &plan.lines {
         total += play::least_time(&line.op);
+        if let Op::Failover(component) = line.op {
+            total += plan.election(line.cluster, component).lease;
+        }
         if total > time {
             let [total, time] =
                 [total, time].map(|it| humantime::format_duration(Duration::from_millis(it.as_millis() as u64)));
@@ -146,9 +187,6 @@ pub fn check_time(plan: &Plan, time: Duration) -> Result<(), InputError> {
 
 fn check(plan: &Plan) -> Result<(), InputError> {
     let source = &plan.scenario.source;
-    if !plan.workers.is_empty() || plan.programs.iter().any(|program| program.election.replicas > 1) {
-        return Err(source.error_at("cluster", "workers and replicas cannot be played on real binaries"));
-    }
     if !plan.scenario.state.is_empty() {
         let message = "a real API server gives every object a new UID and age, so it cannot start from a `state`";
         return Err(source.error_at("state", message));

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::cluster::{Cluster, START_LIMIT};
 use crate::{
     api::Time,
-    events::{Fact, State},
+    events::{Fact, Role, State},
     plan::Plan,
     releases::Component,
     runtime::Program,
@@ -21,8 +21,12 @@ pub struct Processes<'a> {
     pub cluster: &'a mut Cluster,
     states: BTreeMap<Component, State>,
     /// The processes that are not ready yet, each with when that was first seen.
-    starting: BTreeMap<Component, Option<Time>>,
+    starting: BTreeMap<(Component, Role), Option<Time>>,
     warm_at: Time,
+    /// The components whose standby is yet to take over, each with whether the user waits for that.
+    electing: BTreeMap<Component, bool>,
+    /// A new leader comes back to what it put off as a standby for up to one lease.
+    catches_up_at: Time,
     /// What each process had done when it was last asked.
     counted: BTreeMap<Component, Reconciles>,
     reconciles: Reconciles,
@@ -30,9 +34,9 @@ pub struct Processes<'a> {
 
 impl<'a> Processes<'a> {
     pub fn new(cluster: &'a mut Cluster, plan: &Plan, facts: &mut Vec<Fact>) -> Self {
-        let (states, starting, warm_at, reconciles) = Default::default();
-        let mut processes = Self { cluster, states, starting, warm_at, counted: BTreeMap::new(), reconciles };
-        for program in &plan.programs {
+        let (states, starting, warm_at, electing, catches_up_at, counted, reconciles) = Default::default();
+        let mut processes = Self { cluster, states, starting, warm_at, electing, catches_up_at, counted, reconciles };
+        for program in plan.programs_in(processes.cluster.layout.cluster) {
             facts.push(Fact::Installed(program.installation()));
             processes.enter(program.release.component, State::Running, facts);
             processes.count(program.release.component);
@@ -70,20 +74,46 @@ impl<'a> Processes<'a> {
 
     pub fn stop(&mut self, component: Component, facts: &mut Vec<Fact>) -> Result<(), String> {
         self.cluster.check()?;
+        self.lose_leader(component, facts);
+        self.starting.retain(|(own, _), _| *own != component);
+        self.electing.remove(&component);
+        self.cluster.stop(component);
+        Ok(())
+    }
+
+    fn lose_leader(&mut self, component: Component, facts: &mut Vec<Fact>) {
         if !self.is(component, State::Stopped) {
             self.count(component);
             self.counted.remove(&component);
-            self.starting.remove(&component);
-            self.cluster.stop(component);
             self.enter(component, State::Stopped, facts);
         }
+    }
+
+    pub fn fail_over(&mut self, component: Component, is_awaited: bool, facts: &mut Vec<Fact>) -> Result<(), String> {
+        if self.starting.keys().any(|(own, _)| *own == component) {
+            return Err(format!("the standby of {component} was not yet ready to take over"));
+        }
+        if self.is(component, State::Running) {
+            self.lose_leader(component, facts);
+            self.cluster.fail_over(component);
+            self.electing.insert(component, is_awaited);
+            self.starting.insert((component, Role::Leader), None);
+        }
         Ok(())
+    }
+
+    /// Takes a sign of life of a component for the end of its election, if one is under way.
+    pub fn hear(&mut self, component: Component, now: Time, facts: &mut Vec<Fact>) {
+        if self.electing.contains_key(&component) && self.is(component, State::Stopped) {
+            self.catches_up_at = now + self.cluster.layout.members[&component].standby_lease.unwrap_or_default();
+            self.enter(component, State::Running, facts);
+        }
     }
 
     pub fn start(&mut self, component: Component, facts: &mut Vec<Fact>) -> Result<(), String> {
         self.stop(component, facts)?;
         self.cluster.start(component)?;
-        self.starting.insert(component, None);
+        self.starting.insert((component, Role::Leader), None);
         self.enter(component, State::Running, facts);
         Ok(())
     }
@@ -114,23 +144,36 @@ impl<'a> Processes<'a> {
     }
 
     /// Fails if one has died, or does not become ready.
-    pub fn check(&mut self, now: Time) -> Result<(), String> {
+    pub fn check(&mut self, now: Time, facts: &mut Vec<Fact>) -> Result<(), String> {
         self.cluster.check()?;
-        for (component, since) in self.starting.clone() {
-            if self.cluster.is_ready(component) {
-                self.starting.remove(&component);
+        for (process @ (component, role), since) in self.starting.clone() {
+            let is_leader = role == Role::Leader;
+            if if is_leader { self.cluster.is_ready(component) } else { self.cluster.is_standby_ready(component) } {
+                self.starting.remove(&process);
                 self.warm_at = now + WARM_UP;
+                self.hear(component, now, facts);
+                if is_leader && self.cluster.start_standby(component)? {
+                    self.starting.insert((component, Role::Standby(1)), None);
+                } else {
+                    self.electing.remove(&component);
+                }
             } else if now - since.unwrap_or(now) > START_LIMIT {
                 return Err(self.cluster.complaint(component, &format!("was not ready after {START_LIMIT:?}")));
             } else {
-                self.starting.insert(component, since.or(Some(now)));
+                self.starting.insert(process, since.or(Some(now)));
             }
         }
         Ok(())
     }
 
+    /// Whether the user need not wait for any of them.
     pub fn are_up(&self, now: Time) -> bool {
-        self.starting.is_empty() && self.warm_at <= now
+        self.starting.keys().all(|(component, _)| self.electing.get(component) == Some(&false)) && self.warm_at <= now
+    }
+
+    /// Whether no election, nor what follows one, keeps the cluster from rest.
+    pub fn have_caught_up(&self, now: Time) -> bool {
+        self.starting.is_empty() && self.catches_up_at <= now
     }
 
     /// Names a running process that does not answer, or that has a key queued or being reconciled.

@@ -11,6 +11,7 @@ pub struct Metrics {
     /// How many of controller-runtime's controllers it has begun to start.
     pub controllers: usize,
     pub has_garbage_collector: bool,
+    pub holds_lease: bool,
     pub version: Option<String>,
 }
 
@@ -43,6 +44,7 @@ impl Metrics {
                     metrics.work = metrics.work.take().or_else(work);
                     metrics.controllers += 1;
                 }
+                "leader_election_master_status" => metrics.holds_lease |= value() > 0.0,
                 "kubernetes_build_info" => metrics.version = label(labels, "git_version").map(str::to_owned),
                 _ => {}
             }

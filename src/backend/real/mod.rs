@@ -9,6 +9,7 @@ mod client;
 mod clock;
 mod cluster;
 mod credentials;
+mod kubeconfigs;
 mod lab;
 mod launch;
 mod layout;
@@ -20,6 +21,7 @@ mod programs;
 mod proxy;
 mod reset;
 mod rest;
+mod site;
 
 pub use self::{
     lab::{Lab, RealRun},

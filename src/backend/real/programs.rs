@@ -58,6 +58,14 @@ impl Programs {
         self.find("etcd", "https://github.com/etcd-io/etcd/releases, and as etcd-server in Debian and Ubuntu")
     }
 
+    /// Whether the API server will ask it how far a watch has come, which it does from 3.4.31 and 3.5.13.
+    pub fn etcd_reports_progress(&self) -> bool {
+        let asked = self.etcd().ok().and_then(|etcd| Command::new(etcd).arg("--version").env_clear().output().ok());
+        let text = String::from_utf8_lossy(&asked.map(|it| it.stdout).unwrap_or_default()).into_owned();
+        let version = text.split_whitespace().nth(2).unwrap_or_default().split('.').map_while(|it| it.parse().ok());
+        !matches!(Vec::<u32>::from_iter(version)[..], [3, ..4, _] | [3, 4, ..31] | [3, 5, ..13])
+    }
+
     pub fn binary(&self, build: &Build) -> Result<PathBuf, String> {
         let name = flag_name(build);
         match (self.binaries.get(build), build) {
@@ -66,7 +74,7 @@ impl Programs {
                 .to_owned()),
             (Some(path), _) if is_executable(path) => absolute(path),
             (Some(path), _) => Err(format!("--binary {name}: {} is not a program that can be run", path.display())),
-            (None, (_, Some(_))) => Err(format!("the scenario upgrades to {name}, so it needs --binary {name}=PATH")),
+            (None, (_, Some(_))) => Err(format!("the scenario also runs {name}, so it needs --binary {name}=PATH")),
             (None, (Component::ApiServer | Component::ControllerManager, _)) => self.find(
                 &format!("kube-{name}"),
                 "https://kubernetes.io/releases/download, and as kubernetes-server in conda-forge",

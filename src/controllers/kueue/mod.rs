@@ -7,6 +7,7 @@ mod core;
 mod fair_admission;
 mod jobs;
 mod manager;
+pub mod multikueue;
 mod pace;
 mod provisioning;
 mod queue;

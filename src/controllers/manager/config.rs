@@ -36,7 +36,7 @@ const BEARING: [&str; 5] = [
     "podgccontroller",
 ];
 /// Those that concern the process and not its decisions.
-const OPERATIONAL: [&str; 5] = ["leaderelection", "debugging", "port", "address", "clientconnection.kubeconfig"];
+const OPERATIONAL: [&str; 4] = ["debugging", "port", "address", "clientconnection.kubeconfig"];
 
 impl Config {
     pub fn read(given: Option<&Value>, warnings: &mut ConfigWarnings) -> Result<Self, String> {
@@ -65,6 +65,7 @@ impl Config {
                 let qps = value.as_f64().ok_or_else(|| format!("{path} must be a number, not {value}"))?;
                 self.qps = if qps == 0.0 { DEFAULT.qps } else { qps };
             }
+            election if election.starts_with("leaderelection.") => {}
             "clientconnection.burst" => self.burst = count()?,
             "jobcontroller.concurrentjobsyncs" => self.job_workers = count()? as usize,
             "garbagecollectorcontroller.concurrentgcsyncs" => self.collector_workers = count()? as usize,

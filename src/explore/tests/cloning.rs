@@ -19,6 +19,7 @@ fn a_run_that_is_replaced_by_its_clone_at_every_step_is_the_same_run() {
         "scenarios/empty-updates/pod-group.ron",
         "scenarios/jobset/kueue-stop.ron",
         "scenarios/scale-out/mpijob.ron",
+        "tests/scenarios/clusters/manager-fails-over.ron",
     ] {
         let plan = open(path);
         let (mut original, mut copy) = (Run::new(&plan, &Setup::default()), Run::new(&plan, &Setup::default()));

@@ -2,6 +2,7 @@
 
 mod actions;
 mod admission;
+mod clusters;
 mod fixed;
 mod jobs;
 mod queues;
@@ -125,6 +126,9 @@ impl<'a> Generator<'a> {
 
     pub fn case(&self, number: u64, rng: &mut ChaCha8Rng) -> HuntCase {
         let dice = &mut Dice { rng, features: BTreeMap::new(), kueues: &self.kueues };
+        if number % 20 == 9 && self.fixed.is_none() && dice.supports(Release::has_modelled_multikueue) {
+            return clusters::multikueue(dice, &self.versions);
+        }
         // Going by the number lets `--shard 2/5` hunt on sites alone.
         let has_site = number % 5 == 2 && self.fixed.is_none() && dice.supports(can_have_site);
         dice.features.insert(site::SITE, has_site);
@@ -145,6 +149,9 @@ impl<'a> Generator<'a> {
         steps.extend(serving::resource_quota(dice, &offerings));
         steps.push(CaseStep::Settle);
         steps.extend(actions::script(dice, &offerings, &self.versions, &steps));
+        if number % 20 == 19 && dice.supports(Release::has_modelled_standby) {
+            clusters::add_failover(dice, &mut steps);
+        }
         let mut versions = self.versions.clone();
         for unused in kinds::optional().filter(|description| !dice.has(description.kind.name(), 0.0)) {
             versions.remove(&unused.operator);

@@ -30,7 +30,9 @@ pub fn check_update(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &
     }
     // A Job's outcome is decided when its interim condition is stored, and its spec may change afterwards.
     let decisions = || terminal.iter().chain(&["SuccessCriteriaMet", "FailureTarget"]);
+    // The Pods of a job that another controller runs are elsewhere.
     if !decisions().any(|name| was.is_true(name))
+        && !family::is_foreign(new)
         && let Some(outcome) = decisions().find_map(|name| is.find_true(name))
         && let Some(truth) = contradiction(cx, old, new, outcome)
     {

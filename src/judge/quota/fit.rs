@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     api::{
-        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, LocalQueue, Namespace, PodSet, PodSpec, REPLACEMENT_FOR,
-        Requirement, ResourceFlavor, ResourceGroup, Str, Time, Topology, Typed, Workload,
+        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, LocalQueue, MULTIKUEUE, Namespace, PodSet, PodSpec,
+        REPLACEMENT_FOR, Requirement, ResourceFlavor, ResourceGroup, Str, Time, Topology, Typed, Workload,
     },
     apiserver::{Index, Read, Store},
     judge::{context::CheckContext, progress::timers, topology::room},
@@ -47,6 +47,20 @@ pub fn is_open(view: &impl Read, queue: &ClusterQueue) -> bool {
         && !is_stopped(queue.spec.stop_policy)
         && flavor_names(queue).all(|name| view.named(name).is_some_and(is_whole))
         && check_names(queue).all(|name| view.named(name).is_some_and(is_active))
+        && !misuses_multikueue(view, queue)
+}
+
+/// A ClusterQueue may have one MultiKueue check, for all its flavors, and then none for provisioning.
+fn misuses_multikueue(view: &impl Read, queue: &ClusterQueue) -> bool {
+    let having = |controller: &'static str| {
+        check_names(queue).filter(move |name| {
+            view.named(*name).is_some_and(|it: &AdmissionCheck| it.spec.controller_name == controller)
+        })
+    };
+    let Some(own) = having(MULTIKUEUE).next() else { return false };
+    let mut rules = queue.spec.admission_checks_strategy.admission_checks.iter().filter(|rule| rule.name == own);
+    having(MULTIKUEUE).chain(having("kueue.x-k8s.io/provisioning-request")).count() > 1
+        || rules.any(|it| !it.on_flavors.is_empty() && flavor_names(queue).any(|name| !it.on_flavors.contains(&name)))
 }
 
 /// Whether a LocalQueue passes its Workloads on to this ClusterQueue, and that accepts their namespace.

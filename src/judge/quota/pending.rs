@@ -139,6 +139,9 @@ fn possible_heads<'a>(cx: &CheckContext<'a>, queue: &ClusterQueue, locals: &[&Lo
 
 fn report(cx: &CheckContext, workload: &Workload, queue: Str, (way, demand): (WayIn, Demand)) {
     let preempts = way == WayIn::Preemption;
+    if preempts && workload.has_closed_preemption_gate() {
+        return;
+    }
     let key = workload.key();
     let asked: Vec<_> = demand.iter().map(|(slot, amount)| slot.describe(*amount)).collect();
     let asked = if asked.is_empty() { "nothing".to_owned() } else { asked.join(" and ") };

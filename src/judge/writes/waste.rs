@@ -1,7 +1,7 @@
 //! `own-writes-accepted` and `no-empty-writes`: what a controller's writes must not be.
 
 use crate::{
-    api::{Key, Lookup, Object, Shared, Typed},
+    api::{Key, Lookup, Object, Shared, Typed, Workload},
     apiserver::Body,
     events::{Effect, Exchange},
     judge::{
@@ -72,6 +72,10 @@ impl EmptyWrites {
                     Occasion::Over => object.has_ended() || object.meta().is_deleting(),
                     Occasion::FailedProvisioning => {
                         object.to().is_some_and(|it| provisioning::has_failed_check(cx, it))
+                    }
+                    Occasion::Dispatched => {
+                        family::is_foreign(object)
+                            || object.to().is_some_and(|it: &Workload| it.status.cluster_name.is_some())
                     }
                     Occasion::OnceByScheduler => {
                         exchange.actor.controller == "scheduler" && self.0.insert(exchange.key, ()).is_none()

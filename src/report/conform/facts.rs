@@ -10,6 +10,8 @@ use std::{
 use regex::Regex;
 use serde_json::{Value, json};
 
+const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+
 pub type Facts = BTreeMap<String, Value>;
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -80,6 +82,8 @@ impl Sheet {
             "Job" => sheet.job(spec, status),
             "Workload" => sheet.workload(spec, status),
             "ClusterQueue" => sheet.cluster_queue(status),
+            "MultiKueueCluster" => {}
+            "AdmissionCheck" if spec["controllerName"] == MULTIKUEUE => {}
             "LocalQueue" => sheet.queue(status),
             "Deployment" | "StatefulSet" | "LeaderWorkerSet" => sheet.replicas(spec, status),
             "ResourceQuota" => {
@@ -96,6 +100,7 @@ impl Sheet {
             let state = format!("{} {}", text(&condition["status"]), text(&condition["reason"]));
             sheet.put(format!("condition/{}", text(&condition["type"])), state.trim());
         }
+        sheet.put("dispatched", (spec["managedBy"] == MULTIKUEUE).then_some(true));
         sheet.put("exists", true);
         sheet.put("deleting", is_set(&object["metadata"]["deletionTimestamp"]).then_some(true));
         Some(sheet)
@@ -176,6 +181,10 @@ impl Sheet {
         self.put("reclaimable", filled(reclaimable.into()));
         self.put("requeues", status["requeueState"]["count"].clone());
         self.put("checks", filled(checks.collect()));
+        let gates = items(&status["preemptionGates"]).map(|it| (text(&it["name"]), it["position"].clone()));
+        self.put("preemptionGates", filled(gates.collect()));
+        self.put("clusterName", status["clusterName"].clone());
+        self.put("nominated", filled(json!(BTreeSet::from_iter(items(&status["nominatedClusterNames"]).map(text)))));
     }
 
     fn queue(&mut self, status: &Value) {
@@ -223,6 +232,10 @@ fn subject(object: &Value) -> String {
         // Its name begins with its Workload's, which ends in a hash.
         ("ProvisioningRequest", _) => {
             Regex::new("-[0-9a-f]{5}-").expect("the pattern is well formed").replace(&own, "-").into_owned()
+        }
+        // A worker's copy has no owner until its job comes, and its name ends in a hash.
+        ("Workload", None) if is_set(&meta["labels"][format!("{MULTIKUEUE}-origin")]) => {
+            format!("{}-*", own.rsplit_once('-').map_or(own.as_str(), |(stem, _)| stem))
         }
         _ => own,
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::facts::{self, Facts};
 use crate::{
     api::{Typed, wire},
+    events::Qualified,
     explore,
     plan::{
         Plan,
@@ -22,15 +23,19 @@ const END: &str = "at the end";
 /// Watches for the state in which a run ends: at its first rest after the last step, or else right after that step.
 #[derive(Default)]
 struct Ending {
-    objects: Option<Vec<Value>>,
+    /// A snapshot of each cluster.
+    objects: Option<Value>,
     has_rested: bool,
 }
 
 impl Watcher for Ending {
     fn stepped(&mut self, &Observation { event, cluster, .. }: &Observation) {
         if event.is_in_tail && !self.has_rested && (event.is_settled || self.objects.is_none()) {
-            let objects = cluster.store.objects().map(|it| wire::encode(it, cluster.api_version(it.kind())));
-            (self.objects, self.has_rested) = (Some(objects.collect()), event.is_settled);
+            let snapshots = [cluster].into_iter().chain(&cluster.workers).map(|cluster| {
+                let objects = cluster.store.objects().map(|it| wire::encode(it, cluster.api_version(it.kind())));
+                (Qualified(cluster.name, END).to_string(), Value::from_iter(objects))
+            });
+            (self.objects, self.has_rested) = (Some(snapshots.collect()), event.is_settled);
         }
     }
 }
@@ -64,7 +69,7 @@ impl Sighting {
 
     fn new(report: RunReport, ending: Ending) -> Self {
         let result = json!(report);
-        let end = ending.objects.map(|objects| facts::state(&json!({"snapshots": {END: objects}})));
+        let end = ending.objects.map(|objects| facts::state(&json!({"snapshots": objects})));
         Self { state: facts::state(&result), end, has_rested: ending.has_rested, churn: facts::churn(&result), report }
     }
 
@@ -85,7 +90,7 @@ impl Sighting {
 /// Where in the scenario a fact is taken, so that the first difference can come first.
 pub fn place(plan: &Plan, fact: &str) -> usize {
     let takes = |op: &Op| match op {
-        Op::Snapshot(name) => fact.starts_with(&format!("{name}: ")),
+        Op::Snapshot(name) => [fact, Qualified::read(fact).1].iter().any(|fact| fact.starts_with(&format!("{name}: "))),
         Op::Ask(_, Handling { label: Some(label), .. }) => fact.starts_with(&format!("response {label}: ")),
         _ => false,
     };

@@ -6,7 +6,7 @@ use petgraph::{algo::dijkstra, graph::DiGraph};
 
 use super::{LineKind, StoryLine, TracedStep, harm, phrase};
 use crate::{
-    api::{self, Key, Lookup, Object, Typed},
+    api::{self, Key, Lookup, Object, Str, Typed},
     apiserver::Part,
     events::{Actor, Exchange, Fact, Note, Stale, State},
     judge::Violation,
@@ -46,7 +46,7 @@ struct Cutter<'a> {
 }
 
 fn exchanges(trace: &[TracedStep]) -> impl DoubleEndedIterator<Item = (&TracedStep, &Exchange)> {
-    trace.iter().filter_map(|entry| Some((entry, entry.facts.iter().find_map(Fact::exchange)?)))
+    trace.iter().filter_map(|entry| Some((entry, entry.facts.iter().find_map(|fact| fact.located().1.exchange())?)))
 }
 
 /// The words of a message, with an object's name as one word, so that `job/a-2` is not found in `mpijob/a-21`.
@@ -186,7 +186,7 @@ impl Cutter<'_> {
         let action = entry.step.action;
         if let Some(text) = entry.step.fault.and_then(|fault| phrase::fault(fault, &action)) {
             self.add_plain(entry, action.actor, LineKind::Fault, text, ESSENTIAL);
-        } else if entry.was_held && entry.facts.iter().all(|fact| fact.exchange().is_none()) {
+        } else if entry.was_held && entry.facts.iter().all(|fact| fact.located().1.exchange().is_none()) {
             self.resumed = Some(action.actor);
             self.add_plain(
                 entry,
@@ -219,6 +219,7 @@ impl Cutter<'_> {
                     }
                 }
                 Fact::Note(note) => self.consider_note(entry, note),
+                Fact::Remote(worker, fact) => self.consider_remote(entry, *worker, fact),
                 _ => {}
             }
         }
@@ -226,12 +227,46 @@ impl Cutter<'_> {
             let line = StoryLine {
                 at: *at,
                 step: entry.step.id,
-                actor: held.actor.to_string(),
+                actor: held.actor.at(held.place).to_string(),
                 kind: LineKind::Delay,
                 text: format!("DELAY: {}", phrase::subject(held)),
                 harm: false,
             };
             self.candidates.push(Candidate { line, score: ESSENTIAL, gist: String::new(), repeats: 1 });
+        }
+    }
+
+    /// What happens in a worker is told as it would be at home, and then marked with the worker's name.
+    fn consider_remote(&mut self, entry: &TracedStep, worker: Str, fact: &Fact) {
+        let (known, is_step) = (self.candidates.len(), entry.step.id > 1 && entry.step.fault.is_none());
+        let change = match fact {
+            Fact::Exchange(exchange) => {
+                // Lines are merged by what they say, which is the same in every cluster.
+                let earlier = std::mem::take(&mut self.candidates);
+                self.consider_request(entry, exchange);
+                self.candidates.splice(..0, earlier);
+                None
+            }
+            Fact::Reachable(is_up) if is_step => {
+                Some(if *is_up { "restores the connection".into() } else { "cuts the connection".into() })
+            }
+            Fact::Process(component, state) if is_step => Some(format!("{component} is {state:?}").to_lowercase()),
+            _ => None,
+        };
+        if let Some(text) = change {
+            let line = StoryLine {
+                at: entry.at,
+                step: entry.step.id,
+                actor: "user".into(),
+                kind: LineKind::Local,
+                text,
+                harm: false,
+            };
+            self.candidates.push(Candidate { line, score: ESSENTIAL, gist: String::new(), repeats: 1 });
+        }
+        for candidate in &mut self.candidates[known..] {
+            candidate.line.text = format!("in {worker}, {}", candidate.line.text);
+            candidate.gist = format!("{worker} {}", candidate.gist);
         }
     }
 

@@ -10,9 +10,9 @@ use hyper::{
 use serde_json::Value;
 
 use super::{
-    Lane, Proxy, Signal, header,
+    Caller, Lane, Proxy, Signal, header,
     mirror::{Turn, decode},
-    payload, refusal,
+    out_of_reach, payload, refusal,
     route::{Resource, Route},
     webhook::{Calls, REQUEST_NUMBER},
 };
@@ -20,8 +20,7 @@ use crate::{
     api::{Key, Object, ResourceVersion, Typed},
     apiserver::{self, Body, Error, Lock},
     backend::real::client::{message, parse},
-    events::{Action, Actor, Effect, Exchange, Fault, What, Workings, attribution},
-    releases::Component,
+    events::{Actor, Effect, Exchange, Fault, Role, What, Workings, attribution},
 };
 
 const INJECTED: &str = "etcdserver: request timed out";
@@ -57,7 +56,7 @@ pub(super) fn error(reply: &Response<Bytes>) -> Error {
 impl Proxy {
     pub(super) async fn exchange(
         self: Arc<Self>,
-        component: Component,
+        (component, role): Caller,
         route: Route,
         resource: Resource,
         request: Request<Bytes>,
@@ -69,9 +68,17 @@ impl Proxy {
             if key.name.is_empty() { Key { name: format!("{}*", named("generateName")).into(), ..key } } else { key };
         let (verb, part, seen) = (route.verb, route.part(), self.mirror.get(key));
         let agent = header(request.headers(), USER_AGENT);
-        let actor =
-            attribution::of_request(component, agent, [verb, &route.plural, &route.subresource], &sent, seen.as_ref());
-        let (lane, action) = (Lane::new(), |what| Action::new(actor, what, Some(target)));
+        let actor = match role {
+            Role::Visitor => Actor { component, controller: "multikueue-workload" },
+            _ => attribution::of_request(
+                component,
+                agent,
+                [verb, &route.plural, &route.subresource],
+                &sent,
+                seen.as_ref(),
+            ),
+        };
+        let (lane, action) = (Lane::new(), |what| self.action(role, actor, what, target));
 
         let asked = || {
             Some(apiserver::Request {
@@ -81,6 +88,9 @@ impl Proxy {
             })
         };
         let fault = self.pass(lane, action(What::Send(verb, part)), asked).await?;
+        if matches!(fault, Some(Fault::Disconnect | Fault::LoseWorker)) {
+            return Ok(out_of_reach());
+        }
         let passage = Passage { actor, resource, key, part, verb, fault };
         // A client that dies now must not stop the write from being reported.
         let proxy = self.clone();

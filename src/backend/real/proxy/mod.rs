@@ -33,7 +33,7 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::oneshot};
+use tokio::{net::TcpListener, sync::oneshot, task::AbortHandle};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::mirror::decode;
@@ -47,9 +47,9 @@ use super::{
     credentials::{Credentials, token},
 };
 use crate::{
-    api::Kind,
+    api::{Key, Kind, Str},
     apiserver,
-    events::{Action, Actor, Exchange, Fact, Fault, What, attribution},
+    events::{Action, Actor, Exchange, Fact, Fault, Place, Role, What, attribution},
     releases::Component,
 };
 
@@ -110,19 +110,26 @@ type Body = BoxBody<Bytes, String>;
 /// An error breaks the connection, as a server that is down would.
 type Answer = Result<Response<Body>, String>;
 
+/// Whose a token is. The manager's Kueue has one for each worker, as a visitor.
+pub type Caller = (Component, Role);
+
 pub struct Proxy {
+    /// A worker's name, or empty.
+    pub cluster: Str,
     pub url: String,
     pub client: Client,
     pub catalog: Catalog,
     pub mirror: Mirror,
     pub webhooks: Webhooks,
     /// The token of each process that is running.
-    tokens: Mutex<BTreeMap<Component, String>>,
+    tokens: Mutex<BTreeMap<Caller, String>>,
+    is_cut_off: AtomicBool,
+    visitors_watches: Mutex<Vec<AbortHandle>>,
     /// When each component last sent a request.
     last_heard: Mutex<BTreeMap<Component, Instant>>,
     /// When each watch that the server or a fault ended did so, until its client watches again.
     broken_watches: Mutex<BTreeMap<(Actor, Kind), Instant>>,
-    signals: Mutex<Option<Sender<Signal>>>,
+    signals: Mutex<Option<Sender<(Str, Signal)>>>,
     /// Whether anything may be held or failed. Otherwise nothing has to wait at a gate.
     is_gated: AtomicBool,
 }
@@ -146,6 +153,15 @@ fn refusal(code: StatusCode, reason: &str, message: &str) -> Response<Bytes> {
     reply(code, status(code, reason, message).to_string())
 }
 
+/// Stands for a refused connection. A connection that is merely closed would have the client try again by itself.
+fn out_of_reach() -> Response<Bytes> {
+    refusal(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable", "connect: connection refused")
+}
+
+fn token_of(request: &Request<Bytes>) -> &str {
+    header(request.headers(), AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default()
+}
+
 fn header(headers: &HeaderMap, name: impl hyper::header::AsHeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
@@ -160,12 +176,15 @@ fn ask_for_json(headers: &mut HeaderMap) {
 
 impl Proxy {
     /// Listens on loopback for as long as the runtime lives.
-    pub async fn start(credentials: &Credentials, client: Client) -> std::io::Result<Arc<Self>> {
+    pub async fn start(cluster: Str, credentials: &Credentials, client: Client) -> std::io::Result<Arc<Self>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("https://{}", listener.local_addr()?);
         let (catalog, mirror, tokens, last_heard, broken_watches, signals, is_gated) = Default::default();
         let webhooks = Webhooks::new(&url, credentials);
         let proxy = Arc::new(Self {
+            cluster,
+            is_cut_off: AtomicBool::new(false),
+            visitors_watches: Mutex::default(),
             url,
             client,
             catalog,
@@ -190,20 +209,43 @@ impl Proxy {
     }
 
     /// A token for a component's next process.
-    pub fn admit(&self, component: Component) -> String {
+    pub fn admit(&self, caller: Caller) -> String {
         let token = token();
-        self.tokens.lock().unwrap().insert(component, token.clone());
+        self.tokens.lock().unwrap().insert(caller, token.clone());
         token
     }
 
-    /// Forgets a component's process, whose token stops working.
+    fn caller(&self, token: &str) -> Option<Caller> {
+        self.tokens.lock().unwrap().iter().find(|(_, own)| *own == token).map(|(caller, _)| *caller)
+    }
+
+    fn action(&self, role: Role, actor: Actor, what: What, key: Key) -> Action {
+        Action { actor, what, key: Some(key), place: Place { cluster: self.cluster, role } }
+    }
+
+    /// Gives a component's standby the place of its leader, which has been dismissed.
+    pub fn promote(&self, component: Component) {
+        let mut tokens = self.tokens.lock().unwrap();
+        let token = tokens.remove(&(component, Role::Standby(1)));
+        tokens.extend(token.map(|token| ((component, Role::Leader), token)));
+    }
+
+    /// Ends the manager's watches and refuses its requests, or takes them again.
+    pub fn set_connected(&self, is_connected: bool) {
+        self.is_cut_off.store(!is_connected, Ordering::SeqCst);
+        if !is_connected {
+            self.visitors_watches.lock().unwrap().drain(..).for_each(|watch| watch.abort());
+        }
+    }
+
+    /// Forgets a component's leader, whose token stops working.
     pub fn dismiss(&self, component: Component) {
-        self.tokens.lock().unwrap().remove(&component);
+        self.tokens.lock().unwrap().remove(&(component, Role::Leader));
         self.last_heard.lock().unwrap().remove(&component);
         self.broken_watches.lock().unwrap().retain(|(actor, _), _| actor.component != component);
     }
 
-    pub fn listen(&self, signals: Option<Sender<Signal>>, is_gated: bool) {
+    pub fn listen(&self, signals: Option<Sender<(Str, Signal)>>, is_gated: bool) {
         *self.signals.lock().unwrap() = signals;
         self.is_gated.store(is_gated, Ordering::SeqCst);
     }
@@ -220,7 +262,7 @@ impl Proxy {
 
     fn signal(&self, signal: Signal) {
         if let Some(signals) = &*self.signals.lock().unwrap() {
-            let _ = signals.send(signal);
+            let _ = signals.send((self.cluster, signal));
         }
     }
 
@@ -261,19 +303,23 @@ impl Proxy {
         if self.webhooks.owns(request.uri()) {
             return self.call_webhook(request).await.map(whole);
         }
-        let token = header(request.headers(), AUTHORIZATION).strip_prefix("Bearer ");
-        let sender = self.tokens.lock().unwrap().iter().find(|(_, own)| Some(own.as_str()) == token).map(|(it, _)| *it);
-        let Some(component) = sender else {
+        let Some(caller @ (component, role)) = self.caller(token_of(&request)) else {
             return Ok(whole(refusal(StatusCode::UNAUTHORIZED, "Unauthorized", "Unauthorized")));
         };
+        match role {
+            Role::Visitor if self.is_cut_off.load(Ordering::SeqCst) => return Ok(whole(out_of_reach())),
+            Role::Visitor => return Ok(self.dispatch(caller, request).await.unwrap_or_else(|_| whole(out_of_reach()))),
+            Role::Standby(_) => return self.dispatch(caller, request).await,
+            Role::Leader => {}
+        }
         let hear = || self.last_heard.lock().unwrap().insert(component, Instant::now());
         hear();
-        let answer = self.clone().dispatch(component, request).await;
+        let answer = self.clone().dispatch(caller, request).await;
         hear();
         answer
     }
 
-    async fn dispatch(self: Arc<Self>, component: Component, mut request: Request<Bytes>) -> Answer {
+    async fn dispatch(self: Arc<Self>, caller @ (component, _): Caller, mut request: Request<Bytes>) -> Answer {
         let route = Route::of(request.method(), request.uri()).filter(|_| !has_parameter(request.uri(), "dryRun"));
         let Some(route) = route else { return self.relay(request).await };
         match (route.verb, route.plural.as_str()) {
@@ -293,12 +339,12 @@ impl Proxy {
             return self.relay(request).await;
         };
         match route.verb {
-            "watch" => self.watch(component, resource, request).await,
+            "watch" => self.watch(caller, resource, request).await,
             "deletecollection" => {
                 self.signal(Signal::Lost(format!("{component} deleted a whole collection of {}", route.plural)));
                 self.relay(request).await
             }
-            _ => self.exchange(component, route, resource, request).await.map(whole),
+            _ => self.exchange(caller, route, resource, request).await.map(whole),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::{
     api::{Key, Kind, Object, Other, Pod, Typed, wire},
     apiserver::{Body, Edit, Error, Lock, Part, Reason, Request},
     backend::real::client::{JSON, MERGE_PATCH},
-    events::{Action, Actor, Fault, What},
+    events::{Actor, Fault, Role, What},
 };
 
 /// The merge patch that turns one value into another.
@@ -93,7 +93,7 @@ impl Proxy {
             resource.ok_or_else(|| Error::new(Reason::NotFound, "the server could not find the requested resource"))?;
         let (key, verb, part): (Key, _, _) =
             (resource.key(&request.key.namespace, &request.key.name), request.verb(), request.part);
-        let (lane, action) = (Lane::new(), |what| Action::new(actor, what, Some(request.target())));
+        let (lane, action) = (Lane::new(), |what| self.action(Role::Leader, actor, what, request.target()));
         if has_gates {
             self.pass(lane, action(What::Send(verb, part)), || Some(request.clone())).await.map_err(internal)?;
         }

@@ -14,12 +14,11 @@ use hyper::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Lane, Proxy, Resource, Signal, decode, header, route::has_parameter, status};
+use super::{Answer, Caller, Lane, Proxy, Resource, Signal, decode, header, route::has_parameter, status, token_of};
 use crate::{
     api::{Key, Kind, Typed},
     backend::real::client::{explain, parse},
-    events::{Action, Actor, Exchange, Fault, What},
-    releases::Component,
+    events::{Actor, Exchange, Fault, Role, What},
 };
 
 #[derive(Deserialize)]
@@ -44,6 +43,8 @@ struct Names {
 struct Watch {
     lane: Lane,
     actor: Actor,
+    /// Tells the role of its process, which an election can change.
+    token: String,
     resource: Resource,
     /// It streams a list first, up to a bookmark. That is no event, and is never held.
     is_listing: bool,
@@ -53,28 +54,34 @@ struct Watch {
 impl Proxy {
     pub(super) async fn watch(
         self: Arc<Self>,
-        component: Component,
+        (component, role): Caller,
         resource: Resource,
         request: Request<Bytes>,
     ) -> Answer {
         let is_metadata = header(request.headers(), ACCEPT).contains("PartialObjectMetadata");
         let actor = Actor { component, controller: if is_metadata { "metadata" } else { "" } };
+        let token = token_of(&request).to_owned();
         let is_listing = has_parameter(request.uri(), "sendInitialEvents");
         let (head, events) = self.client.open(request).await?.into_parts();
         if !head.status.is_success() {
             return Ok(Response::from_parts(head, events.map_err(|error| explain(&error)).boxed()));
         }
         let (client, body) = Channel::new(1);
-        self.broken_watches.lock().unwrap().remove(&(actor, resource.kind));
-        let token = self.tokens.lock().unwrap().get(&component).cloned();
-        let mut watch = Watch { lane: Lane::new(), actor, resource, is_listing, client };
-        // However the stream ends, the client sees its end and watches again.
-        tokio::spawn(async move {
-            let is_wanted = self.pump(&mut watch, events).await.is_some();
-            if is_wanted && watch.is_modelled() && self.tokens.lock().unwrap().get(&component) == token.as_ref() {
-                self.broken_watches.lock().unwrap().insert((actor, watch.resource.kind), Instant::now());
+        if role == Role::Leader {
+            self.broken_watches.lock().unwrap().remove(&(actor, resource.kind));
+        }
+        let (proxy, mut watch) =
+            (self.clone(), Watch { lane: Lane::new(), actor, token, resource, is_listing, client });
+        // However the stream ends, an informer sees its end and watches again.
+        let pumping = tokio::spawn(async move {
+            let is_wanted = proxy.pump(&mut watch, events).await.is_some();
+            if is_wanted && watch.is_modelled() && proxy.caller(&watch.token) == Some((component, Role::Leader)) {
+                proxy.broken_watches.lock().unwrap().insert((actor, watch.resource.kind), Instant::now());
             }
         });
+        if role == Role::Visitor {
+            self.visitors_watches.lock().unwrap().push(pumping.abort_handle());
+        }
         Ok(Response::from_parts(head, body.boxed()))
     }
 
@@ -117,7 +124,8 @@ impl Proxy {
             }
             _ => {}
         }
-        self.pass(watch.lane, Action::new(watch.actor, What::Deliver, Some(key)), || None).await.ok()
+        let (_, role) = self.caller(&watch.token)?;
+        self.pass(watch.lane, self.action(role, watch.actor, What::Deliver, key), || None).await.ok()
     }
 
     /// The API server charges a ResourceQuota itself, past the proxy, so only a watch shows that write.

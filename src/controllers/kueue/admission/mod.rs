@@ -2,6 +2,7 @@
 
 mod config;
 mod defaults;
+mod multikueue_schema;
 mod provisioning_schema;
 mod queue_schema;
 mod queue_webhooks;
@@ -37,6 +38,8 @@ pub fn install(program: &mut Program) {
     crd(program, defaults::admission_check, queue_schema::admission_check);
     crd(program, defaults::provisioning_config, provisioning_schema::config);
     crd(program, |_, _| (), provisioning_schema::request);
+    crd(program, multikueue_schema::default_cluster, multikueue_schema::cluster);
+    crd(program, |_, _| (), multikueue_schema::config);
 
     program.webhook(Webhook::new("mworkload.kb.io", Stage::Mutate, workload_webhook::default).create_only());
     program

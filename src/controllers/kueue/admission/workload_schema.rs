@@ -18,6 +18,7 @@ pub fn check(schema: &mut Schema, old: Option<&Workload>, new: &Workload) {
     }
     if let Some(old) = old {
         status(schema, &old.status, &new.status);
+        super::multikueue_schema::workload_status(schema, &old.status, &new.status);
     }
     let admission = new.status.admission.as_ref();
     let is_uneven = admission.is_some_and(|admission| admission.pod_set_assignments.len() != new.spec.pod_sets.len());

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use super::queue_webhooks::{validate_resource_quantity, validate_tolerations};
 use crate::{
     api::{
-        Admission, PRIORITY_BOOST, PodSet, ReclaimablePods, Requirements, ResourceList, Str, TopologyRequest, Workload,
+        Admission, PRIORITY_BOOST, PodSet, REPLACEMENT_FOR, ReclaimablePods, Requirements, ResourceList, Str,
+        TopologyRequest, Workload,
     },
     apiserver::{Error, FieldErrors, Reason, Review, syntax},
     controllers::kueue::{jobs::check_admission_gates, manager::NIL_DEREFERENCE},
@@ -220,6 +221,14 @@ impl WorkloadValidator<'_> {
             && self.fixed_part(was) != self.fixed_part(is)
         {
             self.immutable("status.admission");
+        }
+        if let Some(name) =
+            is.cluster_name.filter(|it| was.cluster_name.is_none() && !was.nominated_cluster_names.contains(it))
+            && !(self.release.has(KueueGate::ElasticJobsViaWorkloadSlices)
+                && self.new.meta.annotations.contains(REPLACEMENT_FOR))
+        {
+            let why = "when setting clusterName it must be one of the nominatedClusterNames";
+            self.errors.invalid("status.clusterName", name, why);
         }
         for (at, was) in was.admission_checks.iter().enumerate().filter(|(_, check)| check.state == "Ready") {
             let is = is.admission_checks.iter().find(|is| is.name == was.name && is.state == "Ready");

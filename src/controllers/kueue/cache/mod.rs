@@ -47,6 +47,13 @@ pub struct CachedQueue {
     releases: Unhashed<u64>,
 }
 
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct CachedCheck {
+    pub is_active: bool,
+    /// It is left empty in a release whose rules for MultiKueue's checks are not modelled.
+    pub controller: Str,
+}
+
 fn has_same_quota(old: &ClusterQueueSpec, new: &ClusterQueueSpec) -> bool {
     old.cohort_name == new.cohort_name && old.resource_groups == new.resource_groups
 }
@@ -58,8 +65,7 @@ pub struct QuotaCache {
     departed: Vec<DepartedNode>,
     flavors: Lookup<Str, Shared<ResourceFlavorSpec>>,
     tas: Shared<TasCache>,
-    /// Whether each AdmissionCheck is active.
-    checks: Lookup<Str, bool>,
+    checks: Lookup<Str, CachedCheck>,
     reserving_workloads: Unhashed<Lookup<Key, Shared<ReservingWorkload>>>,
     /// How many reserving Workloads lack `PodsReady=True`.
     unready: usize,
@@ -333,9 +339,9 @@ impl QuotaCache {
     }
 
     /// Returns the ClusterQueues that this makes active.
-    pub fn set_check(&mut self, name: Str, is_active: Option<bool>) -> Vec<Str> {
-        match is_active {
-            Some(is_active) => self.checks.insert(name, is_active),
+    pub fn set_check(&mut self, name: Str, check: Option<CachedCheck>) -> Vec<Str> {
+        match check {
+            Some(check) => self.checks.insert(name, check),
             None => self.checks.remove(&name),
         };
         self.refresh_users(Key::cluster(Kind::AdmissionCheck, name))

@@ -2,7 +2,8 @@
 
 use super::{CachedQueue, QuotaCache, dependencies, is_stopped};
 use crate::{
-    api::{Kind, Str, text},
+    api::{ClusterQueueSpec, Kind, MULTIKUEUE, Str, text},
+    controllers::kueue::workload::CheckRules,
     releases::{KueueCore, Release},
 };
 
@@ -12,6 +13,9 @@ pub enum InactiveReason {
     FlavorNotFound,
     CheckNotFound,
     CheckInactive,
+    SeveralMultiKueueChecks,
+    MultiKueuePerFlavor,
+    MultiKueueWithProvisioning,
     CohortCycle,
     TopologyNotFound,
 }
@@ -25,6 +29,9 @@ impl InactiveReason {
             _ if !is_detailed => "CheckNotFoundOrInactive",
             Self::CheckNotFound => "AdmissionCheckNotFound",
             Self::CheckInactive => "AdmissionCheckInactive",
+            Self::SeveralMultiKueueChecks => "MultipleMultiKueueAdmissionChecks",
+            Self::MultiKueuePerFlavor => "MultiKueueAdmissionCheckAppliedPerFlavor",
+            Self::MultiKueueWithProvisioning => "MultiKueueWithProvisioningRequest",
             Self::CohortCycle => "CohortCycleDetected",
         }
     }
@@ -39,6 +46,13 @@ impl InactiveReason {
             Self::FlavorNotFound => format!("references missing ResourceFlavor(s): {names}"),
             Self::CheckNotFound => format!("references missing AdmissionCheck(s): {names}"),
             Self::CheckInactive => format!("references inactive AdmissionCheck(s): {names}"),
+            Self::SeveralMultiKueueChecks => {
+                format!("Cannot use multiple MultiKueue AdmissionChecks on the same ClusterQueue, found: {names}")
+            }
+            Self::MultiKueuePerFlavor => format!("Cannot specify MultiKueue AdmissionCheck per flavor, found: {names}"),
+            Self::MultiKueueWithProvisioning => {
+                format!("Cannot use both MultiKueue and ProvisioningRequest AdmissionChecks together, found: {names}")
+            }
         }
     }
 }
@@ -53,16 +67,42 @@ impl QuotaCache {
             let impediment = match (used.kind, self.checks.get(&used.name)) {
                 (Kind::ResourceFlavor, _) => self.flavor(used.name).is_none().then_some(InactiveReason::FlavorNotFound),
                 (_, None) => Some(InactiveReason::CheckNotFound),
-                (_, Some(is_active)) => (!is_active).then_some(InactiveReason::CheckInactive),
+                (_, Some(check)) => (!check.is_active).then_some(InactiveReason::CheckInactive),
             };
             found.extend(impediment.map(|impediment| (impediment, used.name)));
             if let Some(topology) = self.tas.missing_topology(used.name).filter(|_| used.kind == Kind::ResourceFlavor) {
                 found.push((InactiveReason::TopologyNotFound, text!("{topology:?} for TAS flavor {:?}", used.name)));
             }
         }
+        found.extend(self.multikueue_impediments(spec));
         found.sort_by_key(|&(impediment, name)| {
             (impediment, (impediment > InactiveReason::FlavorNotFound).then_some(name))
         });
+        found
+    }
+
+    /// The checks of a ClusterQueue that have this controller, sorted.
+    pub fn checks_of(&self, spec: &ClusterQueueSpec, controller: &str) -> Vec<Str> {
+        let is_own = |name: &Str| self.checks.get(name).is_some_and(|check| check.controller == controller);
+        let mut names = Vec::from_iter(CheckRules(spec).names().filter(is_own));
+        names.sort_unstable();
+        names
+    }
+
+    fn multikueue_impediments(&self, spec: &ClusterQueueSpec) -> Vec<(InactiveReason, Str)> {
+        let own = self.checks_of(spec, MULTIKUEUE);
+        let several = own.iter().filter(|_| own.len() > 1).map(|name| (InactiveReason::SeveralMultiKueueChecks, *name));
+        let flavors = || spec.resource_groups.iter().flat_map(|group| &group.flavors);
+        let rules = spec.admission_checks_strategy.admission_checks.iter().filter(|rule| own.contains(&rule.name));
+        let limited = rules
+            .filter(|it| !it.on_flavors.is_empty() && !flavors().all(|flavor| it.on_flavors.contains(&flavor.name)));
+        let mut found = Vec::from_iter(several.chain(limited.map(|it| (InactiveReason::MultiKueuePerFlavor, it.name))));
+        let provisioning = self.checks_of(spec, "kueue.x-k8s.io/provisioning-request");
+        if !own.is_empty() && !provisioning.is_empty() {
+            let [own, others] =
+                [own, provisioning].map(|names| Vec::from_iter(names.iter().map(|it| it.as_str())).join(","));
+            found.push((InactiveReason::MultiKueueWithProvisioning, text!("{own}, {others}")));
+        }
         found
     }
 

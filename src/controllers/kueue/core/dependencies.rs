@@ -7,7 +7,7 @@ use crate::{
     api::{AdmissionCheck, ClusterQueue, Key, Kind, RESOURCE_IN_USE, ResourceFlavor, Str, Typed},
     apiserver::Error,
     controllers::kueue::{
-        cache::dependencies,
+        cache::{CachedCheck, dependencies},
         manager::{CLUSTER_QUEUE_CONTROLLER, conclude, leader_aware},
         state::{self, SharedState},
         watchers::UPDATES_BATCH_PERIOD,
@@ -60,8 +60,11 @@ fn on_flavor(state: &mut SharedState, local: &mut Local, event: WatchEvent<Resou
 fn on_check(state: &mut SharedState, local: &mut Local, event: WatchEvent<AdmissionCheck>) {
     let key = event.object().key();
     if !is_terminating(event) {
-        let woken =
-            state.quota.set_check(key.name, event.after().map(|check| check.status.conditions.is_true("Active")));
+        let cached = event.after().map(|check| CachedCheck {
+            is_active: check.status.conditions.is_true("Active"),
+            controller: if local.release().has_modelled_multikueue() { check.spec.controller_name } else { Str::EMPTY },
+        });
+        let woken = state.quota.set_check(key.name, cached);
         wake_all(state, local, woken);
     }
     if is_terminating(event) || matches!(event, WatchEvent::Added(_)) {

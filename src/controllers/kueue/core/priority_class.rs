@@ -1,10 +1,10 @@
 //! The WorkloadPriorityClass controller, which copies a class's value to its Workloads.
 
 use crate::{
-    api::{Key, Kind, Typed, Workload, WorkloadPriorityClass},
+    api::{Key, Kind, MULTIKUEUE_ORIGIN, Typed, Workload, WorkloadPriorityClass},
     apiserver::{Error, Read},
     controllers::kueue::manager::{conclude, leader_aware, max_parallelism},
-    releases::KueueCore,
+    releases::{KueueClusters, KueueCore},
     runtime::{Cache, Ctx, Next, Program, WatchEvent},
 };
 
@@ -27,6 +27,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
         let class = workload.spec.priority_class_ref.as_ref();
         class.is_some_and(|class| class.name == key.name && class.kind == key.kind.name())
             && workload.spec.priority != Some(value)
+            && !(workload.meta.labels.contains(MULTIKUEUE_ORIGIN) && cx.has(KueueClusters::RemotePriorityLeftAlone))
     };
     // Classes seldom change, so this scan does not earn an index that every write would pay for.
     let outdated: Vec<Workload> = cx.read(|view| view.list().filter(is_outdated).cloned().collect());

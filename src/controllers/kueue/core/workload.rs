@@ -2,7 +2,10 @@
 
 use super::{timeouts, unadmitted::WorkloadQueues, workload_events};
 use crate::{
-    api::{AdmissionCheckState, ClusterQueue, Key, Kind, Meta, Stamp, Str, Typed, Workload, seconds, text},
+    api::{
+        AdmissionCheckState, ClusterQueue, Key, Kind, Meta, PreemptionGateState, Stamp, Str, Typed, Workload, seconds,
+        text,
+    },
     apiserver::{Error, Lock, Part},
     controllers::kueue::{
         cache::is_stopped,
@@ -62,6 +65,9 @@ impl WorkloadReconciler<'_> {
         if self.finalize_if_orphaned().await? {
             return Ok(Next::Done);
         }
+        if self.cx.has(KueueGate::MultiKueueOrchestratedPreemption) {
+            self.sync_preemption_gate_states().await?;
+        }
         if let Some(finished) = self.workload.status.conditions.find_true("Finished") {
             return timeouts::retain(self.cx, &self.workload, finished.last_transition_time).await;
         }
@@ -79,6 +85,21 @@ impl WorkloadReconciler<'_> {
             return Ok(Next::Done);
         }
         timeouts::enforce(self.cx, self.workload).await
+    }
+
+    async fn sync_preemption_gate_states(&mut self) -> Result<(), Error> {
+        let (gates, states) = (&self.workload.spec.preemption_gates, &self.workload.status.preemption_gates);
+        let kept = states.iter().filter(|state| gates.iter().any(|gate| gate.name == state.name)).cloned();
+        let added = gates.iter().filter(|gate| states.iter().all(|state| state.name != gate.name)).map(|gate| {
+            let (name, position, last_transition_time) = (gate.name, "Closed".into(), self.cx.now().stamp());
+            PreemptionGateState { name, position, last_transition_time, ..Default::default() }
+        });
+        let synced = Vec::from_iter(kept.chain(added));
+        if synced[..] != states[..] {
+            self.workload.status.preemption_gates = synced.into_iter().collect();
+            self.workload = patch_admission_status(self.cx, &self.workload, Lock::Version).await?;
+        }
+        Ok(())
     }
 
     /// Changes the admission fields, and writes them if that made a difference, which it returns.

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     api::{
-        Key, Kind, Meta, PodSet, PodSetAssignment, PodSpec, ResourceFlavor, Shared, Str, TopologyRequest,
-        UNCONSTRAINED_TOPOLOGY, Workload,
+        Key, Kind, MULTIKUEUE_ORIGIN, Meta, PodSet, PodSetAssignment, PodSpec, ResourceFlavor, Shared, Str,
+        TopologyRequest, UNCONSTRAINED_TOPOLOGY, Workload,
     },
     apiserver::{Error, Read},
     releases::{KueueGate, KueueJobs, KueueTas, Release},
@@ -95,6 +95,9 @@ fn identify(view: &View, workload: &Workload, info: &mut PodSetInfo) {
     }
     if has_topology || view.has(KueueJobs::PodSetLabelAlways) {
         info.labels.insert(POD_SET, info.name);
+    }
+    if workload.meta.labels.contains(MULTIKUEUE_ORIGIN) && view.release().has_modelled_multikueue() {
+        info.labels.insert("kueue.x-k8s.io/multikueue-worker-workload-pod", "true");
     }
     let names_slice = marks::is_elastic(&workload.meta, view.release())
         || (!view.has(KueueJobs::SliceNameOnlyIfElastic) && view.has(KueueGate::ElasticJobsViaWorkloadSlices));

@@ -23,7 +23,7 @@ pub const MAIN_POD_SET: &str = "main";
 
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 /// The template labels that the API server adds, and that must survive a restore.
-const GENERATED_LABELS: [&str; 4] = ["job-name", "controller-uid", JOB_NAME, "batch.kubernetes.io/controller-uid"];
+pub const GENERATED_LABELS: [&str; 4] = ["job-name", "controller-uid", JOB_NAME, "batch.kubernetes.io/controller-uid"];
 
 pub static RANKS: LazyLock<Shared<TopologyRequest>> =
     LazyLock::new(|| topology_request::indexed_by("batch.kubernetes.io/job-completion-index"));

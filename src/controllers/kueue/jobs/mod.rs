@@ -35,6 +35,10 @@ pub use self::{
     awaited::{Awaited, beliefs},
     webhook::rules::check_admission_gates,
 };
+pub use self::{
+    batch::GENERATED_LABELS,
+    marks::{PREBUILT_WORKLOAD, prebuilt_workload_name_for},
+};
 use crate::{
     api::{Job, Kind, KueueConfig, OfKind, Typed, Workload},
     apiserver::{Index, Read},

@@ -198,7 +198,10 @@ impl ClusterQueue {
             self.in_flight = None;
         }
         let was_in_heap = self.entries.get(&key).is_some_and(|old| self.is_in_heap(old));
-        let stays_parked = self.take(key).is_some_and(|old| !deserves_retry(&old, &queued));
+        let stays_parked = self.take(key).is_some_and(|old| {
+            !deserves_retry(&old, &queued)
+                && old.workload().has_closed_preemption_gate() == queued.workload().has_closed_preemption_gate()
+        });
         let is_doomed = !self.is_strict() && self.parked_shapes.contains_key(&queued.shape);
         if !was_in_heap && (stays_parked || is_doomed || is_backing_off(queued.workload(), cache.now())) {
             self.insert_inadmissible(queued, cache.now());
@@ -230,7 +233,7 @@ impl ClusterQueue {
         self.forget_inflight(key);
         let is_immediate = match reason {
             RequeueReason::NamespaceMismatch => false,
-            RequeueReason::Invalid | RequeueReason::NoQuota(_) => self.is_strict(),
+            RequeueReason::Invalid | RequeueReason::NoQuota(_) | RequeueReason::PreemptionGated => self.is_strict(),
             RequeueReason::Retry | RequeueReason::PendingPreemption | RequeueReason::PreemptionFailed => true,
         };
         let has_news = self.is_woken_since_pop && cache.has(KueueCore::RequeueNoticedWhileInFlight);

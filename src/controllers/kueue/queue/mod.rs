@@ -48,6 +48,7 @@ pub enum RequeueReason {
     Retry,
     PendingPreemption,
     PreemptionFailed,
+    PreemptionGated,
 }
 
 impl PendingWorkload {

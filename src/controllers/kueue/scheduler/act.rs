@@ -11,7 +11,7 @@ use crate::{
         state::{self, SharedState},
         watchers::notify_workload_update,
         workload::{
-            CheckRules, Eviction, Info, NODE_FAILURES, StatusWriter, UnadmittedReason, evict, finish,
+            BLOCKED_ON_GATES, CheckRules, Eviction, Info, NODE_FAILURES, StatusWriter, UnadmittedReason, evict, finish,
             patch_admission_status,
         },
     },
@@ -237,7 +237,7 @@ pub async fn requeue_and_update(
     let shown = shown.map(|(why, message)| (why.with_fallback("Pending", cx.release()), message));
     let (update, is_as_before) = state::effect(cx, |state, local| {
         let returned = state.queues.requeue_workload(local, head, reason);
-        (shown.and_then(|shown| pending_status(local, &returned.info, shown)), returned.is_as_before)
+        (shown.and_then(|shown| pending_status(local, &returned.info, reason, shown)), returned.is_as_before)
     });
     if let Some(pending) = &update {
         let lock = if cx.has(KueueCore::LoosePendingWrite) { Lock::Uid } else { Lock::Version };
@@ -251,7 +251,7 @@ pub async fn requeue_and_update(
 }
 
 /// The Workload with the reason why it waits, if its status has to be written.
-fn pending_status(local: &Local, info: &Info, (why, message): (&str, Str)) -> Option<Workload> {
+fn pending_status(local: &Local, info: &Info, reason: RequeueReason, (why, message): (&str, Str)) -> Option<Workload> {
     let (writer, mut pending) =
         (StatusWriter { release: local.release(), now: local.now().stamp() }, info.workload.clone());
     let mut is_changed = writer.unset_quota_reservation_with_condition(&mut pending, why, message);
@@ -261,6 +261,10 @@ fn pending_status(local: &Local, info: &Info, (why, message): (&str, Str)) -> Op
         }
         let has_quantities = info.pod_sets.iter().any(|pod_set| !pod_set.requests.is_empty());
         is_changed |= has_quantities && !local.has(KueueCore::RequestsComparedByValue);
+    }
+    // Upstream forgets here whether anything else has changed.
+    if reason == RequeueReason::PreemptionGated {
+        is_changed = writer.set(&mut pending, BLOCKED_ON_GATES, true, "PreemptionGated", message);
     }
     is_changed.then_some(pending)
 }

@@ -217,6 +217,13 @@ impl<'a> SchedulingCycle<'a> {
             self.reserve_capacity_for_unreclaimable_preempt(entry);
             return self.follow_assignment(entry);
         }
+        if entry.mode() == FlavorAssignmentMode::Preempt
+            && entry.head.pending.workload().has_closed_preemption_gate()
+            && self.snapshot.has(KueueGate::MultiKueueOrchestratedPreemption)
+        {
+            let shown = (UnadmittedReason::AdmissionGated, "Workload requires preemption, but it's gated".into());
+            return EntryAction::Requeue(RequeueReason::PreemptionGated, Some(shown));
+        }
         if entry.is_deferred {
             self.charge(entry, &entry.assignment.usage);
             let shown = (UnadmittedReason::WaitingForPreemptedWorkloads, DEFERRED.into());

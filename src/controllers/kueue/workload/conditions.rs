@@ -133,7 +133,7 @@ impl<'a> StatusWriter<'a> {
         let message = text!("Quota reserved in ClusterQueue {}", admission.cluster_queue);
         workload.status.admission = Some(admission);
         self.set(workload, "QuotaReserved", true, "QuotaReserved", message);
-        for r#type in ["Evicted", "Preempted"] {
+        for r#type in ["Evicted", "Preempted", super::BLOCKED_ON_GATES] {
             if let Some(previous) = workload.status.conditions.find_true(r#type).map(|it| it.message) {
                 self.set(workload, r#type, false, "QuotaReserved", text!("Previously: {previous}"));
             }

@@ -18,7 +18,7 @@ pub use self::{
     topology::NODE_FAILURES,
     unadmitted::UnadmittedReason,
     writes::{
-        Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status, remove_finalizer,
-        update_status,
+        BLOCKED_ON_GATES, Eviction, delete, evict, finalize_orphaned_workload, finish, patch_admission_status,
+        remove_finalizer, update_status,
     },
 };

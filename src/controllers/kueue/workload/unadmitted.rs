@@ -14,6 +14,7 @@ pub enum UnadmittedReason {
     PendingEvaluation,
     Misconfigured,
     Suspended,
+    AdmissionGated,
 }
 
 impl UnadmittedReason {
@@ -39,6 +40,7 @@ impl UnadmittedReason {
             Self::PendingEvaluation => "PendingEvaluation",
             Self::Misconfigured => "Misconfigured",
             Self::Suspended => "Suspended",
+            Self::AdmissionGated => "AdmissionGated",
         }
     }
 

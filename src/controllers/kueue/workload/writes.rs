@@ -11,8 +11,11 @@ use crate::{
     runtime::Ctx,
 };
 
+pub const BLOCKED_ON_GATES: &str = "BlockedOnPreemptionGates";
+
 /// The conditions that only the field manager `kueue-admission` writes, so that an apply without one removes it.
-const OWNED: [&str; 6] = ["QuotaReserved", "Evicted", "Admitted", "Preempted", "Requeued", "DeactivationTarget"];
+const OWNED: [&str; 7] =
+    ["QuotaReserved", "Evicted", "Admitted", "Preempted", "Requeued", "DeactivationTarget", BLOCKED_ON_GATES];
 
 /// Which of the optional parts a release's `kueue-admission` applies carry.
 #[derive(Clone, Copy)]
@@ -60,6 +63,9 @@ impl AppliedFields {
         stored.accumulated_past_execution_time_seconds = sent.accumulated_past_execution_time_seconds;
         stored.scheduling_stats = sent.scheduling_stats.clone();
         stored.unhealthy_nodes = sent.unhealthy_nodes.clone();
+        stored.cluster_name = sent.cluster_name;
+        stored.nominated_cluster_names = sent.nominated_cluster_names.clone();
+        stored.preemption_gates = sent.preemption_gates.clone();
         for check in sent.admission_checks.iter().filter(|_| self.checks) {
             match stored.admission_checks.iter_mut().find(|it| it.name == check.name) {
                 Some(old) => apply_check(check, old, self.removes_retry_counts),
@@ -149,8 +155,21 @@ impl Eviction {
     pub fn mark(self, writer: StatusWriter, workload: &mut Workload) {
         writer.set(workload, "Evicted", true, self.reason_with_cause(writer.release), self.message);
         workload.status.unhealthy_nodes = List::default();
+        (workload.status.cluster_name, workload.status.nominated_cluster_names) = Default::default();
+        if !workload.status.preemption_gates.is_empty() {
+            self.close_all_preemption_gates(writer, workload);
+        }
         if writer.release.has(KueueCore::ChecksResetOnEviction) && !workload.status.admission_checks.is_empty() {
             reset_checks_on_eviction(writer, workload);
+        }
+    }
+
+    fn close_all_preemption_gates(self, writer: StatusWriter, workload: &mut Workload) {
+        if workload.status.conditions.is_true(BLOCKED_ON_GATES) {
+            writer.set(workload, BLOCKED_ON_GATES, false, self.reason_with_cause(writer.release), self.message);
+        }
+        for gate in workload.status.preemption_gates.iter_mut() {
+            (gate.position, gate.last_transition_time) = ("Closed".into(), writer.now);
         }
     }
 

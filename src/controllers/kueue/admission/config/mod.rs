@@ -1,5 +1,6 @@
 //! Resolves a fragment of Kueue's `Configuration`: `SetDefaults_Configuration` and `config.Validate`, by release.
 
+mod multikueue;
 #[cfg(test)]
 mod tests;
 mod written;
@@ -71,6 +72,7 @@ pub fn configure(
         managed_jobs_namespace_selector,
         resources: resolver.resources(),
         retention: resolver.retention(),
+        multi_kueue: resolver.multi_kueue(),
         concurrency: resolver.concurrency(),
         qps,
         burst,
@@ -427,7 +429,12 @@ impl Resolver<'_> {
 
     fn note_unmodelled(&mut self) {
         let features = [
-            (self.written.multi_kueue.is_some(), "multiKueue", "MultiKueue"),
+            (
+                !self.written.multi_kueue.external_frameworks.is_empty(),
+                "multiKueue",
+                "MultiKueue for other kinds of job",
+            ),
+            (self.written.multi_kueue.cluster_profile.is_some(), "multiKueue", "MultiKueue's cluster profiles"),
             (
                 !self.written.resources.device_class_mappings.is_empty(),
                 "resources.deviceClassMappings",

@@ -57,7 +57,11 @@ fn a_field_that_has_no_effect_gets_a_warning() {
     let cases = [
         ("0.14", json!({"fairSharing": {}}), "needs `enable: true`"),
         ("0.9", json!({"resources": {"transformations": [{"input": "cpu"}]}}), "resources.transformations is ignored"),
-        ("0.19", json!({"multiKueue": {}, "health": {"healthProbeBindAddress": ":8081"}}), "MultiKueue"),
+        (
+            "0.19",
+            json!({"multiKueue": {"clusterProfile": {}}, "health": {"healthProbeBindAddress": ":8081"}}),
+            "MultiKueue",
+        ),
     ];
     for (version, fragment, expected) in cases {
         let (resolved, warnings) = resolve(version, fragment).unwrap();

@@ -43,7 +43,7 @@ strict! {
         resources: Resources,
         object_retention_policies: RetentionPolicies,
         feature_gates: Map<bool>,
-        multi_kueue: Option<IgnoredAny>,
+        multi_kueue: MultiKueue,
         admission_fair_sharing: Option<AdmissionFairSharing>,
     }
 
@@ -110,6 +110,20 @@ strict! {
         strategy: ResourceTransformationStrategy,
         multiply_by: Str,
         outputs: ResourceList,
+    }
+
+    struct MultiKueue {
+        gc_interval: Option<GoDuration>,
+        origin: Option<Str>,
+        worker_lost_timeout: Option<GoDuration>,
+        dispatcher_name: Option<Str>,
+        incremental_dispatcher_config: Option<IncrementalDispatcher>,
+        external_frameworks: Vec<IgnoredAny>,
+        cluster_profile: Option<IgnoredAny>,
+    }
+
+    struct IncrementalDispatcher {
+        step_size: Option<i32>,
     }
 
     struct RetentionPolicies {

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::{Job, Meta, Object, QUEUE_NAME, WorkloadPriorityClass},
     apiserver::{Error, FieldErrors, Read, Reason, Review, Stage},
-    controllers::kueue::manager::NIL_DEREFERENCE,
+    controllers::kueue::{manager::NIL_DEREFERENCE, multikueue},
     releases::{KueueGate, KueueJobs},
     runtime::{Program, View, Webhook},
 };
@@ -31,6 +31,7 @@ pub fn install<J: GenericJob>(program: &mut Program, default: fn(&View, &mut J) 
             known_fields::forget(view.release(), review.new);
         }
         J::cast_mut(review.new).map_or(Ok(()), |job| default(view, job))?;
+        multikueue::apply_default_for_managed_by(view, review.new);
         if let Object::Job(job) = review.new {
             apply_workload_slice_scheduling_gate(view, job);
         }
