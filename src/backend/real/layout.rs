@@ -105,7 +105,10 @@ impl Member {
         gates.retain(|name, on| {
             settings::gate(component, name).map_or(true, |gate| release.clone().set_gate(gate, *on).is_ok())
         });
-        if component == Component::Kueue && config["integrations"]["frameworks"].is_null() && queues_pods(plan.programs_in(cluster)) {
+        if component == Component::Kueue
+            && config["integrations"]["frameworks"].is_null()
+            && queues_pods(plan.programs_in(cluster))
+        {
             let components = plan.programs_in(cluster).iter().map(|program| program.release.component);
             let is_queued =
                 |it: &&Description| it.kind.is_serving() && program.config::<KueueConfig>().integrates(it.kind);
@@ -113,7 +116,15 @@ impl Member {
             config["integrations"]["frameworks"] =
                 kinds::frameworks(components).into_iter().chain(serving).unique().collect();
         }
-        Ok(Self { component, binary, checkout, gates, config, controllers: program.controller_names().collect(), standby_lease })
+        Ok(Self {
+            component,
+            binary,
+            checkout,
+            gates,
+            config,
+            controllers: program.controller_names().collect(),
+            standby_lease,
+        })
     }
 }
 
