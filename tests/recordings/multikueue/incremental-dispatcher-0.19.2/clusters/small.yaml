@@ -1,0 +1,11 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: small
+  labels: {kueue.x-k8s.io/queue-name: main}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+      - {name: main, image: worker, resources: {requests: {cpu: 2}}}
