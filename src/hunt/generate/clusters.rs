@@ -114,6 +114,7 @@ pub fn multikueue(dice: &mut Dice, versions: &BTreeMap<Component, String>) -> Hu
         config: json!({"multiKueue": {"workerLostTimeout": format!("{TIMEOUT_SECONDS}s")}}),
         gates: BTreeMap::new(),
         runtime: dice.chance(0.5).then(|| dice.number(2, 12) as u32),
+        autoscaler: None,
         is_v1beta1: false,
         steps,
     }
