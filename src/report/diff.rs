@@ -62,7 +62,9 @@ fn compare(path: String, before: &Value, after: &Value, differences: &mut Vec<Di
     if before == after {
         return;
     }
-    let Some((old, new)) = children(before).zip(children(after)).filter(|_| !after.is_null()) else {
+    // A new item that has only its name, such as a scheduling gate, has no other field to show it by.
+    let is_bare_item = before.is_null() && path.ends_with(']') && after.as_object().is_some_and(|it| it.len() == 1);
+    let Some((old, new)) = children(before).zip(children(after)).filter(|_| !after.is_null() && !is_bare_item) else {
         let is_label = [".type", ".name"].iter().any(|field| path.ends_with(&format!("]{field}")));
         let path = path.trim_start_matches('.').to_owned();
         return differences.extend((!is_label).then(|| Difference {
