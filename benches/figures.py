@@ -56,7 +56,7 @@ SCENARIO = """Scenario(
     name: "many-jobs",
     cluster: {"apiserver": (version: "1.34.3"), "controller-manager": (version: "1.34.3"), "kueue": (version: "0.19.2")},
     pods: (runtime: "20s"),
-    steps: [Apply("jobs.yaml"), Drain("100h")],
+    steps: [Apply("queues.yaml"), Apply("jobs.yaml"), Drain("1000h")],
 )"""
 
 
@@ -93,9 +93,10 @@ class Bench:
         return Measured(result, seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
     def many_jobs(self, count: int) -> Measured:
-        with open(self.folder / "jobs.yaml", "w") as manifest:
+        with open(self.folder / "queues.yaml", "w") as manifest:
             manifest.write("{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: default}}\n")
             manifest.writelines("---\n" + QUEUE.format(queue=queue, cohort=queue % 4) for queue in range(20))
+        with open(self.folder / "jobs.yaml", "w") as manifest:
             manifest.writelines("---\n" + JOB.format(job=job, queue=job % 20) for job in range(count))
         (self.folder / "jobs.ron").write_text(SCENARIO)
         measured = self.measure("run", "jobs.ron")
@@ -114,10 +115,9 @@ def searches(bench: Bench) -> None:
     row("Sampling, one thread", f"{runs / sampled.seconds:,.0f} schedules/s")
     one, two = (bench.measure("explore", SEARCHED, "--runs", runs, threads=threads) for threads in (1, 2))
     row("Two threads against one", f"{one.seconds / two.seconds:.2f} times")
-    searched = bench.measure("explore", SEARCHED, "--exhaustive", "--delays", 1)
-    states = searched.result["states"]
-    rate, size = states / searched.seconds, searched.peak_bytes / states
-    row("Exhaustive search", f"{rate:,.0f} states/s, {size:.0f} bytes each")
+    one, two = (bench.measure("explore", SEARCHED, "--exhaustive", threads=threads) for threads in (1, 2))
+    row("Exhaustive search with one delay, one thread", f"{one}, {one.result['states']:,} states")
+    row("Two threads against one", f"{one.seconds / two.seconds:.2f} times")
 
 
 def loads(bench: Bench, largest: int) -> list[Measured]:

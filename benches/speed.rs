@@ -39,7 +39,6 @@ fn searches(criterion: &mut Criterion) {
         let search = Search::sample(500).threads(threads);
         bench(criterion, &format!("sampling/threads-{threads}"), 500, || scenario.explore(&search));
     }
-    // Nearly every step of this search reaches a new state.
     let search = Search::exhaustive(1);
     bench(criterion, "exhaustive/steps", scenario.explore(&search).unwrap().steps(), || scenario.explore(&search));
 }

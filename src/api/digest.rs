@@ -1,6 +1,9 @@
 //! The 128-bit hash behind state fingerprints.
 
-use std::hash::{Hash, Hasher};
+use std::{
+    cell::Cell,
+    hash::{Hash, Hasher},
+};
 
 /// Two independent multiply-and-fold lanes. Its input is almost all single words, for which the set-up cost of a
 /// streaming hash such as XXH3 would dominate.
@@ -12,6 +15,24 @@ pub fn digest(value: &impl Hash) -> u128 {
     let mut digester = Digester::default();
     value.hash(&mut digester);
     digester.digest()
+}
+
+thread_local! {
+    // Maps and shared values hash their parts with hashers of their own, so no hasher could carry this down to them.
+    static IS_TIMELESS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The hash of a value with all its instants and timestamps left out. It reads the whole value, since the hashes that
+/// its parts remember are of no use.
+pub fn timeless_digest(value: &impl Hash) -> u128 {
+    let was_timeless = IS_TIMELESS.replace(true);
+    let digest = digest(value);
+    IS_TIMELESS.set(was_timeless);
+    digest
+}
+
+pub(super) fn is_timeless() -> bool {
+    IS_TIMELESS.get()
 }
 
 fn fold(a: u64, b: u64) -> u64 {

@@ -16,10 +16,11 @@ macro_rules! kinds {
         pub enum Kind { $($kind,)* Other(Str) }
 
         impl Hash for Kind {
+            #[inline]
             fn hash<H: Hasher>(&self, state: &mut H) {
-                match self {
-                    $(Self::$kind => state.write_usize($number),)*
-                    Self::Other(name) => (OTHER_NUMBER, name).hash(state),
+                state.write_usize(match self { $(Self::$kind => $number,)* Self::Other(_) => OTHER_NUMBER });
+                if let Self::Other(name) = self {
+                    name.hash(state);
                 }
             }
         }

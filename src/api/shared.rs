@@ -10,7 +10,7 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use triomphe::Arc;
 
-use super::digest;
+use super::digest::{digest, is_timeless};
 
 /// A value that its clones share until one of them changes it. It remembers its hash.
 pub struct Shared<T>(Arc<Allocation<T>>);
@@ -86,6 +86,9 @@ impl<T: Eq> Eq for Shared<T> {}
 
 impl<T: Hash> Hash for Shared<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
+        if is_timeless() {
+            return state.write_u128(digest(&self.0.value));
+        }
         let [low, high] = *self.0.digest.get_or_init(|| {
             let digest = digest(&self.0.value);
             [digest as u64, (digest >> 64) as u64]

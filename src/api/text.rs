@@ -31,6 +31,9 @@ type Pool = FxHashMap<&'static str, Str>;
 static EMPTY: Interned = Interned { text: "", hash: 0 };
 static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
 
+/// A large run has millions of names that are each interned once.
+const MOST_RECENT: usize = 1 << 14;
+
 thread_local! {
     // Search threads intern the same few texts constantly, and must not meet at the lock.
     static RECENT: RefCell<Pool> = RefCell::default();
@@ -68,6 +71,9 @@ impl From<&str> for Str {
         RECENT.with_borrow_mut(|recent| {
             recent.get(text).copied().unwrap_or_else(|| {
                 let interned = Self::intern(text);
+                if recent.len() == MOST_RECENT {
+                    recent.clear();
+                }
                 recent.insert(interned.as_str(), interned);
                 interned
             })

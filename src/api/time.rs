@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    hash::{Hash, Hasher},
     ops::{Add, Sub},
     time::Duration,
 };
@@ -9,10 +10,12 @@ use std::{
 use chrono::{DateTime, SecondsFormat};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::digest::is_timeless;
+
 const SECOND: i64 = 1_000_000_000;
 
 /// An instant of virtual time, in nanoseconds since 1970. Arithmetic saturates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub i64);
 
 impl Time {
@@ -41,8 +44,20 @@ impl Sub for Time {
 }
 
 /// A `metav1.Time`: whole seconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp(pub i64);
+
+impl Hash for Time {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_i64(if is_timeless() { 0 } else { self.0 });
+    }
+}
+
+impl Hash for Stamp {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Time(self.0).hash(state);
+    }
+}
 
 impl Stamp {
     pub fn time(self) -> Time {

@@ -1,6 +1,9 @@
 //! The indexes that let a step find related objects without scanning.
 
-use crate::api::{HOSTNAME, Key, NO_NODE, Object, POD_GROUP_NAME, Str, Typed, WORKLOAD};
+use super::rules::has_generated_labels;
+use crate::api::{
+    HOSTNAME, JOB_TRACKING_FINALIZER, Key, NO_NODE, Object, POD_GROUP_NAME, Phase, Pod, Str, Typed, WORKLOAD,
+};
 
 /// A set of objects of one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -9,6 +12,10 @@ pub enum Index {
     Owner(Key),
     /// Pods, ReplicaSets and ControllerRevisions of this namespace with no controller.
     Ownerless(Str),
+    /// Pods whose controller is the Job of this namespace and name, less those that are spent: see [`is_spent`].
+    Unspent(Str, Str),
+    /// The spent Pods of such a Job that have failed.
+    SpentFailure(Str, Str),
     /// Pods of a namespace and group name.
     PodGroup(Str, Str),
     /// Workloads of a namespace and LocalQueue name.
@@ -24,10 +31,12 @@ pub enum Index {
 }
 
 impl Index {
-    /// The sets that an object is in.
-    pub(super) fn of(object: &Object) -> impl Iterator<Item = Self> {
+    /// The sets that an object is in, less those of its owners if another version has just the same.
+    pub(super) fn beyond<'a>(object: &'a Object, other: Option<&Object>) -> impl Iterator<Item = Self> + use<'a> {
         let meta = object.meta();
-        let owners = meta.owner_references.iter().map(|owner| Self::Owner(owner.key(meta.namespace)));
+        let has_same_owners = other.is_some_and(|other| other.meta().owner_references == meta.owner_references);
+        let owners = if has_same_owners { &[] } else { &meta.owner_references[..] };
+        let owners = owners.iter().map(|owner| Self::Owner(owner.key(meta.namespace)));
         owners.chain(Self::by_content(object).into_iter().flatten()).chain(Self::by_place(object))
     }
 
@@ -55,7 +64,7 @@ impl Index {
         let namespace = object.meta().namespace;
         match object {
             Object::Pod(pod) => [
-                pod.meta.controller().is_none().then_some(Self::Ownerless(namespace)),
+                Self::by_controller(pod),
                 pod.meta
                     .annotations
                     .get(POD_GROUP_NAME)
@@ -71,6 +80,16 @@ impl Index {
                 [object.meta().controller().is_none().then_some(Self::Ownerless(namespace)), None]
             }
             _ => [None, None],
+        }
+    }
+
+    fn by_controller(pod: &Pod) -> Option<Self> {
+        let namespace = pod.meta.namespace;
+        match pod.meta.controller() {
+            None => Some(Self::Ownerless(namespace)),
+            Some(owner) if owner.kind != "Job" => None,
+            Some(job) if !is_spent(pod, job.uid) => Some(Self::Unspent(namespace, job.name)),
+            Some(job) => (pod.status.phase == Phase::Failed).then_some(Self::SpentFailure(namespace, job.name)),
         }
     }
 
@@ -94,4 +113,12 @@ impl Index {
                 && Self::by_place(old) == Self::by_place(new)
         })
     }
+}
+
+/// Whether a Pod has ended, has been counted, and still matches the selector that was generated for its Job. A Job can
+/// have any number of those, and they bear on nothing but a `podFailurePolicy`.
+fn is_spent(pod: &Pod, job_uid: Str) -> bool {
+    pod.is_terminal()
+        && !pod.meta.has_finalizer(JOB_TRACKING_FINALIZER)
+        && has_generated_labels(&pod.meta.labels, job_uid)
 }

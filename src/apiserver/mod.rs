@@ -8,6 +8,7 @@ mod error;
 mod field;
 pub mod formats;
 mod index;
+mod members;
 mod names;
 mod patch;
 #[cfg(test)]

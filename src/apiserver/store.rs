@@ -1,7 +1,9 @@
 //! Everything that is stored, and the reads that the store and every cache of it share.
 
+use itertools::Itertools;
+
 use super::{Index, Table, names::Names};
-use crate::api::{Key, Kind, Object, OfKind, ResourceVersion, Shared, Str, Time, Typed, Unhashed};
+use crate::api::{Key, Kind, Object, OfKind, Pod, ResourceVersion, Shared, Str, Time, Typed, Unhashed};
 
 /// Reads of the store, or of a process's informer caches.
 pub trait Read {
@@ -31,6 +33,13 @@ pub trait Read {
     /// The objects of a kind in one index, in key order.
     fn select<T: OfKind>(&self, index: Index) -> impl Iterator<Item = &T> {
         self.indexed(T::KIND, index).filter_map(T::cast)
+    }
+
+    /// The Pods that a Job of this name controls, in key order, less the spent ones. Those that failed come `with_failures`.
+    fn unspent_pods(&self, job: Key, with_failures: bool) -> impl Iterator<Item = &Pod> {
+        let failures = with_failures.then(|| self.select::<Pod>(Index::SpentFailure(job.namespace, job.name)));
+        let unspent = self.select::<Pod>(Index::Unspent(job.namespace, job.name));
+        unspent.merge_by(failures.into_iter().flatten(), |a, b| a.meta.name <= b.meta.name)
     }
 
     /// [`Read::list`] for a kind known only at run time. All `Other` kinds come together.
@@ -117,7 +126,7 @@ impl Store {
     }
 
     /// Takes over what another store holds under a key, as it is. Such a store has no change log, and so no caches.
-    pub fn mirror(&mut self, key: Key, object: Option<Object>) {
+    pub fn mirror(&mut self, key: Key, object: Option<&Object>) {
         let exists = object.is_some();
         let existed = self.tables[key.kind.slot()].overwrite(key, object);
         self.len.0 = self.len.0 + usize::from(exists) - usize::from(existed);

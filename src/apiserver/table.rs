@@ -1,13 +1,13 @@
 //! The objects of one kind, with enough history to show them as any informer's cache has them.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::VecDeque,
     hash::{Hash, Hasher},
 };
 
 use rustc_hash::FxHashMap;
 
-use super::Index;
+use super::{Index, members::Members};
 use crate::api::{Key, Object, Time, digest};
 
 /// A watch event. A create has no `old` and a delete no `new`.
@@ -21,6 +21,8 @@ pub struct Change {
     pub cause: u32,
     /// The position of the same key's previous change.
     previous: u64,
+    /// Whether the two versions are in different sets of an index.
+    moves: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -28,6 +30,8 @@ struct Row {
     /// `None` once it is removed, while some cache may still show it.
     object: Option<Object>,
     position: u64,
+    /// The position of its last change between sets, after its first change of all.
+    moved: u64,
 }
 
 /// Changes are numbered from 1. A cursor is the number of changes that a cache has taken in, so a cache costs one
@@ -36,7 +40,7 @@ struct Row {
 pub struct Table {
     entries: FxHashMap<Key, Row>,
     /// Holds a key while any retained version of it is in the set, so reads filter it.
-    indexes: FxHashMap<Index, BTreeSet<Key>>,
+    indexes: FxHashMap<Index, Members>,
     log: VecDeque<Change>,
     trimmed: u64,
     /// How many were ever created.
@@ -63,6 +67,7 @@ impl Table {
         self.log.len()
     }
 
+    #[inline]
     pub fn get(&self, key: &Key, cursor: u64) -> Option<&Object> {
         self.entries.get(key).and_then(|entry| self.rewind(entry, cursor))
     }
@@ -71,6 +76,7 @@ impl Table {
         &self.log[(position - self.trimmed - 1) as usize]
     }
 
+    #[inline]
     fn rewind<'a>(&'a self, entry: &'a Row, cursor: u64) -> Option<&'a Object> {
         let (mut object, mut position) = (&entry.object, entry.position);
         while position > cursor {
@@ -89,35 +95,42 @@ impl Table {
 
     /// In key order.
     pub(super) fn select(&self, index: Index, cursor: u64) -> impl Iterator<Item = &Object> {
-        let keys = self.indexes.get(&index).into_iter().flatten();
-        keys.filter_map(move |key| self.get(key, cursor)).filter(move |object| index.contains(object))
+        let keys = self.indexes.get(&index).into_iter().flat_map(Members::iter);
+        keys.filter_map(move |key| {
+            let row = self.entries.get(key)?;
+            self.rewind(row, cursor).filter(|object| row.moved <= self.trimmed || index.contains(object))
+        })
     }
 
     pub(super) fn put(&mut self, key: Key, new: Option<Object>, at: Time, cause: u32) {
-        let entry = Row { object: new.clone(), position: self.head() + 1 };
-        let (old, previous) = self.entries.insert(key, entry).map_or((None, 0), |old| (old.object, old.position));
-        if !Index::same(old.as_ref(), new.as_ref()) {
-            new.iter().for_each(|new| self.index(key, new));
+        let position = self.head() + 1;
+        let row = self.entries.entry(key).or_insert(Row { object: None, position: 0, moved: 0 });
+        let (old, previous) = (std::mem::replace(&mut row.object, new.clone()), row.position);
+        let moves = !Index::same(old.as_ref(), new.as_ref());
+        row.position = position;
+        if moves && previous > 0 {
+            row.moved = position;
         }
-        self.log.push_back(Change { key, old, new, at, cause, previous });
+        new.iter().filter(|_| moves).for_each(|new| self.index(key, new, old.as_ref()));
+        self.log.push_back(Change { key, old, new, at, cause, previous, moves });
     }
 
     /// Stores or removes an object and logs nothing. Returns whether there was one.
-    pub(super) fn overwrite(&mut self, key: Key, new: Option<Object>) -> bool {
-        let old = match new.clone() {
+    pub(super) fn overwrite(&mut self, key: Key, new: Option<&Object>) -> bool {
+        let old = match new.cloned() {
             None => self.entries.remove(&key),
-            object => self.entries.insert(key, Row { object, position: 0 }),
+            object => self.entries.insert(key, Row { object, position: 0, moved: 0 }),
         };
         let old = old.and_then(|entry| entry.object);
-        if !Index::same(old.as_ref(), new.as_ref()) {
-            old.iter().flat_map(Index::of).for_each(|index| self.remove_from(index, key));
-            new.iter().for_each(|new| self.index(key, new));
+        if !Index::same(old.as_ref(), new) {
+            old.iter().flat_map(|old| Index::beyond(old, new)).for_each(|index| self.remove_from(index, key));
+            new.into_iter().for_each(|new| self.index(key, new, old.as_ref()));
         }
         old.is_some()
     }
 
-    fn index(&mut self, key: Key, object: &Object) {
-        for index in Index::of(object) {
+    fn index(&mut self, key: Key, new: &Object, old: Option<&Object>) {
+        for index in Index::beyond(new, old) {
             self.indexes.entry(index).or_default().insert(key);
         }
     }
@@ -125,10 +138,10 @@ impl Table {
     /// Forgets the changes that every cache has seen.
     pub(super) fn trim(&mut self, cursor: u64) {
         while self.trimmed < cursor {
-            let Change { key, old, new, .. } = self.log.pop_front().expect("no cursor is past the head");
+            let Change { key, old, new, moves, .. } = self.log.pop_front().expect("no cursor is past the head");
             self.trimmed += 1;
-            if !Index::same(old.as_ref(), new.as_ref()) {
-                old.iter().flat_map(Index::of).for_each(|index| self.unindex(index, key));
+            if moves {
+                old.iter().flat_map(|old| Index::beyond(old, new.as_ref())).for_each(|index| self.unindex(index, key));
             }
             if new.is_none() && self.entries[&key].position == self.trimmed {
                 self.entries.remove(&key);
@@ -150,7 +163,7 @@ impl Table {
     }
 
     fn remove_from(&mut self, index: Index, key: Key) {
-        if self.indexes.get_mut(&index).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
+        if self.indexes.get_mut(&index).is_some_and(|keys| keys.remove(&key)) {
             self.indexes.remove(&index);
         }
     }

@@ -1,9 +1,9 @@
 //! The model as a back end. Only this one can be cloned and fingerprinted, so only this one can be searched.
 
-use std::{cell::Ref, hash::Hash, sync::Arc, time::Duration};
+use std::{cell::Ref, sync::Arc, time::Duration};
 
 use crate::{
-    api::{Digester, Object, Str, Time, Typed},
+    api::{Object, Str, Time, Typed, digest, timeless_digest},
     apiserver::{Error, Request},
     events::{Action, Actor, Evidence, Fact, Fault, Insight, Step},
     plan::{Plan, dump},
@@ -53,10 +53,12 @@ impl Run {
 
     /// Equal for runs with the same futures and the same verdicts ahead of them.
     pub fn fingerprint(&self) -> u128 {
-        let state = &mut Digester::default();
-        self.world().fingerprint().hash(state);
-        self.hash_players(state);
-        state.digest()
+        digest(&(self.world().fingerprint(), self.players()))
+    }
+
+    /// Equal for settled runs that differ only in times: see [`World::likeness`].
+    pub fn likeness(&self) -> u128 {
+        timeless_digest(&(self.world().likeness(), self.players()))
     }
 
     /// A copy that can cross threads.
@@ -93,6 +95,7 @@ impl Backend for Sim {
         self.world().now()
     }
 
+    #[inline]
     fn next(&mut self) -> Option<Offer> {
         let (pending, action) = self.peek()?;
         if pending.is_later && self.world().agenda().all(|it| self.world().is_routine(it)) {
@@ -102,10 +105,12 @@ impl Backend for Sim {
         Some(Offer { lane: pending.lane, at: pending.at, action, was_held, can_wait: !was_held })
     }
 
+    #[inline]
     fn take(&mut self, action: Action, fault: Option<Fault>) -> Step {
         self.step(action, fault)
     }
 
+    #[inline]
     fn drain_facts(&mut self, into: &mut Vec<Fact>) {
         into.append(&mut self.world_mut().facts);
     }

@@ -50,8 +50,8 @@ pub struct Args {
     /// The most faults in one schedule
     #[arg(long, value_name = "F", default_value_t = 0)]
     faults: u8,
-    /// Visit every schedule within --delays and --faults, on one thread
-    #[arg(long, conflicts_with_all = ["shard", "real"])]
+    /// Visit every schedule within --delays and --faults
+    #[arg(long, conflicts_with = "real")]
     exhaustive: bool,
     /// The most delays in one schedule of an exhaustive search [default: 1]
     #[arg(long, value_name = "D", requires = "exhaustive")]
@@ -91,7 +91,7 @@ fn search(
     let Args { seed, faults, first, .. } = *args;
     if args.exhaustive {
         let delays = args.delays.unwrap_or(1);
-        let bounds = Bounds { states: args.max_states, first, ..Bounds::new(delays, faults) };
+        let bounds = Bounds { states: args.max_states, first, shard: args.work.share(), ..Bounds::new(delays, faults) };
         let exhaust = |control: &Control| explore::exhaust(plan, &bounds, &Control { known, ..*control });
         return Ok((SearchBounds::Exhaustive { delays, faults }, args.work.supervise(stop, None, "states", exhaust)?));
     }

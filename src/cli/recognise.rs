@@ -17,12 +17,21 @@ use crate::{
 
 /// The shipped findings that have the same cause as one that a schedule shows.
 pub fn recognise(plan: &Arc<Plan>, schedule: &Schedule, cause: &FindingCause, stop: Stop) -> Vec<ShippedFinding> {
+    // An old or planted bug can do the same harm by the same write, but it goes with the releases of the shipped one.
+    // Most shipped ones have the same releases, so this rules them out together.
+    let mut tried = Vec::<(Settings, bool)>::new();
+    let mut outlives = |shipped: &Plan| {
+        let Some(settings) = releases_of(plan, shipped) else { return false };
+        tried.iter().find(|(known, _)| *known == settings).map(|(_, shows)| *shows).unwrap_or_else(|| {
+            let shows =
+                Plan::new(&plan.scenario, &settings).is_ok_and(|moved| has_cause(&moved, schedule, cause, stop));
+            tried.push((settings, shows));
+            shows
+        })
+    };
     let is_match = |name: &&str| {
-        let mut showing = [witness(name), scenario(name)].into_iter().flatten();
-        let shipped = showing.find(|(plan, schedule)| has_cause(plan, schedule, cause, stop));
-        // An old or planted bug can do the same harm by the same write, but it goes with the releases of the shipped one.
-        let moved = shipped.and_then(|(shipped, _)| on_releases_of(plan, &shipped));
-        moved.is_some_and(|moved| has_cause(&moved, schedule, cause, stop))
+        let mut shipped = [witness, scenario].into_iter().filter_map(|open| open(name));
+        shipped.any(|(plan, schedule)| outlives(&plan) && has_cause(&plan, &schedule, cause, stop))
     };
     candidates(cause).into_iter().filter(is_match).filter_map(describe).collect()
 }
@@ -38,7 +47,10 @@ fn has_cause(plan: &Arc<Plan>, schedule: &Schedule, cause: &FindingCause, stop: 
 fn candidates(cause: &FindingCause) -> Vec<&'static str> {
     let signature = format!("{}: {}", cause.invariant, cause.check);
     let fits = |glob: &str| {
-        Regex::new(&format!("^{}$", regex::escape(glob).replace(r"\*", ".*"))).is_ok_and(|it| it.is_match(&signature))
+        // A pattern takes longer to compile than a schedule to play.
+        glob.split('*').all(|part| signature.contains(part))
+            && Regex::new(&format!("^{}$", regex::escape(glob).replace(r"\*", ".*")))
+                .is_ok_and(|it| it.is_match(&signature))
     };
     let rows =
         shipped::text("findings/signatures.txt").unwrap_or_default().lines().filter_map(|it| it.split_once(" => "));
@@ -65,6 +77,10 @@ pub fn scenario(name: &str) -> Option<(Arc<Plan>, Schedule)> {
 
 /// A plan with the versions and the behaviours that another has.
 pub fn on_releases_of(plan: &Plan, other: &Plan) -> Option<Arc<Plan>> {
+    Plan::new(&plan.scenario, &releases_of(plan, other)?).ok()
+}
+
+fn releases_of(plan: &Plan, other: &Plan) -> Option<Settings> {
     let (mut settings, file) = (plan.settings.clone(), &plan.scenario.file);
     let shared = other.versions().filter(|(component, _)| plan.versions().any(|(own, _)| own == *component));
     settings.set.extend(shared.map(|(component, version)| (component.to_string(), version)));
@@ -74,7 +90,7 @@ pub fn on_releases_of(plan: &Plan, other: &Plan) -> Option<Arc<Plan>> {
         let release = releases.find(|release| release.component == behaviour.component);
         settings.behaviours.extend(release.map(|release| (name.clone(), release.has_behaviour(behaviour))));
     }
-    Plan::new(&plan.scenario, &settings).ok()
+    Some(settings)
 }
 
 /// Reads a finding's row of the README, and the links in the last section of its page.

@@ -44,6 +44,7 @@ impl Cluster {
     }
 
     /// Takes in the next event. Taking one in again, after facts were added to it, is harmless.
+    #[inline]
     pub fn apply(&mut self, event: &Event) {
         event.facts.iter().for_each(|fact| self.enter(fact));
         self.keep_time(event);
@@ -72,8 +73,8 @@ impl Cluster {
 
     fn enter(&mut self, fact: &Fact) {
         match fact {
-            Fact::Existing(object) => self.store.mirror(object.key(), Some(object.clone())),
-            Fact::Exchange(it) if it.changed_store() => self.store.mirror(it.key, it.after.clone()),
+            Fact::Existing(object) => self.store.mirror(object.key(), Some(object)),
+            Fact::Exchange(it) if it.changed_store() => self.store.mirror(it.key, it.after.as_ref()),
             Fact::Installed(it) => self.processes[it.release.component as usize] = Some((State::Stopped, it.clone())),
             Fact::Process(component, state) => {
                 self.processes[*component as usize].iter_mut().for_each(|process| process.0 = *state);

@@ -110,6 +110,19 @@ impl Driver {
         Point(name, *count)
     }
 
+    /// Plays the ordinary schedule up to the first of these decisions.
+    pub fn approach(&mut self, decisions: &[ScheduleDecision]) {
+        while let Some(offer) = self.run.offer() {
+            let name = schedule::name(&offer.action);
+            let next = Point(name, self.counts.get(&name).map_or(1, |count| count + 1));
+            if decisions.iter().any(|decision| decision.mentions(next)) {
+                return;
+            }
+            let point = self.identify(&offer);
+            self.apply(&offer, point, Choice::Go);
+        }
+    }
+
     pub fn apply(&mut self, offer: &Offer, point: Point, choice: Choice) -> Option<Step> {
         let decisions = &mut self.schedule.decisions;
         let fault = match choice {

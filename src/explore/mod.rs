@@ -4,6 +4,7 @@
 //! one replayer and one shrinker serve them all.
 
 mod cause;
+mod course;
 mod diagnosis;
 mod driver;
 mod exhaustive;

@@ -10,7 +10,8 @@ use rand::{
 use rand_chacha::ChaCha8Rng;
 
 use super::{
-    Control, Diagnoser, Exploration, Point, Schedule, ScheduleDecision, Shard, Stop,
+    Control, Diagnoser, Exploration, Schedule, ScheduleDecision, Shard, Stop,
+    course::{Course, Spot},
     diagnosis::Shown,
     driver::{Choice, Driver},
     in_order,
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     api::Str,
-    events::{Action, Fault},
+    events::Fault,
     input::InputError,
     plan::Plan,
     play::{Caveats, End, Outcome, Setup, Watcher},
@@ -36,18 +37,9 @@ pub struct Sampling {
     pub first: bool,
 }
 
-/// How many actions of the ordinary schedule can be targets, and at how many places a run can branch off it.
-const MOST_SPOTS: usize = 200_000;
-const MOST_CHECKPOINTS: usize = 24;
-
-/// An action of the ordinary schedule.
-#[derive(Clone, Copy)]
-struct Spot {
-    point: Point,
-    action: Action,
-    faults: &'static [Fault],
-    /// The last checkpoint before it.
-    checkpoint: usize,
+#[cfg(test)]
+thread_local! {
+    pub static REJOINED: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
 }
 
 /// One departure, and the horizon of its delay.
@@ -59,10 +51,7 @@ pub struct Sampler<'a> {
     plan: Arc<Plan>,
     seed: u64,
     faults: u32,
-    pub ordinary: Outcome,
-    spots: Vec<Spot>,
-    /// Each with the number of spots before it.
-    checkpoints: Vec<(Driver, usize)>,
+    course: Course,
     /// The spots by class, so that a rare kind of action is a target as often as a common one.
     classes: Vec<Vec<usize>>,
     /// Every single delay and fault, in a seeded order.
@@ -71,94 +60,107 @@ pub struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     pub fn new(plan: &Arc<Plan>, seed: u64, faults: u32, stop: Stop<'a>) -> Self {
-        let mut driver = Driver::new(plan, &Setup::default());
-        let (mut spots, mut checkpoints) = (Vec::<Spot>::new(), vec![(driver.clone(), 0)]);
-        while !stop.is_due() {
-            let is_fresh = spots.last().is_some_and(|spot| spot.checkpoint + 1 == checkpoints.len());
-            if is_fresh && checkpoints.len() < MOST_CHECKPOINTS && driver.run.is_between_steps() {
-                checkpoints.push((driver.clone(), spots.len()));
-            }
-            let Some(offer) = driver.run.offer() else { break };
-            let point = driver.identify(&offer);
-            if offer.can_wait && spots.len() < MOST_SPOTS {
-                let faults = if faults > 0 { driver.run.possible_faults(&offer) } else { &[] };
-                let checkpoint = checkpoints.len() - 1;
-                spots.push(Spot { point, action: offer.action, faults, checkpoint });
-            }
-            driver.apply(&offer, point, Choice::Go);
-        }
-        checkpoints.retain(|(_, before)| *before < spots.len().max(1));
+        let course = Course::new(plan, faults > 0, stop);
         let mut classes = BTreeMap::<_, Vec<_>>::new();
-        spots
-            .iter()
-            .enumerate()
-            .for_each(|(at, spot)| classes.entry(strategy::class(&spot.action)).or_default().push(at));
-        let classes: Vec<_> = classes.into_values().collect();
-        let sweep = sweep(&spots, &classes, &mut ChaCha8Rng::seed_from_u64(seed));
-        Self {
-            stop,
-            plan: plan.clone(),
-            seed,
-            faults,
-            ordinary: driver.run.outcome(),
-            spots,
-            checkpoints,
-            classes,
-            sweep,
+        for (at, spot) in course.spots.iter().enumerate() {
+            classes.entry(strategy::class(&spot.action)).or_default().push(at);
         }
+        let classes: Vec<_> = classes.into_values().collect();
+        let sweep = sweep(&course.spots, &classes, &mut ChaCha8Rng::seed_from_u64(seed));
+        Self { stop, plan: plan.clone(), seed, faults, course, classes, sweep }
     }
 
     /// Plays run number `number`. Run 0 is the ordinary schedule.
     pub fn play(&self, number: u64) -> (Outcome, Schedule) {
-        if number == 0 || self.spots.is_empty() || self.stop.has_cut(&self.ordinary) {
-            return (self.ordinary.clone(), Schedule::default());
+        let ordinary = &self.course.outcome;
+        if number == 0 || self.course.spots.is_empty() || self.stop.has_cut(ordinary) {
+            return (ordinary.clone(), Schedule::default());
         }
+        let (driver, strategy) = self.begin(number);
+        self.finish(driver, strategy)
+    }
+
+    pub(super) fn begin(&self, number: u64) -> (Driver, Strategy) {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         rng.set_stream(number);
-        let single = self.sweep.get((number / 3) as usize).filter(|_| number % 3 == 1);
-        let (driver, strategy) = match single {
+        match self.sweep.get((number / 3) as usize).filter(|_| number % 3 == 1) {
             Some(single) => self.single(*single, rng),
             None => self.mixed(rng),
-        };
-        finish(driver, strategy, self.ordinary.steps, self.stop)
+        }
+    }
+
+    /// Takes up the ordinary schedule shortly before the first thing that a strategy does from this spot on.
+    fn branch_off(&self, origin: usize, mut strategy: Strategy) -> (Driver, Strategy) {
+        let spots = &self.course.spots;
+        let first = strategy.clone().pass(&spots[origin..]).map_or(spots.len(), |later| origin + later);
+        let (mut driver, mut spot) = self.course.copy_before(first);
+        while spot < origin
+            && let Some(offer) = driver.run.offer()
+        {
+            let point = driver.identify(&offer);
+            driver.apply(&offer, point, Choice::Go);
+            spot += usize::from(offer.can_wait);
+        }
+        strategy.pass(&spots[origin..spot.max(origin)]);
+        (driver, strategy)
+    }
+
+    /// Plays to the end, or until the schedule has rejoined the ordinary one for good.
+    fn finish(&self, mut driver: Driver, mut strategy: Strategy) -> (Outcome, Schedule) {
+        let (course, mut watcher) = (&self.course, self.stop.watcher());
+        if driver.schedule.setup != Setup::default() {
+            return finish(driver, strategy, course.outcome.steps, self.stop);
+        }
+        bound(&mut driver, course.outcome.steps);
+        let mut passed = None;
+        while !watcher.has_seen_enough() && driver.advance(&mut strategy, &mut watcher) {
+            if let Some(rest) = course.rest_of(&driver.run)
+                && passed.replace(rest.spot) != Some(rest.spot)
+                && strategy.is_spent(&course.spots[rest.spot..])
+                && rest.is_rejoined_by(&driver.run)
+            {
+                #[cfg(test)]
+                REJOINED.set(REJOINED.get() + 1);
+                return (course.conclude(driver.run, rest), driver.schedule);
+            }
+        }
+        (driver.run.outcome(), driver.schedule)
     }
 
     /// Plays a schedule in which this fault strikes an action of the same class as the named one.
     fn play_with(&self, number: u64, (name, fault): (Str, Fault)) -> (Outcome, Schedule) {
-        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        let (Course { spots, origins, .. }, mut rng) = (&self.course, ChaCha8Rng::seed_from_u64(self.seed));
         rng.set_stream(number);
-        let class = self.classes.iter().find(|class| class.iter().any(|at| self.spots[*at].point.0 == name));
-        let Some(mut spot) = class.and_then(|class| class.choose(&mut rng)).map(|at| self.spots[*at]) else {
-            return self.play(number);
-        };
-        let (driver, first) = &self.checkpoints[rng.random_range(0..=spot.checkpoint)];
+        let class = self.classes.iter().find(|class| class.iter().any(|at| spots[*at].point.0 == name));
+        let Some(&at) = class.and_then(|class| class.choose(&mut rng)) else { return self.play(number) };
+        let first = origins[rng.random_range(0..origins.partition_point(|origin| *origin <= at))];
         let background = match rng.random() {
-            true => Background::random(&mut rng, (self.spots.len() - first) as f64),
+            true => Background::random(&mut rng, (spots.len() - first) as f64),
             false => Background::Nothing,
         };
         // Delays bring retries, so the action may come up more often than on the ordinary schedule.
+        let mut spot = spots[at];
         spot.point.1 += u32::from(rng.random_ratio(1, 4));
         let mut strategy = Strategy::new(rng, background);
         target(&mut strategy, &spot, Some(fault), DelayEnd::Idle);
-        finish(driver.clone(), strategy, self.ordinary.steps, self.stop)
+        let (driver, strategy) = self.branch_off(first, strategy);
+        self.finish(driver, strategy)
     }
 
     fn single(&self, (spot, fault, horizon): Single, rng: ChaCha8Rng) -> (Driver, Strategy) {
-        let (spot, mut strategy) = (self.spots[spot], Strategy::new(rng, Background::Nothing));
+        let mut strategy = Strategy::new(rng, Background::Nothing);
         (strategy.horizon, strategy.late_errors) = (HORIZONS[horizon], 0.0);
-        target(&mut strategy, &spot, fault, DelayEnd::Idle);
-        (self.checkpoints[spot.checkpoint].0.clone(), strategy)
+        target(&mut strategy, &self.course.spots[spot], fault, DelayEnd::Idle);
+        self.branch_off(spot, strategy)
     }
 
     fn mixed(&self, mut rng: ChaCha8Rng) -> (Driver, Strategy) {
         let has_blocks = self.plan.block_sizes().next().is_some();
         let is_reshuffled = rng.random_ratio(if has_blocks { 3 } else { 1 }, 6);
-        let (checkpoint, first) = self.checkpoints.choose(&mut rng).expect("the start is a checkpoint");
-        let (driver, first) = match is_reshuffled {
-            true => (Driver::new(&self.plan, &strategy::setup(&self.plan, &mut rng)), 0),
-            false => (checkpoint.clone(), *first),
-        };
-        let ahead = (self.spots.len() - first) as f64;
+        let origin = *self.course.origins.choose(&mut rng).expect("the start is an origin");
+        let setup = is_reshuffled.then(|| strategy::setup(&self.plan, &mut rng));
+        let first = if is_reshuffled { 0 } else { origin };
+        let ahead = (self.course.spots.len() - first) as f64;
         let (background, targets) = match rng.random_range(0..10) {
             0..7 => (Background::random(&mut rng, ahead), 0),
             7 => (Background::Random(2.0 / ahead), 1),
@@ -182,23 +184,37 @@ impl<'a> Sampler<'a> {
                 }
             }
         }
-        (driver, strategy)
+        match setup {
+            Some(setup) => (Driver::new(&self.plan, &setup), strategy),
+            None => self.branch_off(first, strategy),
+        }
     }
 
     /// A spot from `first` on, of a class chosen by weight.
     fn pick(&self, rng: &mut ChaCha8Rng, first: usize, suits: impl Fn(&Spot) -> bool) -> Option<&Spot> {
         (0..16).find_map(|_| {
-            let class =
-                self.classes.choose_weighted(rng, |class| strategy::weight(&self.spots[class[0]].action)).ok()?;
+            let class = self
+                .classes
+                .choose_weighted(rng, |class| strategy::weight(&self.course.spots[class[0]].action))
+                .ok()?;
             let later = &class[class.partition_point(|at| *at < first)..];
-            later.choose(rng).map(|at| &self.spots[*at]).filter(|spot| suits(spot))
+            later.choose(rng).map(|at| &self.course.spots[*at]).filter(|spot| suits(spot))
         })
     }
 }
 
-fn finish(mut driver: Driver, mut strategy: Strategy, ordinary_steps: u32, stop: Stop) -> (Outcome, Schedule) {
-    // A schedule that is far longer than the ordinary one is stuck in something that the judge cannot see.
+/// A schedule that is far longer than the ordinary one is stuck in something that the judge cannot see.
+fn bound(driver: &mut Driver, ordinary_steps: u32) {
     driver.run.step_limit = driver.run.step_limit.min(ordinary_steps.saturating_mul(50).saturating_add(2_000_000));
+}
+
+pub(super) fn finish(
+    mut driver: Driver,
+    mut strategy: Strategy,
+    ordinary_steps: u32,
+    stop: Stop,
+) -> (Outcome, Schedule) {
+    bound(&mut driver, ordinary_steps);
     driver.finish(&mut strategy, &mut stop.watcher());
     (driver.run.outcome(), driver.schedule)
 }
@@ -295,12 +311,12 @@ fn take_samples(
     let (stop, began, is_fresh, mut error) = (control.stop, Instant::now(), exploration.schedules == 0, None);
     let tools = || (Sampler::new(plan, sampling.seed, sampling.faults, stop), Diagnoser::new(plan, stop));
     let work = |(sampler, diagnoser): &mut (Sampler, Diagnoser), turn| {
-        if let End::Skipped(error) = &sampler.ordinary.end {
+        if let End::Skipped(error) = &sampler.course.outcome.end {
             return Err(error.clone());
         }
         let (number, (outcome, schedule)) = play(sampler, turn);
         let shown = diagnoser.examine(&outcome.violations, &schedule, control.known.is_some());
-        let caveats = (is_fresh && turn == 0).then(|| Caveats::of_run(plan, &sampler.ordinary));
+        let caveats = (is_fresh && turn == 0).then(|| Caveats::of_run(plan, &sampler.course.outcome));
         Ok(Sample { number, outcome, shown, caveats })
     };
     let take_in = |turn, sample: Result<Sample, InputError>| {

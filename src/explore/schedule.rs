@@ -1,6 +1,11 @@
 //! A schedule: the ordinary one, and the named decisions by which it departs from that.
 
-use std::{cell::RefCell, fmt, time::Duration};
+use std::{
+    cell::RefCell,
+    fmt,
+    hash::{Hash, Hasher},
+    time::Duration,
+};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -46,7 +51,17 @@ pub struct Schedule {
 }
 
 /// An action with the address and length of each word, which compare faster than the words do.
-type Spelling = (Component, [(*const u8, usize); 3], Part, Option<Key>, Place);
+#[derive(PartialEq, Eq)]
+struct Spelling(Component, [(*const u8, usize); 3], Part, Option<Key>, Place);
+
+/// A few of its parts tell nearly all actions apart.
+impl Hash for Spelling {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self(component, [(controller, _), (verb, _), (_, suffix)], _, key, _) = *self;
+        state.write_usize((controller.addr() << 16) ^ verb.addr() ^ (suffix << 56) ^ ((component as usize) << 60));
+        key.inspect(|key| key.name.hash(state));
+    }
+}
 
 thread_local! {
     static NAMES: RefCell<FxHashMap<Spelling, Str>> = RefCell::default();
@@ -56,7 +71,7 @@ thread_local! {
 pub fn name(action: &Action) -> Str {
     let (verb, suffix, part) = action.what.words();
     let words = [action.actor.controller, verb, suffix].map(|word| (word.as_ptr(), word.len()));
-    let spelling = (action.actor.component, words, part, action.key, action.place);
+    let spelling = Spelling(action.actor.component, words, part, action.key, action.place);
     NAMES.with_borrow_mut(|names| {
         names.get(&spelling).copied().unwrap_or_else(|| {
             let name = text!("{}", Action { key: action.key.map(unhashed), ..*action });
@@ -93,6 +108,15 @@ impl Until {
 
     pub fn limit(self) -> Duration {
         if let Self::Micros(micros) = self { Duration::from_micros(micros).min(LONGEST_DELAY) } else { LONGEST_DELAY }
+    }
+}
+
+impl ScheduleDecision {
+    pub fn mentions(&self, point: Point) -> bool {
+        match *self {
+            Self::Delay(at, Until::After(end) | Until::Reached(end)) => at == point || end == point,
+            Self::Delay(at, _) | Self::Fault(at, _) => at == point,
+        }
     }
 }
 

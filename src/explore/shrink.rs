@@ -21,6 +21,8 @@ struct ScheduleShrinker<'a> {
     violation: Violation,
     keeps_object: bool,
     best: Schedule,
+    /// A run just before the first decision. Those of its setup all begin so, since no candidate has an earlier one.
+    start: Option<Driver>,
     effort: u64,
     stop: Stop<'a>,
 }
@@ -32,6 +34,7 @@ pub fn shrink(plan: &Arc<Plan>, violation: &Violation, schedule: &Schedule, stop
         violation: violation.clone(),
         keeps_object: false,
         best: schedule.clone(),
+        start: None,
         effort: 0,
         stop,
     }
@@ -45,8 +48,16 @@ pub fn shrink_on_object(
     schedule: &Schedule,
     stop: Stop,
 ) -> (Violation, Schedule) {
-    ScheduleShrinker { plan, violation: violation.clone(), keeps_object: true, best: schedule.clone(), effort: 0, stop }
-        .run()
+    ScheduleShrinker {
+        plan,
+        violation: violation.clone(),
+        keeps_object: true,
+        best: schedule.clone(),
+        start: None,
+        effort: 0,
+        stop,
+    }
+    .run()
 }
 
 impl ScheduleShrinker<'_> {
@@ -62,7 +73,7 @@ impl ScheduleShrinker<'_> {
         if self.effort > EFFORT || self.stop.is_due() {
             return false;
         }
-        let replayed = follow::finish(Driver::new(self.plan, &candidate.setup), &candidate, &mut self.stop.watcher());
+        let replayed = follow::finish(self.start(&candidate.setup), &candidate, &mut self.stop.watcher());
         self.effort += u64::from(replayed.outcome.steps);
         let is_on_object = |it: &Violation| !self.keeps_object || is_same_object(it.object, self.violation.object);
         let shown = replayed
@@ -72,6 +83,20 @@ impl ScheduleShrinker<'_> {
             .filter(is_on_object)
             .find(|it| is_same(self.plan, it, &self.violation));
         shown.map(|violation| (self.violation, self.best) = (violation, replayed.schedule)).is_some()
+    }
+
+    fn start(&mut self, setup: &Setup) -> Driver {
+        let fresh = || Driver::new(self.plan, setup);
+        if *setup != self.best.setup || self.best.decisions.is_empty() {
+            return fresh();
+        }
+        self.start.take_if(|start| start.schedule.setup != *setup);
+        let approach = || {
+            let mut driver = fresh();
+            driver.approach(&self.best.decisions);
+            driver
+        };
+        self.start.get_or_insert_with(approach).clone()
     }
 
     fn attempt_decisions(&mut self, decisions: Vec<ScheduleDecision>) -> bool {

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Point,
+    course::Spot,
     driver::{Choice, Driver, Policy},
     schedule::LONGEST_DELAY,
 };
@@ -113,6 +114,7 @@ impl Background {
     }
 }
 
+#[derive(Clone)]
 pub struct Strategy {
     pub rng: ChaCha8Rng,
     pub background: Background,
@@ -150,10 +152,25 @@ impl Strategy {
         }
     }
 
+    /// Passes over these actions of the ordinary schedule, and stops at the first that it would not leave alone.
+    pub fn pass(&mut self, spots: &[Spot]) -> Option<usize> {
+        spots.iter().position(|spot| {
+            self.delay(&spot.action, spot.point).is_some() || self.fault(spot.point, || spot.faults).is_some()
+        })
+    }
+
+    /// Whether it will do nothing more, should these be all the actions to come.
+    pub fn is_spent(&self, ahead: &[Spot]) -> bool {
+        self.delay_at.is_empty()
+            && self.fail_at.is_empty()
+            && self.late_reply.is_none()
+            && self.clone().pass(ahead).is_none()
+    }
+
     fn delay(&mut self, action: &Action, point: Point) -> Option<(DelayEnd, u32)> {
         let rng = &mut self.rng;
-        if let Some((_, end)) = self.delay_at.iter().find(|(at, _)| *at == point) {
-            return Some((*end, rng.random()));
+        if let Some(end) = take_target(&mut self.delay_at, point) {
+            return Some((end, rng.random()));
         }
         if self.late_reply.take_if(|reply| reply == action).is_some() {
             return Some((DelayEnd::random(rng), rng.random()));
@@ -175,16 +192,22 @@ impl Strategy {
         }
     }
 
-    fn fault(&mut self, offer: &Offer, point: Point, run: &Run) -> Option<Fault> {
-        if let Some((_, fault)) = self.fail_at.iter().find(|(at, _)| *at == point) {
-            return Some(*fault).filter(|fault| run.possible_faults(offer).contains(fault));
+    fn fault(&mut self, point: Point, possible: impl FnOnce() -> &'static [Fault]) -> Option<Fault> {
+        if let Some(fault) = take_target(&mut self.fail_at, point) {
+            return Some(fault).filter(|fault| possible().contains(fault));
         }
         let (left, odds) = &mut self.random_faults;
         if *left == 0 || self.rng.random::<f64>() >= *odds {
             return None;
         }
-        run.possible_faults(offer).choose(&mut self.rng).copied().inspect(|_| *left -= 1)
+        possible().choose(&mut self.rng).copied().inspect(|_| *left -= 1)
     }
+}
+
+fn take_target<T: Copy>(targets: &mut Vec<(Point, T)>, point: Point) -> Option<T> {
+    let (_, first) = *targets.iter().find(|(at, _)| *at == point)?;
+    targets.retain(|(at, _)| *at != point);
+    Some(first)
 }
 
 impl Policy for Strategy {
@@ -201,7 +224,9 @@ impl Policy for Strategy {
             self.held.push((point, end, priority));
             return Choice::Hold(LONGEST_DELAY);
         }
-        let Some(fault) = self.fault(offer, point, run) else { return Choice::Go };
+        let can_fail = offer.can_wait || offer.was_held;
+        let fault = can_fail.then(|| self.fault(point, || run.possible_faults(offer)));
+        let Some(fault) = fault.flatten() else { return Choice::Go };
         if let (What::Send(verb, part), Fault::Refuse | Fault::LoseReply) = (offer.action.what, fault)
             && self.rng.random_bool(self.late_errors)
         {

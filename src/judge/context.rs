@@ -158,7 +158,7 @@ impl<'a> CheckContext<'a> {
             .push(PendingViolation { is_refused: refusal.is_some_and(|it| it.is_denial()), ..finding });
     }
 
-    fn next_wake_up(&self, component: Component, object: Key) -> Option<Time> {
+    pub fn next_wake_up(&self, component: Component, object: Key) -> Option<Time> {
         let mut agenda = self.insight?.agenda().take(TIMERS_SEARCHED);
         agenda.find(|due| due.component == component && due.key == Some(object)).map(|due| due.at)
     }

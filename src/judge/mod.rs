@@ -162,7 +162,7 @@ impl Judge {
         if event.facts.iter().any(|fact| matches!(fact, Fact::Process(..))) {
             self.rest.0.totals.enter_process(cluster);
         }
-        if self.rest.0.totals.occupancy.is_none() {
+        if self.rest.0.totals.occupancy.is_none() && !event.facts.is_empty() {
             self.rest.0.totals.occupancy = occupancy::Occupancy::of(&cluster.store);
         }
         self.rest.0.repose = self.find_repose(known);

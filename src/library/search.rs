@@ -47,7 +47,7 @@ impl Search {
         Self { faults, ..self }
     }
 
-    /// How many threads sample. The default is one, and the result does not depend on it.
+    /// How many threads search. The default is one, and the result does not depend on it.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
     }

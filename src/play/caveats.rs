@@ -64,10 +64,6 @@ impl Caveats {
         self.warnings.push(message);
     }
 
-    pub fn depend_on_schedule(&self) -> bool {
-        self.gaps.iter().any(|gap| gap.is_of_schedule)
-    }
-
     /// Takes in another schedule of a search, which has tested whatever one of its schedules has.
     pub fn narrow(&mut self, end: Option<&End>, unused: &[Warning]) {
         if end == Some(&End::Judged) {

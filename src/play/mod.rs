@@ -7,6 +7,7 @@ mod drain;
 mod faults;
 mod history;
 mod outcome;
+mod overrun;
 mod pace;
 mod policies;
 mod review;

@@ -1,17 +1,16 @@
 //! One run of a plan: a back end, the user who plays the steps, and the judge who watches.
 
-use std::{
-    hash::{Hash, Hasher},
-    sync::Arc,
-    time::Duration,
-};
+use std::{hash::Hash, sync::Arc, time::Duration};
 
 use super::{
-    Backend, End, Observation, Offer, Outcome, Setup, Watcher, policies::PolicyUse, user::User, waiting::Starts,
+    Backend, End, Observation, Offer, Outcome, Setup, Watcher,
+    overrun::{endless_job, exceeded, has_deadline},
+    policies::PolicyUse,
+    user::{StepProgress, User},
+    waiting::Starts,
 };
 use crate::{
-    api::{Object, Typed},
-    apiserver::{Read, Request},
+    apiserver::Request,
     events::{Action, Actor, Cluster, Event, Fault, Step, What},
     input::Warning,
     judge::{Judge, Violation, rules::RuleChecker},
@@ -120,6 +119,11 @@ impl<B: Backend> Run<B> {
         self.user.is_between_steps() && self.backend.is_settled()
     }
 
+    /// Whether the user is waiting out a `Settle`.
+    pub fn is_settling(&self) -> bool {
+        matches!(self.user.stage, StepProgress::Settling { .. })
+    }
+
     /// `None` once the run has ended.
     pub fn offer(&mut self) -> Option<Offer<B::Lane>> {
         while self.end.is_none() {
@@ -196,7 +200,8 @@ impl<B: Backend> Run<B> {
         if self.user.is_reported() {
             self.starts.notice(&self.user.plan, event, cluster);
         }
-        if let Some(limit) = exceeded(cluster, event, self.step_limit) {
+        let endless = || endless_job(cluster, event).filter(|_| !backend.inspect(has_deadline));
+        if let Some(limit) = exceeded(cluster, event, self.step_limit).or_else(endless) {
             self.end.get_or_insert(End::Limit(limit));
         }
     }
@@ -207,9 +212,9 @@ impl<B: Backend> Run<B> {
         self.user.traps.spring(&offer.action, possible, &self.cluster)
     }
 
-    /// Hashes all that can change a verdict, apart from the back end.
-    pub fn hash_players(&self, state: &mut impl Hasher) {
-        (&self.user, &self.judge, &self.rules, self.end.is_some()).hash(state);
+    /// All that can change a verdict, apart from the back end.
+    pub fn players(&self) -> impl Hash {
+        (&self.user, &self.judge, &self.rules, self.end.is_some())
     }
 
     pub fn violations(&self) -> impl Iterator<Item = &Violation> {
@@ -274,18 +279,4 @@ impl<B: Backend> Run<B> {
         self.rules.finish(&self.user.plan.rules, cluster);
         self.end = Some(End::Judged);
     }
-}
-
-fn exceeded(cluster: &Cluster, event: &Event, step_limit: u32) -> Option<Limit> {
-    if cluster.steps() >= step_limit {
-        return Some(Limit::Steps(step_limit));
-    }
-    if cluster.store.len() + cluster.workers.iter().map(|it| it.store.len()).sum::<usize>() > limits::OBJECTS {
-        return Some(Limit::Objects);
-    }
-    // A job counts once it has a child of any kind, since an operator may fail before it makes the first Pod.
-    let exchange = event.exchanges().next().filter(|exchange| exchange.before.is_none())?;
-    let made = exchange.after.as_ref().filter(|it| !matches!(it, Object::Workload(_)))?;
-    let owner = cluster.store.find(made.meta().controller_key()?)?;
-    (owner.as_job()?.pods_wanted() > limits::PODS_PER_JOB.into()).then_some(Limit::Pods)
 }

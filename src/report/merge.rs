@@ -118,6 +118,8 @@ pub fn searches(first: SearchReport, others: Vec<SearchReport>) -> SearchReport 
         whole.schedules = whole.schedules.saturating_add(other.schedules);
         whole.skipped = whole.skipped.saturating_add(other.skipped);
         whole.steps = whole.steps.saturating_add(other.steps);
+        whole.states = whole.states.saturating_add(other.states);
+        whole.exhausted &= other.exhausted;
         whole.limit = whole.limit.or(other.limit);
         // A shard with no schedule of its own knows nothing of what a run shows.
         if other.schedules > 0 {

@@ -23,6 +23,8 @@ const MOST_MARKS: usize = 4000;
 const WHOLE_RUN_STEPS: u32 = 12_000;
 /// How many jobs are chosen for each reason.
 const CHOSEN: usize = 4;
+/// In such a run, how many objects of one kind are shown for a job.
+const MEMBERS: usize = 12;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Mark {
@@ -66,6 +68,8 @@ pub struct Drafter {
     jobs: FxHashMap<Key, Key>,
     /// In a long run, the objects besides those that are shown.
     focus: Option<BTreeSet<Key>>,
+    /// In a long run, the Pods and child Jobs of a large job that are not shown.
+    hidden: BTreeSet<Key>,
     /// For each step that descends from a mark: the mark it follows from, and its own.
     origins: FxHashMap<u32, (Option<u32>, Option<u32>)>,
     /// The mark of each reconcile under way.
@@ -104,6 +108,13 @@ impl Drafter {
             drafter.jobs.retain(|_, job| chosen.contains(job));
             drafter.focus = Some(implicated.iter().copied().collect());
         }
+        if steps > WHOLE_RUN_STEPS {
+            let mut members = Vec::from_iter(drafter.jobs.iter().map(|(member, job)| (*job, *member)));
+            members.sort_unstable();
+            let alike = members.chunk_by(|a, b| (a.0, a.1.kind) == (b.0, b.1.kind));
+            let surplus = alike.flat_map(|members| members.iter().skip(MEMBERS)).map(|(_, member)| *member);
+            drafter.hidden = surplus.filter(|member| !implicated.contains(member)).collect();
+        }
         drafter
     }
 
@@ -114,6 +125,12 @@ impl Drafter {
             self.timeline.summary.push(format!(
                 "This run has {steps} steps, so the timeline follows {shown} of its {jobs} jobs. They are chosen from the \
                  first, those in a violation, and those with the most wasted writes, the longest waits and the most evictions."
+            ));
+        }
+        if !self.hidden.is_empty() {
+            let hidden = self.hidden.len();
+            self.timeline.summary.push(format!(
+                "It shows {MEMBERS} Pods or Jobs of each job, and those in a violation. It leaves out {hidden}; --trace has them."
             ));
         }
         if let Some(last) = marks.last().filter(|_| self.left_out > 0) {
@@ -135,6 +152,9 @@ impl Drafter {
     ) -> Option<u32> {
         let job = action.key.and_then(|key| self.jobs.get(&key));
         if job.is_none() && self.focus.as_ref().zip(action.key).is_some_and(|(focus, key)| !focus.contains(&key)) {
+            return None;
+        }
+        if action.key.is_some_and(|key| self.hidden.contains(&key)) {
             return None;
         }
         if self.timeline.marks.len() >= MOST_MARKS {

@@ -174,11 +174,13 @@ impl Agenda {
     }
 
     /// Schedules the head of a lane one hop from now.
+    #[inline]
     pub fn after(&mut self, hop: Duration, lane: Lane) {
         self.at(self.clock + hop, lane, false, None);
     }
 
     /// Returns when it will happen, which is never in the past.
+    #[inline]
     pub fn at(&mut self, at: Time, lane: Lane, is_later: bool, key: Option<Key>) -> Time {
         let at = at.max(self.clock);
         self.insert(true, Pending { at, lane, is_later, is_retry: false, was_held: false, cause: self.step, key });
@@ -202,6 +204,7 @@ impl Agenda {
     }
 
     /// Takes the next entry, and moves the clock to it.
+    #[inline]
     pub fn pop(&mut self) -> Option<Pending> {
         let (slot, pending) = self.entries.pop_first()?;
         self.forget(slot, &pending);
@@ -244,6 +247,7 @@ impl Agenda {
     }
 
     /// A key's timer can be set for the very instant at which its held predecessor is due. The two are then one.
+    #[inline]
     fn insert(&mut self, in_turn: bool, pending: Pending) {
         let slot = (pending.at, in_turn, pending.lane);
         self.busy += usize::from(pending.is_busy());
@@ -257,6 +261,7 @@ impl Agenda {
         self.entries.remove(&slot).inspect(|pending| self.forget(slot, pending))
     }
 
+    #[inline]
     fn forget(&mut self, slot: Slot, pending: &Pending) {
         self.busy -= usize::from(pending.is_busy());
         self.retries -= usize::from(pending.is_retry());

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Client, Ctx, Local, Site, task::Call};
+use super::{Client, Ctx, Local, Site, footprint::Resource, task::Call};
 use crate::{
     api::{Key, Kind, Object, Typed},
     apiserver::{Body, DeleteOptions, Edit, Error, Lock, Part, Request},
@@ -104,9 +104,16 @@ impl Local<'_> {
             return Some(Duration::ZERO);
         }
         let bucket = self.inner.buckets.entry((index, client.bucket_of(kind))).or_default();
-        if client.qps == 0.0 {
-            return bucket.spend(client.burst).then_some(Duration::ZERO);
+        let wait = match client.qps {
+            0.0 => bucket.spend(client.burst).then_some(Duration::ZERO),
+            qps => Some(bucket.reserve(self.cache.now, qps, client.burst)),
+        };
+        let limit = Resource::Client(self.pid.component);
+        if wait == Some(Duration::ZERO) {
+            limit.read()
+        } else {
+            limit.write()
         }
-        Some(bucket.reserve(self.cache.now, client.qps, client.burst))
+        wait
     }
 }

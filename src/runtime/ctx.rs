@@ -112,6 +112,11 @@ impl Ctx {
         self.listed(|cache| cache.indexed(T::KIND, index).cloned().collect())
     }
 
+    /// Any other list of cached objects.
+    pub fn gather<T: Typed>(&self, read: impl FnOnce(&Cache) -> Vec<T>) -> Vec<T> {
+        self.listed(|cache| read(cache).into_iter().map(T::into).collect())
+    }
+
     /// Computes anything from the caches and memory. Unlike [`Ctx::get`], this is not seen by the check for stale
     /// reads.
     pub fn read<R: Logged>(&self, read: impl Fn(&View) -> R) -> R {

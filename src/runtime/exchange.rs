@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Lane, Site, World, agenda::TaskId, pid::Pid, task::Call, webhook::Chain};
+use super::{Lane, Site, World, agenda::TaskId, footprint::Resource, pid::Pid, task::Call, webhook::Chain};
 use crate::{
     api::{Object, Typed},
     apiserver::{Body, Decision, Error, Part, Read, Reason, Request, Server},
@@ -98,6 +98,7 @@ impl World {
         fault: Option<Fault>,
         has_waited: bool,
     ) -> Result<Result<Object, Error>, Stalled> {
+        Resource::Store.read();
         let chain = Chain::new(self, site, fault == Some(Fault::WebhookDown));
         let decision = self.decide(&request, &chain, fault);
         if chain.stalled.get() && !has_waited {
@@ -114,7 +115,7 @@ impl World {
         let is_local = task.is_some_and(|(pid, _)| pid.site == site);
         let (task, store) = (task.and_then(|(pid, id)| self.process(pid)?.inner.tasks.get(&id)), self.store_at(site));
         let is_suspect = outcome == Effect::Empty || decision.as_ref().is_err_and(|error| error.is_denial());
-        let stale = task.filter(|_| is_local && (is_suspect || self.tracing)).map(|task| task.stale(store));
+        let stale = task.filter(|_| is_local && (is_suspect || self.tracing)).map(|task| task.stale(store, key));
         let (task, before) = (task.map(|task| task.key), store.find(key).cloned());
         let reply = decision.map(|decision| self.commit(site, decision));
         let after = match outcome {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Cache, Lane, Site, Timing, World, pid::Pid, process::Process};
+use super::{Cache, Lane, Site, Timing, World, footprint::Resource, pid::Pid, process::Process};
 use crate::{
     api::{Key, Kind, Object, Time, Typed, Unhashed},
     apiserver::Table,
@@ -164,6 +164,7 @@ impl World {
     }
 
     pub fn put_at(&mut self, site: Site, key: Key, object: Option<Object>) -> Option<Object> {
+        Resource::Store.write();
         let table = self.store_at(site).table(key.kind);
         let (head, should_trim) = (table.head(), table.retained() >= RETAINED);
         let mut slowest = head;
@@ -289,13 +290,16 @@ impl World {
             cursors,
             now: self.agenda.now(),
         };
+        Resource::Cache(pid.component, program.watches[usize::from(watch)].kind).write();
         for (old, new) in events {
             let (cursor, cause) = (Unhashed(cursor), Unhashed(self.agenda.step));
             let is_repeat = WatchEvent::between(old.as_ref(), new.as_ref()).is_some_and(WatchEvent::is_repeat);
             let delivery =
                 Delivery { old, new, arrival: if is_repeat { Arrival::Repeated } else { arrival }, cursor, cause };
             let Some(event) = delivery.event() else { continue };
-            for &index in &program.watches[usize::from(watch)].handlers {
+            let watch = &program.watches[usize::from(watch)];
+            watch.tallies.iter().for_each(|tally| tally(&mut inner.memory, event));
+            for &index in &watch.handlers {
                 let handler = &program.handlers[usize::from(index)];
                 if !audience.includes(program, handler.controller) || !(handler.filter)(&cache, event) {
                     continue;

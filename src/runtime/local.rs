@@ -1,10 +1,11 @@
 //! What a handler or an effect can do in one step, inside its own process.
 
-use std::{fmt, hash::Hash, ops::Deref};
+use std::{fmt, hash::Hash, ops::Deref, sync::Arc};
 
 use super::{
     Arrival, Cache, Ctx, Lane, Next,
     agenda::{Agenda, TaskId},
+    footprint::Resource,
     memory::{self, Remembered},
     pid::Pid,
     process::Inner,
@@ -86,8 +87,10 @@ impl Local<'_> {
         (0..self.inner.queues.len()).for_each(|index| self.queue_at(index as u8).wake_dormant(false));
     }
 
+    #[inline]
     pub(super) fn queue_at(&mut self, index: u8) -> QueueHandle<'_> {
         let program = self.cache.program;
+        Resource::Queue(self.pid.component, index).write();
         QueueHandle {
             queue: &mut self.inner.queues[usize::from(index)],
             agenda: self.agenda,
@@ -124,19 +127,20 @@ impl Local<'_> {
         A: Clone + Hash + Send + Sync + 'static,
         F: Future<Output = ()> + 'static,
     {
-        let identity = digest(&argument) as u64;
+        let argument = Arc::new(argument);
+        let identity = argument.clone();
         let mut id = TaskId { controller: self.controller, tag: digest(&(about, "background")) as u64 };
         while self.inner.tasks.contains(&id) {
             id.tag = id.tag.wrapping_add(1);
         }
         let start = move |cx| -> super::task::Work {
-            let running = task(cx, argument.clone());
+            let running = task(cx, A::clone(&argument));
             Box::pin(async {
                 running.await;
                 Ok(Next::Done)
             })
         };
-        let body = Body::Background { identity, start: std::sync::Arc::new(start) };
+        let body = Body::Background { argument: identity, start: Arc::new(start) };
         self.inner.tasks.insert(id, Task::new(about, body, self.agenda.step).into());
         self.agenda.after(self.agenda.timing.handoff, Lane::Call(self.pid, id, 0));
     }

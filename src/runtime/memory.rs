@@ -1,10 +1,11 @@
 //! A process's memory: one value of each type that its controllers use.
 
 use std::{
-    any::{Any, TypeId},
+    any::{Any, TypeId, type_name},
     hash::{Hash, Hasher},
 };
 
+use super::footprint::Resource;
 use crate::api::{Shared, digest};
 
 /// What a controller can keep between steps. It starts at its default, and a restart loses it.
@@ -40,16 +41,19 @@ pub fn open<M: Remembered>(cell: &mut dyn Cell) -> &mut M {
 
 impl Memory {
     pub fn get<M: Remembered>(&self) -> Option<&M> {
+        Resource::Memory(type_name::<M>()).read();
         let (_, cell) = self.0.iter().find(|(id, _)| *id == TypeId::of::<M>())?;
         let cell: &dyn Any = cell.as_deref().expect(LENT);
         cell.downcast_ref::<Shared<M>>().map(|value| &**value)
     }
 
     pub fn get_mut<M: Remembered>(&mut self) -> &mut M {
+        Resource::Memory(type_name::<M>()).write();
         open(self.place::<M>().as_deref_mut().expect(LENT))
     }
 
     pub fn lend<M: Remembered>(&mut self) -> Box<dyn Cell> {
+        Resource::Memory(type_name::<M>()).write();
         self.place::<M>().take().expect(LENT)
     }
 

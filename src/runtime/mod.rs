@@ -8,6 +8,7 @@ mod client;
 mod ctx;
 mod election;
 mod exchange;
+mod footprint;
 mod informer;
 mod insight;
 mod join;
@@ -33,6 +34,7 @@ pub use self::{
     ctx::{Ctx, Logged},
     election::{Election, Standby},
     exchange::{Stalled, WEBHOOK_TIMEOUT},
+    footprint::Footprint,
     informer::{Arrival, Informers, WatchEvent},
     limiter::{Backoff, Bucket, Client, Sharing},
     local::Local,

@@ -10,6 +10,7 @@ use super::{
     Arrival, Lane, Pending, Program, Site, World,
     agenda::TaskId,
     election::Audience,
+    footprint::Resource,
     informer::{CLOSED, Delivery},
     limiter::Bucket,
     memory::Memory,
@@ -132,6 +133,7 @@ impl World {
 
     /// Its requests in flight are lost with it.
     pub(super) fn kill(&mut self, pid: Pid) {
+        Resource::Everything.write();
         let is_own = |lane: Lane| lane.pid() == pid && !matches!(lane, Lane::Outage(_));
         self.drop_lanes(is_own);
         let process = self.process_mut(pid);
@@ -216,6 +218,7 @@ impl World {
     /// The process, if any, that an action must wait for: its own while paused, or an API server that is not running.
     /// One that has stopped refuses connections, so a controller's request fails instead. The stand-in for kubelets
     /// has no retries of its own to model, and waits.
+    #[inline]
     pub(super) fn blocker(&self, lane: Lane) -> Option<Pid> {
         let pid = lane.pid();
         if self.process(pid)?.state == State::Paused {

@@ -4,6 +4,7 @@ use std::{any::Any, sync::Arc};
 
 use super::{
     Backoff, Cache, Client, Connections, Ctx, Election, Informers, Local, Next, Standby, View, WatchEvent, Webhook,
+    memory::{Memory, Remembered},
     task::Work,
 };
 use crate::{
@@ -54,7 +55,10 @@ pub struct Watch {
     pub cluster: Str,
     pub kind: Kind,
     pub handlers: Vec<u8>,
+    pub tallies: Vec<Tally>,
 }
+
+type Tally = Box<dyn Fn(&mut Memory, WatchEvent<Object>) + Send + Sync>;
 
 type Filter = Box<dyn Fn(&Cache, WatchEvent<Object>) -> bool + Send + Sync>;
 type Reaction = Box<dyn Fn(&mut Local, WatchEvent<Object>) + Send + Sync>;
@@ -141,7 +145,7 @@ impl Program {
 
     fn watch(&mut self, kind: Kind, metadata: bool) -> &mut Watch {
         let index = *self.watch_of[kind.slot()][usize::from(metadata)].get_or_insert_with(|| {
-            self.watches.push(Watch { cluster: Str::EMPTY, kind, handlers: Vec::new() });
+            self.watches.push(Watch { cluster: Str::EMPTY, kind, handlers: Vec::new(), tallies: Vec::new() });
             self.watches.len() as u8 - 1
         });
         &mut self.watches[usize::from(index)]
@@ -210,6 +214,16 @@ impl Builder<'_> {
         self
     }
 
+    /// Keeps a running total over the cached objects of a kind, in memory. Like an informer's index, it changes in the
+    /// same step as the cache.
+    pub fn tally<T: OfKind, M: Remembered>(self, change: fn(&mut M, WatchEvent<T>)) -> Self {
+        let tally = move |memory: &mut Memory, event: WatchEvent<Object>| {
+            event.cast().into_iter().for_each(|event| change(memory.get_mut(), event));
+        };
+        self.program.watch(T::KIND, false).tallies.push(Box::new(tally));
+        self
+    }
+
     /// Reconciles each object of a kind whenever it changes.
     pub fn reconciles<T: OfKind>(self) -> Self {
         self.watch(|local, event: WatchEvent<T>| local.enqueue_request(event.object().key()))
@@ -255,7 +269,7 @@ impl Builder<'_> {
         handler: impl Fn(&mut Local, WatchEvent<Object>) + Send + Sync + 'static,
     ) -> Self {
         let handlers = vec![self.add_handler(Box::new(filter), Box::new(handler))];
-        self.program.watches.push(Watch { cluster, kind, handlers });
+        self.program.watches.push(Watch { cluster, kind, handlers, tallies: Vec::new() });
         self
     }
 

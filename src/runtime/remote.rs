@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Arrival, Client, Ctx, Lane, Local, Program, Site, World, informer::CLOSED, pid::Pid, process::Process};
+use super::{
+    Arrival, Client, Ctx, Lane, Local, Program, Site, World, footprint::Resource, informer::CLOSED, pid::Pid,
+    process::Process,
+};
 use crate::{
     api::{Kind, OfKind, Str},
     apiserver::{Error, Read, Reason, Store},
@@ -154,6 +157,7 @@ impl World {
 
     /// Returns whether any was open.
     fn close_watches(&mut self, pid: Pid, cluster: Str) -> bool {
+        Resource::Everything.write();
         let process = self.process_mut(pid);
         let open = process.remote_watches(cluster).map(|(at, _)| at).filter(|at| process.cursors[*at] != CLOSED);
         let open = Vec::from_iter(open);
@@ -204,6 +208,7 @@ impl Ctx {
     pub async fn fetch_all<T: OfKind>(&self, is_selected: impl Fn(&T) -> bool) -> Result<Vec<T>, Error> {
         self.round_trip().await;
         self.value(|world| {
+            Resource::Store.read();
             let selected = world.store_at(self.1).list().filter(|object| is_selected(object));
             if world.is_reachable(self.1) { Ok(selected.cloned().collect()) } else { Err(unreachable()) }
         })

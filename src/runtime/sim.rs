@@ -58,6 +58,7 @@ impl Sim {
     }
 
     /// What will happen next, or `None` when nothing ever will.
+    #[inline]
     pub fn peek(&mut self) -> Option<(Pending, Action)> {
         let mut world = self.world.borrow_mut();
         loop {
@@ -214,7 +215,7 @@ fn finish(world: &mut World, actor: Actor, pid: Pid, id: TaskId, result: Result<
     assert!(task.calls.is_empty(), "a task waits for every call that it begins");
     if let Body::Reconcile = task.body {
         local.own_queue().done(task.key, &result);
-        let stale = local.tracing.then(|| task.stale(local.cache.store));
+        let stale = local.tracing.then(|| task.stale(local.cache.store, task.key));
         local.report(Fact::Ended { actor, key: task.key, result, writes: task.writes, stale });
     }
 }

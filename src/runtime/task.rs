@@ -53,7 +53,7 @@ pub enum Answer {
 #[derive(Clone)]
 pub enum Body {
     Reconcile,
-    Background { identity: u64, start: Arc<dyn Fn(Ctx) -> Work + Send + Sync> },
+    Background { argument: Arc<dyn Value>, start: Arc<dyn Fn(Ctx) -> Work + Send + Sync> },
 }
 
 /// A call that has begun and not ended.
@@ -88,6 +88,9 @@ pub struct Task {
     pub born: Unhashed<u32>,
 }
 
+/// A sync of a large Job has hundreds of stale Pods at each of its hundreds of requests.
+const MOST_STALE: usize = 8;
+
 /// Few tasks ask more, so few logs have to grow.
 const USUAL_ANSWERS: usize = 16;
 
@@ -104,10 +107,12 @@ impl Task {
         }
     }
 
+    #[inline]
     pub fn position(&self, call: u32) -> Option<usize> {
         self.calls.binary_search_by_key(&call, |(number, _)| *number).ok()
     }
 
+    #[inline]
     pub fn call(&self, call: u32) -> Option<&Call> {
         self.position(call).map(|at| &self.calls[at].1)
     }
@@ -132,12 +137,17 @@ impl Task {
         })
     }
 
-    /// The objects whose newest copy in this task is not what is stored.
-    pub fn stale(&self, store: &Store) -> Vec<Stale> {
+    /// The objects whose newest copy in this task is not what is stored: the last few that it read, and the `subject`.
+    pub fn stale(&self, store: &Store, subject: Key) -> Vec<Stale> {
         let mut seen = Lookup::default();
+        let is_stale = |(key, copy): &(Key, Option<&Object>)| !store.is_current(*key, *copy);
         let newest = self.copies(None).filter(|(key, _)| seen.insert(*key, ()).is_none());
-        newest
-            .filter(|(key, copy)| !store.is_current(*key, *copy))
+        let mut stale = Vec::from_iter(newest.filter(is_stale).take(MOST_STALE));
+        if stale.len() == MOST_STALE && !seen.contains(&subject) {
+            stale.extend(self.copies(None).find(|(key, _)| *key == subject).filter(is_stale));
+        }
+        stale
+            .into_iter()
             .map(|(key, copy)| Stale { key, seen: copy.cloned(), stored: store.find(key).cloned() })
             .collect()
     }
@@ -151,8 +161,8 @@ impl Task {
 
 impl Hash for Body {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        if let Self::Background { identity, .. } = self {
-            identity.hash(state);
+        if let Self::Background { argument, .. } = self {
+            argument.hash(state);
         }
     }
 }

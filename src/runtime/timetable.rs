@@ -1,6 +1,6 @@
 //! An ordered map for the agenda, where nearly every entry is put in at the front and soon taken out again.
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 /// The first entries are kept in a short vector, where that costs no search and no rebalancing.
 const NEAR: usize = 24;
@@ -21,15 +21,18 @@ impl<K: Ord + Copy, V> Timetable<K, V> {
         self.near.iter().rev().map(|(key, value)| (key, value)).chain(&self.far)
     }
 
+    #[inline]
     pub fn first(&self) -> Option<&V> {
         self.near.last().map(|(_, value)| value).or_else(|| self.far.values().next())
     }
 
+    #[inline]
     pub fn pop_first(&mut self) -> Option<(K, V)> {
         self.near.pop().or_else(|| self.far.pop_first())
     }
 
     /// Returns the value that the key had.
+    #[inline]
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         let place = match self.locate(&key) {
             Ok(at) => return Some(std::mem::replace(&mut self.near[at].1, value)),
@@ -53,11 +56,16 @@ impl<K: Ord + Copy, V> Timetable<K, V> {
     }
 
     /// Where in `near` a key is, or else would go.
+    #[inline]
     fn locate(&self, key: &K) -> Result<usize, usize> {
-        match self.near.iter().rposition(|(known, _)| known >= key) {
-            Some(at) if self.near[at].0 == *key => Ok(at),
-            later => Err(later.map_or(0, |at| at + 1)),
+        for (at, (known, _)) in self.near.iter().enumerate().rev() {
+            match known.cmp(key) {
+                Ordering::Less => {}
+                Ordering::Equal => return Ok(at),
+                Ordering::Greater => return Err(at + 1),
+            }
         }
+        Err(0)
     }
 }
 

@@ -4,6 +4,7 @@ use std::{any::Any, ops::Deref};
 
 use super::{
     Program,
+    footprint::Resource,
     memory::{Memory, Remembered},
 };
 use crate::{
@@ -47,7 +48,9 @@ impl<'a> Cache<'a> {
 
     fn position(&self, kind: Kind, metadata: bool) -> u64 {
         let watch = self.program.watch_of[kind.slot()][usize::from(metadata)];
-        watch.and_then(|watch| self.cursors.get(usize::from(watch))).copied().unwrap_or(u64::MAX)
+        let cursor = watch.and_then(|watch| self.cursors.get(usize::from(watch)));
+        cursor.map_or(Resource::Store, |_| Resource::Cache(self.program.release.component, kind)).read();
+        cursor.copied().unwrap_or(u64::MAX)
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
     task::{Call, Task},
 };
 use crate::{
-    api::{Digester, Object, Shared, Time, Typed, Unhashed, digest},
+    api::{Digester, Object, Shared, Time, Typed, Unhashed, digest, timeless_digest},
     apiserver::{Request, Store},
     events::{Action, Actor, Fact, Place, Role, What},
     releases::Component,
@@ -134,6 +134,7 @@ impl World {
     }
 
     /// What the head of a lane will do.
+    #[inline]
     pub fn action(&self, pending: &Pending) -> Action {
         let pid @ Pid { component, .. } = pending.lane.pid();
         let Some(Process { program: Unhashed(program), inner, rank, .. }) = self.process(pid) else {
@@ -197,6 +198,13 @@ impl World {
         state.digest()
     }
 
+    /// Equal for settled worlds that differ only in when things happened, and by less than a second in when their timers
+    /// are due.
+    pub fn likeness(&self) -> u128 {
+        let timers = Vec::from_iter(self.agenda().map(|due| (due.lane, (due.at - self.agenda.clock()).as_secs())));
+        timeless_digest(&(&self.store, &self.workers, &self.processes, timers))
+    }
+
     pub(super) fn process(&self, pid: Pid) -> Option<&Process> {
         self.processes.get(pid.slot())?.as_deref()
     }
@@ -215,25 +223,30 @@ impl World {
         self.process(site.first(Component::ApiServer))
     }
 
+    #[inline]
     pub(super) fn process_mut(&mut self, pid: Pid) -> &mut Process {
         self.processes[pid.slot()].as_deref_mut().expect("the process was started")
     }
 
+    #[inline]
     pub(super) fn task_mut(&mut self, pid: Pid, id: TaskId) -> &mut Task {
         self.process_mut(pid).inner.tasks.get_mut(&id).expect("a lane's task is in its process")
     }
 
+    #[inline]
     pub(super) fn call(&self, lane: Lane) -> Option<&Call> {
         let Lane::Call(pid, id, number) = lane else { return None };
         self.process(pid)?.inner.tasks.get(&id)?.call(number)
     }
 
+    #[inline]
     pub(super) fn view_of(&self, pid: Pid) -> View<'_> {
         let Process { program, cursors, inner, .. } = self.process(pid).expect("the process was started");
         let cache = Cache { store: self.store_at(pid.site), program: &program.0, cursors, now: self.now() };
         View { cache, memory: &inner.memory }
     }
 
+    #[inline]
     pub(super) fn local(&mut self, pid: Pid, controller: u8) -> Local<'_> {
         let (cluster, store) = (self.name_of(pid.site), store_of(pid.site, &self.store, &self.workers));
         let process = self.processes[pid.slot()].as_deref_mut().expect("the process was started");

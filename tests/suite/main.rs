@@ -8,6 +8,7 @@ mod experiments;
 mod forcing;
 mod formats;
 mod frozen;
+mod growth;
 mod hunt;
 mod known;
 mod layers;

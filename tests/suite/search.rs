@@ -91,9 +91,9 @@ fn a_search_is_exhausted_only_if_nothing_cut_it_short() {
         ran.exits(code).json()
     };
     let whole = search("", &[], 0);
-    assert!(whole["exhausted"] == true && whole["states"].as_u64() > Some(100));
+    assert!(whole["exhausted"] == true && whole["states"].as_u64() > Some(20));
     for (fields, flags, limit) in [
-        ("", &["--max-states", "100"][..], "limit on states"),
+        ("", &["--max-states", "20"][..], "limit on states"),
         ("", &["--delays", "9", "--time", "1ms"], "time budget"),
         ("limits: (steps: 10),", &[], "limit on steps"),
     ] {

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::{folder, on_text, reconsim_in, repo, scenario, text};
+use crate::{broken, folder, on_text, reconsim_in, repo, scenario, text};
 
 /// Runs the shards of a command in a folder of their own, and saves their results under `home/shards`.
 fn shard(home: &Path, command: &[&str], count: usize) {
@@ -33,6 +33,17 @@ fn a_merged_search_is_the_whole_search_with_its_witnesses() {
     assert!(
         replayed.exits(1).json()["violations"].as_array().unwrap().iter().any(|it| it["message"] == finding["message"])
     );
+}
+
+#[test]
+fn the_shards_of_an_exhaustive_search_are_exhausted_together_and_find_what_it_finds() {
+    let (home, file) = (folder(&[]), repo("scenarios/bugs/job-pod-counted-twice.ron"));
+    let command = ["explore", file.to_str().unwrap(), "--exhaustive"];
+    shard(home.path(), &command, 3);
+    let merged = reconsim_in(home.path(), &["merge", "shards", "--format", "json"]).json();
+    let whole = reconsim_in(home.path(), &[&command[..], &["--format", "json"]].concat()).json();
+    assert!(merged["exhausted"] == true && merged["states"].as_u64() >= whole["states"].as_u64());
+    assert!(broken(&merged) == broken(&whole) && !broken(&whole).is_empty());
 }
 
 #[test]

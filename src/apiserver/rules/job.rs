@@ -189,3 +189,8 @@ fn validate_update(release: &Release, stored: &Job, new: &JobSpec, errors: &mut 
     unchanged("spec.managedBy", &old.managed_by, &new.managed_by, errors);
     unchanged("spec.successPolicy", &old.success_policy, &new.success_policy, errors);
 }
+
+/// Whether the labels that a Job's template got for its selector still name the Job.
+pub fn has_generated_labels(labels: &Labels, uid: Str) -> bool {
+    labels.value("controller-uid") == uid && (labels.value(PREFIXED_UID) == uid || !labels.contains(PREFIXED_NAME))
+}

@@ -19,7 +19,10 @@ pub(super) mod resources;
 pub mod syntax;
 mod value;
 
-pub use self::{apps::validate_int_or_percent, classes::system_priority_classes, resources::pod_totals, value::Json};
+pub use self::{
+    apps::validate_int_or_percent, classes::system_priority_classes, job::has_generated_labels, resources::pod_totals,
+    value::Json,
+};
 use super::{Error, FieldErrors, Part, Read, Review, Server};
 use crate::api::{Deployment, Key, Kind, Object, ReplicaSet, ResourceQuota, StatefulSet, Typed};
 

@@ -2,7 +2,7 @@
 
 use super::pod_control;
 use crate::{
-    api::{JOB_TRACKING_FINALIZER, Job, Pod, Typed},
+    api::{JOB_TRACKING_FINALIZER, Job, LabelSelector, Pod, Typed},
     apiserver::{Error, Index, Lock, Read, Reason},
     runtime::Ctx,
 };
@@ -11,9 +11,18 @@ pub fn selects(job: &Job, pod: &Pod) -> bool {
     job.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.meta.labels))
 }
 
+fn has_generated_selector(job: &Job) -> bool {
+    let is_plain = |it: &LabelSelector| it.match_labels.len() == 1 && it.match_expressions.is_empty();
+    job.spec.manual_selector != Some(true) && job.spec.selector.as_ref().is_some_and(is_plain)
+}
+
 /// Only a Job that `tracks` Pods by finalizer puts one on a Pod that it adopts.
 pub async fn pods(cx: &Ctx, job: &Job, tracks: bool) -> Result<Vec<Pod>, Error> {
-    let mut owned = cx.select::<Pod>(Index::Owner(job.key()));
+    let mut owned = if tracks && has_generated_selector(job) {
+        cx.gather(|cache| cache.unspent_pods(job.key(), job.spec.pod_failure_policy.is_some()).cloned().collect())
+    } else {
+        cx.select::<Pod>(Index::Owner(job.key()))
+    };
     owned.retain(|pod| pod.meta.controller().is_some_and(|owner| owner.uid == job.meta.uid));
     let estranged: Vec<Pod> = owned.extract_if(.., |pod| !selects(job, pod)).collect();
     if job.meta.is_deleting() {

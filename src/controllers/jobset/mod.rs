@@ -1,6 +1,7 @@
 //! The JobSet controller, its CustomResourceDefinition and its webhooks.
 
 mod build;
+mod census;
 mod children;
 mod create;
 mod defaults;
@@ -62,6 +63,7 @@ pub fn program(mut release: Release, config: Option<&Value>, warnings: &mut Conf
         .priority_queue(has_priority_queue)
         .awaits_handlers(awaits_handlers)
         .reconciles::<JobSet>()
+        .tally(census::Census::enter)
         .watch_kind(Kind::Job, is_owned, wake_owner)
         .watch_kind(Kind::Other("Service".into()), is_owned, wake_owner);
     add_webhooks(&mut program);

@@ -2,14 +2,14 @@
 
 use super::{
     build,
-    children::{ChildJobs, parent},
+    children::{ChildJobs, new_size, parent},
     draft::StatusDraft,
     labels::OWN_MANAGER,
     schema::served,
 };
 use crate::{
     api::{JOBSET_CONTROLLER, JOBSET_MANAGED_BY_LABEL, Job, JobSet, Key, ReplicatedJobStatus, Typed, seconds},
-    apiserver::{DeleteOptions, Error, Index, Lock, Part, Propagation},
+    apiserver::{DeleteOptions, Error, Lock, Part, Propagation},
     releases::{JobSetBehaviour as B, JobSetGate},
     runtime::{Ctx, Next},
 };
@@ -35,7 +35,7 @@ pub async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     if managed_by_external_controller(&cx, &set) {
         return if cx.has(B::ForeignTtl) { execute_ttl_after_finished_policy(&cx, &set).await } else { Ok(Next::Done) };
     }
-    let children = ChildJobs::get_child_jobs(&set, cx.select::<Job>(Index::Owner(key)), release)?;
+    let children = ChildJobs::get_child_jobs(&cx, &set)?;
     let counts = children.calculate_replicated_job_statuses(&set, release)?;
     let mut pass =
         JobSetReconciler { cx: &cx, draft: StatusDraft::new(set, release, cx.now().stamp()), children, counts };
@@ -157,11 +157,7 @@ impl JobSetReconciler<'_> {
     async fn sync_job_scaling(&mut self) -> Result<(), Error> {
         let mut result = Ok(());
         for job in &mut self.children.unfinished {
-            let Some(wanted) = self.draft.set.replicated_job(parent(job)).map(|it| &it.template.spec) else { continue };
-            let size = wanted.parallelism;
-            if size != wanted.completions || (size, size) == (job.spec.parallelism, job.spec.completions) {
-                continue;
-            }
+            let Some(size) = new_size(&self.draft.set, job) else { continue };
             let resize = move |job: &mut Job| (job.spec.parallelism, job.spec.completions) = (size, size);
             let reply = self.cx.edit(Part::Main, job, Lock::None, resize).await;
             result = result.and(reply.map(|patched| *job = patched));

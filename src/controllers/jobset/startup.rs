@@ -1,13 +1,10 @@
 //! Creating what a JobSet lacks, in the order that `startupPolicy` and `dependsOn` allow.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use super::{
     build,
     children::{all_replicas_started, dependency_reached_status},
-    labels::gen_job_name,
     reconcile::{JobSetReconciler, MAX_PARALLELISM},
 };
 use crate::{
@@ -57,8 +54,7 @@ impl JobSetReconciler<'_> {
         if blocks && !self.children.previous.is_empty() {
             return Ok(());
         }
-        let taken = BTreeSet::from_iter(self.children.all().map(|job| job.meta.name.as_str()));
-        let missing = (0..replicated.count()).filter(|index| !taken.contains(&*gen_job_name(set, replicated, *index)));
+        let missing = self.children.missing(set, replicated);
         let mut jobs = missing.map(|index| build::construct_job(set, replicated, index, cx.release()));
         let is_parallel = cx.has(B::ParallelCreation);
         let mut result = Ok(());

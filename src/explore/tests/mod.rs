@@ -4,6 +4,7 @@ mod cloning;
 mod fuzz;
 mod peer;
 mod reductions;
+mod rejoining;
 
 use std::{path::Path, sync::Arc};
 

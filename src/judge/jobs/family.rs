@@ -23,7 +23,7 @@ pub const MAX_DEPTH: usize = 5;
 pub struct Family<'a> {
     pub job: &'a Object,
     pub children: Vec<&'a Job>,
-    /// Each with the position of its pod set.
+    /// Each with the position of its pod set. A Job's spent Pods are left out, unless they may match its failure policy.
     pub pods: Vec<(usize, &'a Pod)>,
     /// Found by the owner's name, as Kueue finds them.
     pub workloads: Vec<&'a Workload>,
@@ -36,13 +36,14 @@ impl<'a> Family<'a> {
         let store = cx.store;
         let described = kinds::describe(job.kind()).zip(job.as_job());
         let (mut children, mut pods) = (Vec::new(), Vec::new());
+        let described = described.filter(|_| job.kind() != Kind::Job);
+        pods.extend(job.to().into_iter().flat_map(|job| pods_of(store, job)).map(|pod| (0, pod)));
         for (kind, any) in described.iter().flat_map(|(it, any)| it.children.iter().map(move |kind| (kind, any))) {
             for child in store.indexed(*kind, Index::Owner(job.key())).filter(|child| is_controlled(*child, job)) {
                 let position = any.pod_set_of(child);
                 children.extend(child.to::<Job>());
-                let own = child.to::<Pod>();
-                let below = own.is_none().then(|| dependents(store, child)).into_iter().flatten();
-                pods.extend(own.into_iter().chain(below).filter_map(|pod| Some((position?, pod))));
+                let below = child.to().into_iter().flat_map(|child| pods_of(store, child));
+                pods.extend(child.to().into_iter().chain(below).filter_map(|pod| Some((position?, pod))));
             }
         }
         let workloads = store.select(Index::Owner(job.key())).collect();
@@ -69,6 +70,10 @@ impl<'a> Family<'a> {
 
 fn is_controlled(child: &impl Typed, owner: &impl Typed) -> bool {
     child.meta().controller().is_some_and(|by| by.uid == owner.meta().uid)
+}
+
+fn pods_of<'a>(store: &'a Store, job: &'a Job) -> impl Iterator<Item = &'a Pod> {
+    store.unspent_pods(job.key(), job.spec.pod_failure_policy.is_some()).filter(|pod| is_controlled(*pod, job))
 }
 
 /// The objects of a kind that this very object controls.

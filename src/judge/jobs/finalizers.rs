@@ -55,8 +55,8 @@ pub fn check_managed_pod(cx: &CheckContext, object: &Object, pod: &Pod) {
 
 pub fn check_workload(cx: &CheckContext, workload: &Workload) {
     let (meta, Some(config)) = (&workload.meta, cx.kueue()) else { return };
-    let is_integrated = meta.owner_references.iter().all(|owner| config.integrates(owner.key(meta.namespace).kind));
-    if !meta.has_finalizer(RESOURCE_IN_USE) || !is_integrated {
+    let is_integrated = || meta.owner_references.iter().all(|owner| config.integrates(owner.key(meta.namespace).kind));
+    if !(meta.is_deleting() || workload.is_finished()) || !meta.has_finalizer(RESOURCE_IN_USE) || !is_integrated() {
         return;
     }
     let mut members = family::members(cx.store, workload).peekable();

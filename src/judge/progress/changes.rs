@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::timers;
 use crate::{
-    api::{Key, Kind, LocalQueue, Object, Shared, Str, Time, Typed, Workload},
+    api::{Key, Kind, LocalQueue, Meta, Object, Pod, Shared, Str, Time, Typed, Workload, WorkloadStatus},
     apiserver::{Index, Read, Store},
     events::Exchange,
     judge::{
@@ -32,6 +32,8 @@ pub struct Changes {
 enum ChangeMark {
     /// A job, a Pod or a Workload.
     Object(Key),
+    /// A Workload that has changed in nothing that its Pods are judged by.
+    Tally(Key),
     /// A Workload, with the name of its LocalQueue. It may be gone.
     Queued(Key, Str),
     /// A LocalQueue's status.
@@ -56,6 +58,8 @@ pub struct SurveyScope {
     pub freed: BTreeSet<Str>,
     /// Room on Nodes may have become free, for a Workload of any cohort.
     pub has_freed_room: bool,
+    /// The Workloads among the objects that have brought all their Pods.
+    whole: BTreeSet<Key>,
 }
 
 impl Changes {
@@ -142,7 +146,8 @@ impl Changes {
 
     fn enter_work(&mut self, store: &Store, old: Option<&Object>, new: Option<&Object>) {
         let marks = &mut *self.marks;
-        marks.extend(new.or(old).map(|object| ChangeMark::Object(object.key())));
+        let is_tally = old.and_then(Object::to).zip(new.and_then(Object::to)).is_some_and(only_reclaims);
+        marks.extend(new.or(old).map(Typed::key).map(if is_tally { ChangeMark::Tally } else { ChangeMark::Object }));
         if let Some(Object::Workload(workload)) = new.filter(|it| it.to().is_some_and(usage::holds_quota)) {
             marks.push(ChangeMark::ClusterQueue(usage::queue_of(workload)));
         }
@@ -152,8 +157,10 @@ impl Changes {
             marks.extend(usage::holds_quota(workload).then(|| ChangeMark::Holder(usage::queue_of(workload))));
         }
         // What the store no longer shows cannot be followed from it.
-        if new.is_none_or(|new| !above(new).eq(above(old))) {
-            marks.extend(above(old).map(ChangeMark::Object));
+        let is_alike =
+            |new: &Object| new.meta().owner_references == old.meta().owner_references && group(new) == group(old);
+        if !new.is_some_and(is_alike) {
+            marks.extend(owners(old).map(ChangeMark::Object).chain(group(old).map(ChangeMark::Tally)));
         }
         if new.is_none_or(|new| new.has_ended() != old.has_ended()) {
             let pods = store.indexed(Kind::Pod, Index::Owner(old.key()));
@@ -195,7 +202,8 @@ impl SurveyScope {
     fn add(&mut self, store: &Store, mark: ChangeMark) {
         let target = |namespace, name| store.get::<LocalQueue>(namespace, name).map(|it| it.spec.cluster_queue);
         match mark {
-            ChangeMark::Object(key) => self.add_family(store, key),
+            ChangeMark::Object(key) => self.add_family(store, key, true),
+            ChangeMark::Tally(key) => self.add_family(store, key, false),
             ChangeMark::Queued(workload, local) => {
                 if let Some(queue) = target(workload.namespace, local) {
                     self.queues.insert(queue);
@@ -211,18 +219,24 @@ impl SurveyScope {
         }
     }
 
-    /// A check reads an object's owners, its Workloads, and the rest of its Pod group.
-    fn add_family(&mut self, store: &Store, key: Key) {
-        let mut open = vec![key];
-        while let Some(key) = open.pop() {
-            if !self.objects.insert(key) {
+    /// A check reads an object's owners and its Workloads. The first Pod of a group speaks for the rest, so those come
+    /// only with a Workload that `is_whole`.
+    fn add_family(&mut self, store: &Store, key: Key, is_whole: bool) {
+        let mut open = vec![(key, is_whole)];
+        while let Some((key, is_whole)) = open.pop() {
+            let is_whole = is_whole && key.kind == Kind::Workload;
+            if !(self.objects.insert(key) | (is_whole && self.whole.insert(key))) {
                 continue;
             }
             let object = store.find(key);
-            open.extend(object.into_iter().flat_map(above));
-            open.extend(store.indexed(Kind::Workload, Index::Owner(key)).map(Typed::key));
+            let references = object.into_iter().flat_map(|it| &it.meta().owner_references);
+            let above = references.filter(|it| is_whole || key.kind != Kind::Workload || it.kind != "Pod");
+            open.extend(above.map(|it| (it.key(key.namespace), true)));
+            let workloads = store.indexed(Kind::Workload, Index::Owner(key)).map(Typed::key);
+            open.extend(workloads.chain(object.and_then(group)).map(|it| (it, key.kind != Kind::Pod)));
             if key.kind == Kind::Workload {
-                open.extend(store.indexed(Kind::Pod, Index::PodGroup(key.namespace, key.name)).map(Typed::key));
+                let members = store.indexed(Kind::Pod, Index::PodGroup(key.namespace, key.name));
+                open.extend(members.take(if is_whole { usize::MAX } else { 1 }).map(|pod| (pod.key(), true)));
             }
             if let Some(Object::Workload(workload)) = object {
                 self.add(store, ChangeMark::Queued(key, workload.spec.queue_name));
@@ -231,9 +245,18 @@ impl SurveyScope {
     }
 }
 
-/// An object's owners, and the Workload of its Pod group.
-fn above(object: &Object) -> impl Iterator<Item = Key> {
-    let meta = object.meta();
-    let group = (object.kind() == Kind::Pod).then(|| family::group_key(meta)).flatten();
-    meta.owner_references.iter().map(|owner| owner.key(meta.namespace)).chain(group)
+fn owners(object: &Object) -> impl Iterator<Item = Key> {
+    object.meta().owner_references.iter().map(|owner| owner.key(object.meta().namespace))
+}
+
+/// The Workload of a Pod's group.
+fn group(object: &Object) -> Option<Key> {
+    family::group_key(&object.to::<Pod>()?.meta)
+}
+
+fn only_reclaims((old, new): (&Workload, &Workload)) -> bool {
+    old.status.reclaimable_pods != new.status.reclaimable_pods
+        && old.spec == new.spec
+        && old.meta == Meta { resource_version: old.meta.resource_version, ..new.meta.clone() }
+        && old.status == WorkloadStatus { reclaimable_pods: old.status.reclaimable_pods.clone(), ..new.status.clone() }
 }

@@ -67,8 +67,7 @@ impl Tree {
     /// What a queue could still take, given each queue's usage. It is `None` for a queue that is missing or lies
     /// under a cycle of cohorts.
     pub fn headroom(&self, queue: Str, slot: QuotaSlot, usage: &impl Fn(Str) -> QuotaAmount) -> Option<QuotaAmount> {
-        self.root(queue)?;
-        Some(self.available(*self.queues.get(&queue)?, slot, &mut |node| self.balance(node, slot, usage)))
+        self.headroom_in(&mut Balances::default(), queue, slot, usage)
     }
 
     /// [`Tree::headroom`] for one of many questions, which then do not each cost a pass over the cohort.
@@ -80,7 +79,11 @@ impl Tree {
         usage: &impl Fn(Str) -> QuotaAmount,
     ) -> Option<QuotaAmount> {
         self.root(queue)?;
-        let mut balance = |node| *known.0.entry((node, slot)).or_insert_with(|| self.balance(node, slot, usage));
+        let mut balance = |node| {
+            let balance = self.balance(known, node, slot, usage);
+            known.0.insert((node, slot), balance);
+            balance
+        };
         Some(self.available(*self.queues.get(&queue)?, slot, &mut balance))
     }
 
@@ -145,11 +148,14 @@ impl Tree {
         self.nodes[node].quotas.iter().find(|(own, _)| *own == slot).map(|(_, quota)| *quota).unwrap_or_default()
     }
 
-    fn balance(&self, node: usize, slot: QuotaSlot, usage: &impl Fn(Str) -> QuotaAmount) -> Balance {
+    fn balance(&self, known: &Balances, node: usize, slot: QuotaSlot, usage: &impl Fn(Str) -> QuotaAmount) -> Balance {
+        if let Some(balance) = known.0.get(&(node, slot)) {
+            return *balance;
+        }
         let (QuotaNode { queue, children, .. }, quota) = (&self.nodes[node], self.quota(node, slot));
         let (mut pooled, mut used) = (quota.nominal, if queue.is_empty() { 0 } else { usage(*queue) });
         for child in children {
-            let child = self.balance(*child, slot, usage);
+            let child = self.balance(known, *child, slot, usage);
             pooled += child.pooled - child.kept;
             used += (child.used - child.kept).max(0);
         }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     api::{Kind, Node, Pod, PodSet, Str, Typed, Workload},
     apiserver::Read,
-    judge::{context::CheckContext, finding::FAILED_NODES_ARE_REPLACED},
+    judge::{context::CheckContext, finding::FAILED_NODES_ARE_REPLACED, jobs::family},
     releases::{Component, KueueGate},
 };
 
@@ -30,6 +30,9 @@ pub fn check(cx: &CheckContext, workload: &Workload, pods: &[(Str, &Pod)]) {
     });
     let Some((host, state)) = found else { return };
     let is_noticed = workload.status.unhealthy_nodes.iter().any(|node| node.name == host);
+    if is_noticed && is_retried(cx, workload) {
+        return;
+    }
     let (rule, sequel) = match is_noticed {
         true => ("marked but kept", "Kueue has marked it as unhealthy, and has neither replaced it nor evicted"),
         false => ("not noticed", "Kueue has not marked it as unhealthy, replaced it or evicted"),
@@ -37,6 +40,13 @@ pub fn check(cx: &CheckContext, workload: &Workload, pods: &[(Str, &Pod)]) {
     let key = workload.key();
     let message = format!("{key} is assigned to {host}, which {state}. {sequel} the Workload.");
     cx.owed(Component::Kueue, FAILED_NODES_ARE_REPLACED, rule, key, message);
+}
+
+/// A second pass whose write failed, and was not denied, comes again after a backoff.
+fn is_retried(cx: &CheckContext, workload: &Workload) -> bool {
+    let failure = cx.past.refusals.latest(family::root(cx.store, workload.key()));
+    failure.is_some_and(|it| !it.is_denial())
+        && (cx.insight.is_none() || cx.next_wake_up(Component::Kueue, workload.key()).is_some())
 }
 
 /// Without `TASFailedNodeReplacementFailFast`, Kueue goes on looking for a replacement for as long as it takes.

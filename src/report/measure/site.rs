@@ -183,7 +183,7 @@ impl Sites {
         let (old, new) = (before.and_then(Object::to::<Workload>), after.and_then(Object::to::<Workload>));
         if arithmetic::alters_sites(before, after) {
             self.changed_at.filter(|last| at - last > BURST).into_iter().for_each(|_| self.rearrange());
-            self.store.mirror(object.key(), after.cloned());
+            self.store.mirror(object.key(), after);
             self.changed_at = Some(at);
         } else if !arithmetic::holds_same_room(old, new) {
             self.rearrange();

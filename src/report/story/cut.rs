@@ -17,6 +17,8 @@ use crate::{
 const MOST_LINES: usize = 18;
 /// More of the user's steps would crowd out what the controllers made of them.
 const MOST_USER_LINES: usize = 7;
+/// Only the last writes to other jobs' Workloads are told, so those before this many steps are not even put into words.
+const RIVALS_REACH: usize = 10_000;
 /// A line that is never cut.
 const ESSENTIAL: i32 = 1000;
 
@@ -323,6 +325,7 @@ impl Cutter<'_> {
                 central + 20 - distance.min(20) as i32 + 10 * i32::from(self.is_upset(entry)) + self.gravity(exchange)
             }
             (Some(central), None) if !exchange.changed_store() && exchange.key == self.violation.object => *central,
+            (None, _) if self.trace.len() - entry.step.id as usize > RIVALS_REACH => return,
             (None, _) if self.has_rivals && exchange.key.kind == api::Kind::Workload && exchange.changed_store() => 15,
             _ => return,
         };

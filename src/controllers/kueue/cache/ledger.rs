@@ -4,7 +4,7 @@ use std::{cmp::Ordering, sync::Arc};
 
 use super::tree::{NodeId, QuotaCell, QuotaTree, UNIT_WEIGHT};
 use crate::{
-    controllers::kueue::workload::{Amount, FlavorResource, Usage, accumulate},
+    controllers::kueue::workload::{Amount, FlavorResource, Usage},
     releases::{KueueCore, Release},
 };
 
@@ -173,22 +173,28 @@ impl QuotaLedger {
     pub fn dominant_resource_share(&self, id: NodeId, release: &Release) -> DominantResourceShare {
         let node = &self.tree.nodes[id];
         let Some(parent) = node.parent else { return DominantResourceShare::default() };
-        let mut borrowed = Vec::new();
-        self.borrowed(id).for_each(|(fr, amount)| accumulate(&mut borrowed, fr.resource, amount));
-        let lendable = &self.tree.nodes[parent].lendable;
-        let fractions = borrowed.iter().filter_map(|(resource, amount)| {
-            lendable.iter().find(|(name, total)| name == resource && *total > 0).map(|(_, total)| (*amount, *total))
-        });
-        let borrows = !borrowed.is_empty();
+        let borrows = self.borrowed(id).next().is_some();
+        let lendable = self.tree.nodes[parent].lendable.iter().filter(|(_, total)| borrows && *total > 0);
+        let borrowed = |resource| self.borrowed(id).filter(|(fr, _)| fr.resource == resource).map(|it| it.1).sum();
+        let fractions = lendable.map(|&(resource, total)| (borrowed(resource), total));
         if !release.has(KueueCore::PreciseShares) {
             return truncated_share(fractions, node.weight, borrows, release);
         }
         let ratio =
-            fractions.map(|(amount, total)| amount as f64 * SHARE_SCALE as f64 / total as f64).fold(0.0, f64::max);
+            fractions.map(|(amount, total)| float(amount) * SHARE_SCALE as f64 / float(total)).fold(0.0, f64::max);
         let is_weightless = node.weight <= 0;
         let value = if is_weightless { ratio } else { ratio / (node.weight as f64 / UNIT_WEIGHT as f64) };
         DominantResourceShare { is_infinite: is_weightless && ratio > 0.0, value, borrows }
     }
+}
+
+/// A processor converts 64 bits by itself, and needs a subroutine for more.
+fn float(amount: Amount) -> f64 {
+    #[cold]
+    fn wide(amount: Amount) -> f64 {
+        amount as f64
+    }
+    i64::try_from(amount).map_or_else(|_| wide(amount), |narrow| narrow as f64)
 }
 
 /// The share in the releases that compute it in integers, from each resource's borrowed and lendable amounts.

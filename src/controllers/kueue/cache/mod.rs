@@ -16,7 +16,7 @@ use self::{
 };
 pub use self::{
     ledger::{DominantResourceShare, QuotaLedger},
-    reserving_workloads::{ReservingWorkload, ReservingWorkloads, UsageTotals},
+    reserving_workloads::{ReservingWorkload, ReservingWorkloads, UsageTotals, VictimRank},
     tree::{NodeId, quotas},
 };
 use super::{
@@ -62,6 +62,8 @@ fn has_same_quota(old: &ClusterQueueSpec, new: &ClusterQueueSpec) -> bool {
 pub struct QuotaCache {
     queues: Lookup<Str, Shared<CachedQueue>>,
     cohorts: BTreeMap<Str, Shared<CohortSpec>>,
+    /// The top of each of those cohorts' trees, or `None` under a cycle.
+    roots: Unhashed<Shared<Lookup<Str, Option<Str>>>>,
     departed: Vec<DepartedNode>,
     flavors: Lookup<Str, Shared<ResourceFlavorSpec>>,
     tas: Shared<TasCache>,
@@ -140,9 +142,36 @@ impl QuotaCache {
 
     /// A cohort and its ancestors, nearest first. `None` if they form a cycle.
     pub fn lineage(&self, cohort: Str) -> Option<Vec<Str>> {
+        self.root(cohort).map(|_| self.ancestry(cohort).collect())
+    }
+
+    /// The top of a cohort's tree. `None` if its ancestors form a cycle.
+    pub fn root(&self, cohort: Str) -> Option<Str> {
+        self.roots.0.get(&cohort).copied().unwrap_or(Some(cohort))
+    }
+
+    /// This has no end under a cycle.
+    fn ancestry(&self, cohort: Str) -> impl Iterator<Item = Str> {
         let parent = |name: &Str| self.cohorts.get(name).map(|cohort| cohort.parent_name);
-        let names = std::iter::successors(Some(cohort), parent).take_while(|name| !name.is_empty());
-        Some(Vec::from_iter(names.take(self.cohorts.len() + 2))).filter(|names| names.len() <= self.cohorts.len() + 1)
+        std::iter::successors(Some(cohort), parent).take_while(|name| !name.is_empty())
+    }
+
+    fn find_roots(&self) -> Lookup<Str, Option<Str>> {
+        let mut roots = Lookup::default();
+        for cohort in self.cohorts.keys() {
+            let (mut path, mut root) = (Vec::new(), None);
+            for name in self.ancestry(*cohort) {
+                root = roots.get(&name).copied().unwrap_or(Some(name));
+                if roots.contains(&name) {
+                    break;
+                }
+                // To meet it again on this way up is to have gone round a cycle.
+                roots.insert(name, None);
+                path.push(name);
+            }
+            path.into_iter().for_each(|name| _ = roots.insert(name, root));
+        }
+        roots
     }
 
     /// The nominal quota of each cohort together with everything under it.
@@ -223,7 +252,7 @@ impl QuotaCache {
     /// What any update of a ClusterQueue does, even of its metadata, unless it changes the quota below a cycle.
     pub fn set_selector(&mut self, queue: &ClusterQueue) {
         let Some(cached) = self.queue(queue.meta.name).filter(|cached| cached.lacks_selector) else { return };
-        let fails = !has_same_quota(&cached.spec, &queue.spec) && self.lineage(queue.spec.cohort_name).is_none();
+        let fails = !has_same_quota(&cached.spec, &queue.spec) && self.root(queue.spec.cohort_name).is_none();
         if let Some(cached) = self.queues.get_mut(&queue.meta.name) {
             cached.lacks_selector = fails;
         }
@@ -243,7 +272,7 @@ impl QuotaCache {
     }
 
     fn is_below_cycle(&self, release: &Release, queue: &ClusterQueueSpec) -> bool {
-        release.has(KueueCore::CohortCycleDeactivatesQueue) && self.lineage(queue.cohort_name).is_none()
+        release.has(KueueCore::CohortCycleDeactivatesQueue) && self.root(queue.cohort_name).is_none()
     }
 
     /// Drops what deleted nodes have left in a cohort's tree.
@@ -252,7 +281,7 @@ impl QuotaCache {
             return;
         }
         let mut departed = std::mem::take(&mut self.departed);
-        let root = |cohort| self.lineage(cohort).and_then(|mut lineage| lineage.pop());
+        let root = |cohort| self.root(cohort).filter(|root| !root.is_empty());
         departed.retain(|node| root(node.parent) != root(cohort));
         self.departed = departed;
         self.quota_changed();
@@ -312,6 +341,7 @@ impl QuotaCache {
         }
         self.cohorts.remove(&name);
         self.cohorts.extend(spec.map(|spec| (name, spec)));
+        self.roots.0 = self.find_roots().into();
         self.forget_empty_cohorts();
         self.quota_changed();
         if release.has(KueueCore::CohortCycleDeactivatesQueue) { self.follow_cycles(release) } else { Vec::new() }
@@ -371,7 +401,9 @@ impl QuotaCache {
         };
         let info = Info::new(cache, workload);
         let room = TopologyUsage::of(cache, &info);
-        let reserving = Shared::new(ReservingWorkload::new(info, name, room));
+        let reserving = ReservingWorkload::new(info, name, room);
+        let reserving =
+            Shared::new(self.queue(name).expect("it was just seen").reserving_workloads.sharing_usage(reserving));
         let was_stirred = self.is_stirred;
         let old = self.delete_workload(key);
         let is_alike = old.is_some_and(|old| {

@@ -15,7 +15,8 @@ use crate::{
 pub struct ReservingWorkload {
     pub info: Info,
     pub queue: Str,
-    pub usage: Usage,
+    /// Alike Workloads share it, so that a pass over thousands of victims stays in the processor's cache.
+    pub usage: Shared<Usage>,
     /// What it holds of Nodes.
     pub room: List<TopologyUsage>,
     pub rank: VictimRank,
@@ -29,7 +30,7 @@ pub struct VictimRank {
     pub is_unevicted: bool,
     pub priority: i64,
     reserved_at: Reverse<Stamp>,
-    uid: Str,
+    pub uid: Str,
 }
 
 impl ReservingWorkload {
@@ -43,7 +44,7 @@ impl ReservingWorkload {
             uid: workload.meta.uid,
         };
         let (is_admitted, is_ready) = (workload.is_admitted(), workload.status.conditions.is_true("PodsReady"));
-        Self { usage: info.flavor_resource_usage(), info, queue, room, rank, is_admitted, is_ready }
+        Self { usage: info.flavor_resource_usage().into(), info, queue, room, rank, is_admitted, is_ready }
     }
 
     pub fn workload(&self) -> &Workload {
@@ -87,6 +88,13 @@ impl ReservingWorkloads {
     /// Those in which a preemptor's policy may find victims: the evicted, and the rest up to a priority.
     pub fn up_to(&self, priority: i64) -> impl Iterator<Item = &Shared<ReservingWorkload>> {
         self.iter().take_while(move |it| !it.rank.is_unevicted || it.rank.priority <= priority)
+    }
+
+    /// The same Workload, sharing its usage with the one whose place is next if that is equal.
+    pub(super) fn sharing_usage(&self, new: ReservingWorkload) -> ReservingWorkload {
+        let next = self.ranked.range(new.rank..).chain(self.ranked.last_key_value()).next();
+        let usage = next.map(|(_, it)| &it.usage).filter(|usage| **usage == new.usage).unwrap_or(&new.usage).clone();
+        ReservingWorkload { usage, ..new }
     }
 
     pub fn totals(&self) -> &UsageTotals {

@@ -55,7 +55,7 @@ async fn reconcile(cx: Ctx, key: Key) -> Result<Next, Error> {
     let (is_cyclic, share) = state::effect(&cx, |state, local| {
         set_cohort(state, local, key.name, Some(cohort.spec.clone()));
         notify_cohort(state, local, key.name);
-        (state.quota.lineage(key.name).is_none(), weighted_share(state, local, Kind::Cohort, key.name))
+        (state.quota.root(key.name).is_none(), weighted_share(state, local, Kind::Cohort, key.name))
     });
     if is_cyclic && cx.has(KueueCore::CohortCycleRetried) {
         return Err(Error::local("cohort has a cycle"));

@@ -32,7 +32,7 @@ pub fn notify_retry_inadmissible(state: &mut SharedState, local: &mut Local, nam
 
 /// Nothing is retried in a tree that has a cycle.
 pub fn notify_cohort(state: &mut SharedState, local: &mut Local, name: Str) {
-    if let Some(root) = state.quota.lineage(name).and_then(|mut lineage| lineage.pop()) {
+    if let Some(root) = state.quota.root(name).filter(|root| !root.is_empty()) {
         notify(state, local, Key::cluster(Kind::Cohort, root));
     }
 }

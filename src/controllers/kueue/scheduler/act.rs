@@ -55,8 +55,8 @@ pub async fn carry_out(cx: &Ctx, entry: &ProcessedEntry) -> Option<(EntryAction,
                 true,
             ))
         }
-        EntryAction::Preempt { victims, message } => {
-            Some(issue_preemptions(cx, entry.head.pending.key(), victims, *message).await)
+        EntryAction::Preempt { victims, count, message } => {
+            Some(issue_preemptions(cx, entry.head.pending.key(), victims, *count, *message).await)
         }
         EntryAction::Evict(message) => Some((evict_after_failed_replacement(cx, &entry.head, *message).await, true)),
         EntryAction::Requeue(..) | EntryAction::Assumed => None,
@@ -169,16 +169,23 @@ async fn replace_workload_slice(cx: &Ctx, new: &Workload, old: &Workload) -> Res
 }
 
 /// `IssuePreemptions` and `markPreemptionOutcome`. The preemptor reserves nothing, and must win a later cycle.
-async fn issue_preemptions(cx: &Ctx, preemptor: Key, victims: &[Victim], message: Str) -> (EntryAction, bool) {
-    let mut outcomes = Vec::new();
-    for batch in victims.chunks(max_parallelism(cx.release())) {
+async fn issue_preemptions(
+    cx: &Ctx,
+    preemptor: Key,
+    victims: &[Victim],
+    mut count: usize,
+    message: Str,
+) -> (EntryAction, bool) {
+    let (mut outcomes, width) = (Vec::new(), max_parallelism(cx.release()));
+    for batch in victims.chunk_by(|a, b| a.position / width == b.position / width) {
         outcomes.extend(cx.all(batch.iter().map(|victim| preempt_one(cx, preemptor, victim))).await);
-        if outcomes.iter().any(Result::is_err) {
+        if outcomes.iter().rev().take(batch.len()).any(Result::is_err) {
+            count = count.min((batch[0].position + 1).next_multiple_of(width));
             break;
         }
     }
     let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
-    let (reason, message) = match outcomes.len() - failed {
+    let (reason, message) = match count - failed {
         0 if failed > 0 && cx.has(KueueCore::FailedPreemptionRetried) => {
             (RequeueReason::PreemptionFailed, text!("{message}. Preempting {failed} workload(s) failed, will retry."))
         }
@@ -192,7 +199,11 @@ async fn issue_preemptions(cx: &Ctx, preemptor: Key, victims: &[Victim], message
 }
 
 /// Returns whether it had to send the eviction.
-async fn preempt_one(cx: &Ctx, preemptor: Key, Victim { workload, reason, message }: &Victim) -> Result<bool, Error> {
+async fn preempt_one(
+    cx: &Ctx,
+    preemptor: Key,
+    Victim { workload, reason, message, .. }: &Victim,
+) -> Result<bool, Error> {
     let key = workload.key();
     let is_due = state::effect(cx, |state, local| {
         if workload.is_evicted() {

@@ -98,14 +98,19 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
     /// The targets are `None` if the Workload can neither fit nor preempt at this size.
     fn attempt(&mut self, counts: Option<&[i32]>) -> (Assignment<'a>, Option<Vec<PreemptionTarget<'a>>>) {
         let assignment = self.assign_flavors(counts);
+        let simulated = std::mem::take(&mut self.snapshot.simulated);
         let targets = match assignment.representative_mode() {
             FlavorAssignmentMode::NoFit => None,
             FlavorAssignmentMode::Fit => Some(Vec::new()),
             FlavorAssignmentMode::Preempt => {
                 let (needs, requests) =
                     (assignment.flavor_resources_need_preemption(), self.total_requests_for(&assignment));
-                let targets =
-                    self.snapshot.get_targets(self.applicant, &needs, &requests, &assignment.topology_requests);
+                let to_place = &assignment.topology_requests;
+                let is_simple = to_place.is_empty() && requests.iter().map(|(fr, _)| fr).eq(needs.iter().copied());
+                let targets = match simulated.into_iter().find(|(asked, _)| is_simple && *asked == requests) {
+                    Some((_, targets)) => targets,
+                    None => self.snapshot.get_targets(self.applicant, &needs, &requests, to_place),
+                };
                 Some(targets).filter(|targets| !targets.is_empty())
             }
         };

@@ -3,6 +3,10 @@
 //! A snapshot is private to its cycle, so nothing that happens meanwhile can change these decisions. They are
 //! therefore all taken in one step, and carried out in later ones.
 
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
 use super::{
     assigner::FlavorAssigner,
     assignment::FlavorAssignmentMode,
@@ -12,8 +16,9 @@ use super::{
     snapshot::{Applicant, CacheSnapshot, PreemptionTarget},
 };
 use crate::{
-    api::{Lookup, Str, Unhashed, text},
+    api::{Key, Lookup, Str, Unhashed, text},
     controllers::kueue::{
+        cache::VictimRank,
         queue::{AssignmentClusterQueueState, Head, RequeueReason, validate_admissibility},
         workload::{Amount, UnadmittedReason, Usage, matching_checks},
     },
@@ -24,6 +29,8 @@ use crate::{
 pub struct SchedulingCycle<'a> {
     snapshot: CacheSnapshot<'a>,
     cache: &'a Cache<'a>,
+    /// The UID of each Workload whose eviction is expected.
+    evictions: &'a BTreeMap<Key, Str>,
     cycle: u64,
     /// The targets of the heads so far.
     preempted: Vec<PreemptionTarget<'a>>,
@@ -35,9 +42,15 @@ pub struct SchedulingCycle<'a> {
 }
 
 impl<'a> SchedulingCycle<'a> {
-    pub fn new(snapshot: CacheSnapshot<'a>, cache: &'a Cache<'a>, cycle: u64) -> Self {
+    pub fn new(
+        snapshot: CacheSnapshot<'a>,
+        cache: &'a Cache<'a>,
+        evictions: &'a BTreeMap<Key, Str>,
+        cycle: u64,
+    ) -> Self {
         let cohort_claims = CohortClaims::of(cache.release());
-        Self { snapshot, cache, cycle, preempted: Vec::new(), cohort_claims, has_charged: false, refused: Vec::new() }
+        let (preempted, refused) = Default::default();
+        Self { snapshot, cache, evictions, cycle, preempted, cohort_claims, has_charged: false, refused }
     }
 
     /// The entries in the order in which they are carried out. `refill` gives the head that follows an admitted one
@@ -317,13 +330,16 @@ impl<'a> SchedulingCycle<'a> {
     }
 
     fn preempt(&self, NominatedEntry { applicant, assignment, targets, .. }: &NominatedEntry) -> EntryAction {
-        let victim = |target: &PreemptionTarget| {
+        let victim = |(position, target): (usize, &PreemptionTarget)| {
             let workload = target.reserving.workload().clone();
             let message = if workload.is_evicted() { Str::EMPTY } else { self.preemption_message(*applicant, target) };
-            Victim { workload, reason: target.reason, message }
+            Victim { position, workload, reason: target.reason, message }
         };
-        let victims = targets.iter().filter(|target| !target.reason.is_empty()).map(victim).collect();
-        EntryAction::Preempt { victims, message: assignment.message().into() }
+        let expected = FxHashSet::from_iter(self.evictions.values());
+        let is_open = |rank: &VictimRank| rank.is_unevicted || expected.contains(&rank.uid);
+        let all = targets.iter().filter(|target| !target.reason.is_empty());
+        let victims = all.clone().enumerate().filter(|(_, it)| is_open(&it.reserving.rank)).map(victim).collect();
+        EntryAction::Preempt { victims, count: all.count(), message: assignment.message().into() }
     }
 
     /// `preemptionMessage`.

@@ -5,7 +5,7 @@ use super::{
     snapshot::{Applicant, CacheSnapshot, PreemptionTarget},
 };
 use crate::{
-    api::{Admission, ClusterQueueSpec, Shared, Str, Workload, text},
+    api::{Admission, ClusterQueueSpec, List, Shared, Str, Workload, text},
     controllers::kueue::{
         queue::{Head, RequeueReason},
         workload::{UnadmittedReason, Usage},
@@ -34,7 +34,9 @@ pub enum EntryAction {
         warning: Str,
     },
     Preempt {
-        victims: Vec<Victim>,
+        /// Those that are evicted already, with no expectation left to end, are only counted.
+        victims: List<Victim>,
+        count: usize,
         message: Str,
     },
     /// Its failed Node has no replacement. If the eviction fails, it is requeued with this message.
@@ -47,6 +49,8 @@ pub enum EntryAction {
 
 #[derive(Clone, Debug, Hash)]
 pub struct Victim {
+    /// Its place among all the targets.
+    pub position: usize,
     pub workload: Workload,
     pub reason: &'static str,
     pub message: Str,

@@ -203,20 +203,21 @@ impl<'a> CacheSnapshot<'a> {
         amount: Amount,
         mut borrow_level: u32,
     ) -> GranularMode {
-        let (node, targets) = (applicant.node, self.get_targets(applicant, &[fr], &Usage::of(fr, amount), &[]));
-        if targets.is_empty() {
-            return GranularMode { preemption_mode: PreemptionMode::NoCandidates, borrow_level };
-        }
-        if self.has(KueueCore::FlavorsRankedByBorrowing) {
+        let (node, request) = (applicant.node, Usage::of(fr, amount));
+        let targets = self.get_targets(applicant, &[fr], &request, &[]);
+        if !targets.is_empty() && self.has(KueueCore::FlavorsRankedByBorrowing) {
             borrow_level = self.simulate_workload_usage_removal(node, &targets, |ledger| {
                 ledger.find_height_of_lowest_subtree_that_fits(node, fr, amount).0
             });
         }
-        let preemption_mode = if targets.iter().any(|target| target.node == node) {
+        let preemption_mode = if targets.is_empty() {
+            PreemptionMode::NoCandidates
+        } else if targets.iter().any(|target| target.node == node) {
             PreemptionMode::Preempt
         } else {
             PreemptionMode::Reclaim
         };
+        self.simulated.push((request, targets));
         GranularMode { preemption_mode, borrow_level }
     }
 }

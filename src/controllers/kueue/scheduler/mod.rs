@@ -117,7 +117,7 @@ fn begin(state: &mut SharedState, local: &mut Local) -> Option<CycleStart> {
 
 /// Takes the snapshot, and decides on the heads.
 fn decide(state: &mut SharedState, local: &mut Local, heads: &[Head]) -> Vec<ProcessedEntry> {
-    let SharedState { quota, queues, pace, usages, .. } = state;
+    let SharedState { quota, queues, pace, usages, evictions, .. } = state;
     quota.is_stirred = false;
     pace.cycle.0 += 1;
     if snapshot::misses_local_queue(quota, local) {
@@ -127,9 +127,10 @@ fn decide(state: &mut SharedState, local: &mut Local, heads: &[Head]) -> Vec<Pro
     let (cache, ledger) = (local.cache, quota.ledger(local.release()).clone());
     let (release, config, panic) = (cache.release(), cache.config(), &Cell::default());
     let tas = quota.tas_snapshot(release);
-    let snapshot = CacheSnapshot { quota, ledger, tas, release, config, usages, cache, removed: Vec::new(), panic };
+    let (removed, simulated) = Default::default();
+    let snapshot = CacheSnapshot { quota, ledger, tas, release, config, usages, cache, removed, simulated, panic };
     let successors = Successors::new(&cache);
-    let entries = SchedulingCycle::new(snapshot, &cache, pace.cycle.0)
+    let entries = SchedulingCycle::new(snapshot, &cache, evictions, pace.cycle.0)
         .decide(heads, |admitted| successors.take(queues, admitted));
     if let Some((head, function)) = panic.get() {
         local.crash(head, function);

@@ -8,7 +8,7 @@ use crate::{
     controllers::kueue::{
         cache::{CachedQueue, NodeId, QuotaCache, QuotaLedger, ReservingWorkload},
         tas::TasSnapshot,
-        workload::Info,
+        workload::{Info, Usage},
     },
     controllers::kueue::{
         fair_admission::{self, AfsUsageLedger},
@@ -29,6 +29,8 @@ pub struct CacheSnapshot<'a> {
     pub cache: Cache<'a>,
     /// The UIDs of the Workloads that [`CacheSnapshot::simulate_workload_removal`] has taken out.
     pub removed: Vec<Str>,
+    /// The victims that the attempt under way has found for single resources, which often are all that it needs.
+    pub simulated: Vec<(Usage, Vec<PreemptionTarget<'a>>)>,
     /// The head for which upstream's search for victims has panicked, and the function in which it did.
     pub panic: &'a Cell<Option<(Key, &'static str)>>,
 }
@@ -83,7 +85,7 @@ impl<'a> CacheSnapshot<'a> {
         ask: impl FnOnce(&mut Self) -> R,
     ) -> R {
         targets.iter().for_each(|target| self.ledger.remove_usage(target.node, &target.reserving.usage));
-        self.removed.extend(targets.iter().map(|target| target.reserving.workload().meta.uid));
+        self.removed.extend(targets.iter().map(|target| target.reserving.rank.uid));
         let answer = self.simulate_room_of(targets, ask);
         self.removed.clear();
         targets.iter().for_each(|target| self.ledger.add_usage(target.node, &target.reserving.usage));
@@ -106,10 +108,11 @@ impl<'a> CacheSnapshot<'a> {
         ask: impl FnOnce(&QuotaLedger) -> R,
     ) -> R {
         let is_misplaced = !self.has(KueueCore::VictimsRemovedWhereTheyRun);
-        let place = |target: &PreemptionTarget| if is_misplaced { queue } else { target.node };
-        targets.iter().for_each(|target| self.ledger.remove_usage(place(target), &target.reserving.usage));
+        let usages =
+            Vec::from_iter(usage_by_queue(targets).map(|(own, it)| (if is_misplaced { queue } else { own }, it)));
+        usages.iter().for_each(|(node, usage)| self.ledger.remove_usage(*node, usage));
         let answer = ask(&self.ledger);
-        targets.iter().for_each(|target| self.ledger.add_usage(place(target), &target.reserving.usage));
+        usages.iter().for_each(|(node, usage)| self.ledger.add_usage(*node, usage));
         answer
     }
 }
@@ -122,4 +125,13 @@ pub fn misses_local_queue(quota: &QuotaCache, cache: &Cache) -> bool {
     let by_usage = quota.queues().filter(|(_, queue)| queue.is_active && queue.spec.admits_by_usage());
     let mut holders = by_usage.flat_map(|(_, queue)| queue.reserving_workloads.iter());
     holders.any(|holder| cache.find(local_queue_of(holder.workload())).is_none())
+}
+
+/// The usage of each run of targets that are in one ClusterQueue.
+pub fn usage_by_queue(targets: &[PreemptionTarget]) -> impl Iterator<Item = (NodeId, Usage)> {
+    targets.chunk_by(|a, b| a.node == b.node).map(|run| {
+        let mut total = Usage::default();
+        run.iter().for_each(|target| total.add_all(&target.reserving.usage, 1));
+        (run[0].node, total)
+    })
 }

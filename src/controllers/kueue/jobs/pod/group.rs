@@ -1,6 +1,6 @@
 //! A group of Pods as one job, whose Workload has the group's name and every member for an owner.
 
-use std::collections::BTreeSet;
+use rustc_hash::FxHashSet;
 
 use super::{
     super::{
@@ -326,7 +326,10 @@ impl ComposableJob for PodGroup {
     /// `EnsureWorkloadOwnedByAllMembers`. A Pod that took an earlier one's name replaces it without a write.
     async fn ensure_workload_ownership(&self, cx: &Ctx, workload: &mut Workload) -> Result<(), Error> {
         let before = workload.meta.owner_references.len();
-        let known: BTreeSet<Str> = workload.meta.owner_references.iter().map(|owner| owner.uid).collect();
+        if workload.meta.owner_references.iter().map(|owner| owner.uid).eq(self.pods.iter().map(|pod| pod.meta.uid)) {
+            return Ok(());
+        }
+        let known: FxHashSet<Str> = workload.meta.owner_references.iter().map(|owner| owner.uid).collect();
         for pod in self.pods.iter().filter(|pod| !known.contains(&pod.meta.uid)) {
             build::set_owner_reference(workload, owner(pod));
         }

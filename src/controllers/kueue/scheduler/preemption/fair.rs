@@ -1,25 +1,14 @@
 //! Fair-sharing preemption in a cohort tree: `fairPreemptions`.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-
-use super::{FAIR_SHARING, PreemptionContext};
+use super::{FAIR_SHARING, PreemptionContext, ordering::TargetClusterQueueOrdering};
 use crate::{
     api::{PreemptionStrategy, Typed},
     controllers::kueue::{
-        cache::{DominantResourceShare, NodeId},
+        cache::{DominantResourceShare, NodeId, QuotaLedger},
         scheduler::snapshot::PreemptionTarget,
     },
     releases::{KueueCore, KueueGate},
 };
-
-/// Each ClusterQueue's candidates, first victim first.
-pub(super) type ByQueue<'a> = BTreeMap<NodeId, VecDeque<PreemptionTarget<'a>>>;
-
-pub(super) fn by_queue(candidates: Vec<PreemptionTarget>) -> ByQueue {
-    let mut queues = ByQueue::new();
-    candidates.into_iter().for_each(|candidate| queues.entry(candidate.node).or_default().push_back(candidate));
-    queues
-}
 
 /// Whether a strategy allows a preemption, given the preemptor's new share and the target's old and new ones.
 pub(super) fn allows(
@@ -31,25 +20,6 @@ pub(super) fn allows(
     match strategy {
         PreemptionStrategy::LessThanOrEqualToFinalShare => preemptor.compare_drs(after).is_le(),
         PreemptionStrategy::LessThanInitialShare => preemptor.compare_drs(before).is_lt(),
-    }
-}
-
-struct TargetClusterQueueOrdering<'a> {
-    queues: ByQueue<'a>,
-    pruned: BTreeSet<NodeId>,
-}
-
-impl<'a> TargetClusterQueueOrdering<'a> {
-    fn new(candidates: Vec<PreemptionTarget<'a>>) -> Self {
-        Self { queues: by_queue(candidates), pruned: BTreeSet::new() }
-    }
-
-    fn first(&self, queue: NodeId) -> Option<&PreemptionTarget<'a>> {
-        self.queues.get(&queue)?.front()
-    }
-
-    fn pop(&mut self, queue: NodeId) -> Option<PreemptionTarget<'a>> {
-        self.queues.get_mut(&queue)?.pop_front()
     }
 }
 
@@ -87,18 +57,21 @@ impl<'a> PreemptionContext<'_, 'a> {
         let (own, release) = (self.applicant.node, self.snapshot.release);
         let is_entitled = release.has(KueueGate::FairSharingPreemptWithinNominal) && !self.cq_is_borrowing(own);
         let mut ordering = TargetClusterQueueOrdering::new(candidates);
-        while let Some(queue) = self.next_target(&mut ordering) {
+        while let Some(queue) = ordering.next_target(self) {
             let mut victim = None;
             if queue == own || is_entitled {
                 victim = ordering.pop(queue);
             } else {
                 let (ours, theirs) = self.get_almost_lcas(queue);
                 let (preemptor, before) = (self.share(ours), self.share(theirs));
+                // No share rises by the loss of a Workload.
+                let is_hopeful = allows(strategy, preemptor, before, before);
                 while let Some(candidate) = ordering.pop(queue) {
-                    let after = self.snapshot.ledger.simulate_usage_removal(queue, &candidate.reserving.usage, |it| {
-                        it.dominant_resource_share(theirs, release)
-                    });
-                    if allows(strategy, preemptor, before, after) {
+                    let after = |ledger: &mut QuotaLedger| {
+                        let share = |it: &QuotaLedger| it.dominant_resource_share(theirs, release);
+                        ledger.simulate_usage_removal(queue, &candidate.reserving.usage, share)
+                    };
+                    if is_hopeful && allows(strategy, preemptor, before, after(&mut self.snapshot.ledger)) {
                         victim = Some(PreemptionTarget { reason: FAIR_SHARING, ..candidate });
                         break;
                     }
@@ -115,7 +88,7 @@ impl<'a> PreemptionContext<'_, 'a> {
     /// `runSecondFsStrategy`, which takes at most one Workload from each queue.
     fn run_second_fs_strategy(&mut self, candidates: Vec<PreemptionTarget<'a>>) -> bool {
         let mut ordering = TargetClusterQueueOrdering::new(candidates);
-        while let Some(queue) = self.next_target(&mut ordering) {
+        while let Some(queue) = ordering.next_target(self) {
             let (ours, theirs) = self.get_almost_lcas(queue);
             let victim = ordering.pop(queue).filter(|_| self.share(ours).compare_drs(self.share(theirs)).is_lt());
             if victim
@@ -123,7 +96,7 @@ impl<'a> PreemptionContext<'_, 'a> {
             {
                 return true;
             }
-            ordering.pruned.insert(queue);
+            ordering.drop_queue(queue);
         }
         false
     }
@@ -146,41 +119,5 @@ impl<'a> PreemptionContext<'_, 'a> {
         let sibling =
             |theirs| tree.path_self_to_root(own).find(|ours| tree.nodes[*ours].parent == self.snapshot.parent(theirs));
         tree.path_self_to_root(queue).find_map(|theirs| Some((sibling(theirs)?, theirs))).unwrap_or((own, queue))
-    }
-
-    /// `Iter` and `nextTarget`: goes down from the root, each time into the child with the highest share.
-    fn next_target(&self, ordering: &mut TargetClusterQueueOrdering<'a>) -> Option<NodeId> {
-        let tree = &self.ledger().tree;
-        let root = tree.root(self.applicant.node);
-        let mut node = root;
-        while !ordering.pruned.contains(&root) {
-            if tree.nodes[node].is_queue && ordering.first(node).is_some() {
-                return Some(node);
-            }
-            node = self.highest_child(node, ordering).unwrap_or_else(|| {
-                ordering.pruned.insert(node);
-                root
-            });
-        }
-        None
-    }
-
-    /// A cohort wins a tie with a queue, and between queues the one with the earlier candidate does.
-    fn highest_child(&self, cohort: NodeId, ordering: &mut TargetClusterQueueOrdering<'a>) -> Option<NodeId> {
-        let tree = &self.ledger().tree;
-        let mut standing = Vec::new();
-        for &child in &tree.nodes[cohort].children {
-            let first = ordering.first(child).map(|candidate| self.candidates_ordering(candidate));
-            if ordering.pruned.contains(&child) || tree.nodes[child].is_queue && first.is_none() {
-                continue;
-            }
-            let share = self.share(child);
-            if share.borrows || tree.path_self_to_root(self.applicant.node).any(|node| node == child) {
-                standing.push((child, share, first));
-            } else {
-                ordering.pruned.insert(child);
-            }
-        }
-        standing.into_iter().max_by(|a, b| a.1.compare_drs(b.1).then(b.2.cmp(&a.2))).map(|(child, ..)| child)
     }
 }

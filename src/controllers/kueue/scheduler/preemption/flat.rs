@@ -1,9 +1,8 @@
 //! Preemption in the releases that treat a cohort as a flat list of ClusterQueues.
 
-use super::{
-    FAIR_SHARING, PreemptionContext, WHILE_BORROWING,
-    fair::{ByQueue, allows, by_queue},
-};
+use std::collections::{BTreeMap, VecDeque};
+
+use super::{FAIR_SHARING, PreemptionContext, WHILE_BORROWING, fair::allows};
 use crate::{
     api::PreemptionStrategy,
     controllers::kueue::{
@@ -12,6 +11,15 @@ use crate::{
     },
     releases::KueueCore,
 };
+
+/// Each ClusterQueue's candidates, first victim first.
+type ByQueue<'a> = BTreeMap<NodeId, VecDeque<PreemptionTarget<'a>>>;
+
+fn by_queue(candidates: Vec<PreemptionTarget>) -> ByQueue {
+    let mut queues = ByQueue::new();
+    candidates.into_iter().for_each(|candidate| queues.entry(candidate.node).or_default().push_back(candidate));
+    queues
+}
 
 impl<'a> PreemptionContext<'_, 'a> {
     /// The older `getTargets`.

@@ -3,16 +3,17 @@
 mod classic;
 mod fair;
 mod flat;
+mod ordering;
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use itertools::Either;
 
-use super::snapshot::{Applicant, CacheSnapshot, PreemptionTarget};
+use super::snapshot::{Applicant, CacheSnapshot, PreemptionTarget, usage_by_queue};
 use crate::{
     api::{Key, Str},
     controllers::kueue::{
-        cache::{NodeId, QuotaLedger, ReservingWorkload},
+        cache::{NodeId, QuotaLedger, ReservingWorkload, VictimRank},
         fair_admission::{self, UsageRank},
         queue::local_queue_of,
         tas::{Occupancy, PodSetRequest},
@@ -89,6 +90,9 @@ impl<'a> CacheSnapshot<'a> {
     }
 }
 
+/// The first is the first to be preempted.
+type CandidateOrder = (bool, bool, VictimRank);
+
 /// `preemptionCtx`, with the victims so far. Their usage is out of the snapshot until they are filled back.
 struct PreemptionContext<'s, 'a> {
     snapshot: &'s mut CacheSnapshot<'a>,
@@ -135,9 +139,7 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
         let removed = self.snapshot.removed.clone();
         let candidates = reserving_workloads
             .filter(move |it| {
-                is_allowed(it)
-                    && !removed.contains(&it.workload().meta.uid)
-                    && needs.iter().any(|fr| it.usage.find(*fr).is_some())
+                is_allowed(it) && !removed.contains(&it.rank.uid) && needs.iter().any(|fr| it.usage.find(*fr).is_some())
             })
             .map(move |reserving| PreemptionTarget { reserving, node, reason });
         match queue.filter(|queue| fair_admission::admits_by_usage(&self.snapshot.cache, &queue.spec)) {
@@ -164,7 +166,7 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
         candidates
     }
 
-    fn candidates_ordering(&self, target: &PreemptionTarget) -> impl Ord + use<> {
+    fn candidates_ordering(&self, target: &PreemptionTarget) -> CandidateOrder {
         (target.reserving.rank.is_unevicted, target.node == self.applicant.node, target.reserving.rank)
     }
 
@@ -214,16 +216,25 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
 
     /// `fillBackWorkloads` and `restoreSnapshot`: spares each victim that turns out not to be needed.
     fn fill_back_workloads(&mut self, has_room: bool, may_borrow: bool) -> Vec<PreemptionTarget<'a>> {
+        // Room only shrinks, so a victim is needed if one that uses the same quota was.
+        let mut needed = None;
         for at in (0..self.taken.len().saturating_sub(1)).rev().filter(|_| has_room) {
-            self.add_workload(self.taken[at]);
+            let victim = self.taken[at];
+            let likeness = Some((victim.node, &victim.reserving.usage)).filter(|_| self.to_place.is_empty());
+            if likeness.is_some() && likeness == needed {
+                continue;
+            }
+            self.add_workload(victim);
             if self.workload_fits(may_borrow) {
                 self.taken.swap_remove(at);
             } else {
-                self.remove_workload(self.taken[at]);
+                self.remove_workload(victim);
+                needed = likeness;
             }
         }
         let victims = std::mem::take(&mut self.taken);
-        victims.iter().for_each(|victim| self.add_workload(*victim));
+        usage_by_queue(&victims).for_each(|(node, usage)| self.snapshot.ledger.add_usage(node, &usage));
+        victims.iter().for_each(|victim| self.count_room(victim.reserving, 1));
         if has_room { victims } else { Vec::new() }
     }
 }
