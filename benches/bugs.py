@@ -78,7 +78,7 @@ def main() -> None:
     print(f"""# Finding the known bugs
 
 Written by `benches/bugs.py`. Each row is `reconsim explore scenarios/bugs/NAME.ron` over {SEEDS} seeds, with `--faults 1`
-for the three bugs that upstream met through a fault. Figures are medians, except for the worst seed. Time is CPU seconds
+for those that need a fault. Figures are medians, except for the worst seed. Time is CPU seconds
 on one core for the whole command, with start-up and shrinking, on the machine of [the performance page](../docs/performance.md).
 Every witness replayed, and with `--without NAME` none of the bug's invariants broke in {RUNS:,} schedules, apart from
 findings that the scenario accepts.
