@@ -42,8 +42,12 @@ impl<'a> Family<'a> {
             for child in store.indexed(*kind, Index::Owner(job.key())).filter(|child| is_controlled(*child, job)) {
                 let position = any.pod_set_of(child);
                 children.extend(child.to::<Job>());
-                let below = child.to().into_iter().flat_map(|child| pods_of(store, child));
-                pods.extend(child.to().into_iter().chain(below).filter_map(|pod| Some((position?, pod))));
+                let Some(position) = position else { continue };
+                match child {
+                    Object::Pod(pod) => pods.push((position, pod)),
+                    Object::Job(job) => pods.extend(pods_of(store, job).map(|pod| (position, pod))),
+                    _ => pods.extend(dependents(store, child).map(|pod| (position, pod))),
+                }
             }
         }
         let workloads = store.select(Index::Owner(job.key())).collect();
