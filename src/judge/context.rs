@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Duration};
 
 use super::{
     evidence::{self, Check},
-    finding::{ADMITTED_WORK_RUNS, FITTING_WORK_IS_ADMITTED, PendingViolation},
+    finding::{ADMITTED_WORK_RUNS, FITTING_WORK_IS_ADMITTED, PendingViolation, STATUS_CONVERGES},
     history::History,
     jobs::family,
     progress::timers::TimeLimit,
@@ -126,13 +126,15 @@ impl<'a> CheckContext<'a> {
 
     /// Reports work that `debtor` owes, and adds what blocks it. Nothing is owed by a component that is not running,
     /// nor by one that needs the webhook of such a component. Children and Workloads are not owed while a ResourceQuota
-    /// has no room for them.
+    /// has no room for them, and nor is the status of an operator that gives up its sync at that refusal.
     pub fn owed(&self, debtor: Component, invariant: &'static str, rule: &str, object: Key, message: String) {
         let root = family::root(self.store, object);
-        if [ADMITTED_WORK_RUNS, FITTING_WORK_IS_ADMITTED].contains(&invariant)
-            && self.past.refusals.awaits_quota(root)
-            && !rule.starts_with("admitted but")
-        {
+        let needs_room = match invariant {
+            ADMITTED_WORK_RUNS | FITTING_WORK_IS_ADMITTED => !rule.starts_with("admitted but"),
+            STATUS_CONVERGES => matches!(debtor, Component::JobSet | Component::MpiOperator),
+            _ => false,
+        };
+        if needs_room && self.past.refusals.awaits_quota(root) {
             return;
         }
         let refusal = self.past.refusals.latest(root);

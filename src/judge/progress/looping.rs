@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, hash::Hash, mem::discriminant, time::Duration};
 use super::{changes::SurveyScope, survey};
 use crate::{
     api::{Key, Kind, Lookup, Object, Shared, Time, Workload, digest},
-    apiserver::{Read, Reason},
+    apiserver::{Error, Read, Reason},
     events::{Actor, Effect, Exchange, Insight, Next, What},
     judge::{
         context::CheckContext,
@@ -149,7 +149,9 @@ impl LoopDetector {
         watch.has_lacked_room |= exchange.error().is_some_and(namespace::is_lack_of_room);
         // Nothing is demanded of a controller that waits for the webhook of a stopped component, or for a ResourceQuota.
         let is_waiting = |error: &_| namespace::is_lack_of_room(error) || error.reason == Reason::WebhookDown;
-        if exchange.is_by_controller() && !exchange.error().is_some_and(is_waiting) {
+        // The garbage collector tries a strategic patch before the one that a custom kind takes.
+        let is_excused = |error: &Error| is_waiting(error) || error.reason == Reason::UnsupportedMediaType;
+        if exchange.is_by_controller() && !exchange.error().is_some_and(is_excused) {
             let rank = match exchange.error() {
                 Some(error) if !error.is_conflict() => IS_REFUSED,
                 // A queue's status is written after any write to its Workloads, so it is never what drives a loop.

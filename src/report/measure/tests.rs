@@ -1,7 +1,7 @@
 //! The judge and the measures need nothing but events: saved ones give the same results as the run did.
 
 use std::{
-    cell::RefCell,
+    cell::{RefCell, RefMut},
     io::{BufRead, BufReader, BufWriter, Seek, Write},
     path::{Path, PathBuf},
     sync::Arc,
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::Meter;
 use crate::{
-    api::{Key, Object, Time},
+    api::{Key, Object, Str, Time},
     apiserver::Body,
     backend::simulator::Run,
     events::{Cluster, Event, Evidence, Fact, Handled, Insight, ReportedMemory, Scheduled, Step, Topic, What},
@@ -24,13 +24,14 @@ use crate::{
 };
 
 /// What the judge was told of the inside of the processes after one event.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Answers {
     agenda: Vec<Scheduled>,
     is_only_retrying: bool,
     memory: Vec<((Component, Topic), Vec<ReportedMemory>)>,
     current: Vec<(Component, Key)>,
     behind: Vec<(Component, Key, Option<Object>)>,
+    workers: Vec<(Str, Answers)>,
 }
 
 impl Insight for Answers {
@@ -53,38 +54,66 @@ impl Insight for Answers {
             None => Handled::Unknown,
         }
     }
+
+    fn in_worker(&self, name: Str) -> Option<Box<dyn Insight + '_>> {
+        let answers = self.workers.iter().find(|(own, _)| *own == name).map(|(_, answers)| answers.clone());
+        Some(Box::new(answers.unwrap_or_default()))
+    }
 }
 
 /// Passes questions on, and keeps the answers.
-struct Scribe<'a>(&'a dyn Insight, RefCell<Answers>);
+struct Scribe<'a> {
+    asked: Box<dyn Insight + 'a>,
+    kept: &'a RefCell<Answers>,
+    /// The position of its worker in the answers, unless it asks the scenario's own cluster.
+    worker: Option<usize>,
+}
+
+impl Scribe<'_> {
+    fn answers(&self) -> RefMut<'_, Answers> {
+        RefMut::map(self.kept.borrow_mut(), |all| match self.worker {
+            Some(position) => &mut all.workers[position].1,
+            None => all,
+        })
+    }
+}
 
 impl Insight for Scribe<'_> {
     fn agenda(&self) -> Box<dyn Iterator<Item = Scheduled> + '_> {
-        Box::new(self.0.agenda().enumerate().map(|(position, due)| {
-            let agenda = &mut self.1.borrow_mut().agenda;
+        Box::new(self.asked.agenda().enumerate().map(|(position, due)| {
+            let agenda = &mut self.answers().agenda;
             agenda.extend((position == agenda.len()).then_some(due));
             due
         }))
     }
 
     fn is_only_retrying(&self) -> bool {
-        self.1.borrow_mut().is_only_retrying = self.0.is_only_retrying();
-        self.0.is_only_retrying()
+        self.answers().is_only_retrying = self.asked.is_only_retrying();
+        self.asked.is_only_retrying()
     }
 
     fn memory(&self, component: Component, topic: Topic) -> Option<Vec<ReportedMemory>> {
-        let memory = self.0.memory(component, topic);
-        memory.inspect(|memory| self.1.borrow_mut().memory.push(((component, topic), memory.clone())))
+        let memory = self.asked.memory(component, topic);
+        memory.inspect(|memory| self.answers().memory.push(((component, topic), memory.clone())))
     }
 
     fn handled(&self, component: Component, key: Key) -> Handled<'_> {
-        let (handled, answers) = (self.0.handled(component, key), &mut self.1.borrow_mut());
+        let (handled, answers) = (self.asked.handled(component, key), &mut self.answers());
         match handled {
             Handled::Unknown => {}
             Handled::Stored => answers.current.push((component, key)),
             Handled::Older(seen) => answers.behind.push((component, key, seen.cloned())),
         }
         handled
+    }
+
+    fn in_worker(&self, name: Str) -> Option<Box<dyn Insight + '_>> {
+        let workers = &mut self.answers().workers;
+        let position = workers.iter().position(|(own, _)| *own == name).unwrap_or_else(|| {
+            workers.push((name, Answers::default()));
+            workers.len() - 1
+        });
+        Some(Box::new(Scribe { asked: self.asked.in_worker(name)?, kept: self.kept, worker: Some(position) }))
     }
 }
 
@@ -134,10 +163,10 @@ fn save(plan: &Arc<Plan>, file: &mut impl Write) -> (Time, Outcome, Meter) {
     let mut asker = Reader::new(run.cluster().began(), Evidence::ALL);
     let mut write = |run: &Run, is_end| {
         let world = run.world();
-        let insight = world.insight();
-        let scribe = Scribe(&insight, RefCell::default());
+        let kept = RefCell::default();
+        let scribe = Scribe { asked: Box::new(world.insight()), kept: &kept, worker: None };
         asker.read(run.event(), is_end, Some(&scribe));
-        writeln!(file, "{}", serde_json::to_string(&(run.event(), is_end, scribe.1)).unwrap()).unwrap();
+        writeln!(file, "{}", serde_json::to_string(&(run.event(), is_end, &kept)).unwrap()).unwrap();
     };
     while let Some(offer) = run.offer() {
         run.take(&offer, None);
