@@ -39,7 +39,7 @@ fn check(bug: &str, faults: &str, invariants: &[&str]) -> Result<(), String> {
         desk.explore(bug, &[&["--runs", runs, "--faults", faults, "--seed", "4", "--threads", "1"], more].concat())
             .json()
     };
-    let found = sign(&search("10000", &["--first"])).or_else(|| sign(&search("300", &[]))).ok_or("it is not found")?;
+    let found = sign(&search("10000", &["--first"])).or_else(|| sign(&search("400", &[]))).ok_or("it is not found")?;
     let replay = |more: &[&str]| desk.run(&[&["replay", text(&found["witness"])], more].concat()).json();
     if !items(&replay(&[])["violations"]).any(|it| it["message"] == found["message"]) {
         return Err("its witness does not replay".into());

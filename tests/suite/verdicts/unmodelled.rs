@@ -118,9 +118,10 @@ fn a_field_or_key_is_a_gap_in_a_manifest_and_in_each_sort_of_patch() {
             ),
             CONCURRENT,
         ),
-        (patch("PatchStatus", "workload-of:job/a", r#"{"status": {"clusterName": "far"}}"#), "clusterName"),
     ];
     cases.iter().for_each(|(step, name)| assert_gap(&running("", step), name));
+    let nominated = patch("PatchStatus", "workload-of:job/a", r#"{"status": {"nominatedClusterNames": ["far"]}}"#);
+    assert_gap(&running("", &nominated).replace(r#""0.19""#, r#""0.18""#), "nominatedClusterNames");
 }
 
 #[test]
@@ -214,8 +215,7 @@ fn pods_with_a_queue_label_are_queued_where_the_shipped_configuration_has_that()
 }
 
 fn by_usage() -> String {
-    let scope = r#"{"spec": {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}}"#;
-    queued("", &(queues("") + &patch("Patch", "clusterqueue/main", scope) + "Settle," + &job("a", 1)))
+    queued("", &(queues("admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}") + "Settle," + &job("a", 1)))
 }
 
 #[test]
