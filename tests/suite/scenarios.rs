@@ -49,3 +49,9 @@ fn a_findings_page_claims_what_the_report_of_real_runs_shows() {
         assert!(text.contains(if showed { "It [showed on real binaries]" } else { "It is unconfirmed" }), "{name}");
     }
 }
+
+#[test]
+fn a_serving_pod_may_take_the_name_of_one_that_its_groups_workload_still_lists() {
+    let replayed = reconsim(&["replay", "tests/witnesses/pod-of-a-deleted-statefulset.ron", "--format", "json"]);
+    assert!(replayed.exits(0).json()["unapplied"].is_null());
+}

@@ -2,7 +2,7 @@
 
 use super::family;
 use crate::{
-    api::{Job, Object, Typed, Workload},
+    api::{Job, Object, SUSPENDING_PARENT, Typed, Workload},
     apiserver::{Index, Read},
     events::Exchange,
     judge::{context::CheckContext, finding::IDENTITY_ISOLATION},
@@ -34,8 +34,10 @@ pub fn check_idle(cx: &CheckContext, job: &Job, message: &str) {
 
 /// Judges a write by Kueue to a job.
 pub fn check_start(cx: &CheckContext, exchange: &Exchange, old: &Object, new: &Object) {
+    // The Pods of a serving kind take their predecessors' names and places by design.
     if !family::is_suspended(old)
         || family::is_suspended(new)
+        || new.meta().annotations.contains(SUSPENDING_PARENT)
         || family::is_prebuilt(new.meta())
         || !cx.knows_life_of(new.meta())
     {
