@@ -57,6 +57,12 @@ pub struct Written {
     pub lines: Vec<usize>,
 }
 
+/// A case that makes new objects for ever never repeats a state, and would hold up a whole hunt until the usual limit.
+/// One that ends in a loop takes about a tenth of this.
+const STEPS: usize = 300_000;
+/// A user's own queues can be many.
+const STEPS_PER_FIELD: usize = 50;
+
 fn nodes(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(nodes).sum::<usize>(),
@@ -169,6 +175,9 @@ impl HuntCase {
             text.extend((!names.is_empty()).then(|| format!("    {field}: {names:?},\n")));
         }
         text.extend((!settings.fields.is_empty()).then(|| format!("    set: {:?},\n", settings.fields)));
+        if title.is_none() {
+            text += &format!("    limits: (steps: {}),\n", STEPS + STEPS_PER_FIELD * self.size());
+        }
         text += "    steps: [\n";
         let (mut lines, mut line) = (Vec::new(), text.lines().count() + 1);
         for step in &self.steps {

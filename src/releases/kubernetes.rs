@@ -113,6 +113,8 @@ behaviours! {
         CollectorChecksVersion(not "collector-ignores-version", "..1.34", "kubernetes#132632", "")
             "The garbage collector's delete has no resourceVersion precondition, so it races with a change of owners.",
 
+        RecreateIgnoresEndedPods(not "recreate-waits-for-ended-pods", "..1.37", "kubernetes#136639", "")
+            "A Deployment that recreates its Pods is not woken by the last deletion while it has a Pod that has ended.",
         QuotaRecountsOnScopeChange(not "quota-recount-misses-scope-change", "..1.33", "kubernetes#130060", "")
             "A Pod that gets a deadline stays charged to the ResourceQuotas whose scope it has left, until their next resync.",
         QuotaWritesOffStuckPods(not "quota-counts-stuck-pods", "..1.8", "kubernetes#46542", "")

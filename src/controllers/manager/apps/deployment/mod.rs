@@ -15,6 +15,7 @@ use super::{
 use crate::{
     api::{Deployment, Key, LabelSelector, Pod, ReplicaSet, Typed},
     apiserver::{Error, Index, Read},
+    releases::Kcm,
     runtime::{Builder, Cache, Ctx, Local, Next, WatchEvent},
 };
 
@@ -43,8 +44,9 @@ fn delete_pod(local: &mut Local, event: WatchEvent<Pod>) {
     let set = claim::controller_of::<ReplicaSet>(&cache, &event.object().meta);
     let Some(deployment) = set.and_then(|set| claim::controller_of::<Deployment>(&cache, &set.meta)) else { return };
     let mut sets = cache.select::<ReplicaSet>(Index::Owner(deployment.key()));
+    let is_over = |pod: &Pod| pod.is_terminal() && cache.has(Kcm::RecreateIgnoresEndedPods);
     if deployment.spec.strategy.r#type == "Recreate"
-        && sets.all(|set| cache.select::<Pod>(Index::Owner(set.key())).next().is_none())
+        && sets.all(|set| cache.select::<Pod>(Index::Owner(set.key())).all(is_over))
     {
         local.own_queue().add(deployment.key());
     }
