@@ -25,6 +25,7 @@ pub use self::{
     error::{Error, Reason},
     field::FieldErrors,
     index::Index,
+    names::{is_name_hash, stems},
     request::{Body, DeleteOptions, Edit, Lock, Part, Propagation, Request},
     rules::{Json, LARGEST_CONFIG_MAP, pod_totals, syntax, system_priority_classes, validate_int_or_percent},
     server::{Decision, Server},

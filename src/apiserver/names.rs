@@ -14,6 +14,20 @@ pub struct Names {
     pub salt: u32,
 }
 
+/// The parts of a name between its dashes, each without an ending that could have been generated.
+pub fn stems(name: &str) -> impl Iterator<Item = &str> {
+    name.split('-').map(|part| {
+        let start = part.len().saturating_sub(5);
+        let is_random = part.len() >= 5 && part.bytes().skip(start).all(|it| ALPHABET.contains(&it));
+        if is_random { &part[..start] } else { part }
+    })
+}
+
+/// Whether a part of a name could be the hash with which Kueue ends a Workload's.
+pub fn is_name_hash(part: &str) -> bool {
+    part.len() == 5 && part.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
 impl Shared<Names> {
     pub(super) fn count(&mut self, created: &Meta) {
         if !created.generate_name.is_empty() {

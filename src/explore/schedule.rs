@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::{Key, Kind, Str, text},
-    apiserver::Part,
+    apiserver::{Part, is_name_hash, stems},
     events::{Action, Fault, Place},
     play::Setup,
     releases::Component,
@@ -20,9 +20,6 @@ use crate::{
 
 /// How long one delay lasts at most.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(30);
-
-/// The letters with which the API server completes a `generateName`.
-const GENERATED: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 /// The n-th time, from 1, that an action comes up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,23 +80,17 @@ pub fn name(action: &Action) -> Str {
 
 /// A job's Workload has a hash of the job's UID in its name, which any change to a scenario would disturb.
 pub fn unhashed(key: Key) -> Key {
-    let is_hash = |suffix: &str| suffix.len() == 5 && suffix.bytes().all(|digit| digit.is_ascii_hexdigit());
     match key.name.rsplit_once('-') {
-        Some((stem, suffix)) if key.kind == Kind::Workload && is_hash(suffix) => Key { name: text!("{stem}-*"), ..key },
+        Some((stem, suffix)) if key.kind == Kind::Workload && is_name_hash(suffix) => {
+            Key { name: text!("{stem}-*"), ..key }
+        }
         _ => key,
     }
 }
 
 /// Whether two schedules mean one object by these keys, apart from the parts of a name that follow from UIDs.
 pub fn is_same_object(a: Key, b: Key) -> bool {
-    let stem = |key: Key| {
-        let parts = unhashed(key).name.as_str().split('-').map(|part| {
-            let start = part.len().saturating_sub(5);
-            let is_random = part.len() >= 5 && part.bytes().skip(start).all(|it| GENERATED.contains(&it));
-            if is_random { &part[..start] } else { part }
-        });
-        (key.kind, key.namespace, Vec::from_iter(parts))
-    };
+    let stem = |key: Key| (key.kind, key.namespace, Vec::from_iter(stems(unhashed(key).name.as_str())));
     a == b || stem(a) == stem(b)
 }
 

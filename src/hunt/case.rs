@@ -57,8 +57,8 @@ pub struct Written {
     pub lines: Vec<usize>,
 }
 
-/// A case that makes new objects for ever never repeats a state, and would hold up a whole hunt until the usual limit.
-/// One that ends in a loop takes about a tenth of this.
+/// A case that never repeats a state would hold up a whole hunt until the usual limit. One that ends in a loop takes
+/// about a tenth of this.
 const STEPS: usize = 300_000;
 /// A user's own queues can be many.
 const STEPS_PER_FIELD: usize = 50;

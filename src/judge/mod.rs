@@ -302,7 +302,7 @@ impl Judge {
             parts.order.check_note(cx, note);
             match note {
                 Note::Assumed { .. } => parts.samples.disturb(),
-                Note::Head { workload, .. } => parts.loops.recur(cx, workload),
+                Note::Head { workload, .. } => parts.loops.head(cx, workload),
                 Note::Victim { victim, preemptor } => parts.preemptions.choose(victim, preemptor),
                 Note::Crash { component, about, function } => {
                     let message = format!("{component} dies of a panic in {function} while it deals with {about}.");

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Dice, Fixed, JobDestination, Offerings, object,
     queues::{CHECK, CHECKS, KUEUE, with_spec},
+    serving::RESOURCE_QUOTA,
 };
 use crate::{
     api::PROVISIONING_CONTROLLER,
@@ -55,7 +56,10 @@ pub fn autoscaler(dice: &mut Dice) -> Option<(u32, Vec<ProvisioningOutcome>)> {
 
 pub fn configure(dice: &mut Dice, config: &mut Value) {
     if dice.has(BY_USAGE, 0.0) {
-        let (half_life, interval) = dice.pick(&[("10s", "5s"), ("1m", "10s"), ("1h", "5m")]);
+        let paces = [("10s", "5s"), ("1m", "10s"), ("1h", "5m")];
+        // Jobs that a ResourceQuota starves take days of timeouts to repeat a state, and each sample costs steps.
+        let paces = if dice.has(RESOURCE_QUOTA, 0.0) { &paces[2..] } else { &paces };
+        let (half_life, interval) = dice.pick(paces);
         let weights = json!({"cpu": dice.number(1, 3)});
         config["admissionFairSharing"] =
             json!({"usageHalfLifeTime": half_life, "usageSamplingInterval": interval, "resourceWeights": weights});

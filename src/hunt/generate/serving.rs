@@ -9,7 +9,7 @@ use crate::{
     kinds::{self, Description},
 };
 
-const RESOURCE_QUOTA: &str = "ResourceQuota";
+pub const RESOURCE_QUOTA: &str = "ResourceQuota";
 
 fn descriptions() -> impl Iterator<Item = &'static Description> {
     kinds::ALL.iter().filter(|description| description.kind.is_serving())

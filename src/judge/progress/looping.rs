@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, hash::Hash, mem::discriminant, time::Duration};
 
-use super::{changes::SurveyScope, survey};
+use super::{
+    changes::SurveyScope,
+    outline::{self, role},
+    survey,
+};
 use crate::{
     api::{Key, Kind, Lookup, Object, Shared, Time, Workload, digest},
     apiserver::{Error, Read, Reason},
@@ -119,7 +123,7 @@ impl LoopDetector {
 
     pub fn timer(&mut self, cx: &CheckContext, actor: Actor, key: Key) {
         if !self.is_sampling(cx, key) {
-            self.recur(cx, (actor, key, What::Timer));
+            self.recur(cx, (actor, role(key), What::Timer));
         }
     }
 
@@ -127,7 +131,7 @@ impl LoopDetector {
         if exchange.updated().is_some_and(|(old, new)| is_irreversible(cx, old, new)) {
             return self.reset();
         }
-        let keeps_outline = |(old, new)| super::outline::outline(old) == super::outline::outline(new);
+        let keeps_outline = |(old, new)| outline::outline(old) == outline::outline(new);
         if exchange.key.kind == Kind::LocalQueue
             && exchange.error().is_none()
             && self.is_sampling(cx, exchange.key)
@@ -137,7 +141,7 @@ impl LoopDetector {
         }
         let Some(watch) = self.watching(cx) else { return };
         if exchange.changed_store() {
-            let outline = |object: &Option<Object>| object.as_ref().map_or(0, super::outline::outline);
+            let outline = |object: &Option<Object>| object.as_ref().map_or(0, outline::outline);
             watch.outline =
                 watch.outline.wrapping_add(outline(&exchange.after)).wrapping_sub(outline(&exchange.before));
             watch.turn.iter_mut().for_each(|turn| survey::retain_unmet(cx, &mut turn.unmet));
@@ -162,7 +166,7 @@ impl LoopDetector {
             watch.accuse(family::root(cx.store, about), rank, |since| repeated_write(cx, exchange, since));
         }
         let object = exchange.before.as_ref().or(exchange.after.as_ref());
-        let target = object.map_or_else(|| digest(&exchange.key) as u64, super::outline::outline);
+        let target = object.map_or_else(|| role(exchange.key), outline::outline);
         watch.visit(cx, (exchange.actor, target, exchange.request.part, discriminant(&exchange.outcome)));
     }
 
@@ -180,11 +184,16 @@ impl LoopDetector {
                 PendingViolation::new(SETTLES, &format!("{actor} requeues at once"), key, message)
             });
         }
-        watch.visit(cx, (actor, key));
+        watch.visit(cx, (actor, role(key)));
     }
 
-    /// Takes in something that may recur for ever and do no harm: a timer, or a scheduler's look at a head.
-    pub fn recur(&mut self, cx: &CheckContext, what: impl Hash) {
+    /// Takes in a scheduler's look at a head.
+    pub fn head(&mut self, cx: &CheckContext, workload: Key) {
+        self.recur(cx, role(workload));
+    }
+
+    /// Takes in something that may recur for ever and do no harm.
+    fn recur(&mut self, cx: &CheckContext, what: impl Hash) {
         if let Some(watch) = self.watching(cx) {
             watch.visit(cx, what);
         }
@@ -258,6 +267,8 @@ fn is_irreversible(cx: &CheckContext, old: &Object, new: &Object) -> bool {
             old.status.phase != new.status.phase && new.status.phase == crate::api::Phase::Succeeded
         }
         (Object::Workload(old), Object::Workload(new)) if requeues(new) > requeues(old) => is_limited(),
+        // A Pod's Workload ends when the Pod is replaced, and the next Pod gets another.
+        (_, Object::Workload(new)) if new.meta.controller().is_some_and(|owner| owner.kind == "Pod") => false,
         _ => new.has_ended() && !old.has_ended(),
     }
 }
