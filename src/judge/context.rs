@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Duration};
 
 use super::{
     evidence::{self, Check},
-    finding::{ADMITTED_WORK_RUNS, FITTING_WORK_IS_ADMITTED, PendingViolation, STATUS_CONVERGES},
+    finding::PendingViolation,
     history::History,
     jobs::family,
     progress::timers::TimeLimit,
@@ -124,19 +124,17 @@ impl<'a> CheckContext<'a> {
         self.findings.borrow_mut().push(PendingViolation::new(invariant, rule, object, message));
     }
 
+    /// [`CheckContext::owed`] for work that makes or follows new objects, which may wait for room in a ResourceQuota.
+    pub fn owed_with_room(&self, debtor: Component, invariant: &'static str, rule: &str, object: Key, message: String) {
+        if !self.past.refusals.awaits_quota(family::root(self.store, object)) {
+            self.owed(debtor, invariant, rule, object, message);
+        }
+    }
+
     /// Reports work that `debtor` owes, and adds what blocks it. Nothing is owed by a component that is not running,
-    /// nor by one that needs the webhook of such a component. Children and Workloads are not owed while a ResourceQuota
-    /// has no room for them, and nor is the status of an operator that gives up its sync at that refusal.
+    /// nor by one that needs the webhook of such a component.
     pub fn owed(&self, debtor: Component, invariant: &'static str, rule: &str, object: Key, message: String) {
         let root = family::root(self.store, object);
-        let needs_room = match invariant {
-            ADMITTED_WORK_RUNS | FITTING_WORK_IS_ADMITTED => !rule.starts_with("admitted but"),
-            STATUS_CONVERGES => matches!(debtor, Component::JobSet | Component::MpiOperator),
-            _ => false,
-        };
-        if needs_room && self.past.refusals.awaits_quota(root) {
-            return;
-        }
         let refusal = self.past.refusals.latest(root);
         let is_down = |component| self.cluster.state(component).is_some() && !self.runs(component);
         let lacks_webhook = refusal.is_some_and(|it| it.error.reason == Reason::WebhookDown);

@@ -56,6 +56,36 @@ impl Described for ReplicaSet {
     };
 }
 
+/// The answers of every kind that never ends and cannot be suspended.
+macro_rules! serving {
+    () => {
+        fn suspension(&self) -> Option<bool> {
+            None
+        }
+
+        fn is_foreign(&self) -> bool {
+            self.meta.is_set_aside()
+        }
+
+        fn reports_active(&self) -> bool {
+            self.status.replicas > 0
+        }
+
+        fn priority_class(&self) -> Option<Str> {
+            None
+        }
+
+        fn time_to_live(&self) -> Option<i32> {
+            None
+        }
+
+        fn latest_time(&self) -> Option<Stamp> {
+            None
+        }
+    };
+}
+pub(super) use serving;
+
 /// Answers for a kind that keeps `replicas` Pods of one template. `$counts` are those of its status that show progress.
 macro_rules! replicated {
     ($kind:ident, $($counts:ident),*) => {
@@ -80,29 +110,7 @@ macro_rules! replicated {
                 self.spec.replicas = Some(pods);
             }
 
-            fn suspension(&self) -> Option<bool> {
-                None
-            }
-
-            fn is_foreign(&self) -> bool {
-                self.meta.is_set_aside()
-            }
-
-            fn reports_active(&self) -> bool {
-                self.status.replicas > 0
-            }
-
-            fn priority_class(&self) -> Option<Str> {
-                None
-            }
-
-            fn time_to_live(&self) -> Option<i32> {
-                None
-            }
-
-            fn latest_time(&self) -> Option<Stamp> {
-                None
-            }
+            $crate::kinds::deployment::serving!();
 
             fn hash_progress(&self, state: &mut Digester) {
                 (self.spec.replicas, $(self.status.$counts),*).hash(state);

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use serde_json::{Value, json};
 
-use super::{AnyJob, Described, Description, Groups, Queueing, Recipe, serving_pod};
+use super::{AnyJob, Described, Description, Groups, Queueing, Recipe, deployment::serving, serving_pod};
 use crate::{
     api::{Digester, Kind, LeaderWorkerSet, Object, PodTemplate, Stamp, Str},
     releases::Component,
@@ -64,29 +64,7 @@ impl AnyJob for LeaderWorkerSet {
         self.spec.leader_worker_template.size = Some(pods);
     }
 
-    fn suspension(&self) -> Option<bool> {
-        None
-    }
-
-    fn is_foreign(&self) -> bool {
-        self.meta.is_set_aside()
-    }
-
-    fn reports_active(&self) -> bool {
-        self.status.replicas > 0
-    }
-
-    fn priority_class(&self) -> Option<Str> {
-        None
-    }
-
-    fn time_to_live(&self) -> Option<i32> {
-        None
-    }
-
-    fn latest_time(&self) -> Option<Stamp> {
-        None
-    }
+    serving!();
 
     fn hash_progress(&self, state: &mut Digester) {
         (self.spec.replicas, self.status.replicas, self.status.ready_replicas, self.status.updated_replicas)

@@ -20,7 +20,10 @@ pub type Lag = Option<(&'static str, String)>;
 
 fn report(cx: &CheckContext, debtor: Component, key: Key, lag: Lag) {
     if let Some((rule, what)) = lag {
-        cx.owed(debtor, STATUS_CONVERGES, rule, key, format!("At {} {key} {what}.", cx.now()));
+        // These operators give up a sync, and its status with it, at a create that is refused.
+        let gives_up = matches!(debtor, Component::JobSet | Component::MpiOperator);
+        let owed = if gives_up { CheckContext::owed_with_room } else { CheckContext::owed };
+        owed(cx, debtor, STATUS_CONVERGES, rule, key, format!("At {} {key} {what}.", cx.now()));
     }
 }
 

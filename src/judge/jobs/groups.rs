@@ -28,7 +28,9 @@ pub fn check_job(cx: &CheckContext, family: &Family, groups: Groups) {
         return;
     }
     let owed = |invariant, rule: &str, what: String| {
-        cx.owed(Component::Kueue, invariant, rule, key, format!("At {now} {key} {what}."))
+        let owed =
+            if invariant == FITTING_WORK_IS_ADMITTED { CheckContext::owed_with_room } else { CheckContext::owed };
+        owed(cx, Component::Kueue, invariant, rule, key, format!("At {now} {key} {what}."))
     };
     let is_own = |workload: &&Workload| workload.meta.owner_references.iter().any(|it| it.uid == family.job.meta().uid);
     let workloads = Vec::from_iter(family.workloads.iter().copied().filter(is_own));

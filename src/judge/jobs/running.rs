@@ -91,7 +91,7 @@ pub fn check_pod_count(cx: &CheckContext, family: &Family, job: &Job) {
     if active < fewest {
         identity::check_idle(cx, job, &message);
     }
-    cx.owed(Component::ControllerManager, ADMITTED_WORK_RUNS, rule, job.key(), message);
+    cx.owed_with_room(Component::ControllerManager, ADMITTED_WORK_RUNS, rule, job.key(), message);
 }
 
 /// Bounds on a Job's active Pods. They differ while its status has yet to take in some Pod that has ended.
@@ -128,12 +128,18 @@ pub fn check_suspension(cx: &CheckContext, family: &Family, children: &[&Job]) {
         let (key, state) = (family.key(), if is_suspended { "suspended" } else { "unsuspended" });
         let since = cx.since(family.job, "Suspended");
         let message = format!("{key} has been {state} since {since}, but its {} is not.", child.key());
-        cx.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("child not {state}"), key, message);
+        cx.owed_with_room(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("child not {state}"), key, message);
     }
 }
 
 pub fn report_children(cx: &CheckContext, family: &Family, found: usize, wanted: i64, noun: &str) {
     let (key, since) = (family.key(), cx.since(family.job, "Suspended"));
     let message = format!("{key} has {} and has needed {wanted} since {since}.", several(found, noun));
-    cx.owed(family::operator(key.kind), ADMITTED_WORK_RUNS, &format!("wrong number of {noun}s"), key, message);
+    cx.owed_with_room(
+        family::operator(key.kind),
+        ADMITTED_WORK_RUNS,
+        &format!("wrong number of {noun}s"),
+        key,
+        message,
+    );
 }

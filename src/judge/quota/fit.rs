@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     api::{
-        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, LocalQueue, MULTIKUEUE, Namespace, PodSet, PodSpec,
-        REPLACEMENT_FOR, Requirement, ResourceFlavor, ResourceGroup, Str, Time, Topology, Typed, Workload,
+        ADMISSION_GATED_BY, AdmissionCheck, ClusterQueue, LocalQueue, MULTIKUEUE, Namespace, PROVISIONING_CONTROLLER,
+        PodSet, PodSpec, REPLACEMENT_FOR, Requirement, ResourceFlavor, ResourceGroup, Str, Time, Topology, Typed,
+        Workload,
     },
     apiserver::{Index, Read, Store},
     judge::{context::CheckContext, progress::timers, topology::room},
@@ -59,7 +60,7 @@ fn misuses_multikueue(view: &impl Read, queue: &ClusterQueue) -> bool {
     };
     let Some(own) = having(MULTIKUEUE).next() else { return false };
     let mut rules = queue.spec.admission_checks_strategy.admission_checks.iter().filter(|rule| rule.name == own);
-    having(MULTIKUEUE).chain(having("kueue.x-k8s.io/provisioning-request")).count() > 1
+    having(MULTIKUEUE).chain(having(PROVISIONING_CONTROLLER)).count() > 1
         || rules.any(|it| !it.on_flavors.is_empty() && flavor_names(queue).any(|name| !it.on_flavors.contains(&name)))
 }
 

@@ -167,7 +167,7 @@ fn report(cx: &CheckContext, workload: &Workload, queue: Str, (way, demand): (Wa
         "{key} has been pending since {}, although it asks clusterqueue/{queue} for {asked} and {how}. {place}",
         cx.since(workload, "QuotaReserved"),
     );
-    cx.owed(Component::Kueue, FITTING_WORK_IS_ADMITTED, &format!("{how}, but is {rule}"), key, message);
+    cx.owed_with_room(Component::Kueue, FITTING_WORK_IS_ADMITTED, &format!("{how}, but is {rule}"), key, message);
     if preempts {
         eviction::check_preemptor(cx, workload);
     }
@@ -220,5 +220,5 @@ fn report_unqueued(cx: &CheckContext, job: &Object, finished: Option<&Workload>)
         None => ("has no Workload", "it has no Workload".to_owned()),
     };
     let message = format!("{key}, created at {created}, is unfinished and can never be admitted: {state}.");
-    cx.owed(Component::Kueue, FITTING_WORK_IS_ADMITTED, rule, key, message);
+    cx.owed_with_room(Component::Kueue, FITTING_WORK_IS_ADMITTED, rule, key, message);
 }

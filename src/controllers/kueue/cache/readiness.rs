@@ -2,7 +2,7 @@
 
 use super::{CachedQueue, QuotaCache, dependencies, is_stopped};
 use crate::{
-    api::{ClusterQueueSpec, Kind, MULTIKUEUE, Str, text},
+    api::{ClusterQueueSpec, Kind, MULTIKUEUE, PROVISIONING_CONTROLLER, Str, text},
     controllers::kueue::workload::CheckRules,
     releases::{KueueCore, Release},
 };
@@ -97,7 +97,7 @@ impl QuotaCache {
         let limited = rules
             .filter(|it| !it.on_flavors.is_empty() && !flavors().all(|flavor| it.on_flavors.contains(&flavor.name)));
         let mut found = Vec::from_iter(several.chain(limited.map(|it| (InactiveReason::MultiKueuePerFlavor, it.name))));
-        let provisioning = self.checks_of(spec, "kueue.x-k8s.io/provisioning-request");
+        let provisioning = self.checks_of(spec, PROVISIONING_CONTROLLER);
         if !own.is_empty() && !provisioning.is_empty() {
             let [own, others] =
                 [own, provisioning].map(|names| Vec::from_iter(names.iter().map(|it| it.as_str())).join(","));
