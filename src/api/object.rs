@@ -5,7 +5,9 @@ use std::hash::Hash;
 use super::{kind::with_kinds, *};
 
 /// The three parts of any object. Kinds without a `spec`, such as PriorityClass, keep their top-level fields there.
+/// The metadata is at one offset for every kind, so that reaching it from an [`Object`] takes no branch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
 pub struct Resource<Spec, Status> {
     pub meta: Meta,
     pub spec: Shared<Spec>,

@@ -15,9 +15,11 @@ use super::digest::{digest, is_timeless};
 /// A value that its clones share until one of them changes it. It remembers its hash.
 pub struct Shared<T>(Arc<Allocation<T>>);
 
+/// In this order the hash shares a cache line with the count, and the value starts at one offset for every type.
+#[repr(C)]
 struct Allocation<T> {
-    value: T,
     digest: OnceLock<[u64; 2]>,
+    value: T,
 }
 
 impl<T> Shared<T> {

@@ -95,7 +95,7 @@ impl Table {
 
     /// In key order.
     pub(super) fn select(&self, index: Index, cursor: u64) -> impl Iterator<Item = &Object> {
-        let keys = self.indexes.get(&index).into_iter().flat_map(Members::iter);
+        let keys = self.indexes.get(&index).unwrap_or(const { &Members::Few(Vec::new()) }).iter();
         keys.filter_map(move |key| {
             let row = self.entries.get(key)?;
             self.rewind(row, cursor).filter(|object| row.moved <= self.trimmed || index.contains(object))

@@ -1,9 +1,6 @@
 //! Recognises a finding as one of those under scenarios/findings, by playing the likely ones and comparing causes.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use regex::Regex;
 
@@ -12,7 +9,7 @@ use crate::{
     explore::{FindingCause, Schedule, Stop, Witness, follow},
     plan::Plan,
     report::known::ShippedFinding,
-    scenario::{Settings, settings},
+    scenario::{Settings, settings, source::Source},
 };
 
 /// The shipped findings that have the same cause as one that a schedule shows.
@@ -66,7 +63,8 @@ fn path(name: &str) -> PathBuf {
 }
 
 fn witness(name: &str) -> Option<(Arc<Plan>, Schedule)> {
-    let source = shipped::source(Path::new(&format!("{}.witness", path(name).display()))).ok()?;
+    let text = shipped::text(&format!("findings/{name}.witness.ron"))?;
+    let source = Source::new(&format!("{}.witness", path(name).display()), text);
     let witness = Witness::read(&source).ok()?;
     Some((witness.plan(&source.path, &Settings::default()).ok()?, witness.schedule()))
 }

@@ -1,8 +1,12 @@
 //! The scenarios that are built into the program, and `reconsim list` and `reconsim show`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
-use include_dir::{Dir, DirEntry, include_dir};
+use include_dir::{Dir, include_dir};
 use serde::Serialize;
 
 use super::{Failure, Status, catalog::Listing, inputs, output};
@@ -46,23 +50,14 @@ pub struct ShowArgs {
 }
 
 /// Every built-in file, by its path under scenarios/.
-fn all() -> Vec<(String, &'static str)> {
+static ALL: LazyLock<BTreeMap<String, &[u8]>> = LazyLock::new(|| {
     let (mut files, mut pending) = (Vec::new(), vec![&SHIPPED]);
     while let Some(folder) = pending.pop() {
-        for entry in folder.entries() {
-            match entry {
-                DirEntry::Dir(inner) => pending.push(inner),
-                DirEntry::File(file) => {
-                    files.extend(
-                        file.contents_utf8().map(|text| (file.path().to_string_lossy().replace('\\', "/"), text)),
-                    );
-                }
-            }
-        }
+        pending.extend(folder.dirs());
+        files.extend(folder.files().map(|file| (file.path().to_string_lossy().into_owned(), file.contents())));
     }
-    files.sort();
-    files
-}
+    files.into_iter().collect()
+});
 
 fn name(path: &Path) -> Option<&str> {
     Some(path.to_str()?.strip_prefix(PREFIX)?.trim_end_matches('/').trim_end_matches(".ron"))
@@ -79,13 +74,13 @@ pub fn is_folder(path: &Path) -> bool {
 
 /// The RON files in a built-in folder.
 pub fn under(folder: &Path) -> Vec<PathBuf> {
-    let files = all().into_iter().filter(|(path, _)| Path::new(path).starts_with(name(folder).unwrap_or_default()));
-    files.filter_map(|(path, _)| Some(format!("{PREFIX}{}", path.strip_suffix(".ron")?).into())).collect()
+    let files = ALL.keys().filter(|path| Path::new(path).starts_with(name(folder).unwrap_or_default()));
+    files.filter_map(|path| Some(format!("{PREFIX}{}", path.strip_suffix(".ron")?).into())).collect()
 }
 
 /// A built-in file, by its path under scenarios/.
 pub fn text(path: &str) -> Option<&'static str> {
-    SHIPPED.get_file(path)?.contents_utf8()
+    str::from_utf8(ALL.get(path)?).ok()
 }
 
 pub fn source(path: &Path) -> Result<Source, InputError> {
@@ -96,7 +91,7 @@ pub fn source(path: &Path) -> Result<Source, InputError> {
     })
 }
 
-/// The built-in files, named relative to one scenario.
+/// The built-in manifests, named relative to one scenario.
 pub fn files(scenario: &Path) -> Files {
     let folder: Vec<_> = name(scenario).unwrap_or_default().split('/').collect();
     let folder = &folder[..folder.len() - 1];
@@ -105,7 +100,8 @@ pub fn files(scenario: &Path) -> Files {
         let shared = folder.iter().zip(&parts).take_while(|(a, b)| a == b).count();
         "../".repeat(folder.len() - shared) + &parts[shared..].join("/")
     };
-    Files::Held(all().iter().map(|(path, text)| (relative(path), (*text).to_owned())).collect())
+    let manifests = ALL.keys().filter(|path| !path.ends_with(".ron") && !path.ends_with(".md"));
+    Files::Held(manifests.filter_map(|path| Some((relative(path), text(path)?.to_owned()))).collect())
 }
 
 #[derive(Serialize)]

@@ -1,11 +1,11 @@
 //! Kubernetes: the API server's and the controller manager's behaviours, and the gates they share.
 
-use super::{Release, release::covers};
+use super::{Release, Version};
 
 impl Release {
     /// Whether this controller manager replaces and numbers a StatefulSet's Pods as the model does.
     pub fn has_modelled_stateful_sets(&self) -> bool {
-        covers("1.31..", self.version)
+        self.version >= Version::new(1, 31, 0)
     }
 }
 

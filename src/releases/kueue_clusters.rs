@@ -1,21 +1,21 @@
 //! Behaviours of MultiKueue, and the releases for which it and standby replicas are modelled.
 
-use super::{Component, Release, release::covers};
+use super::{Component, Release, Version};
 
-/// The releases all of whose differences in what a standby does have a row in the table.
-const STANDBYS_ACCOUNTED_FOR: &str = "0.17..";
+/// From this release on, every difference in what a standby does has a row in the table.
+const STANDBYS_ACCOUNTED_FROM: Version = Version::new(0, 17, 0);
 /// The same for MultiKueue.
-const MULTIKUEUE_ACCOUNTED_FOR: &str = "0.19..";
+const MULTIKUEUE_ACCOUNTED_FROM: Version = Version::new(0, 19, 0);
 
 impl Release {
     /// Whether a run with several replicas of this release can be trusted. Only Kueue's standbys do any work.
     pub fn has_modelled_standby(&self) -> bool {
-        self.component != Component::Kueue || covers(STANDBYS_ACCOUNTED_FOR, self.version)
+        self.component != Component::Kueue || self.version >= STANDBYS_ACCOUNTED_FROM
     }
 
     /// Whether a run in which this release has a part in MultiKueue can be trusted.
     pub fn has_modelled_multikueue(&self) -> bool {
-        self.component != Component::Kueue || covers(MULTIKUEUE_ACCOUNTED_FOR, self.version)
+        self.component != Component::Kueue || self.version >= MULTIKUEUE_ACCOUNTED_FROM
     }
 }
 

@@ -1,19 +1,19 @@
 //! Behaviours of Kueue's API, queues, cache and scheduler.
 
-use super::{Release, release::covers};
+use super::{Release, Version};
 
-/// The releases whose differences in the provisioning controller are all in the table.
-const PROVISIONING_ACCOUNTED_FOR: &str = "0.12..";
+/// From this release on, the differences in the provisioning controller are all in the table.
+const PROVISIONING_ACCOUNTED_FROM: Version = Version::new(0, 12, 0);
 /// The same for admission fair sharing.
-const FAIR_ADMISSION_ACCOUNTED_FOR: &str = "0.17..";
+const FAIR_ADMISSION_ACCOUNTED_FROM: Version = Version::new(0, 17, 0);
 
 impl Release {
     pub fn has_modelled_provisioning(&self) -> bool {
-        covers(PROVISIONING_ACCOUNTED_FOR, self.version)
+        self.version >= PROVISIONING_ACCOUNTED_FROM
     }
 
     pub fn has_modelled_fair_admission(&self) -> bool {
-        covers(FAIR_ADMISSION_ACCOUNTED_FOR, self.version)
+        self.version >= FAIR_ADMISSION_ACCOUNTED_FROM
     }
 }
 

@@ -1,11 +1,11 @@
 //! Behaviours of Kueue's job reconcilers and of its job and Pod webhooks.
 
-use super::{Release, release::covers};
+use super::{Release, Version};
 
 impl Release {
     /// Whether all that sets this release's integrations of the serving kinds apart has a row here, or a feature gate.
     pub fn has_modelled_serving(&self) -> bool {
-        covers("0.19.2..", self.version)
+        self.version >= Version::new(0, 19, 2)
     }
 }
 

@@ -1,14 +1,14 @@
 //! Behaviours of Kueue's topology-aware scheduling.
 
-use super::{Release, release::covers};
+use super::{Release, Version};
 
-/// The releases all of whose differences in topology-aware scheduling have a row here, or a feature gate.
-const ACCOUNTED_FOR: &str = "0.19..";
+/// From this release on, every difference in topology-aware scheduling has a row here, or a feature gate.
+const ACCOUNTED_FROM: Version = Version::new(0, 19, 0);
 
 impl Release {
     /// Whether a run of this release of Kueue with a topology can be trusted.
     pub fn has_modelled_topology(&self) -> bool {
-        covers(ACCOUNTED_FOR, self.version)
+        self.version >= ACCOUNTED_FROM
     }
 }
 

@@ -37,9 +37,10 @@ impl Release {
 
     fn resolve(component: Component, version: Version) -> Self {
         let mut release = Self { component, version, unknown_fields: FieldSet::default(), bits: [0; WORDS] };
-        for behaviour in super::behaviours() {
-            release.set_behaviour(behaviour, covers(behaviour.releases, version));
+        for behaviour in super::behaviours().filter(|it| it.component == component) {
+            release.set(behaviour.position, covers(behaviour.releases, version) != behaviour.is_opposite);
         }
+        release.unknown_fields = release.find_unknown_fields();
         for gate in super::gates(component) {
             release.set(gate.position, covers(gate.on, version));
         }

@@ -28,7 +28,16 @@ impl<K: Ord + Copy, V> Timetable<K, V> {
 
     #[inline]
     pub fn pop_first(&mut self) -> Option<(K, V)> {
-        self.near.pop().or_else(|| self.far.pop_first())
+        if self.near.is_empty() {
+            self.refill();
+        }
+        self.near.pop()
+    }
+
+    /// Takes several at once, so that what is put in just behind the first of them need not go to `far`.
+    fn refill(&mut self) {
+        self.near.extend(std::iter::from_fn(|| self.far.pop_first()).take(NEAR / 3));
+        self.near.reverse();
     }
 
     /// Returns the value that the key had.

@@ -17,8 +17,11 @@ use crate::{
 const MOST_LINES: usize = 18;
 /// More of the user's steps would crowd out what the controllers made of them.
 const MOST_USER_LINES: usize = 7;
-/// Only the last writes to other jobs' Workloads are told, so those before this many steps are not even put into words.
+/// Only the last writes to other jobs and their Workloads are told, so those before this many steps are not even put into
+/// words.
 const RIVALS_REACH: usize = 10_000;
+/// How central an object is that the finding or the schedule names.
+const NAMED: i32 = 24;
 /// A line that is never cut.
 const ESSENTIAL: i32 = 1000;
 
@@ -65,11 +68,11 @@ fn cast(trace: &[TracedStep], violation: &Violation) -> BTreeMap<Key, i32> {
     for (_, exchange) in exchanges(trace).filter(|(entry, it)| it.before.is_none() || entry.step.cause.is_none()) {
         let owners = exchange.after.iter().flat_map(|object| &object.meta().owner_references);
         links.extend(owners.map(|owner| (owner.key(exchange.key.namespace), exchange.key)));
-        cast.extend(named.contains(&*exchange.key.to_string()).then_some((exchange.key, 24)));
+        cast.extend(named.contains(&*exchange.key.to_string()).then_some((exchange.key, NAMED)));
     }
     for entry in trace {
         let upset = (entry.was_held || entry.step.fault.is_some()).then_some(entry.step.action.key);
-        cast.extend(upset.flatten().map(|key| (key, 24)));
+        cast.extend(upset.flatten().map(|key| (key, NAMED)));
         for fact in &entry.facts {
             if let Fact::Note(Note::Victim { victim, preemptor }) = fact {
                 links.insert((*preemptor, *victim));
@@ -321,11 +324,13 @@ impl Cutter<'_> {
             (Some(central), _) if is_user => central + 45,
             (None, _) if is_user && exchange.before.is_some() => 55,
             (None, _) if is_user && is_work && (self.has_rivals || !exchange.key.kind.is_job()) => 40,
+            (central, _) if central < Some(&NAMED) && self.trace.len() - entry.step.id as usize > RIVALS_REACH => {
+                return;
+            }
             (Some(central), Some(distance)) => {
                 central + 20 - distance.min(20) as i32 + 10 * i32::from(self.is_upset(entry)) + self.gravity(exchange)
             }
             (Some(central), None) if !exchange.changed_store() && exchange.key == self.violation.object => *central,
-            (None, _) if self.trace.len() - entry.step.id as usize > RIVALS_REACH => return,
             (None, _) if self.has_rivals && exchange.key.kind == api::Kind::Workload && exchange.changed_store() => 15,
             _ => return,
         };

@@ -87,7 +87,8 @@ impl ReservingWorkloads {
 
     /// Those in which a preemptor's policy may find victims: the evicted, and the rest up to a priority.
     pub fn up_to(&self, priority: i64) -> impl Iterator<Item = &Shared<ReservingWorkload>> {
-        self.iter().take_while(move |it| !it.rank.is_unevicted || it.rank.priority <= priority)
+        let reached = self.ranked.iter().take_while(move |(rank, _)| !rank.is_unevicted || rank.priority <= priority);
+        reached.map(|(_, reserving)| reserving)
     }
 
     /// The same Workload, sharing its usage with the one whose place is next if that is equal.

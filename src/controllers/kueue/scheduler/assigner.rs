@@ -83,11 +83,8 @@ impl<'s, 'a> FlavorAssigner<'s, 'a> {
         };
         match viable {
             Ok((mut assignment, mut targets)) => {
-                targets.extend(self.replaced.map(|reserving| PreemptionTarget {
-                    reserving,
-                    node: self.applicant.node,
-                    reason: "",
-                }));
+                targets
+                    .extend(self.replaced.map(|reserving| PreemptionTarget::new(reserving, self.applicant.node, "")));
                 self.snapshot.place_after_preemption(self.applicant, &mut assignment, &targets);
                 (assignment, targets)
             }

@@ -8,7 +8,7 @@ use crate::{
     controllers::kueue::{
         cache::{CachedQueue, NodeId, QuotaCache, QuotaLedger, ReservingWorkload},
         tas::TasSnapshot,
-        workload::{Info, Usage},
+        workload::{Amount, Info, Usage},
     },
     controllers::kueue::{
         fair_admission::{self, AfsUsageLedger},
@@ -49,9 +49,17 @@ pub struct Applicant<'a> {
 #[derive(Clone, Copy)]
 pub struct PreemptionTarget<'a> {
     pub reserving: &'a ReservingWorkload,
+    /// Its usage, so that a pass over thousands of victims need not reach into each.
+    pub usage: &'a Usage,
     pub node: NodeId,
     /// The reason of its condition `Preempted`. Empty for a slice that the head replaces.
     pub reason: &'static str,
+}
+
+impl<'a> PreemptionTarget<'a> {
+    pub fn new(reserving: &'a ReservingWorkload, node: NodeId, reason: &'static str) -> Self {
+        Self { reserving, usage: &reserving.usage, node, reason }
+    }
 }
 
 impl<'a> CacheSnapshot<'a> {
@@ -131,7 +139,13 @@ pub fn misses_local_queue(quota: &QuotaCache, cache: &Cache) -> bool {
 pub fn usage_by_queue(targets: &[PreemptionTarget]) -> impl Iterator<Item = (NodeId, Usage)> {
     targets.chunk_by(|a, b| a.node == b.node).map(|run| {
         let mut total = Usage::default();
-        run.iter().for_each(|target| total.add_all(&target.reserving.usage, 1));
+        let alike = run.chunk_by(|a, b| is_same_usage(a.usage, b.usage));
+        alike.for_each(|alike| total.add_all(alike[0].usage, alike.len() as Amount));
         (run[0].node, total)
     })
+}
+
+/// Alike Workloads mostly share one value.
+pub fn is_same_usage(a: &Usage, b: &Usage) -> bool {
+    std::ptr::eq(a, b) || a == b
 }

@@ -298,10 +298,11 @@ impl ComposableJob for PodGroup {
 
     /// `ConstructComposableWorkload`.
     async fn construct_workload(&mut self, cx: &Ctx) -> Result<Workload, EarlyExit> {
-        let (mut runnable, failed): (Vec<_>, Vec<_>) =
-            self.pods.iter().cloned().partition(|pod| is_pod_runnable_or_succeeded(pod, cx.release()));
+        let is_runnable = |pod: &&Pod| is_pod_runnable_or_succeeded(pod, cx.release());
+        let failed = Vec::from_iter(self.pods.iter().filter(|pod| !is_runnable(pod)).cloned());
         self.finalize_pods(cx, &failed).await?;
-        let total = self.validate_pod_group_metadata(cx, runnable.len())?;
+        let total = self.validate_pod_group_metadata(cx, self.pods.len() - failed.len())?;
+        let mut runnable = Vec::from_iter(self.pods.iter().filter(is_runnable).cloned());
         let excess = split_off_excess(&mut runnable, total);
         if !excess.is_empty() {
             self.remove_excess_pods(cx, &excess).await?;

@@ -69,7 +69,10 @@ impl<'a> PreemptionContext<'_, 'a> {
             )
         }));
         loop {
-            streams.retain(|(source, _)| self.candidate_is_valid(source));
+            streams.retain_mut(|(source, stream)| self.candidate_is_valid(source) && stream.peek().is_some());
+            if let [(CandidateQueue { class: CandidateClass::SameQueue, .. }, stream)] = &mut streams[..] {
+                self.take_too_few(stream);
+            }
             let fronts = streams.iter_mut().filter_map(|(source, stream)| {
                 let rank = stream.peek()?.reserving.rank;
                 Some(((rank.is_unevicted, source.class, rank), stream))

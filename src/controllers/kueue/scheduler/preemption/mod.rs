@@ -5,11 +5,11 @@ mod fair;
 mod flat;
 mod ordering;
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, iter::Peekable, time::Duration};
 
-use itertools::Either;
+use itertools::{Either, Itertools};
 
-use super::snapshot::{Applicant, CacheSnapshot, PreemptionTarget, usage_by_queue};
+use super::snapshot::{Applicant, CacheSnapshot, PreemptionTarget, is_same_usage, usage_by_queue};
 use crate::{
     api::{Key, Str},
     controllers::kueue::{
@@ -141,7 +141,7 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
             .filter(move |it| {
                 is_allowed(it) && !removed.contains(&it.rank.uid) && needs.iter().any(|fr| it.usage.find(*fr).is_some())
             })
-            .map(move |reserving| PreemptionTarget { reserving, node, reason });
+            .map(move |reserving| PreemptionTarget::new(reserving, node, reason));
         match queue.filter(|queue| fair_admission::admits_by_usage(&self.snapshot.cache, &queue.spec)) {
             Some(_) => Either::Left(self.by_local_queue_usage(candidates.collect()).into_iter()),
             None => Either::Right(candidates),
@@ -214,14 +214,37 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
         self.workload_fits(may_borrow)
     }
 
+    /// Adds victims for as long as all that they use is still less than is lacking, so that no fit need be tried.
+    fn take_too_few(&mut self, candidates: &mut Peekable<impl Iterator<Item = PreemptionTarget<'a>>>) {
+        let lacks =
+            self.requests.iter().map(|(fr, amount)| (fr, amount - self.ledger().available(self.applicant.node, fr)));
+        let Some((fr, mut lack)) = lacks.max_by_key(|(_, lack)| *lack) else { return };
+        let earlier = self.taken.len();
+        self.taken.extend(candidates.peeking_take_while(|candidate| {
+            lack -= candidate.usage.get(fr);
+            lack > 0
+        }));
+        self.count_taken(earlier, -1);
+    }
+
+    /// Puts the victims from this one on back into the snapshot, or with -1 takes them out.
+    fn count_taken(&mut self, first: usize, sign: i32) {
+        let (CacheSnapshot { ledger, tas, release, .. }, victims) = (&mut *self.snapshot, &self.taken[first..]);
+        let count = if sign > 0 { QuotaLedger::add_usage } else { QuotaLedger::remove_usage };
+        usage_by_queue(victims).for_each(|(node, usage)| count(ledger, node, &usage));
+        if !self.to_place.is_empty() {
+            victims.iter().for_each(|victim| tas.add_usage(&victim.reserving.room, sign, release));
+        }
+    }
+
     /// `fillBackWorkloads` and `restoreSnapshot`: spares each victim that turns out not to be needed.
     fn fill_back_workloads(&mut self, has_room: bool, may_borrow: bool) -> Vec<PreemptionTarget<'a>> {
         // Room only shrinks, so a victim is needed if one that uses the same quota was.
         let mut needed = None;
         for at in (0..self.taken.len().saturating_sub(1)).rev().filter(|_| has_room) {
             let victim = self.taken[at];
-            let likeness = Some((victim.node, &victim.reserving.usage)).filter(|_| self.to_place.is_empty());
-            if likeness.is_some() && likeness == needed {
+            let likeness = Some((victim.node, victim.usage)).filter(|_| self.to_place.is_empty());
+            if likeness.zip(needed).is_some_and(|(own, (node, usage))| own.0 == node && is_same_usage(own.1, usage)) {
                 continue;
             }
             self.add_workload(victim);
@@ -232,9 +255,8 @@ impl<'s, 'a> PreemptionContext<'s, 'a> {
                 needed = likeness;
             }
         }
+        self.count_taken(0, 1);
         let victims = std::mem::take(&mut self.taken);
-        usage_by_queue(&victims).for_each(|(node, usage)| self.snapshot.ledger.add_usage(node, &usage));
-        victims.iter().for_each(|victim| self.count_room(victim.reserving, 1));
         if has_room { victims } else { Vec::new() }
     }
 }
