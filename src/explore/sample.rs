@@ -149,7 +149,7 @@ impl<'a> Sampler<'a> {
 
     fn single(&self, (spot, fault, horizon): Single, rng: ChaCha8Rng) -> (Driver, Strategy) {
         let mut strategy = Strategy::new(rng, Background::Nothing);
-        (strategy.horizon, strategy.late_errors) = (HORIZONS[horizon], 0.0);
+        (strategy.horizon, strategy.late_aftermath) = (HORIZONS[horizon], 0.0);
         target(&mut strategy, &self.course.spots[spot], fault, DelayEnd::Idle);
         self.branch_off(spot, strategy)
     }

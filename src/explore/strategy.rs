@@ -27,6 +27,9 @@ use crate::{
 /// No schedule has more delays than this, so that every run becomes fair.
 const MOST_DELAYS: u32 = 48;
 
+/// For how many events the handlers of a restarted process may lag, and how likely each is to.
+const START_UP: (u32, f64) = (32, 0.1);
+
 /// How many orders of UIDs are tried. Names follow from them and are interned, so the number is small.
 const TIE_BREAKS: u32 = 16;
 
@@ -123,9 +126,12 @@ pub struct Strategy {
     pub fail_at: Vec<(Point, Fault)>,
     /// How many more faults may strike at random, and how likely each action is to get one.
     pub random_faults: (u32, f64),
-    /// How likely a failed request is to get its error late, as after a timeout.
-    pub late_errors: f64,
+    /// How likely it is that what a fault sets off is late: the error of a failed request, as after a timeout, or some
+    /// handlers of a restarted process. No target can name those, since the ordinary schedule lacks them.
+    pub late_aftermath: f64,
     late_reply: Option<Action>,
+    /// The component that has just restarted, and how many more of its events may lag.
+    slow_start: Option<(Component, u32)>,
     delays: u32,
     /// `None` for a class that is not slow.
     priorities: FxHashMap<Action, Option<u32>>,
@@ -143,8 +149,9 @@ impl Strategy {
             delay_at: Vec::new(),
             fail_at: Vec::new(),
             random_faults: (0, 0.0),
-            late_errors: 0.5,
+            late_aftermath: 0.5,
             late_reply: None,
+            slow_start: None,
             delays: 0,
             priorities: FxHashMap::default(),
             held: Vec::new(),
@@ -174,6 +181,14 @@ impl Strategy {
         }
         if self.late_reply.take_if(|reply| reply == action).is_some() {
             return Some((DelayEnd::random(rng), rng.random()));
+        }
+        if let Some((component, left @ 1..)) = &mut self.slow_start
+            && (action.actor.component, action.what) == (*component, What::Handle)
+        {
+            *left -= 1;
+            if rng.random_bool(START_UP.1) {
+                return Some((DelayEnd::Idle, rng.random()));
+            }
         }
         match self.background {
             _ if self.delays >= MOST_DELAYS => None,
@@ -228,9 +243,12 @@ impl Policy for Strategy {
         let fault = can_fail.then(|| self.fault(point, || run.possible_faults(offer)));
         let Some(fault) = fault.flatten() else { return Choice::Go };
         if let (What::Send(verb, part), Fault::Refuse | Fault::LoseReply) = (offer.action.what, fault)
-            && self.rng.random_bool(self.late_errors)
+            && self.rng.random_bool(self.late_aftermath)
         {
             self.late_reply = Some(Action { what: What::Reply(verb, part), ..offer.action });
+        }
+        if fault == Fault::Restart && self.rng.random_bool(self.late_aftermath) {
+            self.slow_start = Some((offer.action.actor.component, START_UP.0));
         }
         Choice::Fail(fault)
     }
