@@ -157,6 +157,12 @@ pub fn main(args: &Args) -> Result<Status, Failure> {
     let violations =
         Vec::from_iter(hunted.catches.iter().map(|it| caught(args, it, known.as_ref(), stop.extended().extended())));
     explore::note_haste(stop, violations.len());
+    for (name, text) in &hunted.unfinished {
+        let path = args.out.join(format!("{name}.ron"));
+        if files::carry_on(files::save(&path, text)) {
+            output::complain("note", format!("{} met the limit on steps", path.display()));
+        }
+    }
     let gaps = hunted.gaps.iter().map(|(name, message)| Gap::new(name, message.clone(), args.waive.contains(name)));
     let warnings = hunted.gaps.iter().map(|(_, message)| message.clone()).collect();
     let mut report = HuntReport {

@@ -36,6 +36,9 @@ const REPAIRS: usize = 8;
 /// Of the differences in churn, the largest this many are reported.
 const CHURN_ROWS: usize = 3;
 
+/// Of the cases that meet a limit, the first this many are kept.
+const LIMITED_KEPT: usize = 5;
+
 pub struct Hunt {
     pub runs: u64,
     pub seed: u64,
@@ -88,6 +91,8 @@ pub struct Hunted {
     /// Cases that could not be repaired, and those that met a limit.
     pub discarded: u64,
     pub limited: u64,
+    /// The names and texts of the first few of the latter.
+    pub unfinished: Vec<(String, String)>,
     pub schedules: u64,
     pub steps: u64,
     pub cut_short: Option<String>,
@@ -138,7 +143,7 @@ impl Hunt {
         };
         let take_in = |turn, tried| {
             match tried {
-                Some(Ok(tried)) => hunted.add(self.shard.number(turn), tried, &mut best),
+                Some(Ok(tried)) => hunted.add(self, self.shard.number(turn), tried, &mut best),
                 Some(Err(failure)) => (hunted.discarded, error) = (hunted.discarded + 1, Some(failure)),
                 None => was_stopped = true,
             }
@@ -257,13 +262,19 @@ fn switch(
 }
 
 impl Hunted {
-    fn add(&mut self, number: u64, tried: Tried, best: &mut BTreeMap<(&'static str, String), Best>) {
+    fn add(&mut self, hunt: &Hunt, number: u64, tried: Tried, best: &mut BTreeMap<(&'static str, String), Best>) {
         let Tried { case, sightings, ending, gaps, switched, schedules, steps } = tried;
         self.gaps.extend(gaps);
         self.scenarios += 1;
         self.schedules += schedules;
         self.steps += steps;
-        self.limited += u64::from(matches!(ending.end, End::Limit(_)));
+        if matches!(ending.end, End::Limit(_)) {
+            self.limited += 1;
+            let name = format!("hunt-unfinished-{}-{number}", hunt.seed);
+            let text =
+                || case.write(&hunt.settings, Some((&name, "It had not ended when the hunt cut it short."))).text;
+            self.unfinished.extend((self.unfinished.len() < LIMITED_KEPT).then(|| (name.clone(), text())));
+        }
         let coverage = &mut self.coverage;
         ending.refusals.into_iter().for_each(|it| *coverage.refusals.entry(it).or_default() += 1);
         ending.evictions.into_iter().for_each(|it| *coverage.eviction_reasons.entry(it).or_default() += 1);

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Client, Ctx, Local, Site, footprint::Resource, task::Call};
+use super::{Client, Ctx, Local, Site, agenda::TaskId, footprint::Resource, task::Call};
 use crate::{
     api::{Key, Kind, Object, Typed},
     apiserver::{Body, DeleteOptions, Edit, Error, Lock, Part, Request},
@@ -54,6 +54,7 @@ impl Ctx {
         let reply = self.call(|local, lane| {
             let throttled = local.take_token_for(self.1, request.key.kind);
             if let Some(wait) = throttled {
+                let latency = if local.is_starved(self.0.id) { local.agenda.timing.handoff } else { latency };
                 local.agenda.after(wait + latency, lane);
             }
             Call::Sent { request, throttled: throttled.unwrap_or_default(), stalled: false }
@@ -82,6 +83,12 @@ impl Ctx {
 }
 
 impl Local<'_> {
+    /// With latencies that never vary, a slow write could lose to a fast one for ever. So in the end it is the fast one.
+    fn is_starved(&self, id: TaskId) -> bool {
+        let key = || self.inner.tasks.get(&id).expect("a running task is in its process").key;
+        self.inner.queues[usize::from(id.controller)].is_starved(key)
+    }
+
     /// Draws on the controller's client for one request, and returns the wait, or `None` if it would never end. Call it
     /// for a request that is not modelled but uses up the rate limit, such as an Event.
     pub fn take_token(&mut self, kind: Kind) -> Option<Duration> {

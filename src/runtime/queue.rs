@@ -12,6 +12,9 @@ use crate::{
     events::Next,
 };
 
+/// No real controller loses this many races in a row, since real latencies vary.
+const MOST_CONFLICTS: u8 = 32;
+
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Queue {
     ready: VecDeque<Key>,
@@ -24,6 +27,8 @@ pub struct Queue {
     /// With whether each had the low priority, which its retry keeps.
     processing: Lookup<Key, bool>,
     failures: Lookup<Key, u32>,
+    /// How many of its last reconciles in a row have ended in a conflict.
+    conflicts: Lookup<Key, u8>,
     /// When each is due, and why.
     timers: Lookup<Key, (Time, TimerPurpose)>,
     /// The keys that come back again and again to no effect: when each last did, and its period.
@@ -49,6 +54,11 @@ enum TimerPurpose {
 impl Queue {
     pub fn next(&self) -> Option<Key> {
         self.ready.front().or(self.backlog.front()).copied()
+    }
+
+    /// Whether a key has lost so many races that a fair run lets it win the next.
+    pub(super) fn is_starved(&self, key: impl FnOnce() -> Key) -> bool {
+        !self.conflicts.is_empty() && self.conflicts.get(&key()) == Some(&MOST_CONFLICTS)
     }
 
     /// Takes away a key's low priority. Returns whether it had that.
@@ -225,6 +235,12 @@ impl QueueHandle<'_> {
 
     pub(super) fn done(&mut self, key: Key, result: &Result<Next, Error>) {
         let retries_low = self.queue.processing.get(&key) == Some(&true) && !self.is_waiting(key);
+        if result.as_ref().is_err_and(Error::is_conflict) {
+            let conflicts = self.queue.conflicts.entry(key).or_default();
+            *conflicts = MOST_CONFLICTS.min(*conflicts + 1);
+        } else if !self.queue.conflicts.is_empty() {
+            self.queue.conflicts.remove(&key);
+        }
         match *result {
             Err(_) | Ok(Next::Requeue) => self.back_off(key, TimerPurpose::Retry),
             Ok(Next::Done | Next::Skipped) => self.forget(key),

@@ -158,8 +158,8 @@ impl LoopDetector {
         if exchange.is_by_controller() && !exchange.error().is_some_and(is_excused) {
             let rank = match exchange.error() {
                 Some(error) if !error.is_conflict() => IS_REFUSED,
-                // A queue's status is written after any write to its Workloads, so it is never what drives a loop.
-                None if !exchange.key.kind.is_queue() => DRIVES_A_LOOP,
+                // The status of a queue or a ResourceQuota follows other writes, so it is never what drives a loop.
+                None if !exchange.key.kind.is_queue() && exchange.key.kind != Kind::ResourceQuota => DRIVES_A_LOOP,
                 _ => 2,
             };
             let about = exchange.task().filter(|task| cx.store.find(*task).is_some()).unwrap_or(exchange.key);
