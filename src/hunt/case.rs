@@ -57,9 +57,9 @@ pub struct Written {
     pub lines: Vec<usize>,
 }
 
-/// A case that never repeats a state would hold up a whole hunt until the usual limit. One that ends in a loop takes
-/// about a tenth of this.
-const STEPS: usize = 300_000;
+/// A case that never repeats a state would hold up a whole hunt until the usual limit. One that spins through all its
+/// pauses takes about a tenth of this.
+const STEPS: usize = 3_000_000;
 /// A user's own queues can be many.
 const STEPS_PER_FIELD: usize = 50;
 

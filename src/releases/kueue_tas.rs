@@ -68,7 +68,9 @@ behaviours! {
             "The room that replaces a failed Node can be given to another Workload in the same cycle.",
         ReplacementNeedsDomain("replacement-needs-domain", "0.20..", "kueue#16321", "")
             "A replacement fails if the required domain cannot be told from the Pods that stay.",
-        ReplacementNeedsAdmission("replacement-needs-admission", "0.20..", "", "")
+        ReplacementNeedsAdmission("replacement-needs-admission", "0.18.9..0.19, 0.19.5..", "kueue#15571", "")
             "A pending Workload that still lists an unhealthy Node is placed afresh, where it got no assignment.",
+        SecondPassReadsAgain(not "second-pass-takes-old-copy", "0.9..0.18.9, 0.19.0..0.19.5", "kueue#15571", "")
+            "A second pass acts on the Workload as it was when the wait began, even if it has been evicted since.",
     }
 }

@@ -181,7 +181,7 @@ pub async fn end_backoff(cx: Ctx, key: Key) -> Result<Next, Error> {
 }
 
 pub async fn begin_second_pass(cx: Ctx, key: Key) -> Result<Next, Error> {
-    state::effect(&cx, |state, _| state.queues.queue_second_pass(key));
+    state::effect(&cx, |state, local| state.queues.queue_second_pass(local, key));
     Ok(Next::Done)
 }
 

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Head, PendingWorkload, QueueManager};
 use crate::{
     api::{Key, Typed, Workload},
+    apiserver::Read,
     controllers::kueue::workload::{Info, adjust_resources},
     releases::KueueTas,
-    runtime::Local,
+    runtime::{Cache, Local},
 };
 
 /// The controller whose timers stand for upstream's `AfterFunc`.
@@ -18,7 +19,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// From this iteration on the wait is the longest. Counting no further lets a search see that it repeats.
 const LAST_ITERATION: u32 = 6;
 
-/// Each Workload is kept as it was when its wait began.
+/// While it waits, a Workload is kept as it was when the wait began.
 #[derive(Clone, Debug, Default, Hash)]
 pub struct SecondPassQueue {
     prequeued: BTreeMap<Key, Head>,
@@ -43,14 +44,12 @@ impl SecondPassQueue {
 impl QueueManager {
     /// `iteration` counts the passes that have failed. Returns whether the scheduler may leave the Workload at that.
     pub fn queue_second_pass_if_needed(&mut self, local: &mut Local, workload: &Workload, iteration: u32) -> bool {
-        let Some(queue) = workload.admitted_to().filter(|_| workload.needs_second_pass()) else { return false };
+        let Some(head) = head(local, workload, (iteration + 1).min(LAST_ITERATION)) else { return false };
         let key = workload.key();
         if self.second_pass.prequeued.contains_key(&key) {
             return !local.has(KueueTas::SecondPassQueuedOnce);
         }
-        let pending = PendingWorkload::new(local, Info::new(local, adjust_resources(local, workload))).into();
-        let second_pass = (iteration + 1).min(LAST_ITERATION);
-        self.second_pass.prequeued.insert(key, Head { queue, pending, is_preemptor: false, second_pass });
+        self.second_pass.prequeued.insert(key, head);
         let mut timers = local.queue(SECOND_PASS_TIMERS);
         match iteration {
             0 => timers.add_soon(key, INITIAL_BACKOFF),
@@ -60,10 +59,19 @@ impl QueueManager {
     }
 
     /// Ends a Workload's wait.
-    pub fn queue_second_pass(&mut self, key: Key) {
-        if let Some(head) = self.second_pass.prequeued.remove(&key) {
+    pub fn queue_second_pass(&mut self, cache: &Cache, key: Key) {
+        let afresh = |old: Head| head(cache, cache.find(key)?.to()?, old.second_pass);
+        let waited = self.second_pass.prequeued.remove(&key);
+        if let Some(head) = if cache.has(KueueTas::SecondPassReadsAgain) { waited.and_then(afresh) } else { waited } {
             self.second_pass.queued.insert(key, head);
             (self.is_signalled, self.is_stirred) = (true, true);
         }
     }
+}
+
+/// `None` for a Workload that needs no second pass.
+fn head(cache: &Cache, workload: &Workload, second_pass: u32) -> Option<Head> {
+    let queue = workload.admitted_to().filter(|_| workload.needs_second_pass())?;
+    let pending = PendingWorkload::new(cache, Info::new(cache, adjust_resources(cache, workload))).into();
+    Some(Head { queue, pending, is_preemptor: false, second_pass })
 }
