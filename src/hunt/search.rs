@@ -300,3 +300,30 @@ impl Hunted {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        plan::Scenario,
+        scenario::{
+            limits::Limit,
+            source::{Files, Source},
+        },
+    };
+
+    #[test]
+    fn the_first_cases_that_meet_a_limit_are_kept_as_scenarios() {
+        let (settings, quarry, shard) = (Settings::default(), Quarry::Violations, Shard::WHOLE);
+        let hunt = Hunt { runs: 7, seed: 3, schedules: 0, faults: 0, shard, settings, quarry, fixed: None };
+        let (generator, mut hunted) = (Generator::new(&hunt.settings, &hunt.quarry, None).unwrap(), Hunted::default());
+        for number in 0..hunt.runs {
+            let mut tried = hunt.try_case(&generator, number, &Control::threads(1)).unwrap();
+            tried.ending.end = if number == 0 { End::Judged } else { End::Limit(Limit::Steps(1)) };
+            hunted.add(&hunt, number, tried, &mut BTreeMap::new());
+        }
+        assert_eq!((hunted.limited, hunted.unfinished.len()), (6, LIMITED_KEPT));
+        let scenario = Scenario::read(Source::new("kept", &hunted.unfinished[0].1), &Files::Held(BTreeMap::new()));
+        assert_eq!(scenario.unwrap().name(), "hunt-unfinished-3-1");
+    }
+}

@@ -1,5 +1,6 @@
 //! Tests of the search that need its insides. Those of the commands are in `tests/suite/search.rs`.
 
+mod aftermath;
 mod cloning;
 mod fuzz;
 mod peer;
