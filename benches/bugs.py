@@ -3,7 +3,8 @@
 
 usage: benches/bugs.py target/release/reconsim > reports/bugs.md
 
-Exits 1 if a seed misses a bug, a witness does not replay, or the invariants still break without the behaviour.
+Exits 1 if a seed misses a bug, a witness does not replay, the invariants still break without the behaviour, or a file
+of known causes hides it.
 """
 
 import json
@@ -17,10 +18,19 @@ from typing import Any
 
 SEEDS = 20
 RUNS = 10_000
+KNOWN_RUNS = 1_000
 FOLDER = Path(__file__).resolve().parent.parent / "scenarios" / "bugs"
 ROWS = [line.split() for line in (FOLDER / "invariants.txt").read_text().splitlines()[1:]]
 FAULTS = {bug: faults for bug, faults, *_ in ROWS}
 INVARIANTS = {bug: invariants for bug, _, *invariants in ROWS}
+# Without its bug, a delay can still break the same invariants in each of these scenarios, through these other faults.
+OTHER_FAULTS = {
+    "statefulset-keeps-old-count": "late-resize-finishes-workload and unseen-statefulset-keeps-pods-gated",
+    "statefulset-relabels-ungated-pods": "admitted-statefulset-cannot-move",
+    "percent-surge-read-as-zero": "surge-group-loses-its-workload",
+    "provisioning-asks-for-no-pods": "provisioning-error-outlives-cause",
+    "provisioning-retry-count-stuck": "provisioning-write-unlocked",
+}
 
 Finding = dict[str, Any]
 
@@ -55,10 +65,20 @@ def find(bug: str, out: str, seed: int) -> tuple[int, float, Finding]:
     sys.exit(f"{bug}: not found with seed {seed}")
 
 
+def is_hidden(bug: str, out: str, schedules: int) -> bool:
+    """Whether the causes that a search knows without a bug excuse it in this many schedules of the first seed."""
+    known = Path(out) / f"{bug}.json"
+    explore(bug, out, KNOWN_RUNS, "--without", bug, "--save-known", known)
+    return not explore(bug, out, schedules, "--known", known)[0]
+
+
 def row(bug: str, out: str) -> str:
     schedules, seconds, found = zip(*(find(bug, out, seed) for seed in range(SEEDS)))
-    if left := explore(bug, out, RUNS, "--without", bug)[0]:
+    left = [it for it in explore(bug, out, RUNS, "--without", bug)[0] if not it.get("matches")]
+    if left := [it for it in left if bug not in OTHER_FAULTS or it["needs"] == "nothing"]:
         sys.exit(f"{bug}: without it, {left[0]['invariant']} still breaks: {left[0]['message']}")
+    if is_hidden(bug, out, schedules[0]):
+        sys.exit(f"{bug}: the causes that are known without it hide it")
     cells = [
         bug,
         statistics.mode(it["invariant"] for it in found),
@@ -81,13 +101,18 @@ Written by `benches/bugs.py`. Each row is `reconsim explore scenarios/bugs/NAME.
 for those that need a fault. Figures are medians, except for the worst seed. Time is CPU seconds
 on one core for the whole command, with start-up and shrinking, on the machine of [the performance page](../docs/performance.md).
 Every witness replayed, and with `--without NAME` none of the bug's invariants broke in {RUNS:,} schedules, apart from
-findings that the scenario accepts.
+findings that the scenario accepts or that match a [kept one](../scenarios/findings/README.md), and those below the table. No bug was hidden by the
+[known causes](../docs/known-findings.md) of {KNOWN_RUNS:,} schedules without it.
 
 | Bug | Invariant | Needs | Schedules | Worst seed | Seconds | Departures | Story lines |
 |---|---|---|--:|--:|--:|--:|--:|""")
     with tempfile.TemporaryDirectory() as out:
         for bug in INVARIANTS:
             print(row(bug, out), flush=True)
+    print("\nThese show on the ordinary schedule, which holds without them. With delays, another fault then breaks the same invariant:\n")
+    for bug, others in OTHER_FAULTS.items():
+        print(f"- {bug}: {others}")
 
 
-main()
+if __name__ == "__main__":
+    main()
