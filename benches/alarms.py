@@ -47,10 +47,10 @@ class Tally:
 
 
 def reconsim(*arguments: object) -> dict[str, Any] | None:
-    """The result, or None for input that is read and then refused."""
+    """The result, or None if a step waits in vain."""
     command = [sys.argv[1], *map(str, arguments), "--format", "json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if "cannot read" in done.stderr:
+    if done.returncode == 2 and ": after 60s" not in done.stderr:
         sys.exit(done.stderr)
     return None if done.returncode == 2 else json.loads(done.stdout)
 
@@ -59,7 +59,9 @@ def on_newest(path: Path) -> str:
     """A scenario with its releases' own behaviours, in which an upgrade is a restart."""
     text = re.sub(r"\n +with(out)?: \[[^]]*\],", "", path.read_text())
     text = re.sub(r'Upgrade\("([a-z-]+)", "[^"]+"\)', lambda it: f'Upgrade("{it[1]}", "{NEWEST[it[1]]}")', text)
-    return re.sub(r'(Apply\(|state: \[|template: )"', lambda it: f'{it[1]}"{path.parent}/', text)
+    beside = {it.name for it in path.parent.iterdir()} | {".."}
+    named = r'(Apply\(|state: \[|template: )"([^"/]+)'
+    return re.sub(named, lambda it: f'{it[1]}"{path.parent}/{it[2]}' if it[2] in beside else it[0], text)
 
 
 def explore(out: Path) -> tuple[Tally, list[str]]:
