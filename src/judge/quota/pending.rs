@@ -194,9 +194,10 @@ pub fn check_pod(cx: &CheckContext, object: &Object, pod: &Pod) {
                 && member.meta.annotations.value("kueue.x-k8s.io/pod-group-total-count") == total
                 && member.meta.labels.value(crate::api::QUEUE_NAME) == pod.meta.labels.value(crate::api::QUEUE_NAME)
         };
-        // The first member speaks for the group.
+        let may_have = |count| members().size_hint().1.is_none_or(|most| most >= count);
+        // The first member speaks for the group, which is counted only once the index has enough for it.
         members().next().is_some_and(|first| first.same(pod))
-            && total.parse() == Ok(members().count())
+            && total.parse().is_ok_and(|total| may_have(total) && members().count() == total)
             && members().all(agrees)
     };
     if family::is_gated(pod) && family::group_key(&pod.meta).is_none_or(is_complete) {

@@ -45,7 +45,10 @@ pub struct PodGroup {
 
 fn cached_members(cx: &Ctx, key: Key) -> Vec<Pod> {
     let mut pods = cx.select::<Pod>(Index::PodGroup(key.namespace, key.name));
-    pods.retain(|pod| get_pod_group_name(pod, cx.release()) == Some(key.name));
+    // The index heeds the annotation in every release.
+    if !cx.has(KueueGate::WorkloadIdentifierAnnotations) {
+        pods.retain(|pod| get_pod_group_name(pod, cx.release()) == Some(key.name));
+    }
     pods
 }
 
